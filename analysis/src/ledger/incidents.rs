@@ -1,0 +1,149 @@
+//! Faults as they are seen, and the findings for those that stay unexplained.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleetramp_model::finding::{Code, Finding, Status};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::NodeName;
+use fleetramp_model::outcome::RoundOutcome;
+use fleetramp_model::result::{CulpritKind, LostAttempt};
+use fleetramp_model::round::{Round, Trial};
+use fleetramp_model::text::count;
+
+use super::{Ledger, device_name};
+use crate::reading::{Trouble, TroubleKind, trouble};
+
+#[derive(Debug, Clone)]
+pub struct Incident {
+    during: String,
+    /// The trial's nodes.
+    nodes: Vec<NodeName>,
+    trouble: Trouble,
+}
+
+impl Incident {
+    fn candidates(&self) -> &[NodeName] {
+        self.trouble.origin.as_ref().map_or(&self.nodes, |rank| std::slice::from_ref(&rank.node))
+    }
+}
+
+impl TroubleKind {
+    pub(super) fn code(self) -> Code {
+        match self {
+            Self::Unkillable => Code::RankUnkillable,
+            Self::Wrong => Code::WrongResult,
+            Self::Hung => Code::RankHung,
+            Self::Crashed => Code::RankCrashed,
+            Self::Error => Code::TrialError,
+            Self::Stalled => Code::TrafficFailed,
+        }
+    }
+}
+
+impl Ledger {
+    /// Writes down the round's faults and losses, those of attempts that were retried too.
+    pub fn record(&mut self, index: u32, round: &Round, outcome: &RoundOutcome) {
+        for gone in &outcome.gone {
+            self.gone.entry(gone.node.clone()).or_insert_with(|| gone.reason.clone());
+        }
+        let mut lost = BTreeSet::new();
+        for (trial, outcome_of_trial) in round.trials.iter().zip(&outcome.trials) {
+            for attempt in &outcome_of_trial.attempts {
+                lost.extend(attempt.lost.iter().cloned());
+                let trouble = trouble(trial, attempt);
+                let ran = match &trouble {
+                    Some(trouble) => trouble.kind != TroubleKind::Error,
+                    None => !outcome.cancelled && attempt.ranks.iter().all(|rank| rank.end.fault().is_none()),
+                };
+                if ran && attempt.lost.is_empty() {
+                    self.exercised.extend(trial.nodes().cloned());
+                }
+                trouble.into_iter().for_each(|trouble| self.on_trouble(&round.label, trial, trouble));
+            }
+        }
+        if !lost.is_empty() {
+            let nodes = lost.into_iter().collect();
+            self.lost_attempts.push(LostAttempt { round: index, label: round.label.clone(), nodes });
+        }
+    }
+
+    /// A wrong product and a process that cannot be killed need no second look: neither noise nor a
+    /// partner can cause them.
+    fn on_trouble(&mut self, during: &str, trial: &Trial, trouble: Trouble) {
+        let (code, detail) = (trouble.kind.code(), &trouble.detail);
+        match (trouble.kind, trouble.origin.as_ref().map(|rank| (&rank.node, rank.device))) {
+            (TroubleKind::Wrong, Some((node, Some(device)))) => {
+                let name = device_name(node, device);
+                let message = format!("{name} computed a wrong result during {during}: {detail}.");
+                self.mark_device(node, device, Status::Fail);
+                self.convict(CulpritKind::Device, name, node, code, &message);
+            }
+            (TroubleKind::Unkillable, Some((node, _))) => {
+                let message =
+                    format!("A rank on {node} outlived SIGKILL during {during}. The node needs a reboot.");
+                self.wedged.insert(node.clone());
+                self.convict(CulpritKind::Node, node.to_string(), node, code, &message);
+            }
+            _ => {
+                let nodes = trial.nodes().cloned().collect();
+                self.incidents.push(Incident { during: during.to_owned(), nodes, trouble });
+            }
+        }
+    }
+
+    /// Turns the incidents that no culprit explains into findings, one for each kind and place.
+    pub fn close_incidents(&mut self) {
+        let mut groups: BTreeMap<(TroubleKind, Vec<NodeName>), Vec<Incident>> = BTreeMap::new();
+        let mut errors: BTreeMap<String, Vec<Incident>> = BTreeMap::new();
+        for incident in std::mem::take(&mut self.incidents) {
+            if incident.trouble.kind == TroubleKind::Error {
+                errors.entry(incident.trouble.detail.clone()).or_default().push(incident);
+            } else if !incident.candidates().iter().any(|node| self.is_faulty(node)) {
+                groups
+                    .entry((incident.trouble.kind, incident.candidates().to_vec()))
+                    .or_default()
+                    .push(incident);
+            }
+        }
+        for (detail, incidents) in errors {
+            let nodes: BTreeSet<_> =
+                incidents.iter().flat_map(|incident| incident.candidates()).cloned().collect();
+            let message = format!(
+                "{} could not run on {}, first during {}: {detail}",
+                count(incidents.len(), "trial"),
+                fold(&nodes),
+                incidents[0].during
+            );
+            self.note(Status::Inconclusive, Code::TrialError, &message, nodes.into_iter().collect());
+        }
+        for ((kind, nodes), incidents) in groups {
+            self.close_group(kind, nodes, &incidents);
+        }
+    }
+
+    fn close_group(&mut self, kind: TroubleKind, nodes: Vec<NodeName>, incidents: &[Incident]) {
+        let (first, place) = (&incidents[0], fold(&nodes));
+        let what = match kind {
+            TroubleKind::Wrong => format!("A collective on {place} gave wrong data"),
+            TroubleKind::Hung => format!("A rank on {place} hung"),
+            TroubleKind::Crashed => format!("A rank on {place} crashed"),
+            _ => format!("The ranks on {place} could not exchange data"),
+        };
+        let when = match incidents.len() {
+            1 => format!("during {}", first.during),
+            times => format!("{times} times, first during {}", first.during),
+        };
+        let message =
+            format!("{what} {when}: {}. Retests have not pinned it on one part.", first.trouble.detail);
+        for rank in incidents.iter().filter_map(|incident| incident.trouble.origin.as_ref()) {
+            rank.device
+                .into_iter()
+                .for_each(|device| self.mark_device(&rank.node, device, Status::Inconclusive));
+        }
+        // Wrong data is evidence against the cluster even when no node can be blamed for it.
+        let status = if kind == TroubleKind::Wrong { Status::Fail } else { Status::Inconclusive };
+        nodes.iter().for_each(|node| self.mark_node(node, Status::Inconclusive));
+        self.leave_unresolved(&nodes, kind.code());
+        self.findings.push(Finding::new(status, kind.code(), &message, nodes));
+    }
+}

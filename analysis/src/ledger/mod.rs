@@ -1,0 +1,110 @@
+//! The evidence of a run, and who it is held against.
+//!
+//! Every fault is written down as an incident when it is seen. One that no culprit explains by the
+//! end becomes a finding of its own, so a fault that never came back cannot end as a pass.
+
+mod incidents;
+mod verdicts;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleetramp_model::finding::{Code, Finding, Status};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::NodeName;
+use fleetramp_model::result::{Culprit, CulpritKind, LostAttempt};
+
+use self::incidents::Incident;
+use crate::search::Part;
+
+#[derive(Debug, Clone, Default)]
+pub struct Ledger {
+    pub findings: Vec<Finding>,
+    pub culprits: Vec<Culprit>,
+    pub unresolved: Vec<Culprit>,
+    /// Nodes that were lost for good, with the reason.
+    pub gone: BTreeMap<NodeName, String>,
+    pub lost_attempts: Vec<LostAttempt>,
+    /// Nodes that gave at least one figure or fault.
+    pub exercised: BTreeSet<NodeName>,
+    incidents: Vec<Incident>,
+    node_statuses: BTreeMap<NodeName, Status>,
+    device_statuses: BTreeMap<(NodeName, u32), Status>,
+    /// Parts that a search has found against, which are not searched again.
+    judged: BTreeSet<Part>,
+    failed: BTreeSet<NodeName>,
+    /// Failed nodes that are more than slow, and so explain the faults of trials that they are in.
+    faulty: BTreeSet<NodeName>,
+    /// Failed nodes that cannot be loaded again even under `--keep-failed`.
+    wedged: BTreeSet<NodeName>,
+}
+
+impl Ledger {
+    /// Adds a finding, and holds it against the nodes that it names.
+    pub fn note(&mut self, status: Status, code: Code, message: &str, nodes: Vec<NodeName>) {
+        nodes.iter().for_each(|node| self.mark_node(node, status));
+        self.findings.push(Finding::new(status, code, message, nodes));
+    }
+
+    pub fn mark_node(&mut self, node: &NodeName, status: Status) {
+        let worst = self.node_statuses.entry(node.clone()).or_insert(status);
+        *worst = status.max(*worst);
+    }
+
+    pub fn mark_device(&mut self, node: &NodeName, device: u32, status: Status) {
+        let worst = self.device_statuses.entry((node.clone(), device)).or_insert(status);
+        *worst = status.max(*worst);
+    }
+
+    pub fn node_status(&self, node: &NodeName) -> Status {
+        self.node_statuses.get(node).copied().unwrap_or(Status::Pass)
+    }
+
+    pub fn device_status(&self, node: &NodeName, device: u32) -> Status {
+        self.device_statuses.get(&(node.clone(), device)).copied().unwrap_or(Status::Pass)
+    }
+
+    pub fn has_failed(&self, node: &NodeName) -> bool {
+        self.failed.contains(node)
+    }
+
+    pub fn is_faulty(&self, node: &NodeName) -> bool {
+        self.faulty.contains(node)
+    }
+
+    /// Whether the node takes no further part.
+    pub fn is_out(&self, node: &NodeName, keep_failed: bool) -> bool {
+        self.gone.contains_key(node) || self.wedged.contains(node) || (!keep_failed && self.has_failed(node))
+    }
+
+    /// Whether a search could tell anything new about the part.
+    pub fn is_open(&self, part: &Part) -> bool {
+        let settled = |node| self.gone.contains_key(node) || self.has_failed(node);
+        !self.judged.contains(part) && !part.nodes().iter().any(settled)
+    }
+
+    fn convict(&mut self, kind: CulpritKind, name: String, node: &NodeName, code: Code, message: &str) {
+        self.failed.insert(node.clone());
+        if !matches!(code, Code::SlowDevice | Code::SlowNode | Code::SlowRail) {
+            self.faulty.insert(node.clone());
+        }
+        if !self.culprits.iter().any(|culprit| culprit.name == name && culprit.code == code) {
+            self.note(Status::Fail, code, message, vec![node.clone()]);
+            self.culprits.push(Culprit { kind, name, nodes: vec![node.clone()], code });
+        }
+    }
+
+    fn leave_unresolved(&mut self, nodes: &[NodeName], code: Code) {
+        if !self.unresolved.iter().any(|candidates| candidates.nodes == nodes) {
+            self.unresolved.push(Culprit {
+                kind: CulpritKind::Node,
+                name: fold(nodes),
+                nodes: nodes.to_vec(),
+                code,
+            });
+        }
+    }
+}
+
+pub fn device_name(node: &NodeName, device: u32) -> String {
+    format!("{node}/cpu{device}")
+}

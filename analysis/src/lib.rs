@@ -1,0 +1,15 @@
+//! Scores, statistics and strategies. No I/O and no async.
+//!
+//! A strategy is a deterministic state machine: the same plan, roster and outcomes always give the
+//! same rounds and the same result. That is what lets a stored run be replayed and resumed.
+
+mod batch;
+mod fleet;
+mod ledger;
+mod pairing;
+mod rails;
+pub mod ramp;
+mod reading;
+pub mod scores;
+mod search;
+pub mod stats;

@@ -1,0 +1,139 @@
+//! The ramp's tasks: which there are, in what order, and who carries each out.
+
+use fleetramp_model::name::NodeName;
+use fleetramp_model::plan::Profile;
+use fleetramp_model::result::Stage;
+
+use super::record::StepRecord;
+use super::screen::Purpose;
+use super::{Item, Ramp};
+use crate::batch::Batch;
+use crate::search::{Case, Search};
+
+#[derive(Debug)]
+pub enum Task {
+    Step {
+        step: usize,
+        is_repeat: bool,
+    },
+    /// After a fleet step's searches: run it again if a fault or an exclusion spoiled it.
+    Review {
+        step: usize,
+        was_repeat: bool,
+    },
+    Screen {
+        class: usize,
+        purpose: Purpose,
+    },
+    Soak {
+        class: usize,
+    },
+    /// Becomes a search of those cases that are still open when its turn comes.
+    Suspect(Vec<Case>),
+    Search(Search),
+}
+
+impl Task {
+    /// A screen of just these nodes, to find the cause of trouble that they had together.
+    pub fn diagnosis(class: usize, nodes: Vec<NodeName>) -> Self {
+        Self::Screen { class, purpose: Purpose::Diagnosis(nodes) }
+    }
+}
+
+/// 2, 4, … and finally `all`.
+fn doublings(all: usize) -> impl Iterator<Item = usize> {
+    (1..usize::BITS).map(|power| 1 << power).take_while(move |&n| n < all).chain((all > 1).then_some(all))
+}
+
+impl Ramp {
+    pub(super) fn draw_up_agenda(&mut self) {
+        let tasks: Vec<_> = (0..self.fleet.classes.len()).flat_map(|class| self.tasks_of(class)).collect();
+        for mut task in tasks {
+            let batch = self.begin(&mut task);
+            let (step, label) = match task {
+                Task::Step { step, .. } => (Some(step as u32 + 1), self.steps[step].description()),
+                _ => (None, batch.next().map(|round| round.label.clone()).unwrap_or_default()),
+            };
+            if batch.next().is_some() {
+                self.outline.push(Item { step, label, estimate: batch.estimate() });
+            }
+            self.agenda.push_back((task, batch.estimate()));
+        }
+    }
+
+    fn tasks_of(&mut self, index: usize) -> Vec<Task> {
+        let (plan, class) = (&self.fleet.plan, &self.fleet.classes[index]);
+        let (nodes, has_traffic) = (class.nodes.len(), class.traffic().is_some());
+        let links_nodes = has_traffic && class.rails > 0 && nodes > 1;
+
+        let solo = plan.runs_compute().then_some(1);
+        let mut device_counts: Vec<_> = solo.into_iter().chain(doublings(class.devices)).collect();
+        let mut node_counts: Vec<_> = match &plan.node_counts[..] {
+            [] => doublings(nodes).collect(),
+            counts => counts.iter().map(|&count| count.min(nodes)).filter(|&count| count > 1).collect(),
+        };
+        node_counts.dedup();
+        device_counts.retain(|_| plan.runs_compute() || has_traffic);
+        node_counts.retain(|_| plan.runs_compute() || links_nodes);
+        if plan.profile == Profile::Prolog {
+            node_counts = node_counts.pop().into_iter().collect();
+            device_counts = device_counts.pop().filter(|_| node_counts.is_empty()).into_iter().collect();
+        }
+
+        let mut step = |stage, size| {
+            self.steps.push(StepRecord::new(index, stage, size));
+            Task::Step { step: self.steps.len() - 1, is_repeat: false }
+        };
+        let mut tasks: Vec<_> = device_counts.into_iter().map(|devices| step(Stage::Node, devices)).collect();
+        if links_nodes && plan.profile != Profile::Prolog {
+            tasks.push(Task::Screen { class: index, purpose: Purpose::Reference });
+        }
+        tasks.extend(node_counts.into_iter().map(|nodes| step(Stage::Fleet, nodes)));
+        if links_nodes && nodes >= 4 && plan.profile.is_thorough() {
+            tasks.push(Task::Screen { class: index, purpose: Purpose::CrossLeaf });
+        }
+        if !plan.phases.soak.is_zero() {
+            tasks.push(Task::Soak { class: index });
+        }
+        tasks
+    }
+
+    /// The task's rounds. It changes nothing of the ramp, so it also serves to estimate.
+    pub(super) fn begin(&self, task: &mut Task) -> Batch {
+        match task {
+            Task::Step { step, .. } => self.step_batch(*step),
+            Task::Review { .. } => Batch::default(),
+            Task::Screen { class, purpose } => self.screen_batch(*class, purpose),
+            Task::Soak { class } => self.soak_batch(*class),
+            Task::Suspect(cases) => {
+                cases.retain(|case| self.ledger.is_open(&case.part));
+                *task = Task::Search(Search::new(std::mem::take(cases)));
+                self.begin(task)
+            }
+            Task::Search(search) => {
+                let mut batch = search.next_pass(&self.fleet);
+                batch.leave_out(|node| self.ledger.is_out(node, self.fleet.plan.keep_failed));
+                batch
+            }
+        }
+    }
+
+    /// Takes in what came of the task, and returns what has to be done before anything else.
+    pub(super) fn finish(&mut self, task: Task, batch: Batch) -> Vec<Task> {
+        match task {
+            Task::Step { step, is_repeat } => self.finish_step(step, is_repeat, batch),
+            Task::Review { step, was_repeat } => self.review_step(step, was_repeat),
+            Task::Screen { class, purpose } => self.finish_screen(class, &purpose, batch),
+            Task::Soak { class } => self.finish_soak(class, batch),
+            Task::Suspect(_) => Vec::new(),
+            Task::Search(mut search) => {
+                search.observe(&batch.results);
+                if !search.is_done() {
+                    return vec![Task::Search(search)];
+                }
+                self.ledger.enter_verdicts(&self.fleet, &search.closed);
+                Vec::new()
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The user's own limits. One that could not be checked is never taken as met.
+
+use std::collections::BTreeSet;
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::result::{DeviceResult, Stage, Step, StepState};
+use fleetramp_model::text::count;
+use fleetramp_model::units::{show_bandwidth, show_flops};
+
+use super::Ramp;
+use crate::ledger::{Ledger, device_name};
+
+fn unchecked(ledger: &mut Ledger, flag: &str, why: &str) {
+    ledger.note(
+        Status::Inconclusive,
+        Code::LimitUnchecked,
+        &format!("{flag} could not be checked: {why}."),
+        Vec::new(),
+    );
+}
+
+impl Ramp {
+    pub(super) fn check_min_score(&self, score: Option<f64>, ledger: &mut Ledger) {
+        match (self.fleet.plan.limits.min_score_pct, score) {
+            (Some(limit), Some(score)) if score < limit => {
+                let message = format!("The scalability score is {score:.2}, under the limit of {limit}.");
+                ledger.note(Status::Fail, Code::BelowMinScore, &message, Vec::new());
+            }
+            (Some(_), None) => unchecked(ledger, "--min-score", "the run has no score"),
+            _ => {}
+        }
+    }
+
+    /// Holds one class's last step against the limit.
+    pub(super) fn check_min_busbw(&self, steps: &[&Step], ledger: &mut Ledger) {
+        let Some(limit) = self.fleet.plan.limits.min_busbw_bytes_per_s else { return };
+        let last = steps.iter().rfind(|step| step.state != StepState::Skipped);
+        match last.and_then(|step| Some((step, step.busbw_bytes_per_s?))) {
+            Some((step, busbw)) if busbw < limit => {
+                let message = format!(
+                    "busbw {} {} is {} at step {}, under the limit of {}.",
+                    if step.stage == Stage::Node { "inside" } else { "between" },
+                    step.nodes,
+                    show_bandwidth(busbw),
+                    step.ramp_step,
+                    show_bandwidth(limit)
+                );
+                ledger.note(Status::Fail, Code::BelowMinBusbw, &message, Vec::new());
+            }
+            Some(_) => {}
+            None => unchecked(ledger, "--min-busbw", "the last step measured no collective"),
+        }
+    }
+
+    /// Holds each device's solo figure against the limit, or its only one where the plan has no solos.
+    pub(super) fn check_min_flops(&self, devices: &[DeviceResult], ledger: &mut Ledger) {
+        for (precision, &limit) in &self.fleet.plan.limits.min_flops_per_s {
+            let figure = |device: &DeviceResult| {
+                device.solo_flops_per_s.get(precision).or(device.loaded_flops_per_s.get(precision)).copied()
+            };
+            let under: Vec<_> =
+                devices.iter().filter_map(|d| Some((d, figure(d).filter(|&f| f < limit)?))).collect();
+            if let Some((slowest, flops)) = under.iter().min_by(|a, b| a.1.total_cmp(&b.1)) {
+                let nodes: BTreeSet<_> = under.iter().map(|(device, _)| device.node.clone()).collect();
+                let message = format!(
+                    "{} on {} missed the {precision} limit of {}. The slowest is {}, with {}.",
+                    count(under.len(), "device"),
+                    fold(&nodes),
+                    show_flops(limit),
+                    device_name(&slowest.node, slowest.index),
+                    show_flops(*flops)
+                );
+                under
+                    .iter()
+                    .for_each(|(device, _)| ledger.mark_device(&device.node, device.index, Status::Fail));
+                ledger.note(Status::Fail, Code::BelowMinFlops, &message, nodes.into_iter().collect());
+            }
+            let is_in = |device: &&DeviceResult| !self.ledger.is_out(&device.node, false);
+            let missing = devices.iter().filter(is_in).filter(|device| figure(device).is_none()).count();
+            if missing > 0 {
+                unchecked(
+                    ledger,
+                    "--min-flops",
+                    &format!("{} gave no {precision} figure", count(missing, "device")),
+                );
+            }
+        }
+    }
+}

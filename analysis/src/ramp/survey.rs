@@ -1,0 +1,123 @@
+//! What can be said of the fleet before any load runs.
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::NodeName;
+use fleetramp_model::text::count;
+use fleetramp_model::workload::{Algorithm, Backend};
+
+use crate::fleet::{Class, Fleet};
+use crate::ledger::Ledger;
+
+pub fn survey(fleet: &Fleet) -> Ledger {
+    let mut ledger = Ledger::default();
+    let nodes: Vec<_> = fleet.classes.iter().flat_map(|class| class.nodes.clone()).collect();
+    let mut note_on = |chosen: Vec<NodeName>, status, code, what: &str| {
+        if !chosen.is_empty() {
+            ledger.note(status, code, &format!("{}: {what}", fold(&chosen)), chosen);
+        }
+    };
+    note_on(
+        nodes.iter().filter(|node| !fleet.inventory(node).untested_gpus.is_empty()).cloned().collect(),
+        Status::Inconclusive,
+        Code::GpusUntested,
+        "there are GPUs on the PCI bus, and this version loads only CPUs. The figures say nothing of the GPUs.",
+    );
+    note_on(
+        fleet.sharing_a_machine(&nodes),
+        Status::Pass,
+        Code::SharedMachine,
+        "these workers share a machine. They take turns in the node stage, and compete in the fleet stage.",
+    );
+    note_on(
+        nodes.iter().filter(|node| fleet.has_topology && fleet.leaf(node).is_none()).cloned().collect(),
+        Status::Warn,
+        Code::TopologyIncomplete,
+        "not in the topology file, so ramped last.",
+    );
+    classes(fleet, &mut ledger);
+    fleet.classes.iter().for_each(|class| links(fleet, class, &mut ledger));
+    let mut traffic = fleet.classes.iter().filter_map(Class::traffic);
+    if traffic.any(|traffic| traffic.algorithm == Algorithm::Library && traffic.backend != Backend::Tcp) {
+        let message = "The library chose the algorithm between nodes. Its ideal busbw varies with the number of \
+                       ranks, so efficiencies may be off in either direction.";
+        ledger.note(Status::Pass, Code::LibraryAlgorithm, message, Vec::new());
+    }
+    ledger
+}
+
+fn classes(fleet: &Fleet, ledger: &mut Ledger) {
+    let [usual, others @ ..] = &fleet.classes[..] else { return };
+    if !others.is_empty() {
+        let each: Vec<_> =
+            fleet.classes.iter().map(|class| format!("{} with {}", fold(&class.nodes), class.name)).collect();
+        let message = format!(
+            "The fleet has {} classes of node, and each ramps by itself: {}.",
+            each.len(),
+            each.join("; ")
+        );
+        ledger.note(Status::Pass, Code::MixedFleet, &message, Vec::new());
+    }
+    let majority = fleet.inventory(&usual.nodes[0]);
+    for class in others.iter().filter(|class| class.nodes.len() < usual.nodes.len()) {
+        let node = fleet.inventory(&class.nodes[0]);
+        if node.devices[0].model == majority.devices[0].model && node.core_count() < majority.core_count() {
+            let message = format!(
+                "{}: {} in use, where the {} of the same model have {}.",
+                fold(&class.nodes),
+                count(node.core_count(), "core"),
+                count(usual.nodes.len(), "node"),
+                majority.core_count()
+            );
+            ledger.note(Status::Warn, Code::MissingDevice, &message, class.nodes.clone());
+        }
+    }
+}
+
+fn links(fleet: &Fleet, class: &Class, ledger: &mut Ledger) {
+    let mut note_on = |nodes: Vec<NodeName>, status, code, what: &str| {
+        if !nodes.is_empty() {
+            ledger.note(status, code, &format!("{}: {what}", fold(&nodes)), nodes);
+        }
+    };
+    let all = || class.nodes.clone();
+    match &class.traffic {
+        Err(why) => note_on(
+            all(),
+            Status::Inconclusive,
+            Code::NotMeasured,
+            &format!("no collective ran, because {why}."),
+        ),
+        Ok(None) => {}
+        Ok(Some(_)) if class.nodes.len() == 1 && fleet.classes.len() > 1 => {
+            note_on(
+                all(),
+                Status::Warn,
+                Code::NoPeers,
+                "no other node is of its class, so its network was not tested.",
+            );
+        }
+        Ok(Some(_)) if class.nodes.len() == 1 => {}
+        Ok(Some(_)) => {
+            let with_rails = |wanted: &dyn Fn(usize) -> bool| {
+                all().into_iter().filter(|node| wanted(fleet.rail_count(node))).collect()
+            };
+            let ports: Vec<_> =
+                fleet.inventory(&class.nodes[0]).rails.iter().map(|rail| rail.name.as_str()).collect();
+            let none = format!(
+                "no port is up to carry the test traffic, so the network was not tested. Choose one with --interface \
+                 or --hca; {} has {}.",
+                class.nodes[0],
+                ports.join(", ")
+            );
+            note_on(with_rails(&|rails| rails == 0), Status::Inconclusive, Code::MissingRail, &none);
+            let some = format!("fewer ports are up than the {} that its peers have.", class.rails);
+            note_on(
+                with_rails(&|rails| rails > 0 && rails < class.rails),
+                Status::Warn,
+                Code::MissingRail,
+                &some,
+            );
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The store's schema. A released migration is never edited: a change is a new one at the end.
+
+use rusqlite::Connection;
+
+use super::StoreError;
+
+/// "frmp", which tells our files from other SQLite databases.
+const APPLICATION_ID: u32 = 0x6672_6d70;
+
+/// Plans, rosters, rounds and outcomes are the model's JSON.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE runs (
+        id TEXT PRIMARY KEY,
+        run_at_utc TEXT NOT NULL,
+        plan TEXT NOT NULL,
+        roster TEXT NOT NULL,
+        epoch INTEGER NOT NULL
+    ) STRICT;
+    CREATE TABLE rounds (
+        run TEXT NOT NULL REFERENCES runs (id),
+        position INTEGER NOT NULL,
+        round TEXT NOT NULL,
+        outcome TEXT NOT NULL,
+        PRIMARY KEY (run, position)
+    ) STRICT;
+"];
+
+/// Checks that the file is ours, before anything writes to it, and returns its version.
+pub fn version(db: &Connection) -> Result<usize, StoreError> {
+    let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+    let (application, version) = (pragma("application_id")?, pragma("user_version")? as usize);
+    let is_blank = application == 0 && pragma("schema_version")? == 0;
+    if application != APPLICATION_ID && !is_blank {
+        Err(StoreError::Foreign)
+    } else if version > MIGRATIONS.len() {
+        Err(StoreError::Newer { version })
+    } else {
+        Ok(version)
+    }
+}
+
+pub fn migrate(db: &mut Connection, from: usize) -> Result<(), StoreError> {
+    for (done, migration) in (1u32..).zip(MIGRATIONS).skip(from) {
+        let transaction = db.transaction()?;
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", done)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}

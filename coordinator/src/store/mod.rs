@@ -1,0 +1,191 @@
+//! Runs and their rounds in SQLite. A round is one commit, with full sync.
+//!
+//! It has to work on NFS and Lustre, where home folders are. So there is no write-ahead log, which
+//! needs shared memory, and SQLite's byte-range locks give way to one lock on a file of our own.
+
+mod migrations;
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::Path;
+
+use fleetramp_model::name::RunId;
+use fleetramp_model::outcome::RoundOutcome;
+use fleetramp_model::plan::Plan;
+use fleetramp_model::roster::Roster;
+use fleetramp_model::round::Round;
+use rusqlite::{Connection, OpenFlags, params};
+
+pub const FILE_NAME: &str = "store.sqlite";
+pub const LOCK_NAME: &str = "store.lock";
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("another fleetramp is using it")]
+    InUse,
+    #[error("{FILE_NAME} is not a fleetramp store")]
+    Foreign,
+    #[error("its store has format {version}, from a newer fleetramp; use that version")]
+    Newer { version: usize },
+    #[error("its store is damaged: {0}")]
+    Damaged(String),
+    #[error("{FILE_NAME}: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("{LOCK_NAME}: {0}")]
+    Lock(io::Error),
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct StoredRun {
+    pub id: RunId,
+    pub run_at_utc: String,
+    pub plan: Plan,
+    pub roster: Roster,
+}
+
+pub struct Store {
+    db: Connection,
+    _lock: File,
+}
+
+impl Store {
+    /// Opens the store in the folder, or makes one, and owns it until dropped.
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(folder.join(LOCK_NAME))
+            .map_err(StoreError::Lock)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(StoreError::InUse),
+            // Lustre without the flock option. A run's folder has one user, so go on.
+            Err(TryLockError::Error(error)) => {
+                tracing::warn!(
+                    "cannot lock {}: {error}. Do not resume this run while it runs.",
+                    folder.display()
+                );
+            }
+        }
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
+            | OpenFlags::SQLITE_OPEN_CREATE
+            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        // An absolute path, since SQLite may read one that starts with `file:` as a URI.
+        let path = std::path::absolute(folder.join(FILE_NAME)).map_err(StoreError::Lock)?;
+        let mut db = Connection::open_with_flags_and_vfs(path, flags, "unix-none")?;
+        let version = migrations::version(&db)?;
+        db.execute_batch(
+            "PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON;",
+        )?;
+        migrations::migrate(&mut db, version)?;
+        Ok(Self { db, _lock: lock })
+    }
+
+    pub fn add_run(&self, run: &StoredRun) -> Result<(), StoreError> {
+        let (plan, roster) = (serde_json::to_string(&run.plan)?, serde_json::to_string(&run.roster)?);
+        let values = params![run.id.as_str(), run.run_at_utc, plan, roster];
+        self.db.execute("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, 0)", values)?;
+        Ok(())
+    }
+
+    /// The oldest first.
+    pub fn runs(&self) -> Result<Vec<StoredRun>, StoreError> {
+        let mut select = self.db.prepare("SELECT id, run_at_utc, plan, roster FROM runs ORDER BY rowid")?;
+        let rows = select.query_and_then([], |row| {
+            let text = |column| row.get::<_, String>(column);
+            Ok(StoredRun {
+                id: text(0)?.parse().map_err(|error| StoreError::Damaged(format!("{error}")))?,
+                run_at_utc: text(1)?,
+                plan: serde_json::from_str(&text(2)?)?,
+                roster: serde_json::from_str(&text(3)?)?,
+            })
+        })?;
+        rows.collect()
+    }
+
+    /// A number that no earlier coordinator has used in this run's attempts.
+    pub fn next_epoch(&self, run: &RunId) -> Result<u32, StoreError> {
+        self.db.execute("UPDATE runs SET epoch = epoch + 1 WHERE id = ?1", [run.as_str()])?;
+        Ok(self.db.query_row("SELECT epoch FROM runs WHERE id = ?1", [run.as_str()], |row| row.get(0))?)
+    }
+
+    pub fn commit_round(
+        &self,
+        run: &RunId,
+        index: u32,
+        round: &Round,
+        outcome: &RoundOutcome,
+    ) -> Result<(), StoreError> {
+        let values =
+            params![run.as_str(), index, serde_json::to_string(round)?, serde_json::to_string(outcome)?];
+        self.db.execute("INSERT INTO rounds VALUES (?1, ?2, ?3, ?4)", values)?;
+        Ok(())
+    }
+
+    /// Reads the run's rounds in order, one at a time.
+    pub fn for_each_round<E: From<StoreError>>(
+        &self,
+        run: &RunId,
+        mut each: impl FnMut(Round, RoundOutcome) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let select = self.db.prepare("SELECT round, outcome FROM rounds WHERE run = ?1 ORDER BY position");
+        let mut select = select.map_err(StoreError::from)?;
+        let rows = select.query_and_then([run.as_str()], |row| -> Result<_, StoreError> {
+            Ok((
+                serde_json::from_str(&row.get::<_, String>(0)?)?,
+                serde_json::from_str(&row.get::<_, String>(1)?)?,
+            ))
+        });
+        rows.map_err(StoreError::from)?
+            .try_for_each(|row| row.map_err(E::from).and_then(|(round, outcome)| each(round, outcome)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fleetramp_model::plan::Profile;
+
+    use super::*;
+
+    #[test]
+    fn a_run_is_read_back_whole_and_epochs_never_repeat() {
+        let folder = tempfile::tempdir().unwrap();
+        let plan = Plan::new(Profile::Quick, vec!["n1".parse().unwrap()], 5);
+        let run =
+            StoredRun { id: "r".parse().unwrap(), run_at_utc: "now".into(), plan, roster: Roster::default() };
+        let store = Store::open(folder.path()).unwrap();
+        store.add_run(&run).unwrap();
+        assert_eq!(store.next_epoch(&run.id).unwrap(), 1);
+        drop(store);
+        let store = Store::open(folder.path()).unwrap();
+        assert_eq!(store.next_epoch(&run.id).unwrap(), 2);
+        assert_eq!(store.runs().unwrap(), [run]);
+    }
+
+    #[test]
+    fn a_store_has_one_owner() {
+        let folder = tempfile::tempdir().unwrap();
+        let _owner = Store::open(folder.path()).unwrap();
+        assert!(matches!(Store::open(folder.path()), Err(StoreError::InUse)));
+    }
+
+    #[test]
+    fn newer_and_foreign_files_are_refused_untouched() {
+        for (change, refusal) in [
+            ("PRAGMA user_version = 99", "format 99"),
+            ("PRAGMA application_id = 0", "not a fleetramp store"),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            Store::open(folder.path()).unwrap().db.execute_batch(change).unwrap();
+            let before = std::fs::read(folder.path().join(FILE_NAME)).unwrap();
+            assert!(Store::open(folder.path()).err().unwrap().to_string().contains(refusal));
+            assert_eq!(std::fs::read(folder.path().join(FILE_NAME)).unwrap(), before);
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! One try at one trial, across the trial's nodes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::time::Duration;
+
+use fleetramp_model::name::NodeName;
+use fleetramp_model::outcome::{AttemptOutcome, FaultKind, NodeLog};
+use fleetramp_model::protocol::{Assignment, AttemptId, NodeReport, Offer, Slot, ToCoordinator, ToWorker};
+use fleetramp_model::round::{Role, Round, Trial};
+use fleetramp_model::time::Moment;
+
+use super::context::{Context, Presence};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum MemberState {
+    Preparing,
+    Ready,
+    Started,
+    Ended,
+}
+
+#[derive(Debug)]
+struct Member {
+    node: NodeName,
+    ranks: Range<u32>,
+    state: MemberState,
+}
+
+/// What the members were last told, to be told again to one that comes back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Order {
+    Run,
+    Finish,
+    Abort,
+}
+
+#[derive(Debug)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub role: Role,
+    members: Vec<Member>,
+    positions: HashMap<NodeName, usize>,
+    offers: BTreeMap<u32, String>,
+    rank_count: usize,
+    ready: usize,
+    ended: usize,
+    order: Order,
+    outcome: AttemptOutcome,
+}
+
+impl Attempt {
+    /// Sends each node its assignment.
+    pub fn prepare(
+        cx: &mut Context,
+        id: AttemptId,
+        round: &Round,
+        trial: &Trial,
+        delay: impl Fn(&NodeName) -> Duration,
+    ) -> Self {
+        let mut members: Vec<Member> = Vec::new();
+        let mut layout = Some(trial.ranks_by_node().map(|ranks| ranks.len() as u32).collect());
+        for ranks in trial.ranks_by_node() {
+            let node = &ranks[0].node;
+            let first_rank = members.last().map_or(0, |member| member.ranks.end);
+            let assignment = Assignment {
+                attempt: id.clone(),
+                workload: trial.workload.clone(),
+                role: trial.role,
+                timing: round.timing,
+                seed: round.seed,
+                delay: delay(node),
+                rank_count: trial.ranks.len() as u32,
+                first_rank,
+                slots: ranks
+                    .iter()
+                    .map(|rank| Slot { device: rank.device, rail: rank.rail.clone() })
+                    .collect(),
+                layout: layout.take().unwrap_or_default(),
+            };
+            cx.send(node, ToWorker::Prepare { assignment });
+            let ranks = first_rank..first_rank + ranks.len() as u32;
+            members.push(Member { node: node.clone(), ranks, state: MemberState::Preparing });
+        }
+        Self {
+            id,
+            role: trial.role,
+            positions: members.iter().enumerate().map(|(i, member)| (member.node.clone(), i)).collect(),
+            members,
+            offers: BTreeMap::new(),
+            rank_count: trial.ranks.len(),
+            ready: 0,
+            ended: 0,
+            order: Order::Run,
+            outcome: AttemptOutcome::default(),
+        }
+    }
+
+    pub fn is_ended(&self) -> bool {
+        self.ended == self.members.len()
+    }
+
+    /// Whether the round's start has to wait for it. One that is being torn down counts, since
+    /// its processes would disturb the others.
+    pub fn holds_up_start(&self) -> bool {
+        !self.is_ended() && (self.order == Order::Abort || self.ready < self.members.len())
+    }
+
+    /// The nodes that have not reported yet.
+    pub fn open_nodes(&self) -> impl Iterator<Item = &NodeName> {
+        self.members.iter().filter(|member| member.state != MemberState::Ended).map(|member| &member.node)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeName> {
+        self.members.iter().map(|member| &member.node)
+    }
+
+    pub fn on_message(&mut self, cx: &mut Context, node: &NodeName, message: ToCoordinator) {
+        let Some(position) = self.open_position(node) else { return };
+        let preparing = self.members[position].state == MemberState::Preparing && self.order == Order::Run;
+        match message {
+            ToCoordinator::Offers { offers, .. } if preparing => self.on_offers(cx, position, offers),
+            // Only the node that runs mpirun may start daemons, and only on the trial's other nodes.
+            ToCoordinator::Relay { attempt, node, words } if preparing && position == 0 && node != 0 => {
+                if let Some(member) = self.members.get(node as usize) {
+                    cx.send(&member.node, ToWorker::Relay { attempt, words });
+                }
+            }
+            ToCoordinator::Ready { .. } if preparing => {
+                self.members[position].state = MemberState::Ready;
+                self.ready += 1;
+            }
+            ToCoordinator::Report { report } => self.on_report(cx, position, report),
+            _ => {}
+        }
+    }
+
+    /// A worker drops what it has not started when it loses the connection, and carries on with
+    /// the rest under its lease.
+    pub fn on_presence(&mut self, cx: &mut Context, node: &NodeName) {
+        let Some(position) = self.open_position(node) else { return };
+        let started = self.members[position].state == MemberState::Started;
+        match cx.presence(node) {
+            Presence::Gone { .. } => self.lose(cx, position),
+            Presence::Away if !started => self.lose(cx, position),
+            Presence::Away | Presence::Arriving | Presence::Present => {}
+        }
+    }
+
+    pub fn on_returned(&mut self, cx: &mut Context, node: &NodeName, held: &[AttemptId]) {
+        match self.open_position(node) {
+            Some(position) if !held.contains(&self.id) => self.lose(cx, position),
+            Some(_) => self.send_order(cx, node),
+            None => {}
+        }
+    }
+
+    pub fn start(&mut self, cx: &mut Context, at: Moment) {
+        for position in 0..self.members.len() {
+            let member = &mut self.members[position];
+            if member.state != MemberState::Ready {
+                continue;
+            }
+            match cx.links.get(&member.node).and_then(|link| link.clock.on_worker(at)) {
+                Some(at) => {
+                    member.state = MemberState::Started;
+                    cx.send(&member.node, ToWorker::Start { attempt: self.id.clone(), at });
+                }
+                None => self.lose(cx, position),
+            }
+        }
+    }
+
+    pub fn finish(&mut self, cx: &mut Context) {
+        self.give_order(cx, Order::Finish);
+    }
+
+    pub fn abort(&mut self, cx: &mut Context) {
+        self.give_order(cx, Order::Abort);
+    }
+
+    /// Stops waiting for the nodes that have not reported.
+    pub fn give_up(&mut self, cx: &mut Context) {
+        self.abort(cx);
+        for position in 0..self.members.len() {
+            if self.members[position].state != MemberState::Ended {
+                self.lose(cx, position);
+            }
+        }
+    }
+
+    pub fn into_outcome(mut self) -> AttemptOutcome {
+        self.outcome.ranks.sort_by_key(|report| report.rank);
+        self.outcome.logs.sort_by_key(|log| self.positions[&log.node]);
+        self.outcome
+    }
+
+    fn open_position(&self, node: &NodeName) -> Option<usize> {
+        self.positions
+            .get(node)
+            .copied()
+            .filter(|&position| self.members[position].state != MemberState::Ended)
+    }
+
+    fn on_offers(&mut self, cx: &mut Context, position: usize, offers: Vec<Offer>) {
+        let before = self.offers.len();
+        for offer in offers.into_iter().filter(|offer| self.members[position].ranks.contains(&offer.rank)) {
+            self.offers.entry(offer.rank).or_insert(offer.data);
+        }
+        if before < self.rank_count && self.offers.len() == self.rank_count {
+            let offers: Vec<_> =
+                self.offers.iter().map(|(&rank, data)| Offer { rank, data: data.clone() }).collect();
+            for node in self.open_nodes() {
+                cx.send(node, ToWorker::Rendezvous { attempt: self.id.clone(), offers: offers.clone() });
+            }
+        }
+    }
+
+    fn on_report(&mut self, cx: &mut Context, position: usize, report: NodeReport) {
+        let member = &self.members[position];
+        let faults = || report.ranks.iter().filter_map(|rank| rank.end.fault());
+        if !report.ranks.iter().map(|rank| rank.rank).eq(member.ranks.clone()) {
+            return self.lose(cx, position);
+        }
+        let (failed, expired) =
+            (faults().next().is_some(), faults().any(|f| f.kind == FaultKind::LeaseExpired));
+        if !report.log.is_empty() {
+            self.outcome.logs.push(NodeLog { node: member.node.clone(), text: report.log });
+        }
+        if expired {
+            return self.lose(cx, position);
+        }
+        self.outcome.ranks.extend(report.ranks);
+        self.end(position);
+        if failed {
+            self.abort(cx);
+        }
+    }
+
+    fn lose(&mut self, cx: &mut Context, position: usize) {
+        self.outcome.lost.push(self.members[position].node.clone());
+        self.end(position);
+        self.abort(cx);
+    }
+
+    fn end(&mut self, position: usize) {
+        self.members[position].state = MemberState::Ended;
+        self.ended += 1;
+    }
+
+    fn give_order(&mut self, cx: &mut Context, order: Order) {
+        if order > self.order {
+            self.order = order;
+            self.open_nodes().for_each(|node| self.send_order(cx, node));
+        }
+    }
+
+    fn send_order(&self, cx: &mut Context, node: &NodeName) {
+        let attempt = self.id.clone();
+        match self.order {
+            Order::Run => {}
+            Order::Finish => cx.send(node, ToWorker::Finish { attempt }),
+            Order::Abort => cx.send(node, ToWorker::Abort { attempt }),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Attempts that start together: all of a round's trials, or the lost ones once more.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use fleetramp_model::name::NodeName;
+use fleetramp_model::protocol::{AttemptId, RoundId};
+use fleetramp_model::round::{Role, Round};
+
+use super::attempt::Attempt;
+use super::context::Context;
+
+/// The start is set this far ahead, plus the time to tell every node, so that all hear of it first.
+const LEAD: Duration = Duration::from_millis(50);
+const LEAD_PER_NODE: Duration = Duration::from_micros(50);
+const LONGEST_LEAD: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Default)]
+pub struct Wave {
+    pub number: u32,
+    attempts: BTreeMap<u32, Attempt>,
+    trials_of: HashMap<NodeName, Vec<u32>>,
+    holding_up_start: BTreeSet<u32>,
+    open_measured: BTreeSet<u32>,
+    open_background: BTreeSet<u32>,
+    finishing: bool,
+}
+
+impl Wave {
+    pub fn prepare(cx: &mut Context, id: &RoundId, round: &Round, trials: &[u32], number: u32) -> Self {
+        let mut wave = Self { number, ..Self::default() };
+        let mut turns: HashMap<&NodeName, u32> = HashMap::new();
+        for &trial in trials {
+            for node in round.trials[trial as usize].nodes() {
+                wave.trials_of.entry(node.clone()).or_default().push(trial);
+                let turn = turns.len() as u32;
+                turns.entry(node).or_insert(turn);
+            }
+        }
+        let delay = |node: &NodeName| round.stagger * turns[node] / (turns.len() as u32 - 1).max(1);
+        for &trial in trials {
+            let id = AttemptId { round: id.clone(), trial, number };
+            let attempt = Attempt::prepare(cx, id, round, &round.trials[trial as usize], delay);
+            wave.holding_up_start.insert(trial);
+            match attempt.role {
+                Role::Measured => wave.open_measured.insert(trial),
+                Role::Background => wave.open_background.insert(trial),
+            };
+            wave.attempts.insert(trial, attempt);
+        }
+        wave
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.holding_up_start.is_empty()
+    }
+
+    pub fn is_ended(&self) -> bool {
+        self.open_measured.is_empty() && self.open_background.is_empty()
+    }
+
+    pub fn open_nodes(&self) -> BTreeSet<NodeName> {
+        self.attempts.values().flat_map(Attempt::open_nodes).cloned().collect()
+    }
+
+    pub fn start(&mut self, cx: &mut Context) {
+        let round_trips = self.trials_of.keys().filter_map(|node| cx.links.get(node)?.clock.round_trip());
+        let lead =
+            LEAD + 2 * round_trips.max().unwrap_or_default() + LEAD_PER_NODE * self.trials_of.len() as u32;
+        let at = cx.now + lead.min(LONGEST_LEAD);
+        self.with_all(cx, |attempt, cx| attempt.start(cx, at));
+    }
+
+    /// Background load ends when the last measured trial has.
+    pub fn finish_background_if_due(&mut self, cx: &mut Context) {
+        if self.open_measured.is_empty() && !self.finishing {
+            self.finishing = true;
+            self.with_all(cx, Attempt::finish);
+        }
+    }
+
+    pub fn with_trial(
+        &mut self,
+        cx: &mut Context,
+        trial: u32,
+        event: impl FnOnce(&mut Attempt, &mut Context),
+    ) {
+        let Some(attempt) = self.attempts.get_mut(&trial) else { return };
+        event(attempt, cx);
+        if attempt.holds_up_start() {
+            self.holding_up_start.insert(trial);
+        } else {
+            self.holding_up_start.remove(&trial);
+        }
+        if attempt.is_ended() {
+            self.open_measured.remove(&trial);
+            self.open_background.remove(&trial);
+        }
+    }
+
+    pub fn with_node(
+        &mut self,
+        cx: &mut Context,
+        node: &NodeName,
+        event: impl Fn(&mut Attempt, &mut Context),
+    ) {
+        for trial in self.trials_of.get(node).cloned().unwrap_or_default() {
+            self.with_trial(cx, trial, &event);
+        }
+    }
+
+    pub fn with_all(&mut self, cx: &mut Context, event: impl Fn(&mut Attempt, &mut Context)) {
+        for trial in self.attempts.keys().copied().collect::<Vec<_>>() {
+            self.with_trial(cx, trial, &event);
+        }
+    }
+
+    /// Empties a wave that has ended. It keeps its number.
+    pub fn take_attempts(&mut self) -> Vec<Attempt> {
+        std::mem::take(&mut self.attempts).into_values().collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! One node's ranks in one attempt: what each has said, and which is to blame when it stalls.
+
+use std::time::Duration;
+
+use fleetramp_model::outcome::{Fault, FaultKind, RankEnd, RankReport};
+use fleetramp_model::pipe::FromRank;
+use fleetramp_model::protocol::{Assignment, Offer};
+use fleetramp_model::round::Role;
+use fleetramp_model::time::Moment;
+use fleetramp_model::units::show_duration;
+use fleetramp_model::workload::Backend;
+
+use super::deadlines::Deadlines;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Preparing {
+        since: Moment,
+    },
+    Ready,
+    Started {
+        at: Moment,
+    },
+    /// Every rank has an end, and the processes are being cleared away.
+    Reaping {
+        started: bool,
+    },
+}
+
+#[derive(Debug, Default)]
+struct Watch {
+    /// `None` until the rank has connected.
+    heard: Option<Moment>,
+    progress: u64,
+    progressed: Moment,
+    waiting: bool,
+    offer: Option<String>,
+    ready: bool,
+    report: Option<RankReport>,
+}
+
+#[derive(Debug)]
+pub struct Attempt {
+    pub assignment: Assignment,
+    pub phase: Phase,
+    pub relayed: bool,
+    deadlines: Deadlines,
+    watches: Vec<Watch>,
+}
+
+impl Attempt {
+    pub fn new(now: Moment, assignment: Assignment) -> Self {
+        let Assignment { workload, timing, delay, slots, .. } = &assignment;
+        Self {
+            phase: Phase::Preparing { since: now },
+            relayed: false,
+            deadlines: Deadlines::new(workload, timing, *delay, slots.len()),
+            watches: slots.iter().map(|_| Watch::default()).collect(),
+            assignment,
+        }
+    }
+
+    pub fn is_started(&self) -> bool {
+        matches!(self.phase, Phase::Started { .. } | Phase::Reaping { started: true })
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.watches.iter().all(|watch| watch.ready)
+    }
+
+    pub fn is_ended(&self) -> bool {
+        self.watches.iter().all(|watch| watch.report.is_some())
+    }
+
+    pub fn has_fault(&self) -> bool {
+        self.watches
+            .iter()
+            .filter_map(|watch| watch.report.as_ref())
+            .any(|report| report.end.fault().is_some())
+    }
+
+    /// The node's offers, once all its ranks have made theirs.
+    pub fn take_offers(&mut self) -> Option<Vec<Offer>> {
+        if self.watches.iter().any(|watch| watch.offer.is_none()) {
+            return None;
+        }
+        let ranks = (self.assignment.first_rank..).zip(&mut self.watches);
+        ranks.map(|(rank, watch)| Some(Offer { rank, data: watch.offer.take()? })).collect()
+    }
+
+    pub fn on_message(&mut self, now: Moment, rank: u32, message: FromRank) {
+        let Some(watch) = self.open_watch(rank) else { return };
+        watch.heard = Some(now);
+        match message {
+            FromRank::Hello { .. } => {}
+            FromRank::Alive { progress, waiting } => {
+                if progress != watch.progress || waiting != watch.waiting {
+                    watch.progressed = now;
+                }
+                (watch.progress, watch.waiting) = (progress, waiting);
+            }
+            FromRank::Offer(data) => watch.offer = Some(data),
+            FromRank::Ready => watch.ready = true,
+            FromRank::Done { end, late_s } => watch.report = Some(RankReport { rank, end, late_s }),
+        }
+    }
+
+    pub fn fail(&mut self, rank: u32, fault: Fault) {
+        if let Some(watch) = self.open_watch(rank) {
+            watch.report = Some(failed(rank, fault));
+        }
+    }
+
+    /// Fails the ranks that never connected. The others speak for themselves.
+    pub fn fail_unseen(&mut self, fault: &Fault) {
+        self.fail_where(|watch| watch.heard.is_none().then(|| fault.clone()));
+    }
+
+    /// Ends every rank that is still going. One that had already gone quiet is hung all the same:
+    /// the abort may be its own doing, through a peer that lost patience first.
+    pub fn end_rest(&mut self, now: Moment, fault: &Fault) {
+        let suspicious = self.deadlines.hang / 2;
+        self.fail_where(|watch| Some(silent(watch, now, suspicious).unwrap_or_else(|| fault.clone())));
+    }
+
+    /// The worker itself was held up for `pause`, so the ranks were not heard through no fault of theirs.
+    pub fn excuse(&mut self, pause: Duration) {
+        for watch in &mut self.watches {
+            watch.heard = watch.heard.map(|heard| heard + pause);
+            watch.progressed = watch.progressed + pause;
+        }
+    }
+
+    pub fn check_deadlines(&mut self, now: Moment) {
+        let Deadlines { setup, hang, wait, run } = self.deadlines;
+        let (phase, measured) = (self.phase, self.assignment.role == Role::Measured);
+        let launched_by_mpi = self.assignment.workload.uses(Backend::Mpi);
+        let fault =
+            |kind, what: &str, limit| Some(Fault::new(kind, format!("{what} {}", show_duration(limit))));
+        self.fail_where(|watch| {
+            silent(watch, now, hang).or_else(|| match phase {
+                Phase::Preparing { since } if now.since(since) > setup && !watch.ready => match watch.heard {
+                    None if launched_by_mpi => {
+                        fault(FaultKind::Error, "mpirun did not start it within", setup)
+                    }
+                    _ if watch.waiting => fault(FaultKind::Waited, "its peers were not ready within", setup),
+                    _ => fault(FaultKind::Hung, "it did not finish setting up within", setup),
+                },
+                Phase::Started { at } => {
+                    let stalled = now.since(watch.progressed.max(at));
+                    if !watch.waiting && stalled > hang {
+                        fault(FaultKind::Hung, "it made no progress for", hang)
+                    } else if stalled > wait {
+                        fault(FaultKind::Waited, "it waited for its peers for", wait)
+                    } else if measured && now.since(at) > run {
+                        fault(FaultKind::Waited, "the trial did not end within", run)
+                    } else {
+                        None
+                    }
+                }
+                _ => None,
+            })
+        });
+    }
+
+    pub fn into_reports(self) -> Vec<RankReport> {
+        self.watches.into_iter().filter_map(|watch| watch.report).collect()
+    }
+
+    fn open_watch(&mut self, rank: u32) -> Option<&mut Watch> {
+        let slot = rank.checked_sub(self.assignment.first_rank)?;
+        self.watches.get_mut(slot as usize).filter(|watch| watch.report.is_none())
+    }
+
+    fn fail_where(&mut self, judge: impl Fn(&Watch) -> Option<Fault>) {
+        for (rank, watch) in (self.assignment.first_rank..).zip(&mut self.watches) {
+            if watch.report.is_none() {
+                watch.report = judge(watch).map(|fault| failed(rank, fault));
+            }
+        }
+    }
+}
+
+fn failed(rank: u32, fault: Fault) -> RankReport {
+    RankReport { rank, end: RankEnd::Failed(fault), late_s: None }
+}
+
+fn silent(watch: &Watch, now: Moment, limit: Duration) -> Option<Fault> {
+    let silence = now.since(watch.heard?);
+    let detail = || format!("its process did not answer for {}", show_duration(silence));
+    (silence > limit).then(|| Fault::new(FaultKind::Hung, detail()))
+}

@@ -1,0 +1,282 @@
+//! The worker's end: its attempts, its lease, and the spool of unacknowledged reports.
+
+mod attempt;
+pub(crate) mod deadlines;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fleetramp_model::inventory::Inventory;
+use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
+use fleetramp_model::pipe::{FromRank, ToRank};
+use fleetramp_model::protocol::{Assignment, AttemptId, Hello, NodeReport, RoundId, ToCoordinator, ToWorker};
+use fleetramp_model::round::KnobSetting;
+use fleetramp_model::time::Moment;
+
+use self::attempt::{Attempt, Phase};
+
+/// How often [`Worker::on_time`] is due while [`Worker::is_idle`] is false.
+pub const TICK: Duration = Duration::from_millis(100);
+/// A longer gap between ticks means that the worker itself was held up.
+const LONGEST_TICK: Duration = Duration::from_secs(1);
+/// The most reports kept. A round leaves at most a few for each device.
+const SPOOL_LIMIT: usize = 256;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    Send(ToCoordinator),
+    /// Start the assignment's ranks.
+    Spawn(Assignment),
+    /// Start this node's MPI daemon for the attempt.
+    StartDaemon {
+        attempt: AttemptId,
+        words: Vec<String>,
+    },
+    /// Tell all of the attempt's ranks.
+    Tell {
+        attempt: AttemptId,
+        message: ToRank,
+    },
+    /// Clear the attempt's processes away, then call [`Worker::on_reaped`]. After a clean end they
+    /// get time to exit by themselves.
+    Reap {
+        attempt: AttemptId,
+        clean: bool,
+    },
+    /// Write the report to disk. It is not sent before this action is done.
+    Spool(NodeReport),
+    Unspool(AttemptId),
+    /// Journal, set and read back, then call [`Worker::on_applied`].
+    ApplyKnobs {
+        round: RoundId,
+        knobs: Vec<KnobSetting>,
+    },
+    /// Put back every knob that is set, then call [`Worker::on_restored`].
+    RestoreKnobs {
+        round: RoundId,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Worker {
+    connected: bool,
+    lease_end: Moment,
+    last_tick: Moment,
+    attempts: BTreeMap<AttemptId, Attempt>,
+    spool: BTreeMap<AttemptId, NodeReport>,
+    knobs_set_for: Option<RoundId>,
+    /// A process outlived SIGKILL, so the node is out of use.
+    wedged: bool,
+    actions: Vec<Action>,
+}
+
+impl Worker {
+    /// `spooled` are the reports that an earlier process left unacknowledged.
+    pub fn new(spooled: Vec<NodeReport>) -> Self {
+        let spool = spooled.into_iter().map(|report| (report.attempt.clone(), report)).collect();
+        Self { spool, ..Self::default() }
+    }
+
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        std::mem::take(&mut self.actions)
+    }
+
+    /// No load runs and no knob is set.
+    pub fn is_idle(&self) -> bool {
+        self.attempts.is_empty() && self.knobs_set_for.is_none()
+    }
+
+    pub fn on_connected(&mut self, inventory: Inventory) {
+        self.connected = true;
+        let started = self.attempts.iter().filter(|(_, attempt)| attempt.is_started()).map(|(id, _)| id);
+        let held = started.chain(self.spool.keys()).cloned().collect();
+        self.send(ToCoordinator::Hello { hello: Box::new(Hello { inventory, held }) });
+        for report in self.spool.values().cloned().collect::<Vec<_>>() {
+            self.send(ToCoordinator::Report { report });
+        }
+    }
+
+    /// What has started goes on under the lease. The rest could never learn when to start.
+    pub fn on_disconnected(&mut self, now: Moment) {
+        self.connected = false;
+        let fault = Fault::new(FaultKind::LeaseExpired, "the connection broke before the start");
+        self.end_where(now, &fault, |attempt| !attempt.is_started());
+    }
+
+    /// Stops all load and restores the knobs. The worker may exit once it is idle.
+    pub fn shut_down(&mut self, now: Moment) {
+        self.let_go(now, "the worker was told to stop");
+    }
+
+    pub fn on_message(&mut self, now: Moment, message: ToWorker) {
+        match message {
+            ToWorker::Ping { sent, lease } => {
+                self.lease_end = now + lease;
+                self.send(ToCoordinator::Pong { sent, clock: now });
+            }
+            ToWorker::Apply { round, knobs } if self.knobs_set_for.as_ref() != Some(&round) => {
+                self.restore_knobs();
+                self.knobs_set_for = Some(round.clone());
+                self.actions.push(Action::ApplyKnobs { round, knobs });
+            }
+            ToWorker::Apply { .. } => {}
+            ToWorker::Restore { round } if self.knobs_set_for.as_ref() == Some(&round) => {
+                self.restore_knobs()
+            }
+            ToWorker::Restore { round } => self.on_restored(round, None),
+            ToWorker::Prepare { assignment } => self.on_prepare(now, assignment),
+            ToWorker::Rendezvous { attempt, offers } => self.tell(attempt, ToRank::Rendezvous(offers)),
+            ToWorker::Relay { attempt: id, words } => {
+                if let Some(attempt) = self.attempts.get_mut(&id)
+                    && matches!(attempt.phase, Phase::Preparing { .. })
+                    && !std::mem::replace(&mut attempt.relayed, true)
+                {
+                    self.actions.push(Action::StartDaemon { attempt: id, words });
+                }
+            }
+            ToWorker::Start { attempt: id, at } => {
+                if let Some(attempt) =
+                    self.attempts.get_mut(&id).filter(|attempt| attempt.phase == Phase::Ready)
+                {
+                    attempt.phase = Phase::Started { at };
+                    self.tell(id, ToRank::Start(at));
+                }
+            }
+            ToWorker::Finish { attempt } => self.tell(attempt, ToRank::Finish),
+            ToWorker::Abort { attempt } => {
+                let fault = Fault::new(FaultKind::Aborted, "the coordinator stopped the trial");
+                self.with_attempt(now, &attempt, |attempt| attempt.end_rest(now, &fault));
+            }
+            ToWorker::Ack { attempt } => {
+                if self.spool.remove(&attempt).is_some() {
+                    self.actions.push(Action::Unspool(attempt));
+                }
+            }
+        }
+    }
+
+    pub fn on_rank_message(&mut self, now: Moment, id: &AttemptId, rank: u32, message: FromRank) {
+        self.with_attempt(now, id, |attempt| attempt.on_message(now, rank, message));
+    }
+
+    /// The rank's process ended. That is a fault only if it had not reported.
+    pub fn on_rank_ended(&mut self, now: Moment, id: &AttemptId, rank: u32, fault: Fault) {
+        self.with_attempt(now, id, |attempt| attempt.fail(rank, fault));
+    }
+
+    /// No more ranks will come: they could not be spawned, or their launcher has ended.
+    pub fn on_launch_ended(&mut self, now: Moment, id: &AttemptId, detail: String) {
+        self.with_attempt(now, id, |attempt| attempt.fail_unseen(&Fault::new(FaultKind::Error, detail)));
+    }
+
+    /// This node's `mpirun` wants a daemon on the trial's `node`th node.
+    pub fn on_agent_called(&mut self, attempt: AttemptId, node: u32, words: Vec<String>) {
+        self.send(ToCoordinator::Relay { attempt, node, words });
+    }
+
+    /// `survivors` are the ranks that outlived SIGKILL.
+    pub fn on_reaped(&mut self, id: &AttemptId, survivors: &[u32], log: String) {
+        let Some(attempt) = self.attempts.remove(id) else { return };
+        let mut ranks = attempt.into_reports();
+        for report in ranks.iter_mut().filter(|report| survivors.contains(&report.rank)) {
+            report.end = RankEnd::Failed(Fault::new(FaultKind::Unkillable, "its process outlived SIGKILL"));
+            self.wedged = true;
+        }
+        if self.spool.len() == SPOOL_LIMIT {
+            self.actions.extend(self.spool.pop_first().map(|(oldest, _)| Action::Unspool(oldest)));
+        }
+        let report = NodeReport { attempt: id.clone(), ranks, log };
+        self.spool.insert(id.clone(), report.clone());
+        self.actions.push(Action::Spool(report.clone()));
+        self.send(ToCoordinator::Report { report });
+    }
+
+    pub fn on_applied(&mut self, round: RoundId, error: Option<String>) {
+        self.send(ToCoordinator::Applied { round, error });
+    }
+
+    pub fn on_restored(&mut self, round: RoundId, error: Option<String>) {
+        self.send(ToCoordinator::Restored { round, error });
+    }
+
+    pub fn on_time(&mut self, now: Moment) {
+        let pause = Some(now.since(self.last_tick)).filter(|&gap| gap > LONGEST_TICK).unwrap_or_default();
+        self.last_tick = now;
+        self.attempts.values_mut().for_each(|attempt| attempt.excuse(pause));
+        if now > self.lease_end {
+            return self.let_go(now, "the coordinator was not heard from, and the lease ran out");
+        }
+        for id in self.attempts.keys().cloned().collect::<Vec<_>>() {
+            self.with_attempt(now, &id, |attempt| attempt.check_deadlines(now));
+        }
+    }
+
+    fn on_prepare(&mut self, now: Moment, assignment: Assignment) {
+        let id = assignment.attempt.clone();
+        if self.attempts.contains_key(&id) || self.spool.contains_key(&id) {
+            return;
+        }
+        if self.attempts.is_empty() {
+            self.last_tick = now;
+        }
+        self.attempts.insert(id.clone(), Attempt::new(now, assignment.clone()));
+        if self.wedged {
+            self.on_launch_ended(
+                now,
+                &id,
+                "an earlier rank outlived SIGKILL; the node needs a reboot".into(),
+            );
+        } else {
+            self.actions.push(Action::Spawn(assignment));
+        }
+    }
+
+    /// Applies an event to an attempt that is still going, and does what follows from it.
+    fn with_attempt(&mut self, now: Moment, id: &AttemptId, event: impl FnOnce(&mut Attempt)) {
+        let going = |attempt: &&mut Attempt| !matches!(attempt.phase, Phase::Reaping { .. });
+        let Some(attempt) = self.attempts.get_mut(id).filter(going) else { return };
+        event(attempt);
+        let clean = !attempt.has_fault();
+        if !clean {
+            attempt.end_rest(now, &Fault::new(FaultKind::Aborted, "another rank on its node failed"));
+        }
+        if attempt.is_ended() {
+            attempt.phase = Phase::Reaping { started: attempt.is_started() };
+            self.actions.push(Action::Reap { attempt: id.clone(), clean });
+        } else if let Some(offers) = attempt.take_offers() {
+            self.send(ToCoordinator::Offers { attempt: id.clone(), offers });
+        } else if matches!(attempt.phase, Phase::Preparing { .. }) && attempt.is_ready() {
+            attempt.phase = Phase::Ready;
+            self.send(ToCoordinator::Ready { attempt: id.clone() });
+        }
+    }
+
+    fn let_go(&mut self, now: Moment, why: &str) {
+        self.end_where(now, &Fault::new(FaultKind::LeaseExpired, why), |_| true);
+        self.restore_knobs();
+    }
+
+    fn end_where(&mut self, now: Moment, fault: &Fault, chosen: impl Fn(&Attempt) -> bool) {
+        let ids: Vec<_> =
+            self.attempts.iter().filter(|(_, attempt)| chosen(attempt)).map(|(id, _)| id.clone()).collect();
+        for id in ids {
+            self.with_attempt(now, &id, |attempt| attempt.end_rest(now, fault));
+        }
+    }
+
+    fn restore_knobs(&mut self) {
+        self.actions.extend(self.knobs_set_for.take().map(|round| Action::RestoreKnobs { round }));
+    }
+
+    fn tell(&mut self, attempt: AttemptId, message: ToRank) {
+        if self.attempts.contains_key(&attempt) {
+            self.actions.push(Action::Tell { attempt, message });
+        }
+    }
+
+    fn send(&mut self, message: ToCoordinator) {
+        if self.connected {
+            self.actions.push(Action::Send(message));
+        }
+    }
+}

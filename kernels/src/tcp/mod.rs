@@ -1,0 +1,197 @@
+//! The built-in backend: the six collectives over plain TCP, for nodes without MPI or NCCL.
+
+mod connect;
+mod relay;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use fleetramp_model::outcome::{Fault, FaultKind};
+use fleetramp_model::pipe::RankSpec;
+use fleetramp_model::workload::Collective;
+
+use self::connect::{Listener, Streams};
+use self::relay::{Leg, Relay};
+use crate::link::Link;
+use crate::traffic::Communicator;
+use crate::traffic::data::allocate;
+
+pub(crate) struct Mesh {
+    rank: usize,
+    ranks: usize,
+    streams: Streams,
+    /// The partial sums that a reduce-scatter passes on.
+    partial: Vec<u32>,
+    moved: Box<dyn Fn() + Send>,
+}
+
+/// The distances around the ring that a rank sends over. Powers of two carry the barrier.
+fn distances(collective: Collective, ranks: usize) -> BTreeSet<usize> {
+    (1..ranks).filter(|distance| distance.is_power_of_two() || collective == Collective::Alltoall).collect()
+}
+
+impl Mesh {
+    pub fn join(spec: &RankSpec, collective: Collective, link: &Arc<Link>) -> Result<Self, Fault> {
+        let (rank, ranks) = (spec.rank as usize, spec.rank_count as usize);
+        if ranks < 2 {
+            return Err(Fault::new(FaultKind::Error, "a collective needs two ranks or more"));
+        }
+        let listener = Listener::open(spec.rail.as_ref())?;
+        let offers = link.rendezvous(listener.offer());
+        let streams =
+            link.waiting_for_peers(|| listener.connect(rank, offers, &distances(collective, ranks)))?;
+        let link = link.clone();
+        Ok(Self { rank, ranks, streams, partial: Vec::new(), moved: Box::new(move || link.made_progress()) })
+    }
+
+    /// The chunk of a buffer that belongs to the rank `back` places before this one.
+    fn chunk(&self, words: usize, back: usize) -> Range<usize> {
+        let owner = (self.rank + self.ranks - back % self.ranks) % self.ranks;
+        words * owner / self.ranks..words * (owner + 1) / self.ranks
+    }
+
+    /// The chunks of the ranks `back` places before this one. The last stays here, and the first
+    /// `summed` take in this rank's input.
+    fn legs(&self, words: usize, back: Range<usize>, summed: usize) -> Vec<Leg> {
+        let leg = |(position, places)| Leg {
+            words: self.chunk(words, places),
+            add: position < summed,
+            forward: places + 1 < back.end,
+        };
+        back.clone().enumerate().map(leg).collect()
+    }
+
+    fn relay(&self, distance: usize, relay: Relay) -> Result<(), Fault> {
+        relay.run(&self.streams.to[&distance], &self.streams.from[&distance], &self.moved).map_err(|cause| {
+            let (next, previous) =
+                ((self.rank + distance) % self.ranks, (self.rank + self.ranks - distance) % self.ranks);
+            Fault::new(
+                FaultKind::Disconnected,
+                format!("sending to rank {next} and receiving from {previous}: {cause}"),
+            )
+        })
+    }
+
+    fn exchange(&self, distance: usize, out: &[u32], into: &mut [u32], forward: bool) -> Result<(), Fault> {
+        let legs = [Leg { words: 0..into.len(), add: false, forward }];
+        self.relay(distance, Relay { first: out, input: &[], buffer: into, legs: &legs })
+    }
+}
+
+impl Communicator for Mesh {
+    fn run(&mut self, collective: Collective, input: &mut [u32], output: &mut [u32]) -> Result<(), Fault> {
+        let (n, words) = (self.ranks, input.len().max(output.len()));
+        match collective {
+            // Once round the ring to sum each chunk, and once more to hand the sums out.
+            Collective::AllReduce => {
+                let legs = self.legs(words, 1..2 * n - 1, n - 1);
+                self.relay(
+                    1,
+                    Relay { first: &input[self.chunk(words, 0)], input, buffer: output, legs: &legs },
+                )
+            }
+            Collective::AllGather => {
+                output[self.chunk(words, 0)].copy_from_slice(input);
+                self.relay(1, Relay { first: input, input, buffer: output, legs: &self.legs(words, 1..n, 0) })
+            }
+            Collective::ReduceScatter => {
+                let mut partial = std::mem::take(&mut self.partial);
+                if partial.len() < words {
+                    partial = allocate(words)?;
+                }
+                let legs = self.legs(words, 2..n + 1, n - 1);
+                self.relay(
+                    1,
+                    Relay { first: &input[self.chunk(words, 1)], input, buffer: &mut partial, legs: &legs },
+                )?;
+                output.copy_from_slice(&partial[self.chunk(words, 0)]);
+                self.partial = partial;
+                Ok(())
+            }
+            Collective::Alltoall => {
+                output[self.chunk(words, 0)].copy_from_slice(&input[self.chunk(words, 0)]);
+                (1..n).try_for_each(|distance| {
+                    let (out, into) = (self.chunk(words, n - distance), self.chunk(words, distance));
+                    self.exchange(distance, &input[out], &mut output[into], false)
+                })
+            }
+            Collective::Broadcast => self.exchange(1, input, output, self.rank + 1 < n),
+            Collective::Sendrecv => self.exchange(1, input, output, false),
+        }
+    }
+
+    /// By dissemination, in log₂ n steps. The value travels with its complement: a corrupted time
+    /// would otherwise become a figure.
+    fn greatest(&mut self, mut value: u64) -> Result<u64, Fault> {
+        for distance in (0..).map(|step| 1 << step).take_while(|&distance| distance < self.ranks) {
+            let mut theirs = [0u64; 2];
+            self.exchange(
+                distance,
+                bytemuck::cast_slice(&[value, !value]),
+                bytemuck::cast_slice_mut(&mut theirs),
+                false,
+            )?;
+            if theirs[0] != !theirs[1] {
+                return Err(Fault::new(FaultKind::Wrong, "a barrier message arrived corrupted"));
+            }
+            value = value.max(theirs[0]);
+        }
+        Ok(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fleetramp_model::protocol::Offer;
+
+    use super::*;
+    use crate::traffic::data::Buffers;
+
+    fn on_every_rank(collective: Collective, ranks: usize, work: impl Fn(&mut Mesh) + Sync) {
+        let listeners: Vec<_> = (0..ranks).map(|_| Listener::open(None).unwrap()).collect();
+        let offers: Vec<_> =
+            (0..).zip(&listeners).map(|(rank, at)| Offer { rank, data: at.offer() }).collect();
+        std::thread::scope(|scope| {
+            for (rank, listener) in listeners.into_iter().enumerate() {
+                let (offers, work) = (&offers, &work);
+                scope.spawn(move || {
+                    let streams = listener.connect(rank, offers, &distances(collective, ranks)).unwrap();
+                    work(&mut Mesh { rank, ranks, streams, partial: Vec::new(), moved: Box::new(|| ()) });
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn every_collective_gives_the_known_data_at_awkward_sizes() {
+        for &collective in Collective::ALL {
+            for ranks in [2, 3, 5, 8] {
+                on_every_rank(collective, ranks, |mesh| {
+                    // Fewer words than ranks, uneven chunks, and more than the sockets hold.
+                    for size in [4, 1004, 12_000_004] {
+                        let mut buffers = Buffers::new(collective, size, mesh.rank, ranks, 3).unwrap();
+                        mesh.run(collective, &mut buffers.input, &mut buffers.output).unwrap();
+                        assert_eq!(buffers.verify_and_spoil(), Ok(()), "{collective} of {size} on {ranks}");
+                    }
+                });
+            }
+        }
+    }
+
+    #[test]
+    fn all_ranks_learn_the_greatest_value() {
+        on_every_rank(Collective::AllReduce, 7, |mesh| {
+            assert_eq!(mesh.greatest(if mesh.rank == 3 { 99 } else { mesh.rank as u64 }), Ok(99));
+        });
+    }
+
+    #[test]
+    fn a_peer_that_leaves_is_a_broken_link_not_a_hang() {
+        on_every_rank(Collective::AllReduce, 2, |mesh| {
+            if mesh.rank == 0 {
+                assert_eq!(mesh.greatest(0).unwrap_err().kind, FaultKind::Disconnected);
+            }
+        });
+    }
+}

@@ -1,0 +1,167 @@
+//! Timing and verifying a collective, the same way on every backend.
+
+pub(crate) mod data;
+
+use std::time::Duration;
+
+use fleetramp_model::outcome::{Fault, FaultKind, RankEnd, SizePoint, TrafficFigures};
+use fleetramp_model::pipe::RankSpec;
+use fleetramp_model::round::Role;
+use fleetramp_model::time::nanos;
+use fleetramp_model::workload::{Collective, Traffic};
+
+use self::data::Buffers;
+use crate::clock::{now, sleep_until};
+use crate::link::{Link, Measured};
+
+/// The fewest iterations that a median is taken of, however slow the link.
+const LEAST_ITERATIONS: u64 = 3;
+/// The share of the window that the smaller sizes get between them.
+const LADDER_SHARE: f64 = 0.15;
+const MOST_KEPT_TIMES: usize = 1 << 16;
+
+/// A backend's collectives over all the ranks of a trial.
+pub trait Communicator {
+    /// Sums wrap. The root of a broadcast is rank 0, which has no output, and the others no input.
+    /// `sendrecv` sends to the next rank. `input` is left as it was.
+    fn run(&mut self, collective: Collective, input: &mut [u32], output: &mut [u32]) -> Result<(), Fault>;
+
+    /// The greatest of all ranks' values, which makes it a barrier too.
+    fn greatest(&mut self, value: u64) -> Result<u64, Fault>;
+}
+
+pub fn measure(
+    spec: &RankSpec,
+    traffic: &Traffic,
+    communicator: &mut impl Communicator,
+    link: &Link,
+) -> Result<Measured, Fault> {
+    let buffers = |size| {
+        Buffers::new(traffic.collective, size, spec.rank as usize, spec.rank_count as usize, spec.seed)
+    };
+    let no_size = || Fault::new(FaultKind::Error, "a collective needs a size");
+    let (&scored, smaller) = traffic.sizes_bytes.split_last().ok_or_else(no_size)?;
+    let mut series = Series { collective: traffic.collective, communicator, link };
+
+    let mut largest = buffers(scored)?;
+    std::thread::sleep(spec.delay);
+    let warm = now() + spec.timing.warm_up;
+    series.time(&mut largest, |_| now() >= warm)?;
+    link.announce_ready();
+    let start = *link.start().wait();
+    sleep_until(start);
+    let late_s = now().since(start).as_secs_f64();
+
+    // The scored size comes first, while the round's other trials are sure to be running too.
+    let ladder = if smaller.is_empty() { Duration::ZERO } else { spec.timing.window.mul_f64(LADDER_SHARE) };
+    let end = start + (spec.timing.window - ladder);
+    let last = series.time(&mut largest, |done| match spec.role {
+        Role::Measured => done >= LEAST_ITERATIONS && now() >= end,
+        Role::Background => link.told_to_finish(),
+    })?;
+    drop(largest);
+
+    let mut points = Vec::new();
+    for &size in smaller {
+        let mut buffers = buffers(size)?;
+        let end = now() + ladder / smaller.len() as u32;
+        points.push(series.time(&mut buffers, |done| done >= LEAST_ITERATIONS && now() >= end)?);
+    }
+    points.push(last);
+    Ok(Measured { end: RankEnd::Exchanged(TrafficFigures { points }), late_s })
+}
+
+/// What a rank asks for after an iteration. The greatest request wins.
+const GO_ON: u64 = 0;
+const ENOUGH: u64 = 1;
+const SAW_WRONG_DATA: u64 = 2;
+
+struct Series<'a, C> {
+    collective: Collective,
+    communicator: &'a mut C,
+    link: &'a Link,
+}
+
+impl<C: Communicator> Series<'_, C> {
+    /// Iterates until any rank has had `enough`, which is told the iterations done.
+    fn time(&mut self, buffers: &mut Buffers, enough: impl Fn(u64) -> bool) -> Result<SizePoint, Fault> {
+        let mut times = Times::default();
+        self.greatest(GO_ON)?;
+        loop {
+            let elapsed = self.link.waiting_for_peers(|| {
+                let began = now();
+                self.communicator.run(self.collective, &mut buffers.input, &mut buffers.output)?;
+                Ok(now().since(began))
+            })?;
+            // Being a barrier, this also keeps verification out of every rank's timed part.
+            times.record(self.greatest(nanos(elapsed))?);
+            let verified = buffers.verify_and_spoil();
+            let request = match verified {
+                Err(_) => SAW_WRONG_DATA,
+                Ok(()) if enough(times.count) => ENOUGH,
+                Ok(()) => GO_ON,
+            };
+            let agreed = self.greatest(request);
+            verified?;
+            match agreed? {
+                GO_ON => {}
+                ENOUGH => return Ok(times.into_point(buffers.size_bytes)),
+                _ => return Err(Fault::new(FaultKind::Wrong, "another rank received wrong data")),
+            }
+        }
+    }
+
+    fn greatest(&mut self, value: u64) -> Result<u64, Fault> {
+        self.link.waiting_for_peers(|| self.communicator.greatest(value))
+    }
+}
+
+/// Iteration times in bounded memory: a long series keeps every second one, then every fourth.
+#[derive(Default)]
+struct Times {
+    kept_ns: Vec<u64>,
+    halvings: u32,
+    count: u64,
+    fastest_ns: Option<u64>,
+}
+
+impl Times {
+    fn record(&mut self, ns: u64) {
+        if self.kept_ns.len() == MOST_KEPT_TIMES {
+            self.kept_ns = self.kept_ns.iter().copied().step_by(2).collect();
+            self.halvings += 1;
+        }
+        if self.count.trailing_zeros() >= self.halvings {
+            self.kept_ns.push(ns);
+        }
+        self.count += 1;
+        self.fastest_ns = Some(self.fastest_ns.map_or(ns, |fastest| fastest.min(ns)));
+    }
+
+    fn into_point(mut self, size_bytes: u64) -> SizePoint {
+        self.kept_ns.sort_unstable();
+        let seconds = |ns: u64| ns.max(1) as f64 / 1e9;
+        let at = |index: usize| seconds(self.kept_ns[index]);
+        SizePoint {
+            size_bytes,
+            iterations: self.count,
+            median_s: at((self.kept_ns.len() - 1) / 2).midpoint(at(self.kept_ns.len() / 2)),
+            fastest_s: seconds(self.fastest_ns.unwrap_or_default()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_series_keeps_its_median_in_bounded_memory() {
+        let mut times = Times::default();
+        (1..=1_000_000).rev().for_each(|ns| times.record(ns));
+        assert!(times.kept_ns.len() <= MOST_KEPT_TIMES);
+        let point = times.into_point(4);
+        assert_eq!((point.iterations, point.fastest_s), (1_000_000, 1e-9));
+        assert!((point.median_s / 500e-6 - 1.0).abs() < 1e-3, "{}", point.median_s);
+    }
+}

@@ -1,0 +1,84 @@
+//! Statuses, and the findings that they follow from.
+
+use serde::{Deserialize, Serialize};
+
+use crate::name::NodeName;
+use crate::word::word_enum;
+
+word_enum! {
+    /// Ordered from best to worst, so the status of several things is their maximum.
+    Status {
+        Pass = "pass",
+        Warn = "warn",
+        Inconclusive = "inconclusive",
+        Fail = "fail",
+    }
+}
+
+word_enum! {
+    Severity {
+        Info = "info",
+        Warn = "warn",
+        Fail = "fail",
+    }
+}
+
+word_enum! {
+    /// Each is described in `docs/results.md`.
+    Code {
+        WrongResult = "wrong_result",
+        RankHung = "rank_hung",
+        RankCrashed = "rank_crashed",
+        RankUnkillable = "rank_unkillable",
+        TrafficFailed = "traffic_failed",
+        TrialError = "trial_error",
+        SlowDevice = "slow_device",
+        SlowNode = "slow_node",
+        SlowRail = "slow_rail",
+        SlowPath = "slow_path",
+        SuspectCleared = "suspect_cleared",
+        SuspectUnresolved = "suspect_unresolved",
+        ScalingLoss = "scaling_loss",
+        NodeScalingLoss = "node_scaling_loss",
+        SpineLoss = "spine_loss",
+        BelowCeiling = "below_ceiling",
+        BelowMinScore = "below_min_score",
+        BelowMinBusbw = "below_min_busbw",
+        BelowMinFlops = "below_min_flops",
+        LimitUnchecked = "limit_unchecked",
+        WorkerLost = "worker_lost",
+        NodeUnreachable = "node_unreachable",
+        NodesUntested = "nodes_untested",
+        NotMeasured = "not_measured",
+        Interrupted = "interrupted",
+        GpusUntested = "gpus_untested",
+        MissingDevice = "missing_device",
+        MissingRail = "missing_rail",
+        MixedFleet = "mixed_fleet",
+        NoPeers = "no_peers",
+        SharedMachine = "shared_machine",
+        TopologyIncomplete = "topology_incomplete",
+        LibraryAlgorithm = "library_algorithm",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub code: Code,
+    pub message: String,
+    pub nodes: Vec<NodeName>,
+    /// What it makes of the run's status. An inconclusive finding has the severity `warn`.
+    pub status: Status,
+}
+
+impl Finding {
+    pub fn new(status: Status, code: Code, message: &str, nodes: Vec<NodeName>) -> Self {
+        let severity = match status {
+            Status::Pass => Severity::Info,
+            Status::Warn | Status::Inconclusive => Severity::Warn,
+            Status::Fail => Severity::Fail,
+        };
+        Self { severity, code, message: crate::text::one_line(message), nodes, status }
+    }
+}

@@ -1,0 +1,20 @@
+//! The types that every part of fleetramp shares. No I/O and no async.
+//!
+//! Their serde forms are the one definition used by the store, the results and the rank pipe.
+
+pub mod finding;
+pub mod hostlist;
+pub mod inventory;
+pub mod name;
+pub mod outcome;
+pub mod pipe;
+pub mod plan;
+pub mod protocol;
+pub mod result;
+pub mod roster;
+pub mod round;
+pub mod text;
+pub mod time;
+pub mod units;
+pub mod word;
+pub mod workload;

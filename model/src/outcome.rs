@@ -1,0 +1,141 @@
+//! What came of a round.
+
+use serde::{Deserialize, Serialize};
+
+use crate::name::NodeName;
+use crate::word::word_enum;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RoundOutcome {
+    /// One for each of the round's trials, in order.
+    pub trials: Vec<TrialOutcome>,
+    /// Nodes that can take no further part in the run.
+    pub gone: Vec<Gone>,
+    /// Knobs that could not be set or put back. The trials do not run unless all were set.
+    pub knob_errors: Vec<KnobError>,
+    /// The round was cut short. Its faults are evidence, but its figures are not.
+    pub cancelled: bool,
+    /// From the first rank's start to the last one's, by the measured clock offsets.
+    pub start_skew_s: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gone {
+    pub node: NodeName,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KnobError {
+    pub node: NodeName,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TrialOutcome {
+    /// In order, and empty if the trial never began. The last one counts.
+    pub attempts: Vec<AttemptOutcome>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct AttemptOutcome {
+    /// Nodes whose worker was lost before it reported.
+    pub lost: Vec<NodeName>,
+    /// In rank order. A lost node's ranks are missing.
+    pub ranks: Vec<RankReport>,
+    pub logs: Vec<NodeLog>,
+}
+
+/// The end of what a node's processes printed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeLog {
+    pub node: NodeName,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RankReport {
+    pub rank: u32,
+    pub end: RankEnd,
+    /// How long after the agreed moment its window began.
+    pub late_s: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RankEnd {
+    Computed(ComputeFigures),
+    Exchanged(TrafficFigures),
+    Failed(Fault),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ComputeFigures {
+    /// The mean over the window, verification included.
+    pub flops_per_s: f64,
+    /// The rate of each thread's fastest product, summed.
+    pub fastest_flops_per_s: f64,
+    /// The spread of throughput over the window.
+    pub cv_pct: Option<f64>,
+    pub verified_products: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TrafficFigures {
+    /// One for each size. The ranks agree on each iteration's time, so all report the same.
+    pub points: Vec<SizePoint>,
+}
+
+/// Times are those of each iteration's slowest rank.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct SizePoint {
+    /// Rounded so that the ranks get equal shares.
+    pub size_bytes: u64,
+    pub iterations: u64,
+    pub median_s: f64,
+    pub fastest_s: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub detail: String,
+}
+
+word_enum! {
+    FaultKind {
+        /// A result differed from the known one.
+        Wrong = "wrong",
+        /// The rank itself stopped making progress.
+        Hung = "hung",
+        /// It died of a signal that we did not send.
+        Crashed = "crashed",
+        /// It outlived SIGKILL.
+        Unkillable = "unkillable",
+        /// It was alive, and waited for others past the deadline.
+        Waited = "waited",
+        /// Its link to another rank could not be made, or broke.
+        Disconnected = "disconnected",
+        /// It was stopped because of something else.
+        Aborted = "aborted",
+        /// It was stopped because the worker no longer heard from the coordinator.
+        LeaseExpired = "lease_expired",
+        /// It could not run, for a reason that says nothing about the hardware.
+        Error = "error",
+    }
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into() }
+    }
+}
+
+impl RankEnd {
+    pub fn fault(&self) -> Option<&Fault> {
+        match self {
+            Self::Failed(fault) => Some(fault),
+            Self::Computed(_) | Self::Exchanged(_) => None,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The messages between a worker and its ranks: one JSON value a line, over a Unix socket.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::inventory::Rail;
+use crate::outcome::RankEnd;
+use crate::protocol::Offer;
+use crate::round::{Role, Timing};
+use crate::time::Moment;
+use crate::workload::Workload;
+
+/// Holds the path of the attempt's socket.
+pub const SOCKET_VARIABLE: &str = "FLEETRAMP_RANK_SOCKET";
+/// How often a rank says that it is alive.
+pub const HEARTBEAT: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RankSpec {
+    pub workload: Workload,
+    pub role: Role,
+    pub timing: Timing,
+    pub seed: u64,
+    /// The wait before the warm-up, and how long the load outlasts the window.
+    pub delay: Duration,
+    pub rank: u32,
+    pub rank_count: u32,
+    /// Empty for a rank without a device, which is not pinned.
+    pub cores: Vec<u32>,
+    /// Absent in a trial that stays inside one node.
+    pub rail: Option<Rail>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToRank {
+    Spec(Box<RankSpec>),
+    Rendezvous(Vec<Offer>),
+    Start(Moment),
+    Finish,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FromRank {
+    /// The first message. The worker answers with the rank's spec.
+    Hello {
+        rank: u32,
+    },
+    /// `progress` grows while work gets done. `waiting` is set while that depends on other ranks.
+    Alive {
+        progress: u64,
+        waiting: bool,
+    },
+    Offer(String),
+    Ready,
+    Done {
+        end: RankEnd,
+        late_s: Option<f64>,
+    },
+}

@@ -1,0 +1,215 @@
+//! `result.json`. Fields are only ever added, and a value that was not measured is `null`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::finding::{Code, Finding, Status};
+use crate::name::{NodeName, RunId};
+use crate::plan::Plan;
+use crate::roster::Skipped;
+use crate::word::word_enum;
+use crate::workload::{Backend, Precision};
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+word_enum! {
+    RunKind {
+        Ramp = "ramp",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunResult {
+    pub schema_version: u32,
+    pub kind: RunKind,
+    pub ramp_run_id: RunId,
+    pub fleetramp_version: String,
+    pub run_at_utc: String,
+    pub overall_status: Status,
+    pub simulated: bool,
+    /// False when the run stopped early and can be resumed.
+    pub complete: bool,
+    pub scalability_score: Option<f64>,
+    pub knee_step: Option<u32>,
+    /// The worst first.
+    pub findings: Vec<Finding>,
+    pub culprits: Vec<Culprit>,
+    /// Sets of candidates that the evidence cannot tell apart.
+    pub unresolved: Vec<Culprit>,
+    pub coverage: Coverage,
+    pub rounds: u32,
+    pub backend: Option<Backend>,
+    pub steps: Vec<Step>,
+    pub pairs: Vec<Pair>,
+    pub soaks: Vec<Soak>,
+    pub nodes: Vec<NodeResult>,
+    pub devices: Vec<DeviceResult>,
+    /// Attempts that a lost worker spoiled.
+    pub lost_attempts: Vec<LostAttempt>,
+    pub plan: Plan,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub requested: usize,
+    pub tested: usize,
+    pub skipped: Vec<Skipped>,
+}
+
+word_enum! {
+    Stage {
+        Node = "node",
+        Fleet = "fleet",
+    }
+}
+
+word_enum! {
+    StepState {
+        Measured = "measured",
+        /// It ran, but a fault or an error left some of its figures out.
+        Incomplete = "incomplete",
+        /// Exclusions left too few nodes, or made it a repeat of the step before.
+        Skipped = "skipped",
+        NotRun = "not_run",
+    }
+}
+
+/// A node-stage step describes one node: its figures are the mean over `nodes`, which each ran it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub ramp_run_id: RunId,
+    pub ramp_step: u32,
+    pub ramp_total: u32,
+    pub stage: Stage,
+    pub class: String,
+    pub state: StepState,
+    pub node_count: usize,
+    pub device_count: usize,
+    /// The members, as a folded host list.
+    pub nodes: String,
+    /// In the first of `precisions`.
+    pub compute_flops_per_s: Option<f64>,
+    /// The lowest of `precisions`.
+    pub compute_efficiency_pct: Option<f64>,
+    pub precisions: Vec<PrecisionResult>,
+    /// At the last of `sizes`.
+    pub busbw_bytes_per_s: Option<f64>,
+    pub collective_efficiency_pct: Option<f64>,
+    /// The traffic between nodes as a share of the link's rate, where that is known.
+    pub link_share_pct: Option<f64>,
+    pub sizes: Vec<SizeResult>,
+    /// The widest among the step's rounds.
+    pub start_skew_s: Option<f64>,
+}
+
+impl Step {
+    /// The lower of the two efficiencies.
+    pub fn efficiency_pct(&self) -> Option<f64> {
+        [self.compute_efficiency_pct, self.collective_efficiency_pct].into_iter().flatten().reduce(f64::min)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PrecisionResult {
+    pub precision: Precision,
+    pub flops_per_s: f64,
+    pub efficiency_pct: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct SizeResult {
+    pub size_bytes: u64,
+    pub time_s: f64,
+    pub algbw_bytes_per_s: f64,
+    pub busbw_bytes_per_s: f64,
+}
+
+word_enum! {
+    PairStage {
+        Screen = "screen",
+        /// Every node paired with a distant one, all at once.
+        CrossLeaf = "cross_leaf",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pair {
+    pub stage: PairStage,
+    pub nodes: Vec<NodeName>,
+    pub rail: String,
+    pub busbw_bytes_per_s: Option<f64>,
+    pub share_of_reference_pct: Option<f64>,
+}
+
+/// Compute and traffic together on all of a class's nodes. It is not scored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Soak {
+    /// A folded host list.
+    pub nodes: String,
+    pub duration_s: f64,
+    pub compute_flops_per_s: Option<f64>,
+    pub busbw_bytes_per_s: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeResult {
+    pub name: NodeName,
+    pub status: Status,
+    pub env_hash: Option<String>,
+    pub class: Option<String>,
+    /// Its compute efficiency with all its devices loaded, at most 100.
+    pub scalability_score: Option<f64>,
+    /// Over all its devices.
+    pub busbw_bytes_per_s: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DeviceResult {
+    pub node: NodeName,
+    pub index: u32,
+    pub model: String,
+    pub cores: Vec<u32>,
+    pub uuid: Option<String>,
+    pub serial: Option<String>,
+    pub bus_id: Option<String>,
+    pub status: Status,
+    pub solo_flops_per_s: BTreeMap<Precision, f64>,
+    /// With all of its node's devices loaded.
+    pub loaded_flops_per_s: BTreeMap<Precision, f64>,
+    pub scores: Scores,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scores {
+    pub compute: Option<f64>,
+    pub stability: Option<f64>,
+    pub composite: Option<f64>,
+}
+
+word_enum! {
+    CulpritKind {
+        Node = "node",
+        Device = "device",
+        Rail = "rail",
+        Switch = "switch",
+        Uplink = "uplink",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Culprit {
+    pub kind: CulpritKind,
+    /// `gpu17`, `gpu17/cpu3` or `gpu17/eth1`.
+    pub name: String,
+    pub nodes: Vec<NodeName>,
+    /// The code of the finding that gives the evidence.
+    pub code: Code,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LostAttempt {
+    pub round: u32,
+    pub label: String,
+    pub nodes: Vec<NodeName>,
+}

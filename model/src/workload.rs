@@ -1,0 +1,96 @@
+//! What a trial runs. The coordinator sends these typed descriptions, never shell text.
+
+use serde::{Deserialize, Serialize};
+
+use crate::word::word_enum;
+
+word_enum! {
+    Precision {
+        Fp64 = "fp64",
+        Fp32 = "fp32",
+        Tf32 = "tf32",
+        Fp16 = "fp16",
+        Bf16 = "bf16",
+        Fp8 = "fp8",
+        Int8 = "int8",
+    }
+}
+
+impl Precision {
+    /// What a CPU device runs. The first is the one that a step's headline figure is in.
+    pub const ON_CPU: [Self; 2] = [Self::Fp32, Self::Fp64];
+}
+
+word_enum! {
+    Backend {
+        Nccl = "nccl",
+        Mpi = "mpi",
+        Tcp = "tcp",
+    }
+}
+
+word_enum! {
+    Collective {
+        AllReduce = "all_reduce",
+        AllGather = "all_gather",
+        ReduceScatter = "reduce_scatter",
+        Alltoall = "alltoall",
+        Broadcast = "broadcast",
+        Sendrecv = "sendrecv",
+    }
+}
+
+impl Collective {
+    /// busbw / algbw over `ranks` ranks, as nccl-tests defines it.
+    pub fn bus_factor(self, ranks: usize) -> f64 {
+        let others = (ranks as f64 - 1.0) / ranks as f64;
+        match self {
+            Self::AllReduce => 2.0 * others,
+            Self::AllGather | Self::ReduceScatter | Self::Alltoall => others,
+            Self::Broadcast | Self::Sendrecv => 1.0,
+        }
+    }
+}
+
+word_enum! {
+    /// How an all-reduce runs between nodes.
+    Algorithm {
+        /// Its ideal busbw is flat in the number of ranks, so steps can be compared.
+        Ring = "ring",
+        Library = "library",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Workload {
+    Compute(Compute),
+    Traffic(Traffic),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compute {
+    pub precision: Precision,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub backend: Backend,
+    pub collective: Collective,
+    pub algorithm: Algorithm,
+    /// Ascending. The last is the scored one.
+    pub sizes_bytes: Vec<u64>,
+}
+
+impl Workload {
+    pub fn traffic(&self) -> Option<&Traffic> {
+        match self {
+            Self::Traffic(traffic) => Some(traffic),
+            Self::Compute(_) => None,
+        }
+    }
+
+    pub fn uses(&self, backend: Backend) -> bool {
+        self.traffic().is_some_and(|traffic| traffic.backend == backend)
+    }
+}

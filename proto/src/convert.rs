@@ -1,0 +1,80 @@
+//! Which model type travels as which message.
+
+use fleetramp_model::inventory::{Device, Inventory, Rail, RailKind};
+use fleetramp_model::outcome::{
+    ComputeFigures, Fault, FaultKind, RankEnd, RankReport, SizePoint, TrafficFigures,
+};
+use fleetramp_model::protocol::{
+    Assignment, AttemptId, Hello, NodeReport, Offer, RoundId, Slot, ToCoordinator, ToWorker,
+};
+use fleetramp_model::round::{KnobSetting, Role, Timing};
+use fleetramp_model::workload::{Algorithm, Backend, Collective, Compute, Precision, Traffic, Workload};
+
+use crate::v1;
+use crate::wire::{Wire, WireError, enums, messages, oneof, required};
+
+enums! {
+    RailKind { Physical, Virtual, Software, Rdma, Loopback }
+    Role { Measured, Background }
+    Precision { Fp64, Fp32, Tf32, Fp16, Bf16, Fp8, Int8 }
+    Backend { Nccl, Mpi, Tcp }
+    Collective { AllReduce, AllGather, ReduceScatter, Alltoall, Broadcast, Sendrecv }
+    Algorithm { Ring, Library }
+    FaultKind { Wrong, Hung, Crashed, Unkillable, Waited, Disconnected, Aborted, LeaseExpired, Error }
+}
+
+messages! {
+    Inventory {
+        name, boot_id, fleetramp_version, memory_bytes, devices, rails, untested_gpus, mpi, mpi_problem, env,
+        env_hash
+    }
+    Device { model, cores }
+    Rail { name, kind, address, rate_bits_per_s }
+    RoundId { run, epoch, index }
+    AttemptId { round, trial, number }
+    Assignment { attempt, workload, role, timing, seed, delay, rank_count, first_rank, slots, layout }
+    Timing { warm_up, window, setup_timeout, progress_timeout }
+    Slot { device, rail }
+    Compute { precision }
+    Traffic { backend, collective, algorithm, sizes_bytes }
+    NodeReport { attempt, ranks, log }
+    RankReport { rank, end, late_s }
+    ComputeFigures { flops_per_s, fastest_flops_per_s, cv_pct, verified_products }
+    TrafficFigures { points }
+    SizePoint { size_bytes, iterations, median_s, fastest_s }
+    Fault { kind, detail }
+    Hello { inventory, held }
+    KnobSetting { node, knob, value }
+    Offer { rank, data }
+}
+
+oneof! { Workload in workload { Compute, Traffic; } }
+oneof! { RankEnd in rank_end { Computed, Exchanged, Failed; } }
+
+oneof! {
+    ToWorker in to_worker { ;
+        Ping as Ping { sent, lease }
+        Apply as Apply { round, knobs }
+        Restore as AboutRound { round }
+        Prepare as Prepare { assignment }
+        Rendezvous as Offers { attempt, offers }
+        Relay as Daemon { attempt, words }
+        Start as Start { attempt, at }
+        Finish as AboutAttempt { attempt }
+        Abort as AboutAttempt { attempt }
+        Ack as AboutAttempt { attempt }
+    }
+}
+
+oneof! {
+    ToCoordinator in to_coordinator { ;
+        Hello as Greeting { hello }
+        Pong as Pong { sent, clock }
+        Applied as KnobsDone { round, error }
+        Restored as KnobsDone { round, error }
+        Offers as Offers { attempt, offers }
+        Relay as DaemonRequest { attempt, node, words }
+        Ready as AboutAttempt { attempt }
+        Report as Report { report }
+    }
+}

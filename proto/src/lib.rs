@@ -1,0 +1,14 @@
+//! The gRPC protocol (package `fleetramp.v1`), its conversions, and channel and TLS settings.
+
+pub mod channel;
+mod convert;
+pub mod tls;
+mod wire;
+
+pub use wire::{Wire, WireError};
+
+/// The generated code.
+#[allow(clippy::large_enum_variant)]
+pub mod v1 {
+    tonic::include_proto!("fleetramp.v1");
+}

@@ -1,0 +1,167 @@
+//! The means of converting between the model's types and protobuf's.
+//!
+//! The macros name every field and variant of both sides, so adding one to only one side does not
+//! compile.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use fleetramp_model::name::{NodeName, RunId};
+use fleetramp_model::time::{Moment, nanos};
+
+/// A message that the other side should not have sent, or that a newer version did.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum WireError {
+    #[error("{0} is missing, or of a kind that this version of fleetramp does not know")]
+    Missing(&'static str),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// A type that travels as `W`.
+pub trait Wire<W>: Sized {
+    fn to_wire(self) -> W;
+    fn from_wire(wire: W) -> Result<Self, WireError>;
+}
+
+macro_rules! scalar {
+    ($($model:ty => $wire:ty, $to:expr, $from:expr;)+) => {$(
+        impl Wire<$wire> for $model {
+            fn to_wire(self) -> $wire {
+                $to(self)
+            }
+
+            fn from_wire(wire: $wire) -> Result<Self, WireError> {
+                $from(wire)
+            }
+        }
+    )+};
+}
+
+fn parsed<T: std::str::FromStr<Err: ToString>>(text: String) -> Result<T, WireError> {
+    text.parse().map_err(|error: T::Err| WireError::Invalid(error.to_string()))
+}
+
+/// JSON has no NaN, so one would be stored as `null` and the store would not open again.
+fn finite(number: f64) -> Result<f64, WireError> {
+    if number.is_finite() { Ok(number) } else { Err(WireError::Invalid(format!("{number} is not a figure"))) }
+}
+
+scalar! {
+    u32 => u32, |value| value, Ok;
+    u64 => u64, |value| value, Ok;
+    f64 => f64, |value| value, finite;
+    String => String, |value| value, Ok;
+    BTreeMap<String, String> => BTreeMap<String, String>, |value| value, Ok;
+    Duration => u64, nanos, |wire| Ok(Duration::from_nanos(wire));
+    Moment => u64, |moment: Moment| moment.0, |wire| Ok(Moment(wire));
+    NodeName => String, |name: NodeName| name.to_string(), parsed;
+    RunId => String, |id: RunId| id.to_string(), parsed;
+    IpAddr => String, |address: IpAddr| address.to_string(), parsed;
+}
+
+impl<W, T: Wire<W>> Wire<Vec<W>> for Vec<T> {
+    fn to_wire(self) -> Vec<W> {
+        self.into_iter().map(T::to_wire).collect()
+    }
+
+    fn from_wire(wire: Vec<W>) -> Result<Self, WireError> {
+        wire.into_iter().map(T::from_wire).collect()
+    }
+}
+
+impl<W, T: Wire<W>> Wire<Option<W>> for Option<T> {
+    fn to_wire(self) -> Option<W> {
+        self.map(T::to_wire)
+    }
+
+    fn from_wire(wire: Option<W>) -> Result<Self, WireError> {
+        wire.map(T::from_wire).transpose()
+    }
+}
+
+impl<W, T: Wire<W>> Wire<W> for Box<T> {
+    fn to_wire(self) -> W {
+        (*self).to_wire()
+    }
+
+    fn from_wire(wire: W) -> Result<Self, WireError> {
+        T::from_wire(wire).map(Box::new)
+    }
+}
+
+/// Protobuf makes every message field optional. In the model it is required.
+macro_rules! required {
+    ($name:ident) => {
+        impl Wire<Option<v1::$name>> for $name {
+            fn to_wire(self) -> Option<v1::$name> {
+                Some(self.to_wire())
+            }
+
+            fn from_wire(wire: Option<v1::$name>) -> Result<Self, WireError> {
+                Self::from_wire(wire.ok_or(WireError::Missing(stringify!($name)))?)
+            }
+        }
+    };
+}
+
+macro_rules! messages {
+    ($($name:ident { $($field:ident),+ })+) => {$(
+        impl Wire<v1::$name> for $name {
+            fn to_wire(self) -> v1::$name {
+                v1::$name { $($field: self.$field.to_wire()),+ }
+            }
+
+            fn from_wire(wire: v1::$name) -> Result<Self, WireError> {
+                Ok(Self { $($field: Wire::from_wire(wire.$field)?),+ })
+            }
+        }
+        required!($name);
+    )+};
+}
+
+macro_rules! enums {
+    ($($name:ident { $($variant:ident),+ })+) => {$(
+        impl Wire<i32> for $name {
+            fn to_wire(self) -> i32 {
+                match self { $(Self::$variant => v1::$name::$variant.into()),+ }
+            }
+
+            fn from_wire(wire: i32) -> Result<Self, WireError> {
+                match v1::$name::try_from(wire) {
+                    $(Ok(v1::$name::$variant) => Ok(Self::$variant),)+
+                    Ok(v1::$name::Unspecified) | Err(_) => Err(WireError::Missing(stringify!($name))),
+                }
+            }
+        }
+    )+};
+}
+
+/// An enum as a message with one `oneof kind`. A variant either wraps one value, or has fields
+/// that a message of the given name carries.
+macro_rules! oneof {
+    ($name:ident in $module:ident { $($wrapping:ident),* ; $($variant:ident as $message:ident { $($field:ident),+ })* }) => {
+        impl Wire<v1::$name> for $name {
+            fn to_wire(self) -> v1::$name {
+                use v1::$module::Kind;
+                let kind = match self {
+                    $(Self::$wrapping(value) => Kind::$wrapping(value.to_wire()),)*
+                    $(Self::$variant { $($field),+ } => Kind::$variant(v1::$message { $($field: $field.to_wire()),+ }),)*
+                };
+                v1::$name { kind: Some(kind) }
+            }
+
+            fn from_wire(wire: v1::$name) -> Result<Self, WireError> {
+                use v1::$module::Kind;
+                Ok(match wire.kind.ok_or(WireError::Missing(stringify!($name)))? {
+                    $(Kind::$wrapping(value) => Self::$wrapping(Wire::from_wire(value)?),)*
+                    $(Kind::$variant(message) => Self::$variant { $($field: Wire::from_wire(message.$field)?),+ },)*
+                })
+            }
+        }
+        required!($name);
+    };
+}
+
+pub(crate) use {enums, messages, oneof, required};

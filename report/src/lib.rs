@@ -1,0 +1,6 @@
+//! A result as text for people and scripts. No I/O and no async.
+
+pub mod markdown;
+pub mod summary;
+mod tables;
+pub mod terminal;

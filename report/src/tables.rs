@@ -1,0 +1,76 @@
+//! The tables and sentences that the terminal and the Markdown report share.
+
+use fleetramp_model::finding::{Finding, Status};
+use fleetramp_model::result::{RunResult, Step, StepState};
+use fleetramp_model::text::count;
+use fleetramp_model::units::{show_bandwidth, show_flops};
+
+pub struct Table {
+    pub header: Vec<&'static str>,
+    pub rows: Vec<Vec<String>>,
+}
+
+/// A dash for what was not measured.
+pub fn shown(figure: Option<f64>, show: impl Fn(f64) -> String) -> String {
+    figure.map_or_else(|| "-".into(), show)
+}
+
+pub fn percent(pct: f64) -> String {
+    format!("{pct:.1}%")
+}
+
+pub fn steps(result: &RunResult) -> Table {
+    let row = |step: &Step| {
+        let note = match step.state {
+            StepState::Measured if result.knee_step == Some(step.ramp_step) => "knee",
+            StepState::Measured => "",
+            StepState::Incomplete => "incomplete",
+            StepState::Skipped => "skipped",
+            StepState::NotRun => "not run",
+        };
+        vec![
+            step.ramp_step.to_string(),
+            step.node_count.to_string(),
+            step.device_count.to_string(),
+            shown(step.compute_flops_per_s, show_flops),
+            shown(step.compute_efficiency_pct, percent),
+            shown(step.busbw_bytes_per_s, show_bandwidth),
+            shown(step.collective_efficiency_pct, percent),
+            note.into(),
+        ]
+    };
+    Table {
+        header: vec!["Step", "Nodes", "Devices", "Compute", "Eff.", "busbw", "Eff.", ""],
+        rows: result.steps.iter().map(row).collect(),
+    }
+}
+
+/// What was run, in a line.
+pub fn workload(result: &RunResult) -> String {
+    let plan = &result.plan;
+    let compute =
+        plan.precisions.first().filter(|_| plan.runs_compute()).map(|precision| format!("{precision} GEMM"));
+    let traffic = result.backend.map(|backend| format!("{} on {backend}", plan.collective));
+    let parts: Vec<_> =
+        [Some(format!("profile {}", plan.profile)), compute, traffic].into_iter().flatten().collect();
+    parts.join(", ")
+}
+
+/// The score, the knee and the coverage, in a line.
+pub fn verdict(result: &RunResult) -> String {
+    let score = result
+        .scalability_score
+        .map_or("no scalability score".into(), |score| format!("scalability score {score:.1}"));
+    let knee = result.knee_step.map(|step| format!(", knee at step {step}")).unwrap_or_default();
+    let simulated = if result.simulated { " (simulated)" } else { "" };
+    let coverage = &result.coverage;
+    format!("{score}{knee}, {} of {} tested{simulated}", coverage.tested, count(coverage.requested, "node"))
+}
+
+/// `info`, `warn`, `inconclusive` or `fail`.
+pub fn weight(finding: &Finding) -> &'static str {
+    match finding.status {
+        Status::Pass => finding.severity.word(),
+        status => status.word(),
+    }
+}

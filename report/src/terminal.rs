@@ -1,0 +1,71 @@
+//! The result in 80 columns: the steps, the findings and the verdict.
+
+use fleetramp_model::result::RunResult;
+use fleetramp_model::text::{count, one_line};
+
+use crate::tables::{self, Table};
+
+const COLUMNS: usize = 80;
+const MOST_FINDINGS: usize = 20;
+
+pub fn render(result: &RunResult) -> String {
+    let mut parts = vec![wrapped(&format!("Ramp {}: {}", result.ramp_run_id, tables::workload(result)), "")];
+    if !result.steps.is_empty() {
+        parts.push(aligned(&tables::steps(result)));
+    }
+    let shown = result.findings.iter().take(MOST_FINDINGS);
+    let mut findings: String = shown
+        .map(|f| wrapped(&format!("{} [{}] {}", tables::weight(f), f.code, f.message), "    "))
+        .collect();
+    if result.findings.len() > MOST_FINDINGS {
+        findings +=
+            &format!("report.md has {}.\n", count(result.findings.len() - MOST_FINDINGS, "more finding"));
+    }
+    parts.extend((!findings.is_empty()).then_some(findings));
+
+    let mut verdict =
+        wrapped(&format!("{}: {}", result.overall_status.word().to_uppercase(), tables::verdict(result)), "");
+    if !result.culprits.is_empty() {
+        let names: Vec<_> = result.culprits.iter().map(|culprit| culprit.name.as_str()).collect();
+        verdict += &wrapped(&format!("Culprits: {}", names.join(", ")), "    ");
+    }
+    parts.push(verdict);
+    parts.join("\n")
+}
+
+fn aligned(table: &Table) -> String {
+    let header: Vec<String> = table.header.iter().map(ToString::to_string).collect();
+    let rows = || std::iter::once(&header).chain(&table.rows);
+    let width = |column: usize| rows().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:>0$}", width(column)));
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows().map(line).collect()
+}
+
+/// Later lines are indented. A word longer than a line, such as a host list, stays whole.
+fn wrapped(text: &str, indent: &str) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in one_line(text).split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + 1 + word.chars().count() <= COLUMNS => {
+                *line += &format!(" {word}")
+            }
+            Some(_) => lines.push(format!("{indent}{word}")),
+            None => lines.push(word.into()),
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_text_wraps_and_loses_its_escapes() {
+        let text = wrapped(&format!("{} \x1b[2Jtail", "x".repeat(78)), "  ");
+        assert_eq!(text, format!("{}\n  [2Jtail\n", "x".repeat(78)));
+    }
+}

@@ -1,0 +1,92 @@
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use fleetramp_coordinator::run::Run;
+use fleetramp_coordinator::store::{self, Store, StoredRun};
+use fleetramp_model::inventory::Inventory;
+
+use crate::embedded::stop::Stop;
+use crate::embedded::{self, Listening, Session};
+use crate::exit::Ended;
+use crate::exit::Failure::WrongInput;
+use crate::folder::Folder;
+use crate::output;
+use crate::plan::values;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The run's folder
+    folder: PathBuf,
+    /// Stop and report by this long after now [default: the plan's, counted afresh]
+    #[arg(long, value_name = "TIME", value_parser = values::timeout)]
+    deadline: Option<Duration>,
+    /// Go on without nodes that cannot be reached or have changed
+    #[arg(long)]
+    drop_missing: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> Ended {
+    let (store, stored) = open(&arguments.folder).map_err(WrongInput)?;
+    let run = Run::replay(&store, stored.clone()).context("cannot resume").map_err(WrongInput)?;
+    let folder = Folder(arguments.folder);
+    if run.ramp().next().is_none() {
+        output::note("The run has already finished.");
+        return embedded::report(&run, &folder, "", arguments.json);
+    }
+    let recipe = embedded::recipe(&stored.plan.launch).map_err(WrongInput)?;
+    let planned_deadline =
+        stored.plan.deadline_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+
+    embedded::runtime()?.block_on(async {
+        let mut stop = Stop::listen(arguments.deadline.or(planned_deadline))?;
+        let listening =
+            Listening::start(recipe, run.ramp().nodes_still_in().cloned().collect()).map_err(WrongInput)?;
+        output::note(&format!("Resuming {} at round {}", stored.id, run.ramp().rounds()));
+        let (cluster, arrivals) = listening.launch(&mut stop).await?;
+
+        let frozen: HashMap<_, _> = stored.roster.nodes.iter().map(|node| (&node.name, node)).collect();
+        let mut missing = Vec::new();
+        for (node, arrival) in arrivals {
+            if let Some(reason) = arrival.map_or_else(Some, |now| change(frozen[&node], &now)) {
+                missing.push(format!("{node}: {reason}"));
+                cluster.hub().gone(&node, reason);
+            }
+        }
+        if !missing.is_empty() && (!arguments.drop_missing || stop.has_come()) {
+            cluster.stop().await;
+            let advice =
+                "The run is as it was. Resume when they are back, or without them by --drop-missing.";
+            return Err(anyhow!("some nodes cannot go on.\n{}\n{advice}", missing.join("\n")).into());
+        }
+        Session { run, store, folder, cluster }.finish(&mut stop, arguments.json).await
+    })
+}
+
+fn open(folder: &Path) -> Result<(Store, StoredRun)> {
+    let place = folder.display();
+    ensure!(
+        folder.join(store::FILE_NAME).is_file(),
+        "{place} has no {}; give a run's folder",
+        store::FILE_NAME
+    );
+    let store = embedded::open_store(folder)?;
+    let stored = store.runs().with_context(|| format!("cannot read the run in {place}"))?.pop();
+    Ok((
+        store,
+        stored.with_context(|| {
+            format!("the run in {place} ended before its workers were up; start a new one")
+        })?,
+    ))
+}
+
+/// Why figures from before the stop would not be comparable with new ones.
+fn change(then: &Inventory, now: &Inventory) -> Option<String> {
+    let key = then.env.keys().chain(now.env.keys()).find(|&key| then.env.get(key) != now.env.get(key));
+    let value = |node: &Inventory, key| node.env.get(key).cloned().unwrap_or_else(|| "none".into());
+    key.map(|key| format!("its {key} has changed from {} to {}", value(then, key), value(now, key)))
+}

@@ -1,0 +1,125 @@
+//! Bringing a run's workers up, and down again.
+
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use fleetramp_batch::{Exit, Recipe, Workers};
+use fleetramp_coordinator::hub::Hub;
+use fleetramp_coordinator::server::Server;
+use fleetramp_model::inventory::Inventory;
+use fleetramp_model::name::NodeName;
+use fleetramp_model::plan::{Launch, Launcher};
+use fleetramp_model::units::show_duration;
+use fleetramp_proto::tls::{Credentials, ThrowAway};
+use tokio::time::{Instant, sleep};
+
+use super::stop::Stop;
+use super::worker::{Bootstrap, VERSION};
+use crate::input::read_text;
+
+/// It has to fit in one environment variable.
+const SETUP_LIMIT: u64 = 24 << 10;
+const POLL: Duration = Duration::from_millis(20);
+
+pub fn recipe(launch: &Launch) -> Result<Recipe> {
+    let own = || Ok::<_, anyhow::Error>(std::env::current_exe()?.to_string_lossy().into_owned());
+    let setup = launch.worker_setup.as_ref().map(|path| read_text(path, SETUP_LIMIT)).transpose();
+    Ok(Recipe {
+        launch: launch.clone(),
+        program: launch.worker_binary.clone().map_or_else(own, Ok)?,
+        setup: setup.context("--worker-setup")?,
+    })
+}
+
+/// A coordinator that has started no worker yet.
+pub struct Listening {
+    recipe: Recipe,
+    nodes: Vec<NodeName>,
+    credentials: Credentials,
+    hub: Hub,
+    server: Server,
+}
+
+pub struct Cluster {
+    hub: Hub,
+    workers: Workers,
+    _server: Server,
+}
+
+impl Listening {
+    pub fn start(recipe: Recipe, nodes: Vec<NodeName>) -> Result<Self> {
+        let ThrowAway { coordinator, worker } =
+            ThrowAway::generate().context("cannot make the run's certificates")?;
+        let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        let address =
+            recipe.launch.listen.or((recipe.launch.launcher == Launcher::Local).then_some(loopback));
+        let hub = Hub::new(Default::default());
+        let place = address.map_or("any port".into(), |address| address.to_string());
+        let server = Server::start(&hub, address, &coordinator, &nodes).with_context(|| {
+            format!("cannot listen on {place}; choose an address of this machine with --listen")
+        })?;
+        Ok(Self { recipe, nodes, credentials: worker, hub, server })
+    }
+
+    /// Waits until each node has reported its inventory or failed to, and returns which, in order.
+    pub async fn launch(
+        self,
+        stop: &mut Stop,
+    ) -> Result<(Cluster, Vec<(NodeName, Result<Inventory, String>)>)> {
+        let Self { recipe, nodes, credentials, hub, server } = self;
+        let addresses: Vec<_> = server.addresses().iter().map(ToString::to_string).collect();
+        let with_bootstrap = nodes.iter().map(|name| {
+            let (addresses, credentials) = (addresses.clone(), credentials.clone());
+            let bootstrap = Bootstrap { version: VERSION.into(), name: name.clone(), addresses, credentials };
+            Ok((name.clone(), serde_json::to_string(&bootstrap)?))
+        });
+        let limit = recipe.launch.timeout;
+        let (workers, mut exits) = Workers::launch(recipe, with_bootstrap.collect::<Result<_>>()?);
+
+        let mut arrivals = HashMap::new();
+        let mut give_up = Instant::now() + limit;
+        let mut why_missing = format!("its worker did not connect within {}", show_duration(limit));
+        while arrivals.len() < nodes.len() && Instant::now() < give_up {
+            tokio::select! {
+                reason = stop.reason() => {
+                    why_missing = format!("the run stopped before its worker connected: {reason}");
+                    break;
+                }
+                Some(Exit { node, reason }) = exits.recv() => {
+                    hub.gone(&node, reason.clone());
+                    arrivals.insert(node, Err(reason));
+                }
+                () = sleep(POLL) => {
+                    let awaited = nodes.iter().filter(|node| !arrivals.contains_key(*node));
+                    let arrived: Vec<_> = awaited.filter_map(|node| Some((node.clone(), Ok(hub.inventory(node)?)))).collect();
+                    arrivals.extend(arrived);
+                }
+            }
+            if workers.are_logging_in() {
+                give_up = Instant::now() + limit;
+            }
+        }
+
+        let told = hub.clone();
+        tokio::spawn(async move {
+            while let Some(Exit { node, reason }) = exits.recv().await {
+                told.gone(&node, reason);
+            }
+        });
+        let mut arrival = |node: &NodeName| arrivals.remove(node).unwrap_or_else(|| Err(why_missing.clone()));
+        let arrivals = nodes.iter().map(|node| (node.clone(), arrival(node))).collect();
+        Ok((Cluster { hub, workers, _server: server }, arrivals))
+    }
+}
+
+impl Cluster {
+    pub fn hub(&self) -> &Hub {
+        &self.hub
+    }
+
+    pub async fn stop(self) {
+        self.workers.stop().await;
+    }
+}

@@ -1,0 +1,67 @@
+//! The process that a launcher starts on each node.
+
+use std::io::{self, BufRead, Read};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use fleetramp_model::name::NodeName;
+use fleetramp_proto::tls::Credentials;
+use fleetramp_worker::{Config, Patience};
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::stop::Stop;
+use crate::output;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// After a loss, it outlasts the lease. A launcher whose link was cut never closes our standard
+/// input, so the worker has to leave by itself.
+const PATIENCE: Patience =
+    Patience { at_first: Duration::from_secs(12), after_a_loss: Duration::from_secs(60) };
+
+/// The line that a worker reads from its standard input.
+#[derive(Serialize, Deserialize)]
+pub struct Bootstrap {
+    pub version: String,
+    pub name: NodeName,
+    pub addresses: Vec<String>,
+    pub credentials: Credentials,
+}
+
+pub fn run() -> Result<()> {
+    output::text(&format!("\n{}\n", fleetramp_batch::GREETING))?;
+    let mut line = String::new();
+    io::stdin().lock().take(1 << 20).read_line(&mut line)?;
+    let Bootstrap { version, name, addresses, credentials } = serde_json::from_str(&line)
+        .context("no credentials came on standard input; the launcher must pass it on")?;
+    ensure!(
+        version == VERSION,
+        "fleetramp is {VERSION} here and {version} on the coordinator; install one version"
+    );
+
+    let (closed, on_closed) = oneshot::channel::<()>();
+    std::thread::spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        drop(closed);
+    });
+    // A batch job's TMPDIR may exist only on the node that it started on.
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("fleetramp-worker-");
+    let state = builder
+        .tempdir()
+        .or_else(|_| builder.tempdir_in("/tmp"))
+        .context("cannot make a temporary folder")?;
+    let program = std::env::current_exe().context("cannot find our own program")?;
+    let config =
+        Config { name, addresses, credentials, state: state.path().to_owned(), program, patience: PATIENCE };
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut signals = Stop::listen(None)?;
+        let stop = async {
+            tokio::select! {
+                reason = signals.reason() => output::note(&reason),
+                _ = on_closed => {}
+            }
+        };
+        Ok(fleetramp_worker::run(config, stop).await?)
+    })
+}

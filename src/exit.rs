@@ -1,0 +1,42 @@
+//! Exit codes, which users script against.
+
+use std::process::ExitCode;
+
+use fleetramp_model::finding::Status;
+
+use crate::output;
+
+const PASS_OR_WARN: u8 = 0;
+const FAIL: u8 = 1;
+const WRONG_INPUT: u8 = 2;
+const INCONCLUSIVE: u8 = 3;
+
+pub type Ended = Result<Status, Failure>;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The command line, the plan or an input file is wrong, and nothing was started.
+    WrongInput(anyhow::Error),
+    /// Our own trouble. It is no evidence for or against the cluster.
+    CouldNotMeasure(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::CouldNotMeasure(error)
+    }
+}
+
+pub fn code(ended: Ended) -> ExitCode {
+    let complain = |error: anyhow::Error, code| {
+        output::note(&format!("error: {error:#}"));
+        code
+    };
+    ExitCode::from(match ended {
+        Ok(Status::Pass | Status::Warn) => PASS_OR_WARN,
+        Ok(Status::Fail) => FAIL,
+        Ok(Status::Inconclusive) => INCONCLUSIVE,
+        Err(Failure::WrongInput(error)) => complain(error, WRONG_INPUT),
+        Err(Failure::CouldNotMeasure(error)) => complain(error, INCONCLUSIVE),
+    })
+}

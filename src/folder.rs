@@ -1,0 +1,117 @@
+//! A run's folder. `result.json` is canonical, and the reports are made from it.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use fleetramp_coordinator::store;
+use fleetramp_model::name::RunId;
+use fleetramp_model::outcome::RoundOutcome;
+use fleetramp_model::result::{RunResult, SCHEMA_VERSION, StepState};
+use fleetramp_report::{markdown, summary};
+
+use crate::output::pretty;
+
+pub const RESULT: &str = "result.json";
+const REPORT: &str = "report.md";
+const SUMMARY: &str = "summary.txt";
+const STEPS: &str = "steps";
+const LOGS: &str = "logs";
+const DEFAULT_PARENT: &str = "fleetramp-runs";
+
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    /// Makes a new run's folder. Runs that share an id get `ID`, `ID.2` and so on by default.
+    pub fn create(out: Option<&Path>, id: &RunId) -> Result<Self> {
+        let cannot =
+            |path: &Path| format!("cannot make the folder {}; choose another with --out", path.display());
+        if let Some(out) = out {
+            if let Some(name) =
+                [RESULT, store::FILE_NAME, REPORT, SUMMARY, STEPS].iter().find(|name| out.join(name).exists())
+            {
+                bail!(
+                    "{0} already has a {name}; choose another --out, or go on with `fleetramp resume {0}`",
+                    out.display()
+                );
+            }
+            fs::create_dir_all(out).with_context(|| cannot(out))?;
+            return Ok(Self(out.to_owned()));
+        }
+        let parent = Path::new(DEFAULT_PARENT);
+        fs::create_dir_all(parent).with_context(|| cannot(parent))?;
+        let (mut path, mut number) = (parent.join(id.as_str()), 1);
+        loop {
+            match fs::create_dir(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+                made => return made.with_context(|| cannot(&path)).map(|()| Self(path)),
+            }
+            path = parent.join(format!("{id}.{number}"));
+        }
+    }
+
+    pub fn write_result(&self, result: &RunResult) -> Result<()> {
+        self.write(RESULT, &pretty(result)?)?;
+        for step in result.steps.iter().filter(|step| step.state != StepState::NotRun) {
+            self.write(&format!("{STEPS}/step-{:02}.json", step.ramp_step), &pretty(step)?)?;
+        }
+        self.write_reports(result)
+    }
+
+    pub fn write_reports(&self, result: &RunResult) -> Result<()> {
+        self.write(REPORT, &markdown::render(result))?;
+        self.write(SUMMARY, &summary::render(result))
+    }
+
+    /// What the round's ranks printed, if anything.
+    pub fn write_logs(&self, round: u32, outcome: &RoundOutcome) -> Result<()> {
+        let mut text = String::new();
+        for (trial, outcome) in outcome.trials.iter().enumerate() {
+            for (number, attempt) in (1..).zip(&outcome.attempts) {
+                for log in &attempt.logs {
+                    let printable: String =
+                        log.text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect();
+                    text += &format!("== {}, trial {trial}, attempt {number}\n{printable}\n", log.node);
+                }
+            }
+        }
+        if text.is_empty() { Ok(()) } else { self.write(&format!("{LOGS}/round-{round:03}.log"), &text) }
+    }
+
+    /// A reader sees the old file or the new one, never half of one.
+    fn write(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.0.join(name);
+        if fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+            return Ok(());
+        }
+        let partial = path.with_added_extension("partial");
+        let write = || {
+            fs::create_dir_all(path.parent().unwrap_or(&self.0))?;
+            let mut file = File::create(&partial)?;
+            file.write_all(text.as_bytes())?;
+            file.sync_data()?;
+            fs::rename(&partial, &path)
+        };
+        write()
+            .inspect_err(|_| _ = fs::remove_file(&partial))
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+pub fn read_result(path: &Path) -> Result<RunResult> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        schema_version: u32,
+    }
+    let text = crate::input::read_text(path, 1 << 30)?;
+    let not_ours =
+        || format!("{} is not a fleetramp result; give a run's folder or its {RESULT}", path.display());
+    let version = serde_json::from_str::<Versioned>(&text).with_context(not_ours)?.schema_version;
+    ensure!(
+        version <= SCHEMA_VERSION,
+        "{} has format {version}, from a newer fleetramp; use that version",
+        path.display()
+    );
+    serde_json::from_str(&text).with_context(not_ours)
+}

@@ -1,0 +1,29 @@
+//! Reading the text files that users give.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use fleetramp_formats::LineError;
+use fleetramp_model::units::show_size;
+
+/// A PBS node file has a line for every core of every node.
+const LIST_LIMIT: u64 = 64 << 20;
+
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        bytes.len() as u64 <= limit,
+        "{} is larger than the limit of {}",
+        path.display(),
+        show_size(limit)
+    );
+    fleetramp_formats::text::decode(&bytes).with_context(|| path.display().to_string())
+}
+
+pub fn read_list<T>(path: &Path, reader: fn(&str) -> Result<T, LineError>) -> Result<T> {
+    reader(&read_text(path, LIST_LIMIT)?).with_context(|| path.display().to_string())
+}

@@ -1,0 +1,159 @@
+//! The flags that describe a ramp. Each is also a key of the plan file.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use fleetramp_model::name::RunId;
+use fleetramp_model::plan::{Launcher, Only, Profile};
+use fleetramp_model::units::{parse_bandwidth, parse_duration, parse_percent};
+use fleetramp_model::workload::{Algorithm, Backend, Collective, Precision};
+
+use super::values::{self, Hosts, Words, word};
+
+const LOAD: &str = "The load";
+const NODES: &str = "Nodes and launching";
+const VERDICT: &str = "The verdict";
+const TIMING: &str = "Timing";
+
+#[derive(Debug, Args)]
+pub struct Flags {
+    /// The nodes, as gpu[01-16] or @FILE [default: this machine]
+    #[arg(long, value_name = "HOSTLIST|@FILE", value_parser = values::hosts)]
+    pub nodes: Option<Hosts>,
+    /// How long and how thorough
+    #[arg(long, default_value = "quick", value_parser = word::<Profile>(Profile::WORDS))]
+    pub profile: Profile,
+    /// The run's folder [default: fleetramp-runs/<ramp_run_id>]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Print the plan and a time estimate, and start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// The run's id [default: a new UUID]
+    #[arg(long, value_name = "ID")]
+    pub ramp_run_id: Option<RunId>,
+
+    /// Leave the other kind of load out
+    #[arg(long, help_heading = LOAD, value_parser = word::<Only>(Only::WORDS))]
+    pub only: Option<Only>,
+    /// What runs the collectives
+    #[arg(long, help_heading = LOAD, default_value = "auto", value_parser = ["auto", "nccl", "mpi", "tcp"])]
+    backend: String,
+    /// The collective to measure
+    #[arg(long, help_heading = LOAD, value_name = "NAME", default_value = "all_reduce")]
+    #[arg(value_parser = word::<Collective>(Collective::WORDS))]
+    pub collective: Collective,
+    /// The scored message size [default: 8M, and more for large fleets]
+    #[arg(long, help_heading = LOAD, value_parser = values::size)]
+    pub size: Option<u64>,
+    /// How an all-reduce runs between nodes
+    #[arg(long, help_heading = LOAD, default_value = "ring", value_parser = word::<Algorithm>(Algorithm::WORDS))]
+    pub algorithm: Algorithm,
+    /// The IP interfaces to test [default: the fastest]
+    #[arg(long, help_heading = LOAD, value_name = "NAMES", value_delimiter = ',')]
+    pub interface: Vec<String>,
+    /// The RDMA devices or ports to test, as mlx5_0 or mlx5_0:1 [default: the fastest]
+    #[arg(long, help_heading = LOAD, value_name = "NAMES", value_delimiter = ',')]
+    pub hca: Vec<String>,
+    /// The precisions of the matrix products [default: the profile's]
+    #[arg(long, help_heading = LOAD, value_name = "NAMES", value_delimiter = ',')]
+    #[arg(value_parser = word::<Precision>(&["fp32", "fp64"]))]
+    pub precision: Vec<Precision>,
+    /// The fleet stage's steps [default: 2, 4, 8, … and all]
+    #[arg(long, help_heading = LOAD, value_name = "COUNTS", value_delimiter = ',', value_parser = values::positive)]
+    pub node_counts: Vec<usize>,
+    /// The most nodes that run the node stage at once
+    #[arg(long, help_heading = LOAD, value_name = "N", value_parser = values::positive)]
+    pub max_parallel: Option<usize>,
+    /// Keep failed nodes in the later steps
+    #[arg(long, help_heading = LOAD)]
+    pub keep_failed: bool,
+    /// Fixes the test data [default: random]
+    #[arg(long, help_heading = LOAD, value_name = "N", value_parser = value_parser!(u64).range(..1 << 53))]
+    pub seed: Option<u64>,
+
+    /// Nodes to leave out
+    #[arg(long, help_heading = NODES, value_name = "HOSTLIST|@FILE", value_parser = values::hosts)]
+    pub exclude: Option<Hosts>,
+    /// Slurm's topology.conf, for the order of the ramp and of the pairs
+    #[arg(long, help_heading = NODES, value_name = "FILE")]
+    pub topology: Option<PathBuf>,
+    /// How workers are started [default: ssh with --nodes, else local]
+    #[arg(long, help_heading = NODES, value_parser = word::<Launcher>(Launcher::WORDS))]
+    pub launch: Option<Launcher>,
+    /// Replaces ssh, and is called as COMMAND HOST WORDS...
+    #[arg(long, help_heading = NODES, value_name = "COMMAND", value_parser = values::words)]
+    pub rsh: Option<Words>,
+    /// A shell file that each worker sources first, such as `module load openmpi`
+    #[arg(long, help_heading = NODES, value_name = "FILE")]
+    pub worker_setup: Option<PathBuf>,
+    /// Where fleetramp is on the nodes [default: where it is here, else on the PATH]
+    #[arg(long, help_heading = NODES, value_name = "PATH")]
+    pub worker_binary: Option<String>,
+    /// Where the workers dial in [default: a free port on every interface]
+    #[arg(long, help_heading = NODES, value_name = "IP:PORT")]
+    pub listen: Option<SocketAddr>,
+
+    /// Fail under this scalability score
+    #[arg(long, help_heading = VERDICT, value_name = "PCT", value_parser = parse_percent)]
+    pub min_score: Option<f64>,
+    /// Fail if the last step's busbw is under this, such as 390GB/s
+    #[arg(long, help_heading = VERDICT, value_name = "RATE", value_parser = parse_bandwidth)]
+    pub min_busbw: Option<f64>,
+    /// Fail a device whose solo figure is under this, such as fp32=50G
+    #[arg(long, help_heading = VERDICT, value_name = "PRECISION=RATE", value_delimiter = ',')]
+    #[arg(value_parser = values::flops_limit)]
+    pub min_flops: Vec<(Precision, f64)>,
+    /// How many requested nodes may go untested
+    #[arg(long, help_heading = VERDICT, value_name = "N", default_value_t = 0)]
+    pub allow_missing: usize,
+    /// Treat warn as fail
+    #[arg(long, help_heading = VERDICT)]
+    pub strict: bool,
+    /// A step under this efficiency is the knee [default: 90]
+    #[arg(long, help_heading = VERDICT, value_name = "PCT", value_parser = parse_percent)]
+    pub knee: Option<f64>,
+    /// The least shortfall that makes a link suspect [default: 8]
+    #[arg(long, help_heading = VERDICT, value_name = "PCT", value_parser = parse_percent)]
+    pub least_effect: Option<f64>,
+    /// The least shortfall that makes a CPU suspect [default: 25]
+    #[arg(long, help_heading = VERDICT, value_name = "PCT", value_parser = parse_percent)]
+    pub cpu_least_effect: Option<f64>,
+    /// Warn under this share of a link's rate [default: 50]
+    #[arg(long, help_heading = VERDICT, value_name = "PCT", value_parser = parse_percent)]
+    pub ceiling_share: Option<f64>,
+
+    /// The length of each measured window, such as 10s [default: the profile's]
+    #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = values::window)]
+    pub duration: Option<Duration>,
+    /// Stop and report by this long after the start, such as 15m
+    #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = values::timeout)]
+    pub deadline: Option<Duration>,
+    /// End with compute and traffic together for this long [default: 1h in burn-in]
+    #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = parse_duration)]
+    pub soak: Option<Duration>,
+    /// Spread the nodes' warm-ups over this long [default: 10ms a node, above 8 nodes]
+    #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = parse_duration)]
+    pub stagger: Option<Duration>,
+    /// How long a worker may take to start [default: 60s]
+    #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = values::timeout)]
+    pub launch_timeout: Option<Duration>,
+    /// How long a rank may take to set up [default: 60s]
+    #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = values::timeout)]
+    pub setup_timeout: Option<Duration>,
+    /// How long a rank may make no progress [default: the profile's]
+    #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = values::timeout)]
+    pub progress_timeout: Option<Duration>,
+}
+
+impl Flags {
+    /// `None` for `auto`.
+    pub fn backend(&self) -> Option<Backend> {
+        self.backend.parse().ok()
+    }
+}

@@ -1,0 +1,157 @@
+//! Filling in the defaults, and refusing flags that contradict each other.
+
+use anyhow::{Context, Result, bail, ensure};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::NodeName;
+use fleetramp_model::plan::{Launch, Launcher, Limits, Only, Phases, Plan, Thresholds};
+use fleetramp_model::text::count;
+use fleetramp_model::workload::{Backend, Precision};
+
+use super::Flags;
+use crate::output;
+
+pub fn resolve(flags: &Flags) -> Result<Plan> {
+    refuse_contradictions(flags)?;
+    let seed = flags.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?;
+    let defaults = Plan::new(flags.profile, nodes(flags)?, seed);
+    let limits = Limits {
+        min_score_pct: flags.min_score,
+        min_busbw_bytes_per_s: flags.min_busbw,
+        min_flops_per_s: flags.min_flops.iter().copied().collect(),
+    };
+    // A precision that has a limit is run, so that the limit can be checked.
+    let chosen = if flags.precision.is_empty() { &defaults.precisions } else { &flags.precision };
+    let is_wanted =
+        |precision: &Precision| chosen.contains(precision) || limits.min_flops_per_s.contains_key(precision);
+    let names = |list: &[String]| list.iter().map(|name| name.trim().to_owned()).collect();
+    Ok(Plan {
+        launch: launch(flags, &defaults.launch)?,
+        phases: phases(flags, defaults.phases),
+        only: flags.only,
+        precisions: Precision::ON_CPU.into_iter().filter(is_wanted).collect(),
+        backend: flags.backend(),
+        collective: flags.collective,
+        algorithm: flags.algorithm,
+        size_bytes: flags.size,
+        interfaces: names(&flags.interface),
+        hcas: names(&flags.hca),
+        node_counts: node_counts(flags, defaults.nodes.len())?,
+        max_parallel: flags.max_parallel,
+        keep_failed: flags.keep_failed,
+        allow_missing: flags.allow_missing,
+        strict: flags.strict,
+        deadline_s: flags.deadline.map(|deadline| deadline.as_secs_f64()),
+        thresholds: Thresholds {
+            knee_pct: flags.knee.unwrap_or(defaults.thresholds.knee_pct),
+            least_effect_pct: flags.least_effect.unwrap_or(defaults.thresholds.least_effect_pct),
+            cpu_least_effect_pct: flags.cpu_least_effect.unwrap_or(defaults.thresholds.cpu_least_effect_pct),
+            ceiling_pct: flags.ceiling_share.unwrap_or(defaults.thresholds.ceiling_pct),
+        },
+        limits,
+        ..defaults
+    })
+}
+
+fn refuse_contradictions(flags: &Flags) -> Result<()> {
+    match flags.only {
+        Some(Only::Compute) if flags.min_busbw.is_some() => {
+            bail!("--min-busbw needs collectives; drop it or --only compute")
+        }
+        Some(Only::Collective) if !flags.min_flops.is_empty() => {
+            bail!("--min-flops needs compute; drop it or --only collective")
+        }
+        _ => {}
+    }
+    ensure!(flags.backend() != Some(Backend::Nccl), "--backend: this version has no NCCL; use mpi or tcp");
+    if !flags.hca.is_empty() {
+        ensure!(
+            flags.backend() != Some(Backend::Tcp),
+            "--hca names RDMA ports, which TCP does not use; give --interface"
+        );
+        ensure!(
+            flags.interface.is_empty(),
+            "--hca and --interface choose different networks; give one of them"
+        );
+    }
+    Ok(())
+}
+
+fn this_host() -> Result<NodeName> {
+    let system = rustix::system::uname();
+    Ok(system.nodename().to_string_lossy().parse().or_else(|_| "localhost".parse())?)
+}
+
+fn nodes(flags: &Flags) -> Result<Vec<NodeName>> {
+    let listed = match &flags.nodes {
+        Some(hosts) => hosts.load().context("--nodes")?,
+        None => [this_host()?].into_iter().collect(),
+    };
+    ensure!(!listed.names().is_empty(), "--nodes names no host; give a list such as gpu[1-4], or @FILE");
+    let excluded = flags
+        .exclude
+        .as_ref()
+        .map(|hosts| hosts.load())
+        .transpose()
+        .context("--exclude")?
+        .unwrap_or_default();
+    let strangers: Vec<_> = excluded.names().iter().filter(|name| !listed.contains(name)).collect();
+    if !strangers.is_empty() {
+        output::note(&format!("warning: --exclude names {}, which --nodes does not", fold(strangers)));
+    }
+    let nodes: Vec<_> = listed.names().iter().filter(|name| !excluded.contains(name)).cloned().collect();
+    ensure!(!nodes.is_empty(), "--exclude leaves none of the nodes; exclude fewer");
+    Ok(nodes)
+}
+
+fn node_counts(flags: &Flags, nodes: usize) -> Result<Vec<usize>> {
+    let mut counts = flags.node_counts.clone();
+    counts.sort_unstable();
+    counts.dedup();
+    match counts.last() {
+        Some(&most) if most > nodes => {
+            bail!("--node-counts has {most}, and the run has {}; lower it or add nodes", count(nodes, "node"))
+        }
+        _ => Ok(counts),
+    }
+}
+
+fn launch(flags: &Flags, defaults: &Launch) -> Result<Launch> {
+    let remote = flags.nodes.is_some() || flags.rsh.is_some();
+    let launcher = flags.launch.unwrap_or(if remote { Launcher::Ssh } else { Launcher::Local });
+    match launcher {
+        Launcher::Ssh => {
+            ensure!(flags.nodes.is_some(), "launching by ssh or --rsh needs hosts; give --nodes")
+        }
+        Launcher::Local => {
+            ensure!(flags.rsh.is_none(), "--launch local does not use --rsh; drop one of them")
+        }
+    }
+    Ok(Launch {
+        launcher,
+        rsh: flags.rsh.clone().map(|words| words.0).unwrap_or_default(),
+        worker_setup: flags
+            .worker_setup
+            .as_ref()
+            .map(std::path::absolute)
+            .transpose()
+            .context("--worker-setup")?,
+        worker_binary: flags.worker_binary.clone(),
+        listen: flags.listen,
+        timeout: flags.launch_timeout.unwrap_or(defaults.timeout),
+    })
+}
+
+fn phases(flags: &Flags, mut phases: Phases) -> Phases {
+    if let Some(window) = flags.duration {
+        let soak = if phases.soak.is_zero() { phases.soak } else { window };
+        let (idle, warm_up) = (phases.idle.min(window / 4), phases.warm_up.min(window / 2));
+        phases = Phases { steady: window, solo: window, soak, idle, warm_up, ..phases };
+    }
+    Phases {
+        soak: flags.soak.unwrap_or(phases.soak),
+        stagger_s: flags.stagger.map(|stagger| stagger.as_secs_f64()),
+        setup_timeout: flags.setup_timeout.unwrap_or(phases.setup_timeout),
+        progress_timeout: flags.progress_timeout.unwrap_or(phases.progress_timeout),
+        ..phases
+    }
+}

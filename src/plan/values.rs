@@ -1,0 +1,85 @@
+//! Parsers of flags' values that have a range or a structure.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use fleetramp_model::hostlist::{HostSet, expand};
+use fleetramp_model::units::{parse_duration, parse_flops, parse_size};
+use fleetramp_model::word::UnknownWord;
+use fleetramp_model::workload::Precision;
+
+use crate::input;
+
+/// MPI counts elements in a signed 32-bit number.
+const LARGEST_SIZE: u64 = 4 << 30;
+
+/// One of a fixed list of words. clap shows the list, and suggests the nearest.
+pub fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = UnknownWord> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words).try_map(|word| word.parse::<T>())
+}
+
+#[derive(Debug, Clone)]
+pub enum Hosts {
+    List(HostSet),
+    File(PathBuf),
+}
+
+impl Hosts {
+    pub fn load(&self) -> Result<HostSet> {
+        match self {
+            Self::List(hosts) => Ok(hosts.clone()),
+            Self::File(path) => input::read_list(path, fleetramp_formats::hosts::read),
+        }
+    }
+}
+
+pub fn hosts(text: &str) -> Result<Hosts> {
+    if let Some(path) = text.strip_prefix('@') {
+        return Ok(Hosts::File(path.into()));
+    }
+    ensure!(!text.contains('/'), "that looks like a file; write @{text}");
+    Ok(Hosts::List(expand(text)?.into_iter().collect()))
+}
+
+pub fn window(text: &str) -> Result<Duration> {
+    let duration = parse_duration(text)?;
+    ensure!(duration >= Duration::from_millis(10), "the least is 10ms");
+    Ok(duration)
+}
+
+pub fn timeout(text: &str) -> Result<Duration> {
+    let duration = parse_duration(text)?;
+    ensure!(duration >= Duration::from_secs(1), "the least is 1s");
+    Ok(duration)
+}
+
+pub fn size(text: &str) -> Result<u64> {
+    let size = parse_size(text)?;
+    ensure!((4..=LARGEST_SIZE).contains(&size), "a size is from 4 bytes to 4G");
+    Ok(size)
+}
+
+pub fn positive(text: &str) -> Result<usize> {
+    text.trim().parse().ok().filter(|&number| number > 0).context("expected a whole number, 1 or more")
+}
+
+pub fn flops_limit(text: &str) -> Result<(Precision, f64)> {
+    let (precision, flops) = text.split_once('=').context("expected PRECISION=RATE, such as fp32=50G")?;
+    Ok((precision.trim().parse()?, parse_flops(flops)?))
+}
+
+/// A command's words, split as a shell would.
+#[derive(Debug, Clone)]
+pub struct Words(pub Vec<String>);
+
+pub fn words(text: &str) -> Result<Words> {
+    let words = shlex::split(text).context("a quote is never closed")?;
+    ensure!(!words.is_empty(), "expected a command, such as \"ssh -p 2222\"");
+    Ok(Words(words))
+}

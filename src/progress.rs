@@ -1,0 +1,81 @@
+//! A bar with the time left on a terminal, and a line for each round elsewhere.
+
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use fleetramp_analysis::ramp::Ramp;
+use fleetramp_model::units::show_duration;
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+
+use crate::output;
+
+const BAR_WIDTH: usize = 16;
+
+pub struct Progress {
+    bar: Option<ProgressBar>,
+    began: Instant,
+    first_estimate: Duration,
+    expected_end: Arc<Mutex<Instant>>,
+}
+
+impl Progress {
+    pub fn start(ramp: &Ramp) -> Self {
+        let began = Instant::now();
+        let expected_end = Arc::new(Mutex::new(began));
+        let is_live = io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
+        let bar = is_live.then(|| bar(began, expected_end.clone()));
+        let progress = Self { bar, began, first_estimate: ramp.time_left(), expected_end };
+        progress.update(ramp);
+        progress
+    }
+
+    pub fn update(&self, ramp: &Ramp) {
+        let Some(round) = ramp.next() else { return };
+        // Slow links make rounds longer than planned, and the rest are likely to be so too.
+        let planned = self.first_estimate.saturating_sub(ramp.time_left());
+        let pace = if planned.is_zero() {
+            1.0
+        } else {
+            self.began.elapsed().div_duration_f64(planned).clamp(1.0, 2.0)
+        };
+        let left = ramp.time_left().mul_f64(pace);
+        *self.expected_end.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + left;
+        match &self.bar {
+            Some(bar) => bar.set_message(round.label.clone()),
+            None => output::note(&format!("{}, about {} left", round.label, whole_seconds(left))),
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn whole_seconds(duration: Duration) -> String {
+    show_duration(Duration::from_secs(duration.as_secs() + 1))
+}
+
+/// It moves with the clock, since a round can last an hour.
+fn bar(began: Instant, expected_end: Arc<Mutex<Instant>>) -> ProgressBar {
+    let gauge = move |_: &ProgressState, text: &mut dyn std::fmt::Write| {
+        let left = expected_end
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .saturating_duration_since(Instant::now());
+        let done = (began.elapsed().div_duration_f64(began.elapsed() + left) * BAR_WIDTH as f64) as usize;
+        let _ = write!(
+            text,
+            "[{:-<BAR_WIDTH$}] {:>6} left",
+            "#".repeat(done.min(BAR_WIDTH)),
+            whole_seconds(left)
+        );
+    };
+    let style = ProgressStyle::with_template("{gauge}  {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let bar = ProgressBar::no_length().with_style(style.with_key("gauge", gauge));
+    bar.enable_steady_tick(Duration::from_millis(250));
+    bar
+}

@@ -1,0 +1,110 @@
+//! A node's network ports that are up: IP interfaces, and RDMA ports.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fleetramp_model::inventory::{Rail, RailKind};
+
+use super::tree::Tree;
+
+/// These report a made-up speed, or one that the host does not promise.
+const VIRTUAL_DRIVERS: [&str; 7] = ["virtio_net", "vmxnet3", "hv_netvsc", "vif", "ena", "gve", "e1000"];
+/// A VLAN on a bridge on a bond is three deep.
+const DEEPEST_STACK: usize = 5;
+
+/// Each interface's address, IPv4 where it has one.
+pub fn addresses() -> BTreeMap<String, IpAddr> {
+    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    interfaces.retain(|interface| !interface.is_link_local());
+    interfaces.sort_by_key(|interface| interface.ip().is_ipv6());
+    interfaces.into_iter().rev().map(|interface| (interface.name.clone(), interface.ip())).collect()
+}
+
+pub fn find(tree: &Tree, addresses: &BTreeMap<String, IpAddr>) -> Vec<Rail> {
+    // `eth0:1` is a second address of eth0.
+    let is_up = |name: &str| {
+        !name.contains(':') && tree.read(&format!("sys/class/net/{name}/carrier")).as_deref() != Some("0")
+    };
+    let interfaces = addresses.iter().filter(|(name, _)| is_up(name)).map(|(name, &address)| {
+        let (kind, rate_bits_per_s) = if address.is_loopback() {
+            (RailKind::Loopback, None)
+        } else {
+            port_under(tree, name, DEEPEST_STACK)
+        };
+        Rail { name: name.clone(), kind, address: Some(address), rate_bits_per_s }
+    });
+    interfaces.chain(rdma_ports(tree)).collect()
+}
+
+/// The best port under an interface. A bond's rate is one member's, which is all that a flow gets.
+fn port_under(tree: &Tree, name: &str, depth: usize) -> (RailKind, Option<u64>) {
+    let folder = format!("sys/class/net/{name}");
+    if tree.exists(&format!("{folder}/device")) {
+        let driver = tree.link_name(&format!("{folder}/device/driver")).unwrap_or_default();
+        if VIRTUAL_DRIVERS.contains(&driver.as_str()) {
+            return (RailKind::Virtual, None);
+        }
+        let megabits = tree.read(&format!("{folder}/speed")).and_then(|speed| speed.parse::<u64>().ok());
+        return (RailKind::Physical, megabits.filter(|&speed| speed > 0).map(|speed| speed * 1_000_000));
+    }
+    let entries = tree.list(&folder);
+    let lower = entries.iter().filter_map(|entry| entry.strip_prefix("lower_")).filter(|_| depth > 0);
+    let ports = lower.map(|lower| port_under(tree, lower, depth - 1));
+    ports.min_by_key(|&(kind, rate)| (kind, std::cmp::Reverse(rate))).unwrap_or((RailKind::Software, None))
+}
+
+fn rdma_ports(tree: &Tree) -> Vec<Rail> {
+    let mut rails = Vec::new();
+    for device in tree.list("sys/class/infiniband") {
+        for port in tree.list(&format!("sys/class/infiniband/{device}/ports")) {
+            let read = |file| {
+                tree.read(&format!("sys/class/infiniband/{device}/ports/{port}/{file}")).unwrap_or_default()
+            };
+            if read("state") == "4: ACTIVE" {
+                let gigabits = read("rate").split(' ').next().and_then(|rate| rate.parse::<f64>().ok());
+                let rate_bits_per_s = gigabits.map(|rate| (rate * 1e9) as u64);
+                rails.push(Rail {
+                    name: format!("{device}:{port}"),
+                    kind: RailKind::Rdma,
+                    address: None,
+                    rate_bits_per_s,
+                });
+            }
+        }
+    }
+    rails
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_real_ports_have_a_rate() {
+        let (_root, tree) = Tree::of(&[
+            ("sys/class/net/bond0/lower_eno1", ""),
+            ("sys/class/net/bond0/speed", "50000"),
+            ("sys/class/net/eno1/device/driver", "->../ice"),
+            ("sys/class/net/eno1/speed", "25000"),
+            ("sys/class/net/down0/carrier", "0"),
+            ("sys/class/net/ens3/device/driver", "->../virtio_net"),
+            ("sys/class/net/ens3/speed", "-1"),
+            ("sys/class/net/veth0/speed", "10000"),
+            ("sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE"),
+            ("sys/class/infiniband/mlx5_0/ports/1/rate", "400 Gb/sec (4X NDR)"),
+            ("sys/class/infiniband/mlx5_1/ports/1/state", "1: DOWN"),
+        ]);
+        let addresses =
+            ["bond0", "down0", "ens3", "veth0"].map(|name| (name.to_owned(), [192, 0, 2, 1].into()));
+        let rails = find(&tree, &addresses.into());
+        let found: Vec<_> =
+            rails.iter().map(|rail| (rail.name.as_str(), rail.kind, rail.rate_bits_per_s)).collect();
+        let expected = [
+            ("bond0", RailKind::Physical, Some(25_000_000_000)),
+            ("ens3", RailKind::Virtual, None),
+            ("veth0", RailKind::Software, None),
+            ("mlx5_0:1", RailKind::Rdma, Some(400_000_000_000)),
+        ];
+        assert_eq!(found, expected);
+    }
+}

@@ -1,0 +1,56 @@
+//! /proc and /sys, under a root that tests can replace.
+
+use std::fs;
+use std::path::PathBuf;
+
+pub struct Tree(PathBuf);
+
+impl Tree {
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        Self(root.into())
+    }
+
+    pub fn read(&self, path: &str) -> Option<String> {
+        Some(fs::read_to_string(self.0.join(path)).ok()?.trim().to_owned())
+    }
+
+    /// The value of the first `key: value` line.
+    pub fn field(&self, path: &str, key: &str) -> Option<String> {
+        let text = self.read(path)?;
+        let mut lines = text.lines().filter_map(|line| line.split_once(':'));
+        lines.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned())
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        self.0.join(path).exists()
+    }
+
+    /// The last part of a link's target.
+    pub fn link_name(&self, path: &str) -> Option<String> {
+        Some(fs::read_link(self.0.join(path)).ok()?.file_name()?.to_str()?.to_owned())
+    }
+
+    /// Sorted, and empty if the folder is missing.
+    pub fn list(&self, path: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.0.join(path)).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.sort();
+        names
+    }
+
+    /// A tree of these files. A text that starts with `->` makes a link.
+    #[cfg(test)]
+    pub fn of(files: &[(impl AsRef<str>, impl AsRef<str>)]) -> (tempfile::TempDir, Self) {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in files {
+            let path = root.path().join(path.as_ref());
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            match text.as_ref().strip_prefix("->") {
+                Some(target) => std::os::unix::fs::symlink(target, path).unwrap(),
+                None => fs::write(path, format!("{}\n", text.as_ref())).unwrap(),
+            }
+        }
+        let tree = Self::at(root.path());
+        (root, tree)
+    }
+}
