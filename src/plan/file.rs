@@ -53,7 +53,7 @@ fn argument<'a>(command: &'a Command, key: &str, value: &Value) -> Result<&'a Ar
     let nearest =
         keys.map(|key| (strsim::jaro(&wanted.to_lowercase(), key), key)).max_by(|a, b| a.0.total_cmp(&b.0));
     match nearest {
-        Some((likeness, nearest)) if likeness > 0.75 => {
+        Some((likeness, nearest)) if likeness > 0.8 => {
             bail!("unknown key {key:?}; did you mean `{nearest}`?")
         }
         _ if value.is_table() => bail!("a plan has no section {key:?}; put its keys at the top of the file"),

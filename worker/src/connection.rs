@@ -25,7 +25,7 @@ const BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::fro
 pub enum Event {
     /// Dropping the sender closes the connection.
     Connected(mpsc::Sender<v1::ToCoordinator>),
-    Message(ToWorker),
+    Message(Box<ToWorker>),
     Disconnected,
 }
 
@@ -94,7 +94,7 @@ async fn session(channel: Channel, events: &mpsc::Sender<Event>, heard: &mut boo
         match incoming.message().await.map(|message| message.map(ToWorker::from_wire)) {
             Ok(Some(Ok(message))) => {
                 *heard = true;
-                let _ = events.send(Event::Message(message)).await;
+                let _ = events.send(Event::Message(Box::new(message))).await;
             }
             Ok(Some(Err(error))) => return error.to_string(),
             Ok(None) => return "the coordinator closed the connection".into(),

@@ -90,7 +90,7 @@ impl Runtime {
                 self.outbox = Some(outbox);
                 self.machine.on_connected(self.node.inventory.clone());
             }
-            connection::Event::Message(message) => self.machine.on_message(now(), message),
+            connection::Event::Message(message) => self.machine.on_message(now(), *message),
             connection::Event::Disconnected => {
                 self.outbox = None;
                 self.machine.on_disconnected(now());

@@ -125,6 +125,9 @@ impl Attempt {
 
     /// The worker itself was held up for `pause`, so the ranks were not heard through no fault of theirs.
     pub fn excuse(&mut self, pause: Duration) {
+        if let Phase::Preparing { since: began } | Phase::Started { at: began } = &mut self.phase {
+            *began = *began + pause;
+        }
         for watch in &mut self.watches {
             watch.heard = watch.heard.map(|heard| heard + pause);
             watch.progressed = watch.progressed + pause;

@@ -15,10 +15,11 @@ use super::element::Element;
 /// C (M × N) = A (M × K) × B (K × N). A stays in L2 and a panel of B in L1, so that the figure
 /// is the cores' and not the memory's.
 const M: usize = 96;
-const N: usize = 1536;
+const N: usize = 768;
 const K: usize = 256;
 /// The rows of a register tile. With two vectors a row it fills 16 registers, and with four, 32.
 const TILE_ROWS: usize = 6;
+const UNROLL: usize = 4;
 
 pub const FLOPS_PER_PRODUCT: f64 = (2 * M * N * K) as f64;
 
@@ -180,18 +181,32 @@ impl<T: Element> StripProduct<'_, T> {
     fn tiles<S: Simd, const VECTORS: usize>(self, simd: S) {
         let b = cast_slice::<_, T::Vector<S>>(self.b).as_chunks::<VECTORS>().0;
         let tiles = cast_slice_mut::<_, T::Vector<S>>(self.c).as_chunks_mut::<VECTORS>().0.as_chunks_mut().0;
-        let b = &b[..K];
+        let b = b[..K].as_chunks::<UNROLL>().0;
         for (a, tile) in self.a.as_chunks::<TILE_ROWS>().0.as_chunks::<K>().0.iter().zip(tiles) {
             let mut sums = [[T::Vector::<S>::zeroed(); VECTORS]; TILE_ROWS];
-            for k in 0..K {
-                for row in 0..TILE_ROWS {
-                    let a = T::splat(simd, a[k][row]);
-                    for vector in 0..VECTORS {
-                        sums[row][vector] = T::mul_add(simd, a, b[k][vector], sums[row][vector]);
-                    }
-                }
+            for (a, b) in a.as_chunks::<UNROLL>().0.iter().zip(b) {
+                // Written out, since the compiler leaves a loop of this size rolled.
+                add_outer_product(simd, &a[0], &b[0], &mut sums);
+                add_outer_product(simd, &a[1], &b[1], &mut sums);
+                add_outer_product(simd, &a[2], &b[2], &mut sums);
+                add_outer_product(simd, &a[3], &b[3], &mut sums);
             }
             *tile = sums;
+        }
+    }
+}
+
+#[inline(always)]
+fn add_outer_product<T: Element, S: Simd, const VECTORS: usize>(
+    simd: S,
+    column: &[T; TILE_ROWS],
+    row: &[T::Vector<S>; VECTORS],
+    sums: &mut [[T::Vector<S>; VECTORS]; TILE_ROWS],
+) {
+    for i in 0..TILE_ROWS {
+        let a = T::splat(simd, column[i]);
+        for j in 0..VECTORS {
+            sums[i][j] = T::mul_add(simd, a, row[j], sums[i][j]);
         }
     }
 }

@@ -1,0 +1,167 @@
+//! A made-up cluster: a roster, and a rule for how each trial ends.
+
+use fleetramp_analysis::ramp::{Ramp, RunInfo};
+use fleetramp_model::finding::{Code, Finding};
+use fleetramp_model::hostlist::{expand, fold};
+use fleetramp_model::inventory::{Device, Inventory, Rail, RailKind};
+use fleetramp_model::name::NodeName;
+use fleetramp_model::outcome::{
+    AttemptOutcome, ComputeFigures, Fault, FaultKind, Gone, RankEnd, RankReport, RoundOutcome, SizePoint,
+    TrafficFigures, TrialOutcome,
+};
+use fleetramp_model::plan::{Plan, Profile};
+use fleetramp_model::result::RunResult;
+use fleetramp_model::roster::Roster;
+use fleetramp_model::round::{Rank, Round, Trial};
+
+pub const FLOPS: f64 = 100e9;
+pub const BUSBW: f64 = 1e9;
+
+/// How a trial ends.
+#[derive(Clone, Copy)]
+pub enum End {
+    /// At this share of the healthy speed.
+    Speed(f64),
+    /// At full speed, after this many seconds.
+    Latency(f64),
+    /// The node's ranks have the fault, and the others are aborted.
+    Fault(&'static str, FaultKind),
+    /// Every rank has the fault.
+    All(FaultKind),
+    Lost(&'static str),
+}
+
+pub const HEALTHY: End = End::Speed(1.0);
+
+pub struct Cluster {
+    pub plan: Plan,
+    pub roster: Roster,
+    pub rounds: Vec<Round>,
+}
+
+pub fn rail(name: &str, host: u32) -> Rail {
+    Rail {
+        name: name.into(),
+        kind: RailKind::Virtual,
+        address: Some(std::net::Ipv4Addr::from(host).into()),
+        rate_bits_per_s: None,
+    }
+}
+
+impl Cluster {
+    /// Nodes n1 to nN, on machines of their own, with two devices and one rail each.
+    pub fn of(count: usize) -> Self {
+        let names = expand(&format!("n[1-{count}]")).unwrap();
+        let node = |(host, name): (u32, &NodeName)| Inventory {
+            name: name.clone(),
+            boot_id: name.to_string(),
+            fleetramp_version: String::new(),
+            memory_bytes: 64 << 30,
+            devices: (0..2).map(|core| Device { model: "CPU".into(), cores: vec![core] }).collect(),
+            rails: vec![rail("eth0", host)],
+            untested_gpus: Vec::new(),
+            mpi: None,
+            mpi_problem: Some("no MPI".into()),
+            env: Default::default(),
+            env_hash: String::new(),
+        };
+        let roster = Roster { nodes: (1..).zip(&names).map(node).collect(), ..Roster::default() };
+        Self { plan: Plan::new(Profile::Quick, names, 1), roster, rounds: Vec::new() }
+    }
+
+    pub fn run(&mut self, rule: impl FnMut(&Round, &Trial) -> End) -> RunResult {
+        self.run_for(1000, rule)
+    }
+
+    pub fn run_for(&mut self, rounds: usize, mut rule: impl FnMut(&Round, &Trial) -> End) -> RunResult {
+        let mut ramp = Ramp::new(self.plan.clone(), self.roster.clone());
+        self.rounds.clear();
+        while let Some(round) = ramp.next().cloned().filter(|_| self.rounds.len() < rounds) {
+            let mut outcome = RoundOutcome::default();
+            for trial in &round.trials {
+                let attempt = attempt(trial, rule(&round, trial));
+                outcome.gone.extend(
+                    attempt.lost.iter().map(|node| Gone { node: node.clone(), reason: "it died".into() }),
+                );
+                outcome.trials.push(TrialOutcome { attempts: vec![attempt] });
+            }
+            ramp.observe(&outcome);
+            self.rounds.push(round);
+        }
+        assert!(self.rounds.len() < 1000, "the ramp does not end");
+        ramp.conclude(&RunInfo { id: "run".parse().unwrap(), run_at_utc: String::new() }, "the test said so")
+    }
+}
+
+fn attempt(trial: &Trial, end: End) -> AttemptOutcome {
+    let failed = |kind| RankEnd::Failed(Fault::new(kind, "detail"));
+    let end_of = |rank: &Rank| match end {
+        End::Speed(speed) => Some(measured(trial, speed, 0.0)),
+        End::Latency(seconds) => Some(measured(trial, 1.0, seconds)),
+        End::Fault(node, kind) => {
+            Some(failed(if rank.node.as_str() == node { kind } else { FaultKind::Aborted }))
+        }
+        End::All(kind) => Some(failed(kind)),
+        End::Lost(node) => (rank.node.as_str() != node).then(|| failed(FaultKind::Disconnected)),
+    };
+    let ranks = (0..)
+        .zip(&trial.ranks)
+        .filter_map(|(rank, on)| Some(RankReport { rank, end: end_of(on)?, late_s: None }));
+    let lost = if let End::Lost(node) = end { vec![node.parse().unwrap()] } else { Vec::new() };
+    AttemptOutcome { lost, ranks: ranks.collect(), logs: Vec::new() }
+}
+
+fn measured(trial: &Trial, speed: f64, latency_s: f64) -> RankEnd {
+    let Some(traffic) = trial.workload.traffic() else {
+        let flops_per_s = FLOPS * speed;
+        return RankEnd::Computed(ComputeFigures {
+            flops_per_s,
+            fastest_flops_per_s: flops_per_s,
+            cv_pct: None,
+            verified_products: 1,
+        });
+    };
+    let point = |&size_bytes: &u64| {
+        let time = latency_s
+            + size_bytes as f64 * traffic.collective.bus_factor(trial.ranks.len()) / (BUSBW * speed);
+        SizePoint { size_bytes, iterations: 3, median_s: time, fastest_s: time }
+    };
+    RankEnd::Exchanged(TrafficFigures { points: traffic.sizes_bytes.iter().map(point).collect() })
+}
+
+pub fn has(trial: &Trial, node: &str) -> bool {
+    trial.nodes().any(|name| name.as_str() == node)
+}
+
+/// Whether the trial uses the node's link.
+pub fn crosses(trial: &Trial, node: &str) -> bool {
+    trial.nodes().count() > 1 && has(trial, node)
+}
+
+pub fn computes_on(trial: &Trial, node: &str, device: u32) -> bool {
+    trial.workload.traffic().is_none() && has(trial, node) && trial.ranks[0].device == Some(device)
+}
+
+pub fn culprits(result: &RunResult) -> Vec<&str> {
+    result.culprits.iter().map(|culprit| culprit.name.as_str()).collect()
+}
+
+pub fn finding(result: &RunResult, code: Code) -> &Finding {
+    result
+        .findings
+        .iter()
+        .find(|finding| finding.code == code)
+        .unwrap_or_else(|| panic!("no {code} in {:#?}", result.findings))
+}
+
+pub fn named(result: &RunResult, code: Code) -> String {
+    fold(&finding(result, code).nodes)
+}
+
+#[track_caller]
+pub fn assert_near(figure: Option<f64>, expected: f64) {
+    assert!(
+        figure.is_some_and(|figure| (figure / expected - 1.0).abs() < 1e-6),
+        "{figure:?} is not {expected}"
+    );
+}

@@ -1,0 +1,184 @@
+//! Every message comes back from its protobuf bytes as it went in.
+#![allow(clippy::unwrap_used)]
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use fleetramp_model::inventory::{Device, Inventory, Rail, RailKind};
+use fleetramp_model::outcome::{
+    ComputeFigures, Fault, FaultKind, RankEnd, RankReport, SizePoint, TrafficFigures,
+};
+use fleetramp_model::protocol::{
+    Assignment, AttemptId, Hello, NodeReport, Offer, RoundId, Slot, ToCoordinator, ToWorker,
+};
+use fleetramp_model::round::{KnobSetting, Role, Timing};
+use fleetramp_model::time::Moment;
+use fleetramp_model::workload::{Algorithm, Backend, Collective, Compute, Precision, Traffic, Workload};
+use fleetramp_proto::{Wire, WireError, v1};
+use proptest::collection::{btree_map, vec};
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
+use prost::Message;
+
+/// A strategy for a struct or a variant, from one for each field.
+macro_rules! each {
+    ($($name:ident)::+ { $($field:ident: $strategy:expr),+ $(,)? }) => {
+        ($($strategy,)+).prop_map(|($($field,)+)| $($name)::+ { $($field),+ }).boxed()
+    };
+}
+
+const TEXT: &str = ".{0,8}";
+
+fn name<T: std::str::FromStr<Err: std::fmt::Debug> + std::fmt::Debug>() -> impl Strategy<Value = T> {
+    "[a-z][a-z0-9.-]{0,8}".prop_map(|text| text.parse().unwrap())
+}
+
+fn duration() -> impl Strategy<Value = Duration> {
+    any::<u64>().prop_map(Duration::from_nanos)
+}
+
+fn moment() -> impl Strategy<Value = Moment> {
+    any::<u64>().prop_map(Moment)
+}
+
+fn round() -> BoxedStrategy<RoundId> {
+    each!(RoundId { run: name(), epoch: any::<u32>(), index: any::<u32>() })
+}
+
+fn attempt() -> BoxedStrategy<AttemptId> {
+    each!(AttemptId { round: round(), trial: any::<u32>(), number: any::<u32>() })
+}
+
+fn offers() -> impl Strategy<Value = Vec<Offer>> {
+    vec(each!(Offer { rank: any::<u32>(), data: TEXT }), 0..3)
+}
+
+fn assignment() -> BoxedStrategy<Assignment> {
+    let traffic = each!(Traffic {
+        backend: select(Backend::ALL),
+        collective: select(Collective::ALL),
+        algorithm: select(Algorithm::ALL),
+        sizes_bytes: vec(any::<u64>(), 0..3),
+    });
+    let compute = each!(Compute { precision: select(Precision::ALL) });
+    each!(Assignment {
+        attempt: attempt(),
+        workload: prop_oneof![compute.prop_map(Workload::Compute), traffic.prop_map(Workload::Traffic)],
+        role: select(Role::ALL),
+        timing: each!(Timing {
+            warm_up: duration(),
+            window: duration(),
+            setup_timeout: duration(),
+            progress_timeout: duration()
+        }),
+        seed: any::<u64>(),
+        delay: duration(),
+        rank_count: any::<u32>(),
+        first_rank: any::<u32>(),
+        slots: vec(each!(Slot { device: any::<Option<u32>>(), rail: option::of(TEXT) }), 0..3),
+        layout: vec(any::<u32>(), 0..3),
+    })
+}
+
+fn inventory() -> BoxedStrategy<Inventory> {
+    let rail = each!(Rail {
+        name: TEXT,
+        kind: select(RailKind::ALL),
+        address: any::<Option<IpAddr>>(),
+        rate_bits_per_s: any::<Option<u64>>(),
+    });
+    each!(Inventory {
+        name: name(),
+        boot_id: TEXT,
+        fleetramp_version: TEXT,
+        memory_bytes: any::<u64>(),
+        devices: vec(each!(Device { model: TEXT, cores: vec(any::<u32>(), 0..3) }), 0..3),
+        rails: vec(rail, 0..3),
+        untested_gpus: vec(TEXT, 0..3),
+        mpi: option::of(TEXT),
+        mpi_problem: option::of(TEXT),
+        env: btree_map(TEXT, TEXT, 0..3),
+        env_hash: TEXT,
+    })
+}
+
+fn report() -> BoxedStrategy<NodeReport> {
+    let figure = || 0.0..1e18;
+    let compute = each!(ComputeFigures {
+        flops_per_s: figure(),
+        fastest_flops_per_s: figure(),
+        cv_pct: option::of(figure()),
+        verified_products: any::<u64>(),
+    });
+    let point = each!(SizePoint {
+        size_bytes: any::<u64>(),
+        iterations: any::<u64>(),
+        median_s: figure(),
+        fastest_s: figure()
+    });
+    let end = prop_oneof![
+        compute.prop_map(RankEnd::Computed),
+        each!(TrafficFigures { points: vec(point, 0..3) }).prop_map(RankEnd::Exchanged),
+        each!(Fault { kind: select(FaultKind::ALL), detail: TEXT }).prop_map(RankEnd::Failed),
+    ];
+    let rank = each!(RankReport { rank: any::<u32>(), end: end, late_s: option::of(figure()) });
+    each!(NodeReport { attempt: attempt(), ranks: vec(rank, 0..3), log: TEXT })
+}
+
+fn to_worker() -> impl Strategy<Value = ToWorker> {
+    prop_oneof![
+        each!(ToWorker::Ping { sent: moment(), lease: duration() }),
+        each!(ToWorker::Apply {
+            round: round(),
+            knobs: vec(each!(KnobSetting { node: name(), knob: TEXT, value: TEXT }), 0..3)
+        }),
+        each!(ToWorker::Restore { round: round() }),
+        each!(ToWorker::Prepare { assignment: assignment() }),
+        each!(ToWorker::Rendezvous { attempt: attempt(), offers: offers() }),
+        each!(ToWorker::Relay { attempt: attempt(), words: vec(TEXT, 0..3) }),
+        each!(ToWorker::Start { attempt: attempt(), at: moment() }),
+        each!(ToWorker::Finish { attempt: attempt() }),
+        each!(ToWorker::Abort { attempt: attempt() }),
+        each!(ToWorker::Ack { attempt: attempt() }),
+    ]
+}
+
+fn to_coordinator() -> impl Strategy<Value = ToCoordinator> {
+    prop_oneof![
+        each!(ToCoordinator::Hello {
+            hello: each!(Hello { inventory: inventory(), held: vec(attempt(), 0..3) }).prop_map(Box::new)
+        }),
+        each!(ToCoordinator::Pong { sent: moment(), clock: moment() }),
+        each!(ToCoordinator::Applied { round: round(), error: option::of(TEXT) }),
+        each!(ToCoordinator::Restored { round: round(), error: option::of(TEXT) }),
+        each!(ToCoordinator::Offers { attempt: attempt(), offers: offers() }),
+        each!(ToCoordinator::Relay { attempt: attempt(), node: any::<u32>(), words: vec(TEXT, 0..3) }),
+        each!(ToCoordinator::Ready { attempt: attempt() }),
+        each!(ToCoordinator::Report { report: report() }),
+    ]
+}
+
+fn through_bytes<W: Message + Default, T: Wire<W>>(message: T) -> Result<T, WireError> {
+    T::from_wire(W::decode(&message.to_wire().encode_to_vec()[..]).unwrap())
+}
+
+proptest! {
+    #[test]
+    fn messages_to_workers_survive(message in to_worker()) {
+        prop_assert_eq!(through_bytes::<v1::ToWorker, _>(message.clone()), Ok(message));
+    }
+
+    #[test]
+    fn messages_to_the_coordinator_survive(message in to_coordinator()) {
+        prop_assert_eq!(through_bytes::<v1::ToCoordinator, _>(message.clone()), Ok(message));
+    }
+}
+
+#[test]
+fn what_the_model_cannot_hold_is_refused() {
+    assert_eq!(ToWorker::from_wire(v1::ToWorker { kind: None }), Err(WireError::Missing("ToWorker")));
+    assert_eq!(Compute::from_wire(v1::Compute { precision: 99 }), Err(WireError::Missing("Precision")));
+    assert!(RoundId::from_wire(v1::RoundId { run: "../up".into(), epoch: 0, index: 0 }).is_err());
+    assert!(SizePoint::from_wire(v1::SizePoint { median_s: f64::NAN, ..Default::default() }).is_err());
+}

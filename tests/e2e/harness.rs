@@ -1,0 +1,197 @@
+//! Running fleetramp in a scratch folder, and reading what it leaves.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use fleetramp_model::finding::{Code, Finding};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::result::RunResult;
+use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tempfile::TempDir;
+
+use crate::processes::{MARK, Process, marked, wait_for};
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_fleetramp");
+/// No CPU figure is suspect, so that a busy machine cannot change what a test is about.
+pub const TOLERANT: &str = "--cpu-least-effect 100";
+/// Hosts that are only names, on loopback.
+pub const BY_RSH: &str = "--rsh 'sh rsh' --listen 127.0.0.1:0 --interface lo --backend tcp --size 1M";
+
+const RSH: &str = r#"export TEST_HOST=$1; shift
+case $TEST_HOST in
+down*) echo "connect to host $TEST_HOST: No route to host" >&2; exit 255 ;;
+mute*) exec sleep 600 ;;
+esac
+[ ! -e "$TEST_HOST.off" ] || { echo "it is switched off" >&2; exit 255; }
+echo "Welcome to $TEST_HOST"
+exec sh -c "$*"
+"#;
+
+pub struct Scratch {
+    folder: TempDir,
+    /// The words before the program, to run it on another host.
+    pub prefix: Vec<String>,
+    _turn: Option<File>,
+}
+
+pub struct Running<'a> {
+    scratch: &'a Scratch,
+    child: Child,
+}
+
+#[derive(Debug)]
+pub struct Ended {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn two_cores() -> Vec<u32> {
+    let allowed = sched_getaffinity(None).unwrap();
+    (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).take(2).map(|cpu| cpu as u32).collect()
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        let scratch = Self { folder: tempfile::tempdir().unwrap(), prefix: Vec::new(), _turn: None };
+        scratch.write("rsh", RSH);
+        scratch
+    }
+
+    /// For a test that loads the machine. Such tests take turns, on two cores whatever it has.
+    pub fn for_load() -> Self {
+        let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("load.lock")).unwrap();
+        turn.lock().unwrap();
+        let mut cores = CpuSet::new();
+        two_cores().into_iter().for_each(|core| cores.set(core as usize));
+        sched_setaffinity(None, &cores).unwrap();
+        let mut scratch = Self::new();
+        scratch._turn = Some(turn);
+        scratch
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// Makes `corrupt.sh`, a set-up file under which one host's ranks send wrong data.
+    pub fn corrupt(&self, host: &str, variables: &str) {
+        let (source, library) =
+            (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults/corrupt.c"), self.path("corrupt.so"));
+        assert!(
+            Command::new("cc")
+                .args(["-shared", "-fPIC", source, "-ldl", "-o"])
+                .arg(&library)
+                .status()
+                .unwrap()
+                .success()
+        );
+        self.write(
+            "corrupt.sh",
+            format!("[ $TEST_HOST = {host} ] && export LD_PRELOAD={} {variables}\r\n", library.display()),
+        );
+    }
+
+    pub fn start(&self, arguments: &str) -> Running<'_> {
+        let words: Vec<_> = self
+            .prefix
+            .iter()
+            .cloned()
+            .chain([PROGRAM.into()])
+            .chain(shlex::split(arguments).unwrap())
+            .collect();
+        let file = |name| File::create(self.path(name)).unwrap();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(&self.folder).env(MARK, self.folder.path()).process_group(0);
+        let child =
+            command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap();
+        Running { scratch: self, child }
+    }
+
+    pub fn run(&self, arguments: &str) -> Ended {
+        self.start(arguments).wait()
+    }
+
+    pub fn processes(&self) -> Vec<Process> {
+        marked(self.folder.path().to_str().unwrap())
+    }
+
+    #[track_caller]
+    pub fn assert_no_process_is_left(&self) {
+        let left = self.processes();
+        assert!(left.is_empty(), "{:?}", left.iter().map(|process| &process.command).collect::<Vec<_>>());
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.processes().iter().for_each(|process| process.signal(Signal::KILL));
+    }
+}
+
+impl Running<'_> {
+    /// Waits until the progress lines have mentioned `text`.
+    pub fn wait_for_round(&mut self, text: &str) {
+        wait_for(text, || {
+            let (ended, stderr) = (self.child.try_wait().unwrap().is_some(), self.scratch.read("stderr"));
+            assert!(
+                !ended || stderr.contains(text),
+                "it ended before {text}: {stderr}{}",
+                self.scratch.read("stdout")
+            );
+            stderr.contains(text).then_some(())
+        });
+    }
+
+    pub fn find(&self, chosen: impl Fn(&Process) -> bool) -> Process {
+        wait_for("a process", || self.scratch.processes().into_iter().find(&chosen))
+    }
+
+    /// To the whole foreground group, as a terminal sends it.
+    pub fn signal(&self, signal: Signal) {
+        kill_process_group(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn wait(mut self) -> Ended {
+        let code = wait_for("fleetramp to end", || self.child.try_wait().unwrap()).code();
+        Ended { code, stdout: self.scratch.read("stdout"), stderr: self.scratch.read("stderr") }
+    }
+}
+
+impl Ended {
+    /// The JSON result of a run that ended with this exit code.
+    #[track_caller]
+    pub fn result(&self, code: i32) -> RunResult {
+        let result: RunResult =
+            serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"));
+        assert_eq!(self.code, Some(code), "{:#?}", result.findings);
+        result
+    }
+}
+
+#[track_caller]
+pub fn finding(result: &RunResult, code: Code) -> &Finding {
+    let found = result.findings.iter().find(|finding| finding.code == code);
+    found.unwrap_or_else(|| panic!("no {code} in {:#?}", result.findings))
+}
+
+#[track_caller]
+pub fn named(result: &RunResult, code: Code) -> String {
+    fold(&finding(result, code).nodes)
+}
+
+pub fn culprits(result: &RunResult) -> Vec<&str> {
+    result.culprits.iter().map(|culprit| culprit.name.as_str()).collect()
+}

@@ -1,0 +1,90 @@
+//! Four hosts in network namespaces, with links of 200 Mbit/s, and what must hold on each backend.
+
+mod mpi;
+mod ssh;
+mod tcp;
+
+use std::process::Command;
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::result::{RunResult, Stage};
+
+use crate::harness::*;
+
+const FABRIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/fabric.sh");
+/// 200 Mbit/s of 1,514-byte frames, each with 1,448 bytes of payload.
+const LINK_BYTES_PER_S: f64 = 200e6 / 8.0 * 1448.0 / 1514.0;
+
+struct Lab {
+    scratch: Scratch,
+    name: String,
+}
+
+impl Lab {
+    /// fleetramp runs on h1.
+    fn up() -> Self {
+        let mut lab = Self { scratch: Scratch::for_load(), name: format!("NAME=e2e{}", std::process::id()) };
+        lab.scratch.prefix = ["env", &lab.name, FABRIC, "exec", "h1"].map(String::from).into();
+        lab.scratch.write("rsh", format!("export TEST_HOST=$1; exec '{FABRIC}' exec \"$@\""));
+        lab.fabric("up 4");
+        lab
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = Command::new("env");
+        command.args([&self.name, FABRIC]).args(words.split(' '));
+        command
+    }
+
+    fn fabric(&self, words: &str) {
+        assert!(self.command(words).status().unwrap().success(), "{words}");
+    }
+
+    fn start(&self, flags: &str) -> Running<'_> {
+        self.scratch.start(&format!("ramp --json --nodes h[1-4] --rsh 'sh rsh' {TOLERANT} {flags}"))
+    }
+
+    fn ramp(&self, flags: &str, code: i32) -> RunResult {
+        let result = self.start(flags).wait().result(code);
+        self.scratch.assert_no_process_is_left();
+        result
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        let _ = self.command("down").status();
+    }
+}
+
+fn all_reduce_runs_at_the_links_rate(backend: &str) {
+    let result = Lab::up().ramp(&format!("--backend {backend} --only collective --duration 1s"), 0);
+    let fleet: Vec<_> = result.steps.iter().filter(|step| step.stage == Stage::Fleet).collect();
+    assert_eq!(fleet.iter().map(|step| step.node_count).collect::<Vec<_>>(), [2, 4]);
+    for step in fleet {
+        assert!((step.busbw_bytes_per_s.unwrap() / LINK_BYTES_PER_S - 1.0).abs() < 0.08, "{step:#?}");
+    }
+    assert_eq!(result.overall_status, Status::Pass, "{:#?}", result.findings);
+}
+
+fn a_halved_link_is_named_and_makes_the_knee(backend: &str, host: &str, joins_at: usize) {
+    let lab = Lab::up();
+    lab.fabric(&format!("rate {host} 100mbit"));
+    let result = lab
+        .ramp(&format!("--backend {backend} --only collective --keep-failed --duration 500ms --size 4M"), 1);
+    assert_eq!(culprits(&result), [host], "{:#?}", result.findings);
+    assert!((45.0..=55.0).contains(&result.scalability_score.unwrap()), "{:#?}", result.steps);
+    assert_eq!(
+        result.steps[result.knee_step.unwrap() as usize - 1].node_count,
+        joins_at,
+        "{:#?}",
+        result.steps
+    );
+}
+
+fn wrong_data_on_one_hosts_link_is_traced_to_it(backend: &str) {
+    let lab = Lab::up();
+    lab.scratch.corrupt("h3", "CORRUPT_BETWEEN_HOSTS=1");
+    let result = lab.ramp(&format!("--backend {backend} --only collective --duration 50ms --size 1M --least-effect 100 --worker-setup corrupt.sh"), 1);
+    assert_eq!((culprits(&result), named(&result, Code::WrongResult)), (vec!["h3"], "h3".into()));
+}

@@ -1,0 +1,11 @@
+//! The real program, with real processes. Tests that need root or system packages are ignored by
+//! plain `cargo test`, and `tests/run` runs them.
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod harness;
+mod input;
+mod lab;
+mod processes;
+mod rank;
+mod runs;
