@@ -15,7 +15,7 @@ use fleetramp_model::text::count;
 use fleetramp_model::units::{show_bandwidth, show_flops};
 use fleetramp_model::workload::Precision;
 
-const TURNS: usize = 15;
+const TURNS: usize = 11;
 const SECONDS: &str = "1";
 const OURS: &str = "fleetramp";
 

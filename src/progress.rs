@@ -73,7 +73,7 @@ fn bar(began: Instant, expected_end: Arc<Mutex<Instant>>) -> ProgressBar {
             whole_seconds(left)
         );
     };
-    let style = ProgressStyle::with_template("{gauge}  {wide_msg}")
+    let style = ProgressStyle::with_template("{gauge}  {msg}")
         .unwrap_or_else(|_| ProgressStyle::default_spinner());
     let bar = ProgressBar::no_length().with_style(style.with_key("gauge", gauge));
     bar.enable_steady_tick(Duration::from_millis(250));

@@ -14,6 +14,8 @@ use fleetramp_model::workload::{Algorithm, Backend, Collective, Compute, Precisi
 
 use crate::rails;
 
+/// The rail that the fleet stage uses. One ring crosses only one of a node's NICs anyway.
+pub const MAIN_RAIL: usize = 0;
 /// The default size gives each rank a chunk that is not all latency, within these bounds.
 const SIZE_PER_RANK: u64 = 256 << 10;
 const DEFAULT_SIZES: (u64, u64) = (8 << 20, 256 << 20);
@@ -112,11 +114,6 @@ impl Fleet {
         self.members[node].rails.iter().flatten().count()
     }
 
-    /// The rail that the fleet stage uses: the first that the node has.
-    pub fn main_rail(&self, node: &NodeName) -> Option<&Rail> {
-        self.rail(node, self.members[node].rails.iter().position(Option::is_some)?)
-    }
-
     /// Those of the nodes that share their machine with another of them.
     pub fn sharing_a_machine(&self, nodes: &[NodeName]) -> Vec<NodeName> {
         let mut workers: HashMap<&str, usize> = HashMap::new();
@@ -134,12 +131,11 @@ impl Fleet {
         }
     }
 
-    /// A collective with a rank on every device of the nodes, on one rail or on each one's main one.
-    pub fn between(&self, traffic: &Traffic, nodes: &[NodeName], rail: Option<usize>) -> Trial {
-        let ranks = nodes.iter().flat_map(|node| {
-            let rail = rail.map_or_else(|| self.main_rail(node), |index| self.rail(node, index));
-            ranks(node, self.inventory(node).devices.len(), rail)
-        });
+    /// A collective with a rank on every device of the nodes, on one of their class's rails.
+    pub fn between(&self, traffic: &Traffic, nodes: &[NodeName], rail: usize) -> Trial {
+        let ranks = nodes
+            .iter()
+            .flat_map(|node| ranks(node, self.inventory(node).devices.len(), self.rail(node, rail)));
         Trial { workload: Workload::Traffic(traffic.clone()), role: Role::Measured, ranks: ranks.collect() }
     }
 }

@@ -28,11 +28,16 @@ pub fn choose(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Vec<Vec<Op
     preferred.iter().for_each(|names| *votes.entry(names).or_default() += 1);
     let usual = votes.into_iter().max_by_key(|&(names, votes)| (!names.is_empty(), votes, names.len()));
     let usual = usual.map(|(names, _)| names).unwrap_or_default();
+    let typical =
+        nodes.iter().zip(&preferred).filter(|(_, own)| *own == usual).flat_map(|(node, _)| &node.rails);
+    let passed_over: BTreeSet<&str> = typical.map(|rail| rail.name.as_str()).collect();
     let of_node = |(node, own): (&&Inventory, &Vec<&str>)| {
         let by_name: Vec<_> =
             usual.iter().map(|&name| node.rail(name).map(|rail| rail.name.clone())).collect();
-        // A node that names all its ports differently has them matched in order.
-        if by_name.iter().all(Option::is_none) && own.len() == usual.len() {
+        // A node that names all its ports differently has them matched in order. One that is left
+        // with a port that its peers have too, and pass over, is left with the management network.
+        let is_stand_in = own.len() == usual.len() && !own.iter().any(|name| passed_over.contains(name));
+        if by_name.iter().all(Option::is_none) && is_stand_in {
             own.iter().map(|&name| Some(name.to_owned())).collect()
         } else {
             by_name
@@ -47,9 +52,6 @@ fn preferred<'a>(
     node: &'a Inventory,
     reachable: impl Fn(&Rail) -> bool,
 ) -> Vec<&'a str> {
-    let named = |wanted: &[String], rail: &Rail| {
-        wanted.iter().any(|name| rail.name == *name || rail.name.split(':').next() == Some(name))
-    };
     let mut rails: Vec<&Rail> = node.rails.iter().collect();
     rails.retain(|rail| if rdma { rail.kind == RailKind::Rdma } else { reachable(rail) });
     let wanted = if rdma { &plan.hcas } else { &plan.interfaces };
@@ -58,7 +60,12 @@ fn preferred<'a>(
         let best = rails.iter().map(|rail| merit(rail)).max();
         rails.retain(|rail| Some(merit(rail)) == best);
     } else {
-        rails.retain(|rail| named(wanted, rail));
+        rails.retain(|rail| wanted.iter().any(|name| is_named(rail, name)));
     }
     rails.into_iter().map(|rail| rail.name.as_str()).collect()
+}
+
+/// `mlx5_0` names every port of that device.
+pub fn is_named(rail: &Rail, name: &str) -> bool {
+    rail.name == name || rail.name.split(':').next() == Some(name)
 }

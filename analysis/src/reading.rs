@@ -120,7 +120,8 @@ pub fn trouble(trial: &Trial, attempt: &AttemptOutcome) -> Option<Trouble> {
             FaultKind::Crashed => (TroubleKind::Crashed, true),
             // A lost worker explains why its peers stalled, and why their launcher ended.
             _ if !attempt.lost.is_empty() => return None,
-            FaultKind::Error => (TroubleKind::Error, true),
+            // Between nodes, one node's launcher reports what may be another's failure.
+            FaultKind::Error => (TroubleKind::Error, trial.nodes().nth(1).is_none()),
             FaultKind::Waited | FaultKind::Disconnected => (TroubleKind::Stalled, false),
             FaultKind::Aborted | FaultKind::LeaseExpired => return None,
         };

@@ -9,7 +9,7 @@ use fleetramp_model::plan::Thresholds;
 
 use crate::batch::{Batch, Company, Job};
 use crate::fleet::Fleet;
-use crate::reading::{Observed, Trouble, TroubleKind};
+use crate::reading::{Observed, Trouble};
 use crate::stats::Reference;
 
 const TRIALS: usize = 3;
@@ -78,6 +78,10 @@ impl Yardstick {
         self.shortfall(observed, None).is_some()
     }
 
+    pub fn finds_grave(&self, observed: &Observed) -> bool {
+        self.shortfall(observed, None).is_some_and(|strike| strike.is_grave())
+    }
+
     fn shortfall(&self, observed: &Observed, control: Option<&Observed>) -> Option<Strike> {
         let figure = self.limit.figure(observed)?;
         let control = control.and_then(|control| self.limit.figure(control));
@@ -97,13 +101,15 @@ pub struct Test {
 #[derive(Debug, Clone)]
 pub struct Case {
     pub part: Part,
-    /// Taken in turn, so that a suspect meets different partners.
+    /// At least one. They are taken in turn, so that a suspect meets different partners.
     pub tests: Vec<Test>,
-    /// The same test on healthy parts.
-    pub control: Option<Test>,
+    /// The same test on healthy parts. Without any, nothing can be held against a suspect.
+    pub control: Test,
     pub yardstick: Option<Yardstick>,
-    /// Without healthy partners, only trouble that is seen to come from the suspect counts.
-    pub partners_are_healthy: bool,
+    /// It gave trouble, or under half of its reference. That reopens a part that was merely slow.
+    pub is_grave: bool,
+    /// Its leaf has no healthy partner for it, so its tests cross an uplink.
+    pub leaves_its_leaf: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -112,11 +118,21 @@ pub enum Strike {
     Trouble(Trouble),
 }
 
+impl Strike {
+    fn is_grave(&self) -> bool {
+        match self {
+            Self::Slow { figure, reference } => *figure < CPU_FAILS_UNDER * reference,
+            Self::Trouble(_) => true,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Confirmed,
     /// Confirmed as slow, but it is a CPU, and another user may be the cause.
     MerelySlow,
+
     Cleared,
     Unresolved,
 }
@@ -133,19 +149,22 @@ impl Hearing {
         self.strikes.len() + self.passed
     }
 
-    fn hear(&mut self, observed: &Observed, control: Option<&Observed>) {
+    /// Whether the suspect's switch or uplink would have given the same evidence.
+    pub fn may_be_its_leaf(&self) -> bool {
+        let is_own = |strike: &Strike| matches!(strike, Strike::Trouble(trouble) if trouble.origin.is_some());
+        self.case.leaves_its_leaf && !self.strikes.iter().all(is_own)
+    }
+
+    fn hear(&mut self, observed: &Observed, control: &Observed) {
         if let Some(trouble) = observed.trouble() {
-            let control_is_well = control.is_some_and(|control| control.figure().is_some());
-            let counts = match &trouble.origin {
-                Some(rank) if !self.case.part.nodes().contains(&rank.node) => false,
-                // A crash that no healthy part is seen to be spared may be our own bug.
-                Some(_) if trouble.kind == TroubleKind::Crashed => control_is_well,
-                Some(_) => trouble.kind != TroubleKind::Error,
-                None => self.case.partners_are_healthy && (control.is_none() || control_is_well),
-            };
-            self.strikes.extend(counts.then(|| Strike::Trouble(trouble.clone())));
+            // Trouble that healthy parts are not seen to be spared may be ours, or the whole site's.
+            let is_partners =
+                trouble.origin.as_ref().is_some_and(|rank| !self.case.part.nodes().contains(&rank.node));
+            if control.figure().is_some() && !is_partners {
+                self.strikes.push(Strike::Trouble(trouble.clone()));
+            }
         } else if observed.figure().is_some() {
-            match self.case.yardstick.and_then(|yardstick| yardstick.shortfall(observed, control)) {
+            match self.case.yardstick.and_then(|yardstick| yardstick.shortfall(observed, Some(control))) {
                 Some(strike) => self.strikes.push(strike),
                 None => self.passed += 1,
             }
@@ -155,10 +174,6 @@ impl Hearing {
     fn verdict(&self, out_of_passes: bool) -> Option<Verdict> {
         let troubles = self.strikes.iter().filter(|strike| matches!(strike, Strike::Trouble(_))).count();
         let is_cpu = self.case.yardstick.is_some_and(|yardstick| yardstick.limit == Limit::Cpu);
-        let grave = |strike: &Strike| match strike {
-            Strike::Slow { figure, reference } => *figure < CPU_FAILS_UNDER * reference,
-            Strike::Trouble(_) => true,
-        };
         if self.strikes.len() < NEEDED {
             let cleared = self.passed > TRIALS - NEEDED;
             return if cleared {
@@ -167,7 +182,7 @@ impl Hearing {
                 out_of_passes.then_some(Verdict::Unresolved)
             };
         }
-        let always_grave = self.passed == 0 && self.strikes.iter().all(grave);
+        let always_grave = self.passed == 0 && self.strikes.iter().all(Strike::is_grave);
         if !is_cpu || troubles >= NEEDED || (always_grave && self.strikes.len() == TRIALS) {
             Some(Verdict::Confirmed)
         } else {
@@ -185,7 +200,7 @@ pub struct Search {
 
 impl Search {
     pub fn new(cases: Vec<Case>) -> Self {
-        let cases = cases.into_iter().filter(|case| !case.tests.is_empty());
+        let cases = cases.into_iter();
         Self {
             open: cases.map(|case| Hearing { case, strikes: Vec::new(), passed: 0 }).collect(),
             closed: Vec::new(),
@@ -219,9 +234,12 @@ impl Search {
         let controls: Vec<Test> = self.controls().into_iter().cloned().collect();
         let (own, of_controls) = results.split_at(self.open.len());
         for (mut hearing, job) in std::mem::take(&mut self.open).into_iter().zip(own) {
-            let control = controls.iter().position(|control| Some(control) == hearing.case.control.as_ref());
-            let control = control.map(|position| &of_controls[position][controls[position].judged]);
-            hearing.hear(&job[self.test(&hearing).judged], control);
+            if let Some(position) = controls.iter().position(|control| *control == hearing.case.control) {
+                hearing.hear(
+                    &job[self.test(&hearing).judged],
+                    &of_controls[position][controls[position].judged],
+                );
+            }
             match hearing.verdict(self.passes + 1 == TRIALS + SPARE_PASSES) {
                 Some(verdict) => self.closed.push((hearing, verdict)),
                 None => self.open.push(hearing),
@@ -236,7 +254,7 @@ impl Search {
 
     fn controls(&self) -> Vec<&Test> {
         let mut controls = Vec::new();
-        for control in self.open.iter().filter_map(|hearing| hearing.case.control.as_ref()) {
+        for control in self.open.iter().map(|hearing| &hearing.case.control) {
             if !controls.contains(&control) {
                 controls.push(control);
             }

@@ -87,7 +87,7 @@ impl Run {
         while let Some(round) = self.ramp.next() {
             let index = self.ramp.rounds();
             let mut finished = hub.execute(RoundId { run: run.clone(), epoch, index }, round.clone())?;
-            let (outcome, stopped) = tokio::select! {
+            let (outcome, mut stopped) = tokio::select! {
                 biased;
                 reason = &mut stop => {
                     hub.cancel(&run);
@@ -95,7 +95,14 @@ impl Run {
                 }
                 outcome = &mut finished => (outcome, None),
             };
-            let Ok(outcome) = outcome else { return Ok(Some("its nodes were released".into())) };
+            let Ok(mut outcome) = outcome else { return Ok(Some("its nodes were released".into())) };
+            // When every worker goes at once, the cause is likely here, and the run should be resumable.
+            if !outcome.gone.is_empty()
+                && self.ramp.nodes_still_in().all(|node| hub.inventory(node).is_none())
+            {
+                outcome.cancelled = true;
+                stopped.get_or_insert_with(|| "all of its workers were lost".into());
+            }
             block_in_place(|| store.commit_round(&run, index, round, &outcome))?;
             hub.committed(&run);
             block_in_place(|| {

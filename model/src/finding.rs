@@ -40,6 +40,7 @@ word_enum! {
         SuspectUnresolved = "suspect_unresolved",
         ScalingLoss = "scaling_loss",
         NodeScalingLoss = "node_scaling_loss",
+        SoakLoss = "soak_loss",
         SpineLoss = "spine_loss",
         BelowCeiling = "below_ceiling",
         BelowMinScore = "below_min_score",

@@ -25,6 +25,7 @@ pub fn flags(path: &Path, given: &ArgMatches) -> Result<Vec<OsString>> {
     let not_toml =
         |error| anyhow!("{}: {error}A plan is TOML, with lines such as duration = \"10s\"", path.display());
     let settings: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(not_toml)?;
+    ensure!(!settings.is_empty(), "{} has no setting; write some, or leave the plan out", path.display());
     let mut settings: Vec<_> = settings.into_iter().collect();
     settings.sort_by_key(|(key, _)| key.span().start);
 

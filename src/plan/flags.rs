@@ -18,12 +18,13 @@ const VERDICT: &str = "The verdict";
 const TIMING: &str = "Timing";
 
 #[derive(Debug, Args)]
+
 pub struct Flags {
     /// The nodes, as gpu[01-16] or @FILE [default: this machine]
     #[arg(long, value_name = "HOSTLIST|@FILE", value_parser = values::hosts)]
     pub nodes: Option<Hosts>,
     /// How long and how thorough
-    #[arg(long, default_value = "quick", value_parser = word::<Profile>(Profile::WORDS))]
+    #[arg(long, default_value = "quick", ignore_case = true, value_parser = word::<Profile>(Profile::WORDS))]
     pub profile: Profile,
     /// The run's folder [default: fleetramp-runs/<ramp_run_id>]
     #[arg(long, value_name = "DIR")]
@@ -39,20 +40,20 @@ pub struct Flags {
     pub ramp_run_id: Option<RunId>,
 
     /// Leave the other kind of load out
-    #[arg(long, help_heading = LOAD, value_parser = word::<Only>(Only::WORDS))]
+    #[arg(long, help_heading = LOAD, ignore_case = true, value_parser = word::<Only>(Only::WORDS))]
     pub only: Option<Only>,
     /// What runs the collectives
-    #[arg(long, help_heading = LOAD, default_value = "auto", value_parser = ["auto", "nccl", "mpi", "tcp"])]
+    #[arg(long, help_heading = LOAD, default_value = "auto", ignore_case = true, value_parser = ["auto", "nccl", "mpi", "tcp"])]
     backend: String,
     /// The collective to measure
     #[arg(long, help_heading = LOAD, value_name = "NAME", default_value = "all_reduce")]
-    #[arg(value_parser = word::<Collective>(Collective::WORDS))]
+    #[arg(ignore_case = true, value_parser = word::<Collective>(Collective::WORDS))]
     pub collective: Collective,
     /// The scored message size [default: 8M, and more for large fleets]
     #[arg(long, help_heading = LOAD, value_parser = values::size)]
     pub size: Option<u64>,
     /// How an all-reduce runs between nodes
-    #[arg(long, help_heading = LOAD, default_value = "ring", value_parser = word::<Algorithm>(Algorithm::WORDS))]
+    #[arg(long, help_heading = LOAD, default_value = "ring", ignore_case = true, value_parser = word::<Algorithm>(Algorithm::WORDS))]
     pub algorithm: Algorithm,
     /// The IP interfaces to test [default: the fastest]
     #[arg(long, help_heading = LOAD, value_name = "NAMES", value_delimiter = ',')]
@@ -62,7 +63,7 @@ pub struct Flags {
     pub hca: Vec<String>,
     /// The precisions of the matrix products [default: the profile's]
     #[arg(long, help_heading = LOAD, value_name = "NAMES", value_delimiter = ',')]
-    #[arg(value_parser = word::<Precision>(&["fp32", "fp64"]))]
+    #[arg(ignore_case = true, value_parser = word::<Precision>(&["fp32", "fp64"]))]
     pub precision: Vec<Precision>,
     /// The fleet stage's steps [default: 2, 4, 8, … and all]
     #[arg(long, help_heading = LOAD, value_name = "COUNTS", value_delimiter = ',', value_parser = values::positive)]
@@ -84,7 +85,7 @@ pub struct Flags {
     #[arg(long, help_heading = NODES, value_name = "FILE")]
     pub topology: Option<PathBuf>,
     /// How workers are started [default: ssh with --nodes, else local]
-    #[arg(long, help_heading = NODES, value_parser = word::<Launcher>(Launcher::WORDS))]
+    #[arg(long, help_heading = NODES, ignore_case = true, value_parser = word::<Launcher>(Launcher::WORDS))]
     pub launch: Option<Launcher>,
     /// Replaces ssh, and is called as COMMAND HOST WORDS...
     #[arg(long, help_heading = NODES, value_name = "COMMAND", value_parser = values::words)]

@@ -113,6 +113,22 @@ fn signals_leave_no_process_and_a_report_of_the_finished_steps() {
 }
 
 #[test]
+fn a_run_that_loses_all_its_workers_names_them_and_can_be_resumed() {
+    let scratch = Scratch::for_load();
+    let running = scratch.start(&format!(
+        "ramp --json --out run --nodes a,b {BY_RSH} {TOLERANT} --profile prolog --only compute"
+    ));
+    running.find(Process::is_live_rank);
+    let workers: Vec<_> = scratch.processes().into_iter().filter(Process::is_worker).collect();
+    for signal in [Signal::STOP, Signal::KILL] {
+        workers.iter().for_each(|worker| worker.signal(signal));
+    }
+    let result = running.wait().result(3);
+    assert_eq!((result.complete, named(&result, Code::WorkerLost)), (false, "a,b".into()));
+    assert_eq!(scratch.run("resume --json run").result(0).coverage.tested, 2);
+}
+
+#[test]
 fn the_deadline_ends_a_run_that_would_take_an_hour() {
     let scratch = Scratch::for_load();
     let result = scratch.run("ramp --json --duration 1h --deadline 3s").result(3);

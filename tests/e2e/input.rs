@@ -25,7 +25,7 @@ fn assert_refused(scratch: &Scratch, arguments: &str, message: &str) {
 fn a_plan_file_means_what_its_flags_do_and_a_flag_overrides_it() {
     let scratch = Scratch::new();
     scratch.write("site/hosts", "\u{feff}# rack 1\r\ngpu01.example.org slots=8\r\ngpu02:4\r\ngpu01\r\ngpu03");
-    let plan = "\u{feff}nodes = \"@hosts\"\r\nprofile = 'standard'\r\nnode-counts = [3, 2]\r\nkeep_failed = true\r\nstrict = false\r\n\
+    let plan = "\u{feff}nodes = \"@hosts\"\r\nprofile = 'Standard'\r\nnode-counts = [3, 2]\r\nkeep_failed = true\r\nstrict = false\r\n\
                 rsh = ['my ssh', '-p', 22]\r\nsize = 1048576\r\nmin_score = 90.5\r\n[min_flops]\r\nfp32 = \"50G\"";
     scratch.write("site/plan.toml", plan);
     let flags = "--nodes gpu01.example.org,gpu[02-03] --profile standard --node-counts 2,3 --keep-failed \
@@ -100,6 +100,7 @@ fn wrong_plans_are_refused_with_the_line() {
         ("min_score = 1\nmin-score = 2", "line 2: `min_score` is set twice"),
         ("[settings]\nstrict = true", "put its keys at the top of the file"),
         ("\nprofile: quick", "line 2"),
+        ("# lost in the copying", "has no setting"),
     ] {
         scratch.write("plan.toml", plan);
         assert_refused(&scratch, "ramp --dry-run plan.toml", message);

@@ -43,14 +43,17 @@ impl TroubleKind {
 impl Ledger {
     /// Writes down the round's faults and losses, those of attempts that were retried too.
     pub fn record(&mut self, index: u32, round: &Round, outcome: &RoundOutcome) {
-        for gone in &outcome.gone {
-            self.gone.entry(gone.node.clone()).or_insert_with(|| gone.reason.clone());
-        }
+        let gone = outcome.gone.iter().map(|gone| (gone.node.clone(), gone.reason.clone()));
+        self.gone_at_the_stop.clear();
+        if outcome.cancelled { &mut self.gone_at_the_stop } else { &mut self.gone }.extend(gone);
         let mut lost = BTreeSet::new();
         for (trial, outcome_of_trial) in round.trials.iter().zip(&outcome.trials) {
             for attempt in &outcome_of_trial.attempts {
-                lost.extend(attempt.lost.iter().cloned());
-                let trouble = trouble(trial, attempt);
+                lost.extend(attempt.lost.iter().filter(|_| !outcome.cancelled).cloned());
+                // Stopping a trial breaks its connections and ends its launchers.
+                let is_of_the_stop =
+                    |trouble: &Trouble| outcome.cancelled && trouble.kind >= TroubleKind::Error;
+                let trouble = trouble(trial, attempt).filter(|trouble| !is_of_the_stop(trouble));
                 let ran = match &trouble {
                     Some(trouble) => trouble.kind != TroubleKind::Error,
                     None => !outcome.cancelled && attempt.ranks.iter().all(|rank| rank.end.fault().is_none()),
@@ -81,7 +84,7 @@ impl Ledger {
             (TroubleKind::Unkillable, Some((node, _))) => {
                 let message =
                     format!("A rank on {node} outlived SIGKILL during {during}. The node needs a reboot.");
-                self.wedged.insert(node.clone());
+                self.unusable.insert(node.clone());
                 self.convict(CulpritKind::Node, node.to_string(), node, code, &message);
             }
             _ => {
@@ -96,9 +99,12 @@ impl Ledger {
         let mut groups: BTreeMap<(TroubleKind, Vec<NodeName>), Vec<Incident>> = BTreeMap::new();
         let mut errors: BTreeMap<String, Vec<Incident>> = BTreeMap::new();
         for incident in std::mem::take(&mut self.incidents) {
+            if incident.candidates().iter().any(|node| self.is_faulty(node)) {
+                continue;
+            }
             if incident.trouble.kind == TroubleKind::Error {
                 errors.entry(incident.trouble.detail.clone()).or_default().push(incident);
-            } else if !incident.candidates().iter().any(|node| self.is_faulty(node)) {
+            } else {
                 groups
                     .entry((incident.trouble.kind, incident.candidates().to_vec()))
                     .or_default()

@@ -14,7 +14,7 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Culprit, CulpritKind, LostAttempt};
 
 use self::incidents::Incident;
-use crate::search::Part;
+use crate::search::{Case, Part};
 
 #[derive(Debug, Clone, Default)]
 pub struct Ledger {
@@ -23,6 +23,9 @@ pub struct Ledger {
     pub unresolved: Vec<Culprit>,
     /// Nodes that were lost for good, with the reason.
     pub gone: BTreeMap<NodeName, String>,
+    /// Nodes that went while the latest round was being stopped. The same signal may have reached
+    /// them, so a resumed run tries them again.
+    pub gone_at_the_stop: BTreeMap<NodeName, String>,
     pub lost_attempts: Vec<LostAttempt>,
     /// Nodes that gave at least one figure or fault.
     pub exercised: BTreeSet<NodeName>,
@@ -32,10 +35,10 @@ pub struct Ledger {
     /// Parts that a search has found against, which are not searched again.
     judged: BTreeSet<Part>,
     failed: BTreeSet<NodeName>,
-    /// Failed nodes that are more than slow, and so explain the faults of trials that they are in.
+    /// Nodes that are more than slow, and so explain the faults of trials that they are in.
     faulty: BTreeSet<NodeName>,
-    /// Failed nodes that cannot be loaded again even under `--keep-failed`.
-    wedged: BTreeSet<NodeName>,
+    /// Nodes that cannot be loaded again, even under `--keep-failed`.
+    unusable: BTreeSet<NodeName>,
 }
 
 impl Ledger {
@@ -73,13 +76,26 @@ impl Ledger {
 
     /// Whether the node takes no further part.
     pub fn is_out(&self, node: &NodeName, keep_failed: bool) -> bool {
-        self.gone.contains_key(node) || self.wedged.contains(node) || (!keep_failed && self.has_failed(node))
+        self.gone.contains_key(node)
+            || self.unusable.contains(node)
+            || (!keep_failed && self.has_failed(node))
     }
 
-    /// Whether a search could tell anything new about the part.
-    pub fn is_open(&self, part: &Part) -> bool {
-        let settled = |node| self.gone.contains_key(node) || self.has_failed(node);
-        !self.judged.contains(part) && !part.nodes().iter().any(settled)
+    /// Whether a search could tell anything new.
+    pub fn is_open(&self, case: &Case) -> bool {
+        let is_settled = |node| self.gone.contains_key(node) || self.has_failed(node) || self.is_faulty(node);
+        // A link that is already in doubt explains its pairs.
+        let has_judged_rail = |node: &NodeName| {
+            self.judged
+                .range(Part::Rail(node.clone(), 0)..=Part::Rail(node.clone(), usize::MAX))
+                .next()
+                .is_some()
+        };
+        let is_new = match &case.part {
+            Part::Path(nodes) => !self.judged.contains(&case.part) && !nodes.iter().any(has_judged_rail),
+            part => case.is_grave || !self.judged.contains(part),
+        };
+        is_new && !case.part.nodes().iter().any(is_settled)
     }
 
     fn convict(&mut self, kind: CulpritKind, name: String, node: &NodeName, code: Code, message: &str) {

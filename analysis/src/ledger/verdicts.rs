@@ -25,69 +25,118 @@ impl Ledger {
     pub fn enter_verdicts(&mut self, fleet: &Fleet, verdicts: &[(Hearing, Verdict)]) {
         let mut cleared = BTreeSet::new();
         let mut bad_rails: BTreeMap<&NodeName, Vec<(usize, Evidence)>> = BTreeMap::new();
+        let mut bad_leaves: BTreeMap<Option<usize>, (BTreeSet<NodeName>, Evidence)> = BTreeMap::new();
+        // A suspect that is cleared across an uplink clears its switch and that uplink too.
+        let clearing = verdicts
+            .iter()
+            .filter(|(hearing, verdict)| hearing.case.leaves_its_leaf && *verdict == Verdict::Cleared);
+        let sound_leaves: BTreeSet<_> =
+            clearing.map(|(hearing, _)| fleet.leaf(&hearing.case.part.nodes()[0])).collect();
         for (hearing, verdict) in verdicts {
-            let part = &hearing.case.part;
-            let nodes = part.nodes().to_vec();
+            let (part, node) = (&hearing.case.part, &hearing.case.part.nodes()[0]);
             if *verdict == Verdict::Cleared {
-                cleared.extend(nodes);
+                cleared.extend(part.nodes().iter().cloned());
                 continue;
             }
-            self.judged.insert(part.clone());
-            let name = match part {
-                Part::Device(node, device) => device_name(node, *device),
-                _ => fold(&nodes),
-            };
-            let Some(evidence) = evidence(hearing).filter(|_| *verdict != Verdict::Unresolved) else {
-                let message = format!("{name} is suspect, and its retests gave no answer.");
-                self.leave_unresolved(&nodes, Code::SuspectUnresolved);
-                self.note(Status::Inconclusive, Code::SuspectUnresolved, &message, nodes);
-                continue;
-            };
-            let slow = if matches!(part, Part::Device(..)) { Code::SlowDevice } else { Code::SlowNode };
-            let code = evidence.trouble.map_or(slow, TroubleKind::code);
-            let account = &evidence.account;
-            match part {
-                // Trouble on a path is already among the incidents.
-                Part::Path(_) if evidence.trouble.is_some() => {}
-                Part::Path(_) => {
-                    let message = format!(
-                        "The pair {name} {account}. Neither is slow beside other partners, so look at the fabric \
-                         between them."
-                    );
-                    self.leave_unresolved(&nodes, Code::SlowPath);
-                    self.note(Status::Warn, Code::SlowPath, &message, nodes);
-                }
-                _ if *verdict == Verdict::MerelySlow => {
-                    if let Part::Device(node, device) = part {
-                        self.mark_device(node, *device, Status::Warn);
+            let is_news = self.judged.insert(part.clone());
+            match (verdict, evidence(hearing), part) {
+                (Verdict::Confirmed | Verdict::MerelySlow, Some(evidence), _)
+                    if hearing.may_be_its_leaf() && !sound_leaves.contains(&fleet.leaf(node)) =>
+                {
+                    if is_news {
+                        bad_leaves
+                            .entry(fleet.leaf(node))
+                            .or_insert((BTreeSet::new(), evidence))
+                            .0
+                            .insert(node.clone());
                     }
-                    let message = format!("{name} {account}. Something else may be using its cores.");
-                    self.note(Status::Warn, slow, &message, nodes);
                 }
-                Part::Device(node, device) => {
-                    self.mark_device(node, *device, Status::Fail);
-                    self.convict(
-                        CulpritKind::Device,
-                        name.clone(),
-                        node,
-                        code,
-                        &format!("{name} {account}."),
+                (Verdict::Confirmed, Some(evidence), Part::Rail(_, rail))
+                    if evidence.trouble != Some(TroubleKind::Error) =>
+                {
+                    bad_rails.entry(node).or_default().push((*rail, evidence));
+                }
+                (Verdict::Confirmed, Some(evidence), _) => self.confirm(part, &evidence),
+                _ if !is_news => {}
+                (Verdict::MerelySlow, Some(evidence), _) => self.warn_of(part, &evidence),
+                _ => {
+                    let message = format!("{} is suspect, and its retests gave no answer.", name(part));
+                    self.note_unresolved(
+                        Status::Inconclusive,
+                        Code::SuspectUnresolved,
+                        &message,
+                        part.nodes(),
                     );
                 }
-                Part::Node(node) => {
-                    self.convict(CulpritKind::Node, name.clone(), node, code, &format!("{name} {account}."))
-                }
-                Part::Rail(node, rail) => bad_rails.entry(node).or_default().push((*rail, evidence)),
             }
         }
         for (node, rails) in bad_rails {
             self.convict_rails(fleet, node, rails);
+        }
+        for (nodes, Evidence { account, .. }) in bad_leaves.into_values() {
+            let nodes: Vec<_> = nodes.into_iter().collect();
+            let message = format!(
+                "No healthy node shares a leaf switch with {}, so the switch or its uplink may be the cause: {} {account}.",
+                fold(&nodes),
+                nodes[0]
+            );
+            self.note_unresolved(Status::Inconclusive, Code::SuspectUnresolved, &message, &nodes);
         }
         // The partner of a culprit is cleared as a matter of course, and is not worth a line.
         if !cleared.is_empty() && verdicts.iter().all(|(_, verdict)| *verdict == Verdict::Cleared) {
             let message = format!("{} fell under suspicion and passed the retests.", fold(&cleared));
             self.note(Status::Pass, Code::SuspectCleared, &message, cleared.into_iter().collect());
         }
+    }
+
+    fn note_unresolved(&mut self, status: Status, code: Code, message: &str, nodes: &[NodeName]) {
+        self.leave_unresolved(nodes, code);
+        self.note(status, code, message, nodes.to_vec());
+    }
+
+    fn confirm(&mut self, part: &Part, evidence: &Evidence) {
+        let (name, node) = (name(part), &part.nodes()[0]);
+        let message = format!("{name} {}.", evidence.account);
+        let code = |slow| evidence.trouble.map_or(slow, TroubleKind::code);
+        match part {
+            Part::Path(_) => self.warn_of(part, evidence),
+            // It may be the node's software. The others are measured without it, and it is not blamed.
+            _ if evidence.trouble == Some(TroubleKind::Error) => {
+                self.faulty.insert(node.clone());
+                self.unusable.insert(node.clone());
+                self.note(Status::Inconclusive, Code::TrialError, &message, vec![node.clone()]);
+            }
+            Part::Device(_, device) => {
+                self.mark_device(node, *device, Status::Fail);
+                self.convict(CulpritKind::Device, name, node, code(Code::SlowDevice), &message);
+            }
+            Part::Node(_) | Part::Rail(..) => {
+                self.convict(CulpritKind::Node, name, node, code(Code::SlowNode), &message)
+            }
+        }
+    }
+
+    fn warn_of(&mut self, part: &Part, Evidence { account, .. }: &Evidence) {
+        let name = name(part);
+        let code = match part {
+            Part::Path(nodes) => {
+                let message = format!(
+                    "The pair {name} {account}. Neither is slow beside other partners, so look at the fabric between them."
+                );
+                return self.note_unresolved(Status::Warn, Code::SlowPath, &message, nodes);
+            }
+            Part::Device(node, device) => {
+                self.mark_device(node, *device, Status::Warn);
+                Code::SlowDevice
+            }
+            Part::Node(_) | Part::Rail(..) => Code::SlowNode,
+        };
+        self.note(
+            Status::Warn,
+            code,
+            &format!("{name} {account}. Something else may be using its cores."),
+            part.nodes().to_vec(),
+        );
     }
 
     /// All of a node's rails mean the node, and so does a rank that itself hung or crashed.
@@ -113,10 +162,17 @@ impl Ledger {
     }
 }
 
+fn name(part: &Part) -> String {
+    match part {
+        Part::Device(node, device) => device_name(node, *device),
+        _ => fold(part.nodes()),
+    }
+}
+
 fn evidence(hearing: &Hearing) -> Option<Evidence> {
     let trial = hearing.case.tests.first().map(|test| &test.job[test.judged])?;
     let beside = match hearing.case.part {
-        Part::Rail(..) if hearing.case.partners_are_healthy => " beside healthy partners",
+        Part::Rail(..) => " beside healthy partners",
         _ => "",
     };
     let retests = format!("{} of {} retests{beside}", hearing.strikes.len(), hearing.trials());
@@ -129,7 +185,8 @@ fn evidence(hearing: &Hearing) -> Option<Evidence> {
             TroubleKind::Wrong => "gave wrong data",
             TroubleKind::Crashed => "had a rank crash",
             TroubleKind::Hung | TroubleKind::Unkillable => "had a rank hang",
-            TroubleKind::Stalled | TroubleKind::Error => "could not exchange data",
+            TroubleKind::Stalled => "could not exchange data",
+            TroubleKind::Error => "could not run the trial",
         };
         return Some(Evidence {
             trouble: Some(trouble.kind),

@@ -106,7 +106,7 @@ impl Ramp {
             Task::Screen { class, purpose } => self.screen_batch(*class, purpose),
             Task::Soak { class } => self.soak_batch(*class),
             Task::Suspect(cases) => {
-                cases.retain(|case| self.ledger.is_open(&case.part));
+                cases.retain(|case| self.ledger.is_open(case));
                 *task = Task::Search(Search::new(std::mem::take(cases)));
                 self.begin(task)
             }

@@ -1,18 +1,15 @@
 //! The ramp's result, from whatever has been measured so far.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use fleetramp_model::finding::{Code, Status};
-use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::ComputeFigures;
-use fleetramp_model::result::{
-    Coverage, DeviceResult, NodeResult, RunKind, RunResult, SCHEMA_VERSION, Stage, Step, StepState,
-};
-use fleetramp_model::roster::Skipped;
+use fleetramp_model::result::{DeviceResult, NodeResult, RunKind, RunResult, SCHEMA_VERSION, Stage, Step};
 use fleetramp_model::text::count;
 use fleetramp_model::workload::Precision;
 
+use super::agenda::Task;
 use super::record::StepRecord;
 use super::{Ramp, RunInfo};
 use crate::fleet::Class;
@@ -24,6 +21,9 @@ impl Ramp {
     pub fn conclude(&self, run: &RunInfo, why_stopped: &str) -> RunResult {
         let (plan, complete) = (&self.fleet.plan, self.next().is_none());
         let mut ledger = self.ledger.clone();
+        if let Some((Task::Search(search), _)) = &self.current {
+            ledger.enter_verdicts(&self.fleet, &search.closed);
+        }
         ledger.close_incidents();
         if !complete {
             let (done, total) = (self.steps_done(), self.steps.len());
@@ -92,7 +92,7 @@ impl Ramp {
                 .collect();
             self.explain(class, &own, ledger);
             if complete {
-                self.check_min_busbw(&own, ledger);
+                self.check_step_limits(&own, ledger);
             }
             let knee = knee(&own, self.fleet.plan.thresholds.knee_pct).map(|step| step.ramp_step);
             classes.push((scalability_score(&own), knee));
@@ -100,58 +100,8 @@ impl Ramp {
         classes.sort_by(|a, b| a.0.unwrap_or(f64::MAX).total_cmp(&b.0.unwrap_or(f64::MAX)));
         let all_steps_done = self.steps_done() == steps.len();
         let score = classes.first().and_then(|&(score, _)| score).filter(|_| all_steps_done);
-        self.check_min_score(score, ledger);
+
         (score, classes.iter().find_map(|&(_, knee)| knee))
-    }
-
-    fn coverage(&self, steps: &[Step], complete: bool, ledger: &mut Ledger) -> Coverage {
-        let plan = &self.fleet.plan;
-        let mut skipped = self.fleet.skipped.clone();
-        note_by_reason(
-            ledger,
-            Code::NodeUnreachable,
-            "not tested",
-            skipped.iter().map(|s| (&s.name, &s.reason)),
-        );
-        note_by_reason(ledger, Code::WorkerLost, "lost in mid-run", self.ledger.gone.iter());
-        let lost = self.ledger.lost_attempts.iter().flat_map(|attempt| &attempt.nodes);
-        let returned: BTreeSet<_> =
-            lost.filter(|node| !self.ledger.gone.contains_key(node)).cloned().collect();
-        if !returned.is_empty() {
-            let message =
-                format!("{}: the worker dropped out of a trial, and was not lost for good.", fold(&returned));
-            ledger.note(Status::Warn, Code::WorkerLost, &message, returned.into_iter().collect());
-        }
-
-        for node in self.nodes() {
-            let reason = match self.ledger.gone.get(node) {
-                Some(reason) => reason.clone(),
-                None if self.ledger.exercised.contains(node) => continue,
-                None if complete => "nothing was measured on it".into(),
-                None => "the run stopped before its turn".into(),
-            };
-            skipped.push(Skipped { name: node.clone(), reason });
-        }
-        skipped.iter().for_each(|skipped| ledger.mark_node(&skipped.name, Status::Inconclusive));
-        let (requested, untested) = (plan.nodes.len(), skipped.len());
-        if complete && (untested > plan.allow_missing || untested == requested) {
-            let names: Vec<_> = skipped.iter().map(|skipped| skipped.name.clone()).collect();
-            let message = format!(
-                "{untested} of {} went untested ({}), and --allow-missing is {}.",
-                count(requested, "requested node"),
-                fold(&names),
-                plan.allow_missing
-            );
-            ledger.note(Status::Inconclusive, Code::NodesUntested, &message, names);
-        }
-        // A gap with no other finding behind it must still not read as a pass.
-        let gaps = steps.iter().filter(|step| step.state == StepState::Incomplete).count();
-        let explained = ledger.findings.iter().any(|finding| finding.status >= Status::Inconclusive);
-        if gaps > 0 && !explained {
-            let message = format!("{} could not be measured in full.", count(gaps, "step"));
-            ledger.note(Status::Inconclusive, Code::NotMeasured, &message, Vec::new());
-        }
-        Coverage { requested, tested: requested.saturating_sub(untested), skipped }
     }
 
     /// The step in which the class's nodes had all their devices loaded: the last of the node stage,
@@ -226,18 +176,4 @@ impl Ramp {
 
 fn throughputs(figures: &BTreeMap<Precision, ComputeFigures>) -> BTreeMap<Precision, f64> {
     figures.iter().map(|(&precision, figures)| (precision, figures.flops_per_s)).collect()
-}
-
-/// One finding for each reason, however many nodes share it.
-fn note_by_reason<'a>(
-    ledger: &mut Ledger,
-    code: Code,
-    what: &str,
-    nodes: impl Iterator<Item = (&'a NodeName, &'a String)>,
-) {
-    let mut by_reason: BTreeMap<&str, Vec<NodeName>> = BTreeMap::new();
-    nodes.for_each(|(node, reason)| by_reason.entry(reason).or_default().push(node.clone()));
-    for (reason, nodes) in by_reason {
-        ledger.note(Status::Warn, code, &format!("{}: {what}, because {reason}", fold(&nodes)), nodes);
-    }
 }

@@ -130,8 +130,8 @@ impl Ramp {
                 show_size(step.sizes.last().map_or(0, |size| size.size_bytes))
             ),
             Some((own, pairs)) => format!(
-                "Bandwidth was lost: further bytes move at {} against a pair's {}. No member is slow in a pair, so look \
-                 at what they share, such as uplinks.",
+                "Bandwidth was lost: further bytes move at {} against a pair's {}. No member was found slow in a pair, so \
+                 look at what they share, such as uplinks.",
                 show_bandwidth(own),
                 show_bandwidth(pairs)
             ),

@@ -10,6 +10,7 @@ use fleetramp_model::units::{show_bandwidth, show_flops};
 
 use super::Ramp;
 use crate::ledger::{Ledger, device_name};
+use crate::scores::scalability_score;
 
 fn unchecked(ledger: &mut Ledger, flag: &str, why: &str) {
     ledger.note(
@@ -21,35 +22,43 @@ fn unchecked(ledger: &mut Ledger, flag: &str, why: &str) {
 }
 
 impl Ramp {
-    pub(super) fn check_min_score(&self, score: Option<f64>, ledger: &mut Ledger) {
-        match (self.fleet.plan.limits.min_score_pct, score) {
-            (Some(limit), Some(score)) if score < limit => {
-                let message = format!("The scalability score is {score:.2}, under the limit of {limit}.");
-                ledger.note(Status::Fail, Code::BelowMinScore, &message, Vec::new());
-            }
-            (Some(_), None) => unchecked(ledger, "--min-score", "the run has no score"),
-            _ => {}
-        }
-    }
-
-    /// Holds one class's last step against the limit.
-    pub(super) fn check_min_busbw(&self, steps: &[&Step], ledger: &mut Ledger) {
-        let Some(limit) = self.fleet.plan.limits.min_busbw_bytes_per_s else { return };
+    /// Holds one class's last step against `--min-score` and `--min-busbw`.
+    pub(super) fn check_step_limits(&self, steps: &[&Step], ledger: &mut Ledger) {
+        let plan = &self.fleet.plan;
+        // Where several nodes were asked for, figures from inside one do not meet a limit.
+        let is_about_the_fleet = plan.nodes.len() > 1 && plan.node_counts != [1];
         let last = steps.iter().rfind(|step| step.state != StepState::Skipped);
-        match last.and_then(|step| Some((step, step.busbw_bytes_per_s?))) {
-            Some((step, busbw)) if busbw < limit => {
-                let message = format!(
-                    "busbw {} {} is {} at step {}, under the limit of {}.",
-                    if step.stage == Stage::Node { "inside" } else { "between" },
-                    step.nodes,
-                    show_bandwidth(busbw),
-                    step.ramp_step,
-                    show_bandwidth(limit)
-                );
-                ledger.note(Status::Fail, Code::BelowMinBusbw, &message, Vec::new());
+        let last = last.filter(|step| step.stage == Stage::Fleet || !is_about_the_fleet);
+
+        if let Some(limit) = plan.limits.min_score_pct {
+            match last.zip(scalability_score(steps)) {
+                Some((step, score)) if score < limit => {
+                    let message = format!(
+                        "The scalability score of {} is {score:.2}, under the limit of {limit}.",
+                        step.nodes
+                    );
+                    ledger.note(Status::Fail, Code::BelowMinScore, &message, Vec::new());
+                }
+                Some(_) => {}
+                None => unchecked(ledger, "--min-score", "the full size has no score"),
             }
-            Some(_) => {}
-            None => unchecked(ledger, "--min-busbw", "the last step measured no collective"),
+        }
+        if let Some(limit) = plan.limits.min_busbw_bytes_per_s {
+            let trials = last.iter().flat_map(|step| &self.steps[step.ramp_step as usize - 1].traffic);
+            match trials
+                .filter_map(|observed| Some((observed, observed.figure()?)))
+                .min_by(|a, b| a.1.total_cmp(&b.1))
+            {
+                Some((slowest, busbw)) if busbw < limit => {
+                    let (nodes, busbw, limit) =
+                        (fold(slowest.trial.nodes()), show_bandwidth(busbw), show_bandwidth(limit));
+                    let message =
+                        format!("busbw on {nodes} is {busbw} at the last step, under the limit of {limit}.");
+                    ledger.note(Status::Fail, Code::BelowMinBusbw, &message, Vec::new());
+                }
+                Some(_) => {}
+                None => unchecked(ledger, "--min-busbw", "no collective was measured at the full size"),
+            }
         }
     }
 

@@ -5,11 +5,14 @@
 
 mod agenda;
 mod conclusion;
+mod coverage;
 mod explanation;
 mod limits;
-mod load;
+mod pair_suspects;
 mod record;
 mod screen;
+mod soak;
+mod step;
 mod survey;
 mod suspects;
 
@@ -26,7 +29,7 @@ use fleetramp_model::round::Round;
 use self::agenda::Task;
 use self::record::{PairReference, StepRecord};
 use crate::batch::Batch;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, MAIN_RAIL};
 use crate::ledger::Ledger;
 
 /// One line of what a ramp will do.
@@ -143,13 +146,13 @@ impl Ramp {
         }
     }
 
-    /// The class's nodes that are still in, in leaf order.
+    /// The class's nodes that are still in and can take part in the stage, in leaf order.
     fn live_nodes(&self, class: usize, stage: Stage) -> Vec<NodeName> {
         let class = &self.fleet.classes[class];
         let needs_rail = stage == Stage::Fleet && class.traffic().is_some() && class.rails > 0;
         let is_in = |node: &&NodeName| {
             !self.ledger.is_out(node, self.fleet.plan.keep_failed)
-                && (!needs_rail || self.fleet.rail_count(node) > 0)
+                && (!needs_rail || self.fleet.rail(node, MAIN_RAIL).is_some())
         };
         class.nodes.iter().filter(is_in).cloned().collect()
     }

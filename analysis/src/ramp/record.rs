@@ -10,6 +10,7 @@ use fleetramp_model::text::count;
 use fleetramp_model::workload::{Collective, Precision, Workload};
 
 use super::Ramp;
+use crate::fleet::MAIN_RAIL;
 use crate::reading::{Observed, Reading};
 use crate::scores::{fabric_share, percent};
 
@@ -36,6 +37,8 @@ pub struct PairReference {
     pub marginal_busbw: Option<f64>,
     /// There was only one pair, so the fleet's one step would be its own reference.
     pub is_lone: bool,
+    /// The collective efficiency of the last step that was slow enough to be screened again.
+    pub screened_at_pct: f64,
 }
 
 impl StepRecord {
@@ -69,15 +72,14 @@ impl StepRecord {
         }
     }
 
-    /// The step's throughput and the same devices' solo throughput, over the chosen devices that
-    /// have both.
-    pub fn against_solo<'a>(
+    /// The devices' summed throughput, and the same devices' in another step, over those that have both.
+    pub fn against<'a>(
         devices: impl Iterator<Item = (&'a (NodeName, u32), &'a BTreeMap<Precision, ComputeFigures>)>,
-        solo: &DeviceFigures,
+        other: &DeviceFigures,
         precision: Precision,
     ) -> (f64, f64) {
         let both = devices
-            .filter_map(|(device, figures)| figures.get(&precision).zip(solo.get(device)?.get(&precision)));
+            .filter_map(|(device, figures)| figures.get(&precision).zip(other.get(device)?.get(&precision)));
         both.fold((0.0, 0.0), |(together, alone), (a, b)| (together + a.flops_per_s, alone + b.flops_per_s))
     }
 
@@ -112,7 +114,7 @@ impl Ramp {
     pub(super) fn node_efficiency(&self, record: &StepRecord, node: &NodeName) -> Option<f64> {
         let solo = &self.solo(record.class)?.compute;
         let of_precisions = self.fleet.plan.precisions.iter().filter_map(|&precision| {
-            let (together, alone) = StepRecord::against_solo(record.of_node(node), solo, precision);
+            let (together, alone) = StepRecord::against(record.of_node(node), solo, precision);
             percent(together, alone)
         });
         of_precisions.reduce(f64::min)
@@ -124,19 +126,29 @@ impl Ramp {
         fabric_share(self.fleet.plan.collective, nodes * devices, devices)
     }
 
-    /// A busbw between nodes as a share of their main rail's rate, where that is known.
+    /// A busbw between nodes as a share of a rail's rate, where that is known.
     pub(super) fn link_share_pct(
         &self,
         class: usize,
+        rail: usize,
         nodes: &[NodeName],
         crossing_busbw: f64,
     ) -> Option<f64> {
-        let rates = nodes.iter().map(|node| self.fleet.main_rail(node)?.rate_bits_per_s);
+        let rates = nodes.iter().map(|node| self.fleet.rail(node, rail)?.rate_bits_per_s);
         let rate = rates.collect::<Option<Vec<_>>>()?.into_iter().max()?;
         // A ring has one rank of each node on the link, and an alltoall has them all.
         let all = self.fleet.plan.collective == Collective::Alltoall;
         let senders = if all { self.fleet.classes[class].devices } else { 1 };
         percent(crossing_busbw * senders as f64, rate as f64 / 8.0)
+    }
+
+    pub(super) fn collective_efficiency(&self, record: &StepRecord) -> Option<f64> {
+        let reference =
+            self.references[record.class].filter(|pair| !pair.is_lone && record.stage == Stage::Fleet)?;
+        percent(
+            record.traffic.first()?.figure()? * self.crossing(record.class, record.members.len()),
+            reference.busbw,
+        )
     }
 
     pub(super) fn step_result(&self, id: &RunId, index: usize) -> Step {
@@ -159,7 +171,6 @@ impl Ramp {
         let crossing = busbw
             .filter(|_| record.stage == Stage::Fleet)
             .map(|b| b * self.crossing(record.class, node_count));
-        let reference = self.references[record.class].filter(|reference| !reference.is_lone);
         Step {
             ramp_run_id: id.clone(),
             ramp_step: index as u32 + 1,
@@ -177,11 +188,9 @@ impl Ramp {
                 .reduce(f64::min),
             precisions,
             busbw_bytes_per_s: busbw,
-            collective_efficiency_pct: crossing
-                .zip(reference)
-                .and_then(|(busbw, pair)| percent(busbw, pair.busbw)),
+            collective_efficiency_pct: self.collective_efficiency(record),
             link_share_pct: crossing
-                .and_then(|busbw| self.link_share_pct(record.class, &record.members, busbw)),
+                .and_then(|busbw| self.link_share_pct(record.class, MAIN_RAIL, &record.members, busbw)),
             sizes,
             start_skew_s: record.start_skew_s,
         }
@@ -198,7 +207,7 @@ impl Ramp {
         let total = figures.iter().copied().reduce(|a, b| a + b)?;
         let against = self
             .solo(record.class)
-            .map(|solo| StepRecord::against_solo(record.compute.iter(), &solo.compute, precision));
+            .map(|solo| StepRecord::against(record.compute.iter(), &solo.compute, precision));
         Some(PrecisionResult {
             precision,
             flops_per_s: if record.stage == Stage::Node {

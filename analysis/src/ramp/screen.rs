@@ -1,6 +1,6 @@
 //! Collectives in pairs, rail by rail: the fleet stage's reference, and the way to a bad link.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashSet;
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::NodeName;
@@ -12,22 +12,22 @@ use super::agenda::Task;
 use super::record::PairReference;
 use super::suspects::is_troubled;
 use crate::batch::{Batch, Company};
+use crate::fleet::MAIN_RAIL;
 use crate::pairing;
-use crate::reading::Observed;
+use crate::reading::{Observed, Reading};
 use crate::scores::{marginal_busbw, percent};
-use crate::search::{Case, Limit, Part, Test, Yardstick};
 use crate::stats::{Reference, median};
 
-/// The partners that a suspect meets.
-const PARTNERS: usize = 3;
+/// Spines are seldom oversubscribed by more than four to one on purpose.
+const SPINES_WARN_UNDER_PCT: f64 = 20.0;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Purpose {
     /// Before the fleet stage.
     Reference,
     /// After it. A ring in leaf order barely loads the spines, and this does.
     CrossLeaf,
-    /// These nodes had trouble together.
+    /// These nodes were slow or had trouble together.
     Diagnosis(Vec<NodeName>),
 }
 
@@ -36,10 +36,11 @@ impl Ramp {
         let (fleet, phases) = (&self.fleet, &self.fleet.plan.phases);
         let mut batch = Batch::default();
         let Some(traffic) = fleet.classes[class].traffic() else { return batch };
-        let mut nodes = self.live_nodes(class, Stage::Fleet);
+        let mut nodes = self.live_nodes(class, Stage::Node);
         if let Purpose::Diagnosis(troubled) = purpose {
             // Two more, which a small step did not include, give the suspects someone healthy to meet.
-            nodes.truncate(troubled.len() + 2);
+            let (troubled, mut others): (HashSet<_>, _) = (troubled.iter().collect(), 0..2);
+            nodes.retain(|node| troubled.contains(node) || others.next().is_some());
         }
         for rail in 0..fleet.classes[class].rails {
             let on_rail: Vec<_> =
@@ -56,176 +57,123 @@ impl Ramp {
                     phases.solo,
                 ),
             };
-            let jobs = pairs.iter().map(|pair| vec![fleet.between(traffic, pair, Some(rail))]).collect();
+            let jobs = pairs.iter().map(|pair| vec![fleet.between(traffic, pair, rail)]).collect();
             batch.add(fleet, &format!("{what} on {name}"), window, Company::Any, jobs);
         }
         batch
     }
 
     pub(super) fn finish_screen(&mut self, class: usize, purpose: &Purpose, batch: Batch) -> Vec<Task> {
-        let (mut of_nodes, mut of_paths) = (Vec::new(), Vec::new());
+        let results = || batch.results.iter().flatten();
+        // A lost node leaves its partners unscreened, so the rest are paired afresh.
+        let is_out = |node: &NodeName| self.ledger.is_out(node, self.fleet.plan.keep_failed);
+        if results().any(|pair| pair.reading == Reading::Void && pair.trial.nodes().any(is_out)) {
+            return vec![Task::Screen { class, purpose: purpose.clone() }];
+        }
+
+        let mut waves: [Vec<_>; 3] = Default::default();
+        let mut references = Vec::new();
         for rail in 0..self.fleet.classes[class].rails {
             let is_on_rail = |observed: &&Observed| {
                 let rank = &observed.trial.ranks[0];
                 self.fleet.rail(&rank.node, rail).map(|rail| &rail.name) == rank.rail.as_ref()
             };
-            let pairs: Vec<_> = batch.results.iter().flatten().filter(is_on_rail).collect();
-            let (nodes, paths) = self.cases_on_rail(class, rail, &pairs, purpose);
-            of_nodes.extend(nodes);
-            of_paths.extend(paths);
+            let pairs = self.comparable(results().filter(is_on_rail).collect());
+            let cases = self.cases_on_rail(class, rail, &pairs, *purpose != Purpose::CrossLeaf);
+            waves.iter_mut().zip(cases).for_each(|(wave, cases)| wave.extend(cases));
             match purpose {
-                Purpose::Reference => self.take_reference(class, rail, &pairs),
+                Purpose::Reference => references.extend(self.take_reference(class, rail, &pairs)),
                 Purpose::CrossLeaf => self.take_cross_leaf(class, rail, &pairs),
                 Purpose::Diagnosis(_) => {}
             }
         }
-        vec![Task::Suspect(of_nodes), Task::Suspect(of_paths)]
+        self.compare_rails(&references);
+
+        // Across leaves, trouble may be an uplink's. Only pairs inside leaves can pin it on a node.
+        let troubled = results().filter(|pair| *purpose == Purpose::CrossLeaf && is_troubled(pair));
+        let troubled: Vec<_> = troubled.flat_map(Observed::nodes).collect();
+        let diagnosis = (!troubled.is_empty()).then(|| Task::diagnosis(class, troubled));
+        diagnosis.into_iter().chain(waves.map(Task::Suspect)).collect()
+    }
+
+    /// Workers on one machine talk through its memory, which must not set the mark for real links.
+    fn comparable<'a>(&self, mut pairs: Vec<&'a Observed>) -> Vec<&'a Observed> {
+        let is_apart = |pair: &Observed| self.fleet.sharing_a_machine(&pair.nodes()).is_empty();
+        if pairs.iter().any(|pair| is_apart(pair)) {
+            pairs.retain(|pair| is_apart(pair) || pair.trouble().is_some());
+        }
+        pairs
     }
 
     /// Lists the pairs in the result, and returns what a healthy one gives.
     fn list_pairs(&mut self, stage: PairStage, pairs: &[&Observed]) -> Option<Reference> {
         let figures: Vec<_> = pairs.iter().filter_map(|pair| pair.figure()).collect();
         let reference = Reference::of(&figures);
-        self.pairs.extend(pairs.iter().map(|pair| {
-            Pair {
-                stage,
-                nodes: pair.nodes(),
-                rail: pair.trial.ranks[0].rail.clone().unwrap_or_default(),
-                busbw_bytes_per_s: pair.figure(),
-                share_of_reference_pct: pair
-                    .figure()
-                    .zip(reference)
-                    .filter(|_| figures.len() > 1)
-                    .and_then(|(f, r)| percent(f, r.value)),
-            }
+        let share = |figure| percent(figure, reference.filter(|_| figures.len() > 1)?.value);
+        self.pairs.extend(pairs.iter().map(|pair| Pair {
+            stage,
+            nodes: pair.nodes(),
+            rail: pair.trial.ranks[0].rail.clone().unwrap_or_default(),
+            busbw_bytes_per_s: pair.figure(),
+            share_of_reference_pct: pair.figure().and_then(share),
         }));
         reference
     }
 
-    fn take_reference(&mut self, class: usize, rail: usize, pairs: &[&Observed]) {
-        let Some(reference) = self.list_pairs(PairStage::Screen, pairs).filter(|_| rail == 0) else { return };
-        let crossing = self.crossing(class, 2);
-        let healthy = pairs
-            .iter()
-            .filter(|pair| pair.figure().is_some_and(|figure| !reference.finds_slow(figure, 10.0)));
-        let marginals: Vec<_> = healthy.filter_map(|pair| marginal_busbw(&pair.sizes())).collect();
-        self.references[class] = Some(PairReference {
-            busbw: reference.value * crossing,
-            marginal_busbw: median(&marginals).map(|busbw| busbw * crossing),
-            is_lone: pairs.len() == 1,
-        });
+    /// Returns the rail's name and its reference.
+    fn take_reference(&mut self, class: usize, rail: usize, pairs: &[&Observed]) -> Option<(String, f64)> {
+        let reference = self.list_pairs(PairStage::Screen, pairs)?;
+        let (crossing, name) = (self.crossing(class, 2), pairs[0].trial.ranks[0].rail.clone()?);
+        if rail == MAIN_RAIL {
+            let healthy = pairs
+                .iter()
+                .filter(|pair| pair.figure().is_some_and(|figure| !reference.finds_slow(figure, 10.0)));
+            let marginals: Vec<_> = healthy.filter_map(|pair| marginal_busbw(&pair.sizes())).collect();
+            self.references[class] = Some(PairReference {
+                busbw: reference.value * crossing,
+                marginal_busbw: median(&marginals).map(|busbw| busbw * crossing),
+                is_lone: pairs.len() == 1,
+                screened_at_pct: 100.0,
+            });
+        } else if let Some(share) =
+            self.link_share_pct(class, rail, &pairs[0].nodes(), reference.value * crossing)
+            && share < self.fleet.plan.thresholds.ceiling_pct
+        {
+            let message =
+                format!("On {name}, even a healthy pair reaches only {share:.0}% of the link's rate.");
+            self.ledger.note(Status::Warn, Code::BelowCeiling, &message, Vec::new());
+        }
+        Some((name, reference.value))
+    }
+
+    /// A rail that is slow on every node has no outlier. The margin is the wide one, since a NIC's
+    /// distance from the cores also shows.
+    fn compare_rails(&mut self, references: &[(String, f64)]) {
+        let Some((best_name, best)) = references.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else { return };
+        let floor = best * (1.0 - self.fleet.plan.thresholds.cpu_least_effect_pct / 100.0);
+        for (name, busbw) in references.iter().filter(|(_, busbw)| *busbw < floor) {
+            let (busbw, best) = (show_bandwidth(*busbw), show_bandwidth(*best));
+            let message = format!(
+                "{name} is slow on all nodes: {busbw} against {best} on {best_name}. Look at its switches."
+            );
+            self.ledger.note(Status::Warn, Code::SlowRail, &message, Vec::new());
+        }
     }
 
     fn take_cross_leaf(&mut self, class: usize, rail: usize, pairs: &[&Observed]) {
-        let Some(across) = self.list_pairs(PairStage::CrossLeaf, pairs).filter(|_| rail == 0) else { return };
+        let Some(across) = self.list_pairs(PairStage::CrossLeaf, pairs).filter(|_| rail == MAIN_RAIL) else {
+            return;
+        };
         let share = self.references[class]
             .and_then(|near| percent(across.value * self.crossing(class, 2), near.busbw));
         if let Some(share) = share.filter(|&share| share < self.fleet.plan.thresholds.knee_pct) {
             let message = format!(
                 "With every node paired across leaves at once, a pair gets {}, {share:.0}% of what neighbours get. \
-                 That is as designed if the spines are oversubscribed by that much.",
+                 That is as designed only if the spines are oversubscribed by that much.",
                 show_bandwidth(across.value)
             );
-            self.ledger.note(Status::Pass, Code::SpineLoss, &message, Vec::new());
+            let status = if share < SPINES_WARN_UNDER_PCT { Status::Warn } else { Status::Pass };
+            self.ledger.note(status, Code::SpineLoss, &message, Vec::new());
         }
-    }
-
-    /// The cases against nodes, and those against the paths between them. The second are heard
-    /// only for pairs whose nodes both come through the first.
-    fn cases_on_rail(
-        &self,
-        class: usize,
-        rail: usize,
-        pairs: &[&Observed],
-        purpose: &Purpose,
-    ) -> (Vec<Case>, Vec<Case>) {
-        let Some(traffic) = self.fleet.classes[class].traffic() else { return Default::default() };
-        let yardstick =
-            Yardstick::of(pairs.iter().copied(), self.limit_of(rail, pairs), &self.fleet.plan.thresholds);
-        let is_bad =
-            |pair: &Observed| is_troubled(pair) || yardstick.is_some_and(|stick| stick.finds_slow(pair));
-        let (bad, good): (Vec<&Observed>, Vec<_>) = pairs.iter().partition(|pair| is_bad(pair));
-        let good: Vec<_> = good.into_iter().filter(|pair| pair.figure().is_some()).collect();
-        let sound: BTreeSet<_> = good.iter().flat_map(|pair| pair.trial.nodes()).collect();
-
-        // Each suspect, with the other node of a pair in which its own rank was seen to fail.
-        let mut suspects: BTreeMap<&NodeName, Option<&NodeName>> = BTreeMap::new();
-        for pair in &bad {
-            let nodes = || pair.trial.nodes();
-            if let Some(rank) = pair.trouble().and_then(|trouble| trouble.origin.as_ref()) {
-                suspects.insert(&rank.node, nodes().find(|&node| *node != rank.node));
-            } else if *purpose != Purpose::CrossLeaf || is_troubled(pair) {
-                let both_sound = nodes().all(|node| sound.contains(node));
-                for node in nodes().filter(|node| both_sound || !sound.contains(node)) {
-                    suspects.entry(node).or_default();
-                }
-            }
-        }
-
-        let order = &self.fleet.classes[class].nodes;
-        let positions: HashMap<_, _> =
-            order.iter().enumerate().map(|(position, node)| (node, position)).collect();
-        let is_partner = |node: &NodeName| {
-            sound.contains(node) && !suspects.contains_key(node) && !self.ledger.has_failed(node)
-        };
-        let partners: Vec<usize> =
-            (0..order.len()).filter(|&position| is_partner(&order[position])).collect();
-        let test = |a: &NodeName, b: &NodeName| Test {
-            job: vec![self.fleet.between(traffic, &[a.clone(), b.clone()], Some(rail))],
-            judged: 0,
-        };
-        let control = good.iter().find(|pair| pair.trial.nodes().all(is_partner));
-        let control = control.map(|pair| Test { job: vec![pair.trial.clone()], judged: 0 });
-        let case = |part, tests, partners_are_healthy| Case {
-            part,
-            tests,
-            control: control.clone(),
-            yardstick,
-            partners_are_healthy,
-        };
-
-        let of_nodes = suspects.iter().map(|(&node, &witness)| {
-            let nearest = self.nearest(order, &partners, positions[node]);
-            let (healthy, part) = (!nearest.is_empty(), Part::Rail(node.clone(), rail));
-            let others = if healthy { nearest } else { witness.into_iter().collect() };
-            let mut case = case(part, others.into_iter().map(|other| test(node, other)).collect(), healthy);
-            // Beside a partner that may be the slow one, a figure says nothing of the suspect.
-            case.yardstick = case.yardstick.filter(|_| healthy);
-            case
-        });
-        let of_paths = bad.iter().filter(|pair| pair.figure().is_some()).filter_map(|pair| {
-            let [a, b] = <[NodeName; 2]>::try_from(pair.nodes()).ok()?;
-            let tests = vec![test(&a, &b)];
-            Some(case(Part::Path([a, b]), tests, true))
-        });
-        (of_nodes.collect(), of_paths.collect())
-    }
-
-    /// The healthy nodes closest to a position, and only those of its own leaf when it has some:
-    /// across leaves, a slow uplink would be blamed on the suspect.
-    fn nearest<'a>(&self, order: &'a [NodeName], partners: &[usize], position: usize) -> Vec<&'a NodeName> {
-        let at = partners.partition_point(|&partner| partner < position);
-        let mut near = partners[at.saturating_sub(PARTNERS)..partners.len().min(at + PARTNERS)].to_vec();
-        near.sort_by_key(|partner| partner.abs_diff(position));
-        let same_leaf =
-            |partner: &usize| self.fleet.leaf(&order[*partner]) == self.fleet.leaf(&order[position]);
-        if near.iter().any(same_leaf) {
-            near.retain(same_leaf);
-        }
-        near.into_iter().take(PARTNERS).map(|partner| &order[partner]).collect()
-    }
-
-    fn limit_of(&self, rail: usize, pairs: &[&Observed]) -> Limit {
-        let mut limit = Limit::Link;
-        for nodes in pairs.iter().map(|pair| pair.nodes()) {
-            if !self.fleet.sharing_a_machine(&nodes).is_empty() {
-                // Two workers with one address have no link between them at all.
-                if self.fleet.rail(&nodes[0], rail) == self.fleet.rail(&nodes[1], rail) {
-                    return Limit::Cpu;
-                }
-                limit = Limit::LinkOnSharedCores;
-            }
-        }
-        limit
     }
 }

@@ -6,8 +6,9 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::text::count;
 use fleetramp_model::workload::{Algorithm, Backend};
 
-use crate::fleet::{Class, Fleet};
+use crate::fleet::{Class, Fleet, MAIN_RAIL};
 use crate::ledger::Ledger;
+use crate::rails::is_named;
 
 pub fn survey(fleet: &Fleet) -> Ledger {
     let mut ledger = Ledger::default();
@@ -99,24 +100,32 @@ fn links(fleet: &Fleet, class: &Class, ledger: &mut Ledger) {
         }
         Ok(Some(_)) if class.nodes.len() == 1 => {}
         Ok(Some(_)) => {
-            let with_rails = |wanted: &dyn Fn(usize) -> bool| {
-                all().into_iter().filter(|node| wanted(fleet.rail_count(node))).collect()
-            };
             let ports: Vec<_> =
                 fleet.inventory(&class.nodes[0]).rails.iter().map(|rail| rail.name.as_str()).collect();
-            let none = format!(
-                "no port is up to carry the test traffic, so the network was not tested. Choose one with --interface \
-                 or --hca; {} has {}.",
-                class.nodes[0],
-                ports.join(", ")
-            );
-            note_on(with_rails(&|rails| rails == 0), Status::Inconclusive, Code::MissingRail, &none);
-            let some = format!("fewer ports are up than the {} that its peers have.", class.rails);
+            let advice =
+                format!("{} has {}; choose with --interface or --hca.", class.nodes[0], ports.join(", "));
+            let (on_main, off_main): (Vec<_>, _) =
+                all().into_iter().partition(|node| fleet.rail(node, MAIN_RAIL).is_some());
+            let none = format!("the port for the fleet stage's traffic is missing or down. {advice}");
+            note_on(off_main, Status::Inconclusive, Code::MissingRail, &none);
+
+            let is_tested = |name: &&String| {
+                let mut rails = on_main
+                    .iter()
+                    .flat_map(|node| (0..class.rails).filter_map(|rail| fleet.rail(node, rail)));
+                rails.any(|rail| is_named(rail, name))
+            };
+            for name in fleet.plan.interfaces.iter().chain(&fleet.plan.hcas).filter(|name| !is_tested(name)) {
+                let absent =
+                    format!("{name} was not tested, since it is missing or down on most nodes. {advice}");
+                note_on(on_main.clone(), Status::Inconclusive, Code::MissingRail, &absent);
+            }
+            let short = on_main.into_iter().filter(|node| fleet.rail_count(node) < class.rails).collect();
             note_on(
-                with_rails(&|rails| rails > 0 && rails < class.rails),
+                short,
                 Status::Warn,
                 Code::MissingRail,
-                &some,
+                &format!("fewer ports are up than the {} that its peers have.", class.rails),
             );
         }
     }

@@ -79,15 +79,16 @@ impl Ramp {
             Yardstick::of(like.iter().map(|local| local.observed), Limit::Cpu, &self.fleet.plan.thresholds);
         let is_slow = |local: &Local| yardstick.is_some_and(|yardstick| yardstick.finds_slow(local.observed));
         let healthy = like.iter().find(|local| local.observed.figure().is_some() && !is_slow(local));
-        let control = healthy.map(|local| local.test());
+        let Some(control) = healthy.map(|local| local.test()) else { return Vec::new() };
         let suspects = like.iter().filter(|local| is_slow(local) || is_troubled(local.observed));
         let case = |local: &Local| Case {
             part: local.part(),
             tests: vec![local.test()],
             control: control.clone(),
             yardstick,
-            // A collective that fails on every node is more likely the software's doing.
-            partners_are_healthy: control.is_some(),
+            is_grave: is_troubled(local.observed)
+                || yardstick.is_some_and(|stick| stick.finds_grave(local.observed)),
+            leaves_its_leaf: false,
         };
         suspects.map(case).collect()
     }

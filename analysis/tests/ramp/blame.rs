@@ -1,9 +1,11 @@
 //! From suspect to culprit: who is named, and who is not.
 
 use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::hostlist::expand;
 use fleetramp_model::outcome::FaultKind;
-use fleetramp_model::plan::Only;
+use fleetramp_model::plan::{Only, Plan, Profile};
 use fleetramp_model::result::{CulpritKind, RunResult, StepState};
+use fleetramp_model::roster::Leaf;
 use fleetramp_model::round::Trial;
 
 use crate::cluster::*;
@@ -164,11 +166,14 @@ fn a_hang_that_never_returns_names_its_node_and_is_inconclusive() {
 }
 
 #[test]
-fn two_nodes_are_told_apart_only_by_a_fault_of_ones_own() {
+fn two_nodes_have_no_healthy_pair_to_be_held_against() {
     let between = |end| Cluster::of(2).run(|_, trial| when(crosses(trial, "n1"), end));
     let (stalled, hung) = (between(End::All(FaultKind::Waited)), between(End::Fault("n2", FaultKind::Hung)));
-    assert_eq!((stalled.overall_status, culprits(&stalled)), (Status::Inconclusive, vec![]));
-    assert_eq!(culprits(&hung), ["n2"]);
+    assert_eq!(
+        (stalled.overall_status, named(&stalled, Code::TrafficFailed)),
+        (Status::Inconclusive, "n[1-2]".into())
+    );
+    assert_eq!((hung.overall_status, named(&hung, Code::RankHung)), (Status::Inconclusive, "n2".into()));
 }
 
 #[test]
@@ -205,4 +210,144 @@ fn a_rank_that_outlives_sigkill_takes_its_node_out_even_when_failed_nodes_are_ke
     let result = cluster.run(|_, trial| when(has(trial, "n3"), End::Fault("n3", FaultKind::Unkillable)));
     assert_eq!(culprits(&result), ["n3"]);
     assert!(cluster.rounds[1..].iter().flat_map(|round| &round.trials).all(|trial| !has(trial, "n3")));
+}
+
+#[test]
+fn hangs_everywhere_blame_no_node() {
+    for from in ["", "retesting"] {
+        let result = Cluster::of(3).run(|round, trial| {
+            when(computes_on(trial, "n2", 0) || round.label.starts_with(from), End::All(FaultKind::Hung))
+        });
+        assert_eq!((result.overall_status, failed_nodes(&result)), (Status::Inconclusive, vec![]), "{from}");
+    }
+}
+
+#[test]
+fn the_nodes_of_a_slow_switch_are_unresolved_and_not_blamed() {
+    for (leaves, slow) in [(&["n[1-8]", "n[9-12]"], "n[9-12]"), (&["n[1-2]", "n3"], "n3")] {
+        let behind = expand(slow).unwrap();
+        let mut cluster = Cluster::of(expand(&leaves.join(",")).unwrap().len());
+        cluster.roster.topology.leaves =
+            leaves.map(|nodes| Leaf { name: nodes.into(), nodes: expand(nodes).unwrap() }).into();
+        let result = cluster
+            .run(|_, trial| when(behind.iter().any(|node| crosses(trial, node.as_str())), End::Speed(0.5)));
+        assert_eq!((result.overall_status, failed_nodes(&result)), (Status::Inconclusive, vec![]));
+        assert_eq!(result.unresolved.iter().map(|part| part.name.as_str()).collect::<Vec<_>>(), [slow]);
+    }
+}
+
+#[test]
+fn a_dead_uplink_blames_none_of_the_nodes_behind_it() {
+    let mut cluster = Cluster::of(12);
+    cluster.plan = Plan::new(Profile::Standard, cluster.plan.nodes, 1);
+    let behind = expand("n[9-12]").unwrap();
+    let spans = |trial: &Trial| {
+        trial.nodes().any(|node| behind.contains(node)) && !trial.nodes().all(|node| behind.contains(node))
+    };
+    let result = cluster.run(|_, trial| when(spans(trial), End::All(FaultKind::Waited)));
+    assert_eq!((result.overall_status, failed_nodes(&result)), (Status::Inconclusive, vec![]));
+}
+
+#[test]
+fn two_workers_on_one_machine_do_not_set_the_mark_for_real_links() {
+    let mut cluster = Cluster::of(4);
+    cluster.roster.nodes[1].boot_id = "n1".into();
+    let in_memory = |trial: &Trial| trial.ranks.len() == 4 && has(trial, "n1") && has(trial, "n2");
+    let result = cluster.run(|_, trial| when(in_memory(trial), End::Speed(10.0)));
+    assert_eq!(result.overall_status, Status::Pass, "{:?}", result.findings);
+}
+
+#[test]
+fn tcp_that_the_cpus_hold_back_is_judged_as_a_cpu() {
+    let mut cluster = Cluster::of(4);
+    cluster.roster.nodes.iter_mut().for_each(|node| node.rails[0].rate_bits_per_s = Some(12_000_000_000));
+    let mut at = |speed| cluster.run(|_, trial| when(crosses(trial, "n3"), End::Speed(speed)));
+    assert_eq!((at(0.7).overall_status, at(0.3).overall_status), (Status::Warn, Status::Fail));
+}
+
+#[test]
+fn a_slow_node_is_found_among_slow_paths() {
+    let upper = expand("n[5-8]").unwrap();
+    let result =
+        Cluster::of(8).run(|_, trial| match trial.nodes().filter(|node| upper.contains(node)).count() {
+            _ if crosses(trial, "n8") => End::Speed(0.5),
+            some => when(some > 0 && some < trial.nodes().count(), End::Speed(0.8)),
+        });
+    assert_eq!(culprits(&result), ["n8"]);
+}
+
+#[test]
+fn a_link_that_slows_after_the_screen_is_still_found() {
+    let mut slowed = false;
+    let result = Cluster::of(16).run(|round, trial| {
+        slowed |= round.label.contains("on 8 nodes");
+        when(slowed && crosses(trial, "n3"), End::Speed(0.5))
+    });
+    assert_eq!((culprits(&result), result.knee_step), (vec!["n3"], None));
+}
+
+#[test]
+fn a_device_that_was_merely_slow_can_still_fail() {
+    let result = Cluster::of(3).run(|round, trial| {
+        let is_alone = round.trials.iter().filter(|other| has(other, "n2")).count() == 1;
+        when(computes_on(trial, "n2", 1), End::Speed(if is_alone { 0.7 } else { 0.2 }))
+    });
+    assert_eq!(culprits(&result), ["n2/cpu1"]);
+}
+
+#[test]
+fn a_lost_nodes_partner_is_screened_beside_another() {
+    let result = Cluster::of(12).run(|_, trial| match trial {
+        _ if crosses(trial, "n11") => End::Lost("n11"),
+        _ => when(crosses(trial, "n12"), End::Speed(0.5)),
+    });
+    assert!(result.pairs.iter().all(|pair| pair.busbw_bytes_per_s.is_some()));
+    assert_eq!(culprits(&result), ["n12"]);
+}
+
+#[test]
+fn a_node_that_cannot_launch_between_nodes_is_set_aside_and_the_rest_are_measured() {
+    let result = Cluster::of(4).run(|_, trial| when(crosses(trial, "n2"), End::All(FaultKind::Error)));
+    assert_eq!(
+        (result.overall_status, named(&result, Code::TrialError), result.findings.len()),
+        (Status::Inconclusive, "n2".into(), 1)
+    );
+    assert_near(result.scalability_score, 100.0);
+}
+
+#[test]
+fn a_stop_in_mid_search_keeps_the_culprits_already_confirmed() {
+    let rule = |_: &_, trial: &Trial| match trial {
+        _ if computes_on(trial, "n1", 0) => End::All(FaultKind::Hung),
+        _ => when(computes_on(trial, "n2", 0), End::Speed(0.1)),
+    };
+    // The two solo rounds, and two passes. The slow device needs a third.
+    let result = Cluster::of(3).run_for(4, rule);
+    assert_eq!((result.complete, culprits(&result)), (false, vec!["n1/cpu0"]));
+}
+
+#[test]
+fn what_a_stop_itself_causes_is_not_held_against_a_resumed_run() {
+    for end in [End::All(FaultKind::Disconnected), End::Lost("n2")] {
+        let mut cluster = Cluster::of(3);
+        cluster.cancelled_round = Some(4);
+        let mut struck = false;
+        let result =
+            cluster.run(|_, trial| when(crosses(trial, "n2") && !std::mem::replace(&mut struck, true), end));
+        assert_eq!(
+            (result.overall_status, result.coverage.tested),
+            (Status::Pass, 3),
+            "{:?}",
+            result.findings
+        );
+    }
+}
+
+#[test]
+fn a_slow_node_is_told_from_its_switch_by_its_one_neighbour() {
+    let mut cluster = Cluster::of(6);
+    cluster.roster.topology.leaves = ["n[1-2]", "n[3-4]", "n[5-6]"]
+        .map(|nodes| Leaf { name: nodes.into(), nodes: expand(nodes).unwrap() })
+        .into();
+    assert_eq!(culprits(&cluster.run(|_, trial| when(crosses(trial, "n4"), End::Speed(0.5)))), ["n4"]);
 }

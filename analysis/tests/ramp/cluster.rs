@@ -37,6 +37,8 @@ pub struct Cluster {
     pub plan: Plan,
     pub roster: Roster,
     pub rounds: Vec<Round>,
+    /// The round at which the run is stopped, and then resumed.
+    pub cancelled_round: Option<usize>,
 }
 
 pub fn rail(name: &str, host: u32) -> Rail {
@@ -66,7 +68,7 @@ impl Cluster {
             env_hash: String::new(),
         };
         let roster = Roster { nodes: (1..).zip(&names).map(node).collect(), ..Roster::default() };
-        Self { plan: Plan::new(Profile::Quick, names, 1), roster, rounds: Vec::new() }
+        Self { plan: Plan::new(Profile::Quick, names, 1), roster, rounds: Vec::new(), cancelled_round: None }
     }
 
     pub fn run(&mut self, rule: impl FnMut(&Round, &Trial) -> End) -> RunResult {
@@ -77,7 +79,10 @@ impl Cluster {
         let mut ramp = Ramp::new(self.plan.clone(), self.roster.clone());
         self.rounds.clear();
         while let Some(round) = ramp.next().cloned().filter(|_| self.rounds.len() < rounds) {
-            let mut outcome = RoundOutcome::default();
+            let mut outcome = RoundOutcome {
+                cancelled: self.cancelled_round == Some(self.rounds.len()),
+                ..Default::default()
+            };
             for trial in &round.trials {
                 let attempt = attempt(trial, rule(&round, trial));
                 outcome.gone.extend(

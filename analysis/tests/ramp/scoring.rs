@@ -112,3 +112,38 @@ fn a_limit_that_could_not_be_checked_is_not_met() {
         (Status::Inconclusive, Code::LimitUnchecked)
     );
 }
+
+#[test]
+fn a_limit_on_the_fleet_is_not_met_inside_the_one_node_that_is_left() {
+    let mut cluster = Cluster::of(2);
+    (cluster.plan.allow_missing, cluster.plan.limits.min_busbw_bytes_per_s) = (1, Some(1.0));
+    cluster.plan.limits.min_score_pct = Some(1.0);
+    let result = cluster.run(|_, trial| if has(trial, "n2") { End::Lost("n2") } else { HEALTHY });
+    assert_eq!(result.findings.iter().filter(|finding| finding.code == Code::LimitUnchecked).count(), 2);
+}
+
+#[test]
+fn a_rail_that_is_slow_on_every_node_is_held_against_the_others() {
+    let mut cluster = Cluster::of(4);
+    (100..).zip(&mut cluster.roster.nodes).for_each(|(host, node)| node.rails.push(rail("eth1", host)));
+    let result =
+        cluster.run(
+            |_, trial| if trial.ranks[0].rail.as_deref() == Some("eth1") { End::Speed(0.1) } else { HEALTHY },
+        );
+    assert_eq!((result.overall_status, named(&result, Code::SlowRail)), (Status::Warn, String::new()));
+}
+
+#[test]
+fn a_soak_that_sags_or_is_cut_short_is_a_finding() {
+    let soaked = |end| {
+        let mut cluster = Cluster::of(4);
+        (cluster.plan.phases.soak, cluster.plan.allow_missing) = (std::time::Duration::from_secs(60), 1);
+        let hit = |round: &Round, trial: &Trial| {
+            round.label == "the soak" && (matches!(end, End::Speed(_)) || has(trial, "n2"))
+        };
+        cluster.run(|round, trial| if hit(round, trial) { end } else { HEALTHY })
+    };
+    assert_eq!(soaked(End::Speed(0.5)).overall_status, Status::Pass, "the traffic may take one core of two");
+    assert_eq!(soaked(End::Speed(0.3)).findings[0].code, Code::SoakLoss);
+    assert_eq!(soaked(End::Lost("n2")).overall_status, Status::Inconclusive);
+}

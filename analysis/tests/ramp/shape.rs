@@ -121,7 +121,8 @@ fn a_container_bridge_is_no_rail_and_a_missing_port_is_a_finding() {
 #[test]
 fn what_cannot_be_measured_is_never_a_pass() {
     type Change = fn(&mut Cluster);
-    let cases: [(Change, Code); 4] = [
+    let cases: [(Change, Code); 5] = [
+        (|cluster| cluster.plan.interfaces = vec!["eth0".into(), "eht1".into()], Code::MissingRail),
         (|cluster| cluster.roster.nodes[0].untested_gpus.push("0000:3b:00.0".into()), Code::GpusUntested),
         (|cluster| cluster.plan.interfaces.push("ib9".into()), Code::MissingRail),
         (|cluster| cluster.plan.size_bytes = Some(1 << 40), Code::NotMeasured),
@@ -162,4 +163,21 @@ fn the_same_outcomes_give_the_same_rounds() {
         (result, cluster.rounds.clone())
     };
     assert_eq!(run(), run());
+}
+
+#[test]
+fn a_node_whose_fast_port_is_down_is_not_tested_on_its_management_port() {
+    let mut cluster = Cluster::of(3);
+    for (host, node) in (100..).zip(&mut cluster.roster.nodes[..2]) {
+        node.rails.push(Rail { kind: RailKind::Physical, ..rail("ib0", host) });
+    }
+    let result = cluster.run(|_, _| HEALTHY);
+    assert_eq!(
+        (result.overall_status, named(&result, Code::MissingRail)),
+        (Status::Inconclusive, "n3".into())
+    );
+    assert!(cluster.rounds.iter().flat_map(|round| &round.trials).all(|trial| !crosses(trial, "n3")));
+
+    cluster.roster.nodes[2].rails = vec![rail("ibp3s0", 103)];
+    assert_eq!(cluster.run(|_, _| HEALTHY).overall_status, Status::Pass);
 }

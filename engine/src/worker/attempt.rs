@@ -12,6 +12,8 @@ use fleetramp_model::workload::Backend;
 
 use super::deadlines::Deadlines;
 
+const WAIT_FOR_THE_CAUSE: Duration = Duration::from_millis(300);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Preparing {
@@ -46,6 +48,7 @@ pub struct Attempt {
     pub relayed: bool,
     deadlines: Deadlines,
     watches: Vec<Watch>,
+    first_fault: Option<Moment>,
 }
 
 impl Attempt {
@@ -54,6 +57,7 @@ impl Attempt {
         Self {
             phase: Phase::Preparing { since: now },
             relayed: false,
+            first_fault: None,
             deadlines: Deadlines::new(workload, timing, *delay, slots.len()),
             watches: slots.iter().map(|_| Watch::default()).collect(),
             assignment,
@@ -73,10 +77,23 @@ impl Attempt {
     }
 
     pub fn has_fault(&self) -> bool {
-        self.watches
-            .iter()
-            .filter_map(|watch| watch.report.as_ref())
-            .any(|report| report.end.fault().is_some())
+        self.faults().next().is_some()
+    }
+
+    /// One rank's fault ends the others. A broken link waits a moment, since the news that its
+    /// other end crashed comes a little after.
+    pub fn spread_faults(&mut self, now: Moment) {
+        if !self.has_fault() {
+            return;
+        }
+        let waited = now.since(*self.first_fault.get_or_insert(now));
+        if waited >= WAIT_FOR_THE_CAUSE || self.faults().any(|fault| fault.kind != FaultKind::Disconnected) {
+            self.end_rest(now, &Fault::new(FaultKind::Aborted, "another rank on its node failed"));
+        }
+    }
+
+    fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.watches.iter().filter_map(|watch| watch.report.as_ref()?.end.fault())
     }
 
     /// The node's offers, once all its ranks have made theirs.

@@ -236,16 +236,14 @@ impl Worker {
         let going = |attempt: &&mut Attempt| !matches!(attempt.phase, Phase::Reaping { .. });
         let Some(attempt) = self.attempts.get_mut(id).filter(going) else { return };
         event(attempt);
+        attempt.spread_faults(now);
         let clean = !attempt.has_fault();
-        if !clean {
-            attempt.end_rest(now, &Fault::new(FaultKind::Aborted, "another rank on its node failed"));
-        }
         if attempt.is_ended() {
             attempt.phase = Phase::Reaping { started: attempt.is_started() };
             self.actions.push(Action::Reap { attempt: id.clone(), clean });
         } else if let Some(offers) = attempt.take_offers() {
             self.send(ToCoordinator::Offers { attempt: id.clone(), offers });
-        } else if matches!(attempt.phase, Phase::Preparing { .. }) && attempt.is_ready() {
+        } else if clean && matches!(attempt.phase, Phase::Preparing { .. }) && attempt.is_ready() {
             attempt.phase = Phase::Ready;
             self.send(ToCoordinator::Ready { attempt: id.clone() });
         }

@@ -5,7 +5,7 @@
 
 const DAEMONS: [&str; 2] = ["orted", "prted"];
 const WITH_NAME_AND_VALUE: [&str; 4] = ["-mca", "--mca", "--prtemca", "--pmixmca"];
-const FLAGS: [&str; 2] = ["--tree-spawn", "--leave-session-attached"];
+const FLAGS: [&str; 3] = ["--allow-run-as-root", "--tree-spawn", "--leave-session-attached"];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {

@@ -144,9 +144,12 @@ pub fn describe(exit: &io::Result<ExitStatus>) -> String {
     }
 }
 
-/// A signal is a crash. Any other end without a report, such as a panic, is our own error.
+/// A signal is a crash, unless it is one that people and batch systems end a process with. Any other
+/// end without a report, such as a panic, is our own error.
 pub fn fault_of(exit: io::Result<ExitStatus>) -> Fault {
-    let crashed = exit.as_ref().is_ok_and(|status| status.signal().is_some());
+    let requests = [Signal::TERM, Signal::INT, Signal::HUP].map(Signal::as_raw);
+    let crashed =
+        exit.as_ref().ok().and_then(ExitStatus::signal).is_some_and(|signal| !requests.contains(&signal));
     Fault::new(
         if crashed { FaultKind::Crashed } else { FaultKind::Error },
         format!("its process {}", describe(&exit)),

@@ -1,19 +1,19 @@
-//! The tasks that load nodes: the numbered steps, and the soak.
+//! Running a numbered step, and running it again when a fault or an exclusion spoiled it.
 
-use fleetramp_model::hostlist::fold;
+use std::collections::HashSet;
+
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{Soak, Stage, StepState};
-use fleetramp_model::round::{Rank, Role, Trial};
+use fleetramp_model::result::{Stage, StepState};
 use fleetramp_model::workload::{Precision, Traffic};
 
 use super::Ramp;
 use super::agenda::Task;
 use super::record::device_figures;
 use crate::batch::{Batch, Company, Job};
-use crate::fleet::{compute_trial, trial_inside};
+use crate::fleet::{MAIN_RAIL, compute_trial, trial_inside};
 use crate::reading::{Observed, TroubleKind};
 
-fn compute_job(
+pub fn compute_job(
     nodes: &[NodeName],
     devices: impl Iterator<Item = usize> + Clone,
     precision: Precision,
@@ -40,7 +40,7 @@ impl Ramp {
     }
 
     /// The collective between the class's nodes, if they have a rail for it.
-    fn fleet_traffic(&self, class: usize) -> Option<&Traffic> {
+    pub(super) fn fleet_traffic(&self, class: usize) -> Option<&Traffic> {
         let class = &self.fleet.classes[class];
         class.traffic().filter(|_| class.rails > 0)
     }
@@ -79,7 +79,7 @@ impl Ramp {
                 batch.add(fleet, &label, plan.phases.steady, Company::OtherMachines, jobs);
             }
             (Stage::Fleet, _, Some(traffic)) => {
-                let job = vec![fleet.between(traffic, &members, None)];
+                let job = vec![fleet.between(traffic, &members, MAIN_RAIL)];
                 let label = label(&format!("{} on {} nodes", traffic.collective, members.len()));
                 batch.add(fleet, &label, plan.phases.steady, Company::Any, vec![job]);
             }
@@ -93,8 +93,7 @@ impl Ramp {
         let results = || batch.results.iter().flatten();
         let record = &mut self.steps[step];
         let class = &self.fleet.classes[record.class];
-        let took_part: std::collections::HashSet<_> =
-            results().flat_map(|observed| observed.trial.nodes()).collect();
+        let took_part: HashSet<_> = results().flat_map(|observed| observed.trial.nodes()).collect();
         record.members = class.nodes.iter().filter(|node| took_part.contains(node)).cloned().collect();
         record.compute = device_figures(results());
         record.traffic =
@@ -113,6 +112,7 @@ impl Ramp {
 
         let class = record.class;
         let mut tasks = self.follow_up(class, &batch.results);
+        tasks.extend(self.screen_if_slow(step));
         tasks.push(Task::Review { step, was_repeat: is_repeat });
         tasks
     }
@@ -126,6 +126,9 @@ impl Ramp {
         };
         let hopeless = record.traffic.iter().any(is_error)
             || record.members.iter().any(|node| self.ledger.is_faulty(node));
+        if let Some(reference) = self.references[record.class].as_mut().filter(|_| lost_members) {
+            reference.screened_at_pct = 100.0;
+        }
         let again = match record.stage {
             Stage::Fleet if lost_members => true,
             _ => record.state == StepState::Incomplete && !was_repeat && !hopeless && !lost_members,
@@ -133,54 +136,18 @@ impl Ramp {
         again.then_some(Task::Step { step, is_repeat: was_repeat || !lost_members }).into_iter().collect()
     }
 
-    pub(super) fn soak_batch(&self, class: usize) -> Batch {
-        let (fleet, plan) = (&self.fleet, &self.fleet.plan);
-        let (nodes, devices) = (self.live_nodes(class, Stage::Fleet), fleet.classes[class].devices);
-        let mut job = match plan.precisions.first() {
-            Some(&precision) if plan.runs_compute() => compute_job(&nodes, 0..devices, precision),
-            _ => Vec::new(),
-        };
-        let ladderless = |traffic: &Traffic| Traffic {
-            sizes_bytes: traffic.sizes_bytes.last().copied().into_iter().collect(),
-            ..traffic.clone()
-        };
-        let traffic = match &nodes[..] {
-            [] => None,
-            [node] => {
-                fleet.classes[class].traffic().map(|traffic| trial_inside(&ladderless(traffic), node, 2))
-            }
-            _ => self.fleet_traffic(class).map(|traffic| fleet.between(&ladderless(traffic), &nodes, None)),
-        };
-        // The devices are the compute trials', so the traffic's ranks run beside them on any core.
-        if let Some(trial) = traffic {
-            let mut ranks: Vec<_> =
-                trial.ranks.into_iter().map(|rank| Rank { device: None, ..rank }).collect();
-            if nodes.len() > 1 {
-                ranks.dedup();
-            }
-            let role = if job.is_empty() { Role::Measured } else { Role::Background };
-            job.push(Trial { ranks, role, workload: trial.workload });
+    /// A link may have slowed since the screen. So a slow step's members are screened again, unless
+    /// a known culprit explains it or an earlier step was as slow.
+    fn screen_if_slow(&mut self, step: usize) -> Option<Task> {
+        let (record, knee_pct) = (&self.steps[step], self.fleet.plan.thresholds.knee_pct);
+        let pct = self.collective_efficiency(record)?;
+        let reference = self.references[record.class].as_mut()?;
+        if pct >= reference.screened_at_pct * knee_pct / 100.0
+            || record.members.iter().any(|node| self.ledger.has_failed(node))
+        {
+            return None;
         }
-        let mut batch = Batch::default();
-        if !job.is_empty() {
-            batch.add(fleet, "the soak", plan.phases.soak, Company::Any, vec![job]);
-        }
-        batch
-    }
-
-    pub(super) fn finish_soak(&mut self, class: usize, batch: Batch) -> Vec<Task> {
-        let Some(results) = batch.results.first() else { return Vec::new() };
-        let (traffic, compute): (Vec<_>, Vec<_>) =
-            results.iter().partition(|o| o.trial.workload.traffic().is_some());
-        let total = |trials: &[&Observed]| {
-            trials.iter().map(|o| o.figure()).sum::<Option<f64>>().filter(|_| !trials.is_empty())
-        };
-        self.soaks.push(Soak {
-            nodes: fold(results.iter().flat_map(|observed| observed.trial.nodes())),
-            duration_s: self.fleet.plan.phases.soak.as_secs_f64(),
-            compute_flops_per_s: total(&compute),
-            busbw_bytes_per_s: total(&traffic),
-        });
-        self.follow_up(class, &batch.results)
+        reference.screened_at_pct = pct;
+        Some(Task::diagnosis(record.class, record.members.clone()))
     }
 }
