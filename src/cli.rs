@@ -4,9 +4,11 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{internal, parse, ramp, report, resume};
+use crate::commands::{
+    cancel, certs, coordinator, internal, nodes, parse, ramp, report, resume, runs, simulate, watch, worker,
+};
 use crate::exit::Failure;
-use crate::plan;
+use crate::flag_file;
 
 /// Ramps load up across a cluster, scores how it scales, and names the part that is slow.
 #[derive(Parser)]
@@ -31,18 +33,37 @@ pub enum Command {
     Report(report::Arguments),
     /// Show what is read from a file
     Parse(parse::Arguments),
+    /// List a coordinator's nodes
+    Nodes(nodes::Arguments),
+    /// List a coordinator's runs
+    Runs(runs::Arguments),
+    /// Follow a coordinator's run to its end, and write its folder
+    Watch(watch::Arguments),
+    /// Stop a coordinator's run
+    Cancel(cancel::Arguments),
+    /// Make and manage the certificates of the standing services
+    #[command(subcommand)]
+    Certs(certs::Command),
+    /// Run the standing coordinator
+    Coordinator(coordinator::Arguments),
+    /// Run a standing worker on this node
+    Worker(worker::Arguments),
+    /// Connect a fleet of simulated workers to a coordinator
+    Simulate(simulate::Arguments),
     #[command(flatten)]
     Internal(internal::Command),
 }
 
-/// A plan file is read as more flags, so every flag can be written in it and means the same there.
+/// A plan or configuration file is read as more flags, so every flag can be written in it and means the same there.
 pub fn parse() -> Result<Command, Failure> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut matches = Cli::command().get_matches_from(&words);
-    if let Some(("ramp", given)) = matches.subcommand()
-        && let Some(path) = given.get_one::<std::path::PathBuf>("plan")
+    if let Some((name, given)) = matches.subcommand()
+        && let Some(path) =
+            ["plan", "config"].iter().find_map(|id| given.try_get_one::<std::path::PathBuf>(id).ok()?)
+        && let Some(subcommand) = Cli::command().find_subcommand(name)
     {
-        words.splice(2..2, plan::file::flags(path, given).map_err(Failure::WrongInput)?);
+        words.splice(2..2, flag_file::flags(subcommand, path, given).map_err(Failure::WrongInput)?);
         matches = Cli::command().get_matches_from(&words);
     }
     Ok(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command)
@@ -55,7 +76,12 @@ mod tests {
     #[test]
     fn every_flag_is_consistent_and_in_the_manual() {
         Cli::command().debug_assert();
-        let manual = include_str!("../docs/commands.md");
+        let manual = [
+            include_str!("../docs/commands.md"),
+            include_str!("../docs/services.md"),
+            include_str!("../docs/simulation.md"),
+        ]
+        .concat();
         for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
             for flag in command.get_arguments().filter_map(|argument| argument.get_long()) {
                 assert!(manual.contains(&format!("`--{flag}")), "--{flag} of {command}");

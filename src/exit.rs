@@ -4,6 +4,9 @@ use std::process::ExitCode;
 
 use fleetramp_model::finding::Status;
 
+use fleetramp_proto::channel::CallError;
+use fleetramp_worker::WorkerError;
+
 use crate::output;
 
 const PASS_OR_WARN: u8 = 0;
@@ -24,6 +27,24 @@ pub enum Failure {
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         Self::CouldNotMeasure(error)
+    }
+}
+
+impl From<CallError> for Failure {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Refused(_) | CallError::Taken(_) => Self::WrongInput(error.into()),
+            CallError::Failed(_) => Self::CouldNotMeasure(error.into()),
+        }
+    }
+}
+
+impl From<WorkerError> for Failure {
+    fn from(error: WorkerError) -> Self {
+        match error {
+            WorkerError::State { .. } | WorkerError::Refused(_) => Self::WrongInput(error.into()),
+            WorkerError::Unreachable(_) => Self::CouldNotMeasure(error.into()),
+        }
     }
 }
 

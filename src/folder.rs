@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use fleetramp_coordinator::store;
+use fleetramp_model::finding::Status;
 use fleetramp_model::name::RunId;
-use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::result::{RunResult, SCHEMA_VERSION, StepState};
 use fleetramp_report::{markdown, summary};
 
-use crate::output::pretty;
+use crate::exit::Ended;
+use crate::output::{self, pretty};
 
 pub const RESULT: &str = "result.json";
 const REPORT: &str = "report.md";
@@ -51,6 +52,18 @@ impl Folder {
         }
     }
 
+    /// For a coordinator's run: the folder that already has that very run, or else a new one.
+    pub fn of_run(out: Option<&Path>, id: &RunId, run_at_utc: &str) -> Result<Self> {
+        let path = out.map_or_else(|| Path::new(DEFAULT_PARENT).join(id.as_str()), Path::to_owned);
+        let is_its_own = read_result(&path.join(RESULT))
+            .is_ok_and(|old| old.ramp_run_id == *id && old.run_at_utc == run_at_utc);
+        if is_its_own && !path.join(store::FILE_NAME).exists() {
+            Ok(Self(path))
+        } else {
+            Self::create(out, id)
+        }
+    }
+
     pub fn write_result(&self, result: &RunResult) -> Result<()> {
         self.write(RESULT, &pretty(result)?)?;
         for step in result.steps.iter().filter(|step| step.state != StepState::NotRun) {
@@ -64,19 +77,22 @@ impl Folder {
         self.write(SUMMARY, &summary::render(result))
     }
 
-    /// What the round's ranks printed, if anything.
-    pub fn write_logs(&self, round: u32, outcome: &RoundOutcome) -> Result<()> {
-        let mut text = String::new();
-        for (trial, outcome) in outcome.trials.iter().enumerate() {
-            for (number, attempt) in (1..).zip(&outcome.attempts) {
-                for log in &attempt.logs {
-                    let printable: String =
-                        log.text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect();
-                    text += &format!("== {}, trial {trial}, attempt {number}\n{printable}\n", log.node);
-                }
-            }
+    /// What a round's ranks printed, if anything.
+    pub fn write_log(&self, round: u32, text: &str) -> Result<()> {
+        if text.is_empty() { Ok(()) } else { self.write(&format!("{LOGS}/round-{round:03}.log"), text) }
+    }
+
+    /// Writes the folder and prints the result. Trouble with either never hides a `fail`.
+    pub fn deliver(&self, result: &RunResult, json: bool) -> Ended {
+        let (written, printed) = (self.write_result(result), output::result(result, json));
+        if written.is_ok() {
+            output::note(&format!("Report: {}", self.0.join(REPORT).display()));
         }
-        if text.is_empty() { Ok(()) } else { self.write(&format!("{LOGS}/round-{round:03}.log"), &text) }
+        match written.and(printed) {
+            Err(error) if result.overall_status == Status::Fail => output::note(&format!("error: {error:#}")),
+            other => other?,
+        }
+        Ok(result.overall_status)
     }
 
     /// A reader sees the old file or the new one, never half of one.
@@ -100,18 +116,20 @@ impl Folder {
 }
 
 pub fn read_result(path: &Path) -> Result<RunResult> {
+    parse_result(&crate::input::read_text(path, 1 << 30)?, &path.display().to_string())
+}
+
+/// `source` is where the text came from.
+pub fn parse_result(text: &str, source: &str) -> Result<RunResult> {
     #[derive(serde::Deserialize)]
     struct Versioned {
         schema_version: u32,
     }
-    let text = crate::input::read_text(path, 1 << 30)?;
-    let not_ours =
-        || format!("{} is not a fleetramp result; give a run's folder or its {RESULT}", path.display());
-    let version = serde_json::from_str::<Versioned>(&text).with_context(not_ours)?.schema_version;
+    let not_ours = || format!("{source} is not a fleetramp result; give a run's folder or its {RESULT}");
+    let version = serde_json::from_str::<Versioned>(text).with_context(not_ours)?.schema_version;
     ensure!(
         version <= SCHEMA_VERSION,
-        "{} has format {version}, from a newer fleetramp; use that version",
-        path.display()
+        "{source} has format {version}, from a newer fleetramp; use that version"
     );
-    serde_json::from_str(&text).with_context(not_ours)
+    serde_json::from_str(text).with_context(not_ours)
 }

@@ -2,37 +2,41 @@
 
 mod cli;
 mod commands;
+mod credentials;
 mod embedded;
 mod exit;
+mod flag_file;
 mod folder;
 mod input;
 mod output;
 mod plan;
+mod process;
 mod progress;
+mod remote;
+mod stop;
+mod values;
 
 use std::process::ExitCode;
-
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::cli::Command;
 
 fn main() -> ExitCode {
-    let level = std::env::var("FLEETRAMP_LOG").ok().and_then(|level| level.parse().ok());
-    let logs = tracing_subscriber::fmt().with_max_level(level.unwrap_or(tracing::Level::WARN));
-    logs.with_writer(std::io::stderr).log_internal_errors(false).without_time().with_target(false).init();
-    // Each worker takes four descriptors, and the usual soft limit is 1,024.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit { current: files.maximum.min(Some(1 << 20)).max(files.current), ..files },
-    );
-
-    let ended = cli::parse().and_then(|command| match command {
-        Command::Ramp(arguments) => commands::ramp::run(*arguments),
-        Command::Resume(arguments) => commands::resume::run(arguments),
-        Command::Report(arguments) => commands::report::run(arguments),
-        Command::Parse(arguments) => commands::parse::run(arguments),
-        Command::Internal(command) => commands::internal::run(command),
-    });
-    exit::code(ended)
+    exit::code(cli::parse().and_then(|command| {
+        process::set_up(matches!(command, Command::Coordinator(_) | Command::Worker(_)));
+        match command {
+            Command::Ramp(arguments) => commands::ramp::run(*arguments),
+            Command::Resume(arguments) => commands::resume::run(arguments),
+            Command::Report(arguments) => commands::report::run(arguments),
+            Command::Parse(arguments) => commands::parse::run(arguments),
+            Command::Nodes(arguments) => commands::nodes::run(arguments),
+            Command::Runs(arguments) => commands::runs::run(arguments),
+            Command::Watch(arguments) => commands::watch::run(arguments),
+            Command::Cancel(arguments) => commands::cancel::run(arguments),
+            Command::Certs(command) => commands::certs::run(command),
+            Command::Coordinator(arguments) => commands::coordinator::run(arguments),
+            Command::Worker(arguments) => commands::worker::run(arguments),
+            Command::Simulate(arguments) => commands::simulate::run(arguments),
+            Command::Internal(command) => commands::internal::run(command),
+        }
+    }))
 }

@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use fleetramp_analysis::ramp::Ramp;
 use fleetramp_model::units::show_duration;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
@@ -14,36 +13,38 @@ const BAR_WIDTH: usize = 16;
 
 pub struct Progress {
     bar: Option<ProgressBar>,
-    began: Instant,
-    first_estimate: Duration,
+    /// When the first round began, and the time that was then left.
+    first: Option<(Instant, Duration)>,
     expected_end: Arc<Mutex<Instant>>,
 }
 
 impl Progress {
-    pub fn start(ramp: &Ramp) -> Self {
-        let began = Instant::now();
-        let expected_end = Arc::new(Mutex::new(began));
-        let is_live = io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
-        let bar = is_live.then(|| bar(began, expected_end.clone()));
-        let progress = Self { bar, began, first_estimate: ramp.time_left(), expected_end };
-        progress.update(ramp);
-        progress
+    pub fn new() -> Self {
+        Self { bar: None, first: None, expected_end: Arc::new(Mutex::new(Instant::now())) }
     }
 
-    pub fn update(&self, ramp: &Ramp) {
-        let Some(round) = ramp.next() else { return };
-        // Slow links make rounds longer than planned, and the rest are likely to be so too.
-        let planned = self.first_estimate.saturating_sub(ramp.time_left());
-        let pace = if planned.is_zero() {
-            1.0
-        } else {
-            self.began.elapsed().div_duration_f64(planned).clamp(1.0, 2.0)
-        };
-        let left = ramp.time_left().mul_f64(pace);
-        *self.expected_end.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + left;
+    /// A line that stays, above the bar.
+    pub fn note(&self, line: &str) {
         match &self.bar {
-            Some(bar) => bar.set_message(round.label.clone()),
-            None => output::note(&format!("{}, about {} left", round.label, whole_seconds(left))),
+            Some(bar) => bar.println(line),
+            None => output::note(line),
+        }
+    }
+
+    pub fn update(&mut self, label: &str, planned_left: Duration) {
+        let (began, planned_at_first) = *self.first.get_or_insert((Instant::now(), planned_left));
+        // Slow links make rounds longer than planned, and the rest are likely to be so too.
+        let planned = planned_at_first.saturating_sub(planned_left);
+        let pace =
+            if planned.is_zero() { 1.0 } else { began.elapsed().div_duration_f64(planned).clamp(1.0, 2.0) };
+        let left = planned_left.mul_f64(pace);
+        *self.expected_end.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + left;
+        if io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb") {
+            self.bar
+                .get_or_insert_with(|| bar(began, self.expected_end.clone()))
+                .set_message(label.to_owned());
+        } else {
+            output::note(&format!("{label}, about {} left", whole_seconds(left)));
         }
     }
 }
@@ -73,8 +74,8 @@ fn bar(began: Instant, expected_end: Arc<Mutex<Instant>>) -> ProgressBar {
             whole_seconds(left)
         );
     };
-    let style = ProgressStyle::with_template("{gauge}  {msg}")
-        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let style =
+        ProgressStyle::with_template("{gauge}  {msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
     let bar = ProgressBar::no_length().with_style(style.with_key("gauge", gauge));
     bar.enable_steady_tick(Duration::from_millis(250));
     bar

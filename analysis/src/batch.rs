@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::RoundOutcome;
-use fleetramp_model::round::{Round, Timing, Trial};
+use fleetramp_model::round::{KnobSetting, Round, Timing, Trial};
 use fleetramp_model::workload::Backend;
 
 use crate::fleet::Fleet;
@@ -71,6 +71,15 @@ impl Batch {
                 .push(job.into_iter().map(|trial| Observed { trial, reading: Reading::Void }).collect());
         }
         for Pending { round, .. } in self.pending.range_mut(first..) {
+            let settings = |node: &NodeName| {
+                let node = node.clone();
+                fleet.plan.settings.iter().map(move |(knob, value)| KnobSetting {
+                    node: node.clone(),
+                    knob: knob.clone(),
+                    value: value.clone(),
+                })
+            };
+            round.knobs = round.nodes().into_iter().flat_map(settings).collect();
             // It is compute that draws the power.
             if round.trials.iter().any(|trial| trial.workload.traffic().is_none()) {
                 round.stagger = fleet.stagger(round.nodes().len());
@@ -103,6 +112,7 @@ impl Batch {
         for Pending { round, places } in &mut self.pending {
             let trials = std::mem::take(&mut round.trials).into_iter().zip(std::mem::take(places));
             (round.trials, *places) = trials.filter(|(trial, _)| !trial.nodes().any(&is_out)).unzip();
+            round.knobs.retain(|setting| !is_out(&setting.node));
         }
         self.pending.retain(|pending| !pending.places.is_empty());
     }

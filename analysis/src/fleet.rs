@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use fleetramp_model::inventory::{Inventory, Rail};
+use fleetramp_model::inventory::{DeviceKind, Inventory, Rail};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::roster::{Roster, Skipped};
@@ -48,13 +48,14 @@ pub struct Fleet {
     pub classes: Vec<Class>,
     pub skipped: Vec<Skipped>,
     pub has_topology: bool,
+    pub is_simulated: bool,
     members: HashMap<NodeName, Member>,
 }
 
 impl Fleet {
     pub fn new(plan: Plan, roster: Roster) -> Self {
         let backend = choose_backend(&plan, &roster.nodes);
-        let leaves = roster.leaves();
+        let (leaves, is_simulated) = (roster.leaves(), roster.nodes.iter().any(|node| node.simulated));
         let mut skipped = roster.skipped;
         let mut groups: BTreeMap<String, Vec<Member>> = BTreeMap::new();
         for (inventory, leaf) in roster.nodes.into_iter().zip(leaves) {
@@ -94,11 +95,23 @@ impl Fleet {
             members.extend(with_rails.map(|member| (member.inventory.name.clone(), member)));
         }
         classes.sort_by_key(|class| std::cmp::Reverse(class.nodes.len()));
-        Self { plan, classes, skipped, has_topology: !roster.topology.leaves.is_empty(), members }
+        Self {
+            plan,
+            classes,
+            skipped,
+            has_topology: !roster.topology.leaves.is_empty(),
+            is_simulated,
+            members,
+        }
     }
 
     pub fn inventory(&self, node: &NodeName) -> &Inventory {
         &self.members[node].inventory
+    }
+
+    /// `n7/cpu3`.
+    pub fn device_name(&self, node: &NodeName, device: u32) -> String {
+        format!("{node}/{}{device}", self.inventory(node).devices[device as usize].kind)
     }
 
     pub fn leaf(&self, node: &NodeName) -> Option<usize> {
@@ -168,7 +181,12 @@ pub fn trial_inside(traffic: &Traffic, node: &NodeName, devices: usize) -> Trial
 
 fn class_name(node: &Inventory) -> String {
     let device = &node.devices[0];
-    format!("{} × {} of {}", node.devices.len(), count(device.cores.len(), "core"), device.model)
+    match device.kind {
+        DeviceKind::Cpu => {
+            format!("{} × {} of {}", node.devices.len(), count(device.cores.len(), "core"), device.model)
+        }
+        DeviceKind::Gpu => format!("{} × {}", node.devices.len(), device.model),
+    }
 }
 
 fn choose_backend(plan: &Plan, nodes: &[Inventory]) -> Result<Option<Backend>, String> {

@@ -12,4 +12,5 @@ pub mod ramp;
 mod reading;
 pub mod scores;
 mod search;
+pub mod simulation;
 pub mod stats;

@@ -41,7 +41,8 @@ impl Part {
 /// What limits a figure, which decides how it is compared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Limit {
-    Link,
+    /// A link or a GPU, which nothing else is using.
+    Dedicated,
     /// A link between workers on one machine, whose ranks compete for its cores.
     LinkOnSharedCores,
     Cpu,
@@ -49,7 +50,7 @@ pub enum Limit {
 
 impl Limit {
     pub fn figure(self, observed: &Observed) -> Option<f64> {
-        if self == Self::Link { observed.figure() } else { observed.fastest_figure() }
+        if self == Self::Dedicated { observed.figure() } else { observed.fastest_figure() }
     }
 }
 

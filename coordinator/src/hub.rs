@@ -10,15 +10,17 @@ use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::protocol::{Hello, RoundId, ToCoordinator};
 use fleetramp_model::round::Round;
+use fleetramp_model::standing::NodeSummary;
 use fleetramp_model::time::Moment;
 use fleetramp_proto::{Wire, v1};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
+use tonic::Status;
 
 /// A worker that falls this many messages behind is disconnected.
 const OUTBOX: usize = 1024;
 
-pub(crate) type Outgoing = Result<v1::ToWorker, tonic::Status>;
+pub(crate) type Outgoing = Result<v1::ToWorker, Status>;
 
 /// One of a worker's connections. A newer one replaces it, and it is then no longer heard.
 #[derive(Debug, Clone)]
@@ -27,13 +29,44 @@ pub(crate) struct Connection {
     number: u64,
 }
 
+/// The coordinator's end of a worker's connection.
+struct Line {
+    number: u64,
+    instance: u64,
+    outbox: mpsc::Sender<Outgoing>,
+}
+
+/// A run's request for its nodes. They are released when it is dropped.
+pub struct Claim {
+    hub: Hub,
+    run: RunId,
+    pub(crate) granted: oneshot::Receiver<()>,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.hub.with(|state, _| {
+            state.reserving.remove(&self.run);
+            state.executing.remove(&self.run);
+            state.frozen.retain(|_, (run, _)| *run != self.run);
+            state.scheduler.release(&self.run);
+        });
+    }
+}
+
+/// Nodes, each with its `env_hash` as a run's roster has it.
+type Frozen = Vec<(NodeName, String)>;
+
 #[derive(Default)]
 struct State {
     scheduler: Scheduler,
-    outboxes: HashMap<NodeName, (u64, mpsc::Sender<Outgoing>)>,
+    lines: HashMap<NodeName, Line>,
+    warnings: HashMap<NodeName, String>,
+    /// The nodes that runs hold. One that has changed since would spoil the run's figures.
+    frozen: HashMap<NodeName, (RunId, String)>,
     connections_made: u64,
     dismissed: HashSet<NodeName>,
-    reserving: HashMap<RunId, oneshot::Sender<()>>,
+    reserving: HashMap<RunId, (oneshot::Sender<()>, Frozen)>,
     executing: HashMap<RunId, oneshot::Sender<RoundOutcome>>,
 }
 
@@ -67,14 +100,37 @@ impl Hub {
         });
     }
 
-    /// The receiver hears when the run holds the nodes.
-    pub(crate) fn reserve(&self, run: &RunId, nodes: Vec<NodeName>) -> oneshot::Receiver<()> {
-        let (sender, receiver) = oneshot::channel();
-        self.with(|state, _| {
-            state.reserving.insert(run.clone(), sender);
-            state.scheduler.reserve(run.clone(), nodes);
+    pub fn is_connected(&self, node: &NodeName) -> bool {
+        self.with(|state, _| state.lines.contains_key(node))
+    }
+
+    /// Sorted by name.
+    pub fn nodes(&self) -> Vec<NodeSummary> {
+        let mut nodes: Vec<_> = self.with(|state, _| {
+            let workers = state.scheduler.workers().map(|(inventory, connected, run)| NodeSummary {
+                warning: state.warnings.get(&inventory.name).cloned(),
+                inventory: inventory.clone(),
+                connected,
+                run: run.cloned(),
+            });
+            workers.collect()
         });
-        receiver
+        nodes.sort_by_cached_key(|node| (node.inventory.name.as_str().len(), node.inventory.name.clone()));
+        nodes
+    }
+
+    pub(crate) fn blockers(&self, run: &RunId) -> Vec<(RunId, Vec<NodeName>)> {
+        self.with(|state, _| state.scheduler.blockers(run))
+    }
+
+    /// Takes a place in the queue.
+    pub(crate) fn claim(&self, run: &RunId, nodes: Frozen) -> Claim {
+        let (sender, granted) = oneshot::channel();
+        self.with(|state, _| {
+            state.scheduler.reserve(run.clone(), nodes.iter().map(|(node, _)| node.clone()).collect());
+            state.reserving.insert(run.clone(), (sender, nodes));
+        });
+        Claim { hub: self.clone(), run: run.clone(), granted }
     }
 
     pub(crate) fn execute(
@@ -97,27 +153,22 @@ impl Hub {
         self.with(|state, _| state.scheduler.on_committed(run));
     }
 
-    pub(crate) fn release(&self, run: &RunId) {
-        self.with(|state, _| {
-            state.reserving.remove(run);
-            state.executing.remove(run);
-            state.scheduler.release(run);
-        });
-    }
-
-    /// `None` for a worker that is gone.
-    pub(crate) fn connect(&self, hello: Box<Hello>) -> Option<(Connection, mpsc::Receiver<Outgoing>)> {
+    /// `warning` is about the worker's certificate.
+    pub(crate) fn connect(
+        &self,
+        hello: Box<Hello>,
+        warning: Option<String>,
+    ) -> Result<(Connection, mpsc::Receiver<Outgoing>), Status> {
         let (outbox, outgoing) = mpsc::channel(OUTBOX);
         self.with(|state, now| {
-            if state.dismissed.contains(&hello.inventory.name) {
-                return None;
-            }
+            state.check_welcome(&hello)?;
             state.connections_made += 1;
-            let connection =
-                Connection { node: hello.inventory.name.clone(), number: state.connections_made };
-            state.outboxes.insert(connection.node.clone(), (connection.number, outbox));
-            state.scheduler.on_message(now, &connection.node, ToCoordinator::Hello { hello });
-            Some((connection, outgoing))
+            let (node, number) = (hello.inventory.name.clone(), state.connections_made);
+            state.lines.insert(node.clone(), Line { number, instance: hello.instance, outbox });
+            state.warnings.remove(&node);
+            state.warnings.extend(warning.map(|warning| (node.clone(), warning)));
+            state.scheduler.on_message(now, &node, ToCoordinator::Hello { hello });
+            Ok((Connection { node, number }, outgoing))
         })
     }
 
@@ -135,7 +186,7 @@ impl Hub {
     pub(crate) fn disconnect(&self, connection: &Connection) {
         self.with(|state, now| {
             if state.is_current(connection) {
-                state.outboxes.remove(&connection.node);
+                state.lines.remove(&connection.node);
                 state.scheduler.on_disconnected(now, &connection.node);
             }
         });
@@ -170,7 +221,24 @@ impl Hub {
 
 impl State {
     fn is_current(&self, connection: &Connection) -> bool {
-        self.outboxes.get(&connection.node).is_some_and(|(number, _)| *number == connection.number)
+        self.lines.get(&connection.node).is_some_and(|line| line.number == connection.number)
+    }
+
+    fn check_welcome(&self, hello: &Hello) -> Result<(), Status> {
+        let name = &hello.inventory.name;
+        if self.dismissed.contains(name) {
+            Err(Status::permission_denied(format!("the run goes on without {name}")))
+        } else if self.lines.get(name).is_some_and(|line| line.instance != hello.instance) {
+            Err(Status::already_exists(format!("another worker named {name} is already connected")))
+        } else if let Some((run, _)) =
+            self.frozen.get(name).filter(|(_, hash)| *hash != hello.inventory.env_hash)
+        {
+            Err(Status::failed_precondition(format!(
+                "{name} has changed since the run {run} began, and can join when that ends"
+            )))
+        } else {
+            Ok(())
+        }
     }
 
     fn act(&mut self, now: Moment) {
@@ -180,16 +248,16 @@ impl State {
                 match action {
                     Action::Send { node, message } => {
                         if self
-                            .outboxes
+                            .lines
                             .get(&node)
-                            .is_some_and(|(_, outbox)| outbox.try_send(Ok(message.to_wire())).is_err())
+                            .is_some_and(|line| line.outbox.try_send(Ok(message.to_wire())).is_err())
                         {
-                            self.outboxes.remove(&node);
+                            self.lines.remove(&node);
                             self.scheduler.on_disconnected(now, &node);
                         }
                     }
-                    Action::Disconnect { node } => _ = self.outboxes.remove(&node),
-                    Action::Reserved { run } => _ = self.reserving.remove(&run).map(|waiter| waiter.send(())),
+                    Action::Disconnect { node } => _ = self.lines.remove(&node),
+                    Action::Reserved { run } => self.on_reserved(now, &run),
                     Action::RoundFinished { round, outcome } => {
                         _ = self.executing.remove(&round.run).map(|waiter| waiter.send(outcome));
                     }
@@ -197,5 +265,20 @@ impl State {
             }
             actions = self.scheduler.take_actions();
         }
+    }
+
+    fn on_reserved(&mut self, now: Moment, run: &RunId) {
+        let Some((waiter, nodes)) = self.reserving.remove(run) else { return };
+        for (node, hash) in nodes {
+            if self.scheduler.inventory(&node).is_some_and(|inventory| inventory.env_hash != hash) {
+                self.scheduler.on_gone(
+                    now,
+                    &node,
+                    "its environment has changed since the run was submitted".into(),
+                );
+            }
+            self.frozen.insert(node, (run.clone(), hash));
+        }
+        let _ = waiter.send(());
     }
 }

@@ -1,6 +1,9 @@
-//! The coordinator: the store, the gRPC service that workers dial, and the loop that drives a run.
+//! The coordinator: the store, the gRPC services, and the loop that drives a run.
 
+pub mod access;
 pub mod hub;
 pub mod run;
 pub mod server;
+mod services;
+pub mod standing;
 pub mod store;

@@ -4,16 +4,33 @@
 //! where it was.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use fleetramp_analysis::ramp::{Ramp, RunInfo};
 use fleetramp_engine::scheduler::SubmitError;
+use fleetramp_model::name::RunId;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::protocol::RoundId;
 use fleetramp_model::result::RunResult;
 use tokio::task::block_in_place;
 
-use crate::hub::Hub;
+use crate::hub::{Claim, Hub};
 use crate::store::{Store, StoreError, StoredRun};
+
+/// What a result that is written in mid-run gives as the reason for being incomplete.
+pub const UNFINISHED: &str = "it is still running, or its coordinator was killed";
+
+/// Load stops this long before a deadline, or a tenth of it, so that the report is written in time.
+const RESERVE: Duration = Duration::from_secs(5);
+
+/// How long load may run under a deadline.
+pub fn load_time(deadline: Duration) -> Duration {
+    deadline - RESERVE.min(deadline / 10)
+}
+
+pub fn now_utc() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -33,18 +50,35 @@ pub struct Run {
 }
 
 impl Run {
-    /// The run as far as the store has it.
-    pub fn replay(store: &Store, stored: StoredRun) -> Result<Self, RunError> {
-        let mut ramp = Ramp::new(stored.plan, stored.roster);
-        store.for_each_round(&stored.id, |round, outcome| {
+    /// The run before its first round.
+    pub fn new(stored: StoredRun) -> Self {
+        let StoredRun { id, run_at_utc, started_by, plan, roster } = stored;
+        Self { info: RunInfo { id, run_at_utc, started_by }, ramp: Ramp::new(plan, roster) }
+    }
+
+    /// Takes the run as far as the store has it, or as far as the store can be followed.
+    pub fn replay(&mut self, store: &Store) -> Result<(), RunError> {
+        for stored in store.rounds(&self.info.id) {
+            let (round, outcome) = stored?;
             // Labels are for people, and may be reworded between versions.
-            if !ramp.next().is_some_and(|next| next.trials == round.trials && next.knobs == round.knobs) {
-                return Err(RunError::Diverged(ramp.rounds()));
+            if !self.ramp.next().is_some_and(|next| next.trials == round.trials && next.knobs == round.knobs)
+            {
+                return Err(RunError::Diverged(self.ramp.rounds()));
             }
-            ramp.observe(&outcome);
-            Ok(())
-        })?;
-        Ok(Self { info: RunInfo { id: stored.id, run_at_utc: stored.run_at_utc }, ramp })
+            self.ramp.observe(&outcome);
+        }
+        Ok(())
+    }
+
+    pub fn id(&self) -> &RunId {
+        &self.info.id
+    }
+
+    /// Queues for the run's nodes.
+    pub fn claim(&self, hub: &Hub) -> Claim {
+        let nodes =
+            self.ramp.nodes_still_in().map(|node| (node.clone(), self.ramp.inventory(node).env_hash.clone()));
+        hub.claim(&self.info.id, nodes.collect())
     }
 
     pub fn ramp(&self) -> &Ramp {
@@ -61,28 +95,17 @@ impl Run {
     pub async fn drive(
         &mut self,
         hub: &Hub,
-        store: &mut Store,
-        stop: impl Future<Output = String>,
-        on_round: impl FnMut(&Self, &RoundOutcome),
-    ) -> Result<Option<String>, RunError> {
-        let driven = self.drive_reserved(hub, store, stop, on_round).await;
-        hub.release(&self.info.id);
-        driven
-    }
-
-    async fn drive_reserved(
-        &mut self,
-        hub: &Hub,
-        store: &mut Store,
+        mut claim: Claim,
+        store: &Store,
         stop: impl Future<Output = String>,
         mut on_round: impl FnMut(&Self, &RoundOutcome),
     ) -> Result<Option<String>, RunError> {
         let (run, mut stop) = (self.info.id.clone(), pin!(stop));
-        let epoch = store.next_epoch(&run)?;
+        let epoch = block_in_place(|| store.next_epoch(&run))?;
         tokio::select! {
             biased;
             reason = &mut stop => return Ok(Some(reason)),
-            _ = hub.reserve(&run, self.ramp.nodes().cloned().collect()) => {}
+            _ = &mut claim.granted => {}
         }
         while let Some(round) = self.ramp.next() {
             let index = self.ramp.rounds();
@@ -97,9 +120,7 @@ impl Run {
             };
             let Ok(mut outcome) = outcome else { return Ok(Some("its nodes were released".into())) };
             // When every worker goes at once, the cause is likely here, and the run should be resumable.
-            if !outcome.gone.is_empty()
-                && self.ramp.nodes_still_in().all(|node| hub.inventory(node).is_none())
-            {
+            if !outcome.gone.is_empty() && self.ramp.nodes_still_in().all(|node| !hub.is_connected(node)) {
                 outcome.cancelled = true;
                 stopped.get_or_insert_with(|| "all of its workers were lost".into());
             }

@@ -1,51 +1,147 @@
-//! Who gets a session, over real mutual TLS on loopback.
+//! Who gets in, over real mutual TLS on loopback. The clients here skip the checks that the command
+//! line makes first, so the refusals are the coordinator's own.
 #![allow(clippy::unwrap_used)]
 
+use fleetramp_coordinator::access::{Gate, Revocations};
 use fleetramp_coordinator::hub::Hub;
 use fleetramp_coordinator::server::Server;
-use fleetramp_proto::channel::{self, root_cause};
-use fleetramp_proto::tls::{Credentials, ThrowAway};
-use fleetramp_proto::v1;
+use fleetramp_coordinator::standing::Coordinator;
+use fleetramp_coordinator::store::Store;
+use fleetramp_model::plan::{Plan, Profile};
+use fleetramp_model::standing::Party;
+use fleetramp_proto::authority::Authority;
+use fleetramp_proto::channel::{self, Security, root_cause};
+use fleetramp_proto::tls::{COORDINATOR_NAME, Credentials};
+use fleetramp_proto::v1::run_service_client::RunServiceClient;
 use fleetramp_proto::v1::worker_service_client::WorkerServiceClient;
-use tonic::transport::Endpoint;
+use fleetramp_proto::{Wire, v1};
+use jiff::{SignedDuration, Timestamp};
+use tonic::Code;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 
-/// The coordinator's first message, or why there was none.
-async fn greet(
-    channel: Result<tonic::transport::Channel, tonic::transport::Error>,
-    name: &str,
-) -> Result<v1::ToWorker, String> {
-    let inventory = Some(v1::Inventory { name: name.into(), ..Default::default() });
-    let hello = v1::Greeting { hello: Some(v1::Hello { inventory, held: Vec::new() }) };
-    let messages =
-        tokio_stream::once(v1::ToCoordinator { kind: Some(v1::to_coordinator::Kind::Hello(hello)) });
-    let mut client = WorkerServiceClient::new(channel.map_err(|error| root_cause(&error))?);
-    let mut answers = client.session(messages).await.map_err(|status| root_cause(&status))?.into_inner();
-    answers.message().await.map_err(|status| root_cause(&status))?.ok_or("closed".into())
+struct Site {
+    authority: Authority,
+    hub: Hub,
+    server: Server,
+    _state: tempfile::TempDir,
 }
 
-#[tokio::test]
-async fn only_the_runs_own_workers_get_in() {
-    let (run, other_run) = (ThrowAway::generate().unwrap(), ThrowAway::generate().unwrap());
-    let hub = Hub::new(Default::default());
-    let roster = ["n1".parse().unwrap(), "n2".parse().unwrap()];
-    let server =
-        Server::start(&hub, Some("127.0.0.1:0".parse().unwrap()), &run.coordinator, &roster).unwrap();
-    let address = server.addresses()[0].to_string();
-    let dial = async |credentials: &Credentials, name| {
-        greet(channel::connect(&address, credentials).await, name).await
+impl Site {
+    /// An embedded run's coordinator if it has a roster, and otherwise a standing one.
+    fn start(roster: Option<&[&str]>) -> Self {
+        let (authority, hub, state) =
+            (Authority::generate().unwrap(), Hub::new(Default::default()), tempfile::tempdir().unwrap());
+        std::fs::write(state.path().join("revoked"), "").unwrap();
+        let gate = match roster {
+            Some(names) => Gate::Roster(names.iter().map(|name| name.parse().unwrap()).collect()),
+            None => Gate::Standing(Revocations::open(state.path().join("revoked")).unwrap()),
+        };
+        let standing = roster
+            .is_none()
+            .then(|| Coordinator::start(hub.clone(), Store::open(state.path()).unwrap()).unwrap());
+        let security = Security::Tls(authority.issue(Party::Coordinator, None, None).unwrap());
+        let server =
+            Server::start(&hub, Some("127.0.0.1:0".parse().unwrap()), &security, gate, standing).unwrap();
+        Self { authority, hub, server, _state: state }
+    }
+
+    async fn dial(&self, credentials: Credentials) -> Channel {
+        channel::connect(&self.server.address().to_string(), &Security::Tls(credentials)).await.unwrap()
+    }
+
+    async fn dial_as(&self, party: Party, name: Option<&str>) -> Channel {
+        self.dial(self.authority.issue(party, name.map(|name| name.parse().unwrap()).as_ref(), None).unwrap())
+            .await
+    }
+}
+
+async fn greet(channel: Channel, name: &str, simulated: bool) -> Result<(), tonic::Status> {
+    let inventory = Some(v1::Inventory { name: name.into(), simulated, ..Default::default() });
+    let hello = v1::Greeting { hello: Some(v1::Hello { inventory, ..Default::default() }) };
+    let messages =
+        tokio_stream::once(v1::ToCoordinator { kind: Some(v1::to_coordinator::Kind::Hello(hello)) });
+    WorkerServiceClient::new(channel).session(messages).await.map(drop)
+}
+
+/// The names of the RPCs that let the caller past the gate.
+async fn admitted(channel: Channel) -> Vec<&'static str> {
+    let (mut runs, run) = (RunServiceClient::new(channel.clone()), v1::RunRequest::default);
+    let calls = [
+        ("work", greet(channel.clone(), "n1", false).await),
+        ("simulate", greet(channel, "n2", true).await),
+        ("submit", runs.submit(v1::SubmitRequest::default()).await.map(drop)),
+        ("cancel", runs.cancel(run()).await.map(drop)),
+        ("nodes", runs.list_nodes(v1::ListNodesRequest {}).await.map(drop)),
+        ("runs", runs.list_runs(v1::ListRunsRequest::default()).await.map(drop)),
+        ("watch", runs.watch(run()).await.map(drop)),
+        ("fetch", runs.fetch(run()).await.map(drop)),
+    ];
+    let got_past = |ended: &Result<(), tonic::Status>| {
+        ended
+            .as_ref()
+            .err()
+            .is_none_or(|status| matches!(status.code(), Code::InvalidArgument | Code::NotFound))
     };
+    calls.into_iter().filter(|(_, ended)| got_past(ended)).map(|(name, _)| name).collect()
+}
 
-    let welcome = dial(&run.worker, "n1").await.unwrap();
-    assert!(matches!(welcome.kind, Some(v1::to_worker::Kind::Ping(_))));
+#[tokio::test(flavor = "multi_thread")]
+async fn each_role_gets_its_own_rpcs_and_no_others() {
+    let site = Site::start(None);
+    let of = async |party| admitted(site.dial_as(party, Some("n1")).await).await;
+    assert_eq!(of(Party::Worker).await, ["work"]);
+    assert_eq!(of(Party::Viewer).await, ["nodes", "runs", "watch", "fetch"]);
+    assert_eq!(of(Party::Admin).await, ["simulate", "submit", "cancel", "nodes", "runs", "watch", "fetch"]);
+    assert_eq!(of(Party::Coordinator).await, [""; 0]);
+}
 
-    assert_eq!(dial(&run.worker, "n3").await.unwrap_err(), "n3 is not one of this run's nodes");
-    hub.gone(&roster[1], "dropped".into());
-    assert_eq!(dial(&run.worker, "n2").await.unwrap_err(), "the run goes on without n2");
+#[tokio::test(flavor = "multi_thread")]
+async fn a_missing_expired_or_foreign_certificate_gets_nothing() {
+    let site = Site::start(None);
+    let ca = site.authority.certificate_pem();
+    let tls = ClientTlsConfig::new().domain_name(COORDINATOR_NAME).ca_certificate(Certificate::from_pem(ca));
+    let bare = Endpoint::from_shared(format!("https://{}", site.server.address()))
+        .unwrap()
+        .tls_config(tls)
+        .unwrap()
+        .connect()
+        .await
+        .unwrap();
+    assert!(
+        root_cause(&greet(bare.clone(), "n1", false).await.unwrap_err()).starts_with("no client certificate")
+    );
 
-    let trusting_stranger = Credentials { ca: run.worker.ca.clone(), ..other_run.worker.clone() };
-    assert!(dial(&trusting_stranger, "n1").await.is_err());
-    assert!(dial(&run.coordinator, "n1").await.is_err(), "a server's certificate is no client's");
-    assert!(dial(&other_run.worker, "n1").await.unwrap_err().contains("invalid peer certificate"));
-    let plain_text = Endpoint::from_shared(format!("http://{address}")).unwrap().connect().await;
-    assert!(greet(plain_text, "n1").await.is_err());
+    let expired = site
+        .authority
+        .issue(Party::Admin, None, Some(Timestamp::now() - SignedDuration::from_hours(1)))
+        .unwrap();
+    let foreign = Credentials {
+        ca: ca.into(),
+        ..Authority::generate().unwrap().issue(Party::Admin, None, None).unwrap()
+    };
+    let plain = channel::connect(&site.server.address().to_string(), &Security::Insecure).await.unwrap();
+    for channel in [bare, site.dial(expired).await, site.dial(foreign).await, plain] {
+        assert_eq!(admitted(channel).await, [""; 0]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stock_clients_plan_is_checked_like_our_own() {
+    let site = Site::start(None);
+    let plan = Plan { max_parallel: Some(0), ..Plan::new(Profile::Quick, vec!["n1".parse().unwrap()], 1) };
+    let request = v1::SubmitRequest { ramp_run_id: "r".into(), plan: plan.to_wire(), ..Default::default() };
+    let refusal =
+        RunServiceClient::new(site.dial_as(Party::Admin, None).await).submit(request).await.unwrap_err();
+    assert_eq!(refusal.message(), "the plan's `max_parallel` is out of range");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_embedded_run_admits_only_its_own_nodes() {
+    let site = Site::start(Some(&["n1", "n2"]));
+    let channel = site.dial_as(Party::Worker, None).await;
+    assert_eq!(admitted(channel.clone()).await, ["work"]);
+    let refusal = async |name| greet(channel.clone(), name, false).await.unwrap_err().message().to_owned();
+    assert_eq!(refusal("n3").await, "n3 is not one of this run's nodes");
+    site.hub.gone(&"n2".parse().unwrap(), "dropped".into());
+    assert_eq!(refusal("n2").await, "the run goes on without n2");
 }

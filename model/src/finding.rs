@@ -47,6 +47,8 @@ word_enum! {
         BelowMinBusbw = "below_min_busbw",
         BelowMinFlops = "below_min_flops",
         LimitUnchecked = "limit_unchecked",
+        KnobFailed = "knob_failed",
+        KnobNotRestored = "knob_not_restored",
         WorkerLost = "worker_lost",
         NodeUnreachable = "node_unreachable",
         NodesUntested = "nodes_untested",

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::name::NodeName;
+use crate::policy::Policy;
 use crate::word::word_enum;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,11 +27,24 @@ pub struct Inventory {
     /// What affects results. A probe that found nothing has no key.
     pub env: BTreeMap<String, String>,
     pub env_hash: String,
+    /// `None` for a worker that trusts its plan, as an embedded one does.
+    pub policy: Option<Policy>,
+    /// Its figures come from a model.
+    pub simulated: bool,
 }
 
-/// The unit that a rank loads: a group of cores.
+word_enum! {
+    DeviceKind {
+        /// A group of cores.
+        Cpu = "cpu",
+        Gpu = "gpu",
+    }
+}
+
+/// The unit that a rank loads.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Device {
+    pub kind: DeviceKind,
     pub model: String,
     /// The logical CPUs that its ranks are pinned to, one for each physical core.
     pub cores: Vec<u32>,

@@ -5,14 +5,17 @@
 pub mod finding;
 pub mod hostlist;
 pub mod inventory;
+pub mod knob;
 pub mod name;
 pub mod outcome;
 pub mod pipe;
 pub mod plan;
+pub mod policy;
 pub mod protocol;
 pub mod result;
 pub mod roster;
 pub mod round;
+pub mod standing;
 pub mod text;
 pub mod time;
 pub mod units;

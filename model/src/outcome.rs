@@ -29,6 +29,8 @@ pub struct Gone {
 pub struct KnobError {
     pub node: NodeName,
     pub message: String,
+    /// The worker tried to put the old value back, and could not.
+    pub left_changed: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -122,6 +124,23 @@ word_enum! {
         LeaseExpired = "lease_expired",
         /// It could not run, for a reason that says nothing about the hardware.
         Error = "error",
+    }
+}
+
+impl RoundOutcome {
+    /// What the ranks printed, without control characters. Empty if they printed nothing.
+    pub fn log(&self) -> String {
+        let mut text = String::new();
+        for (trial, outcome) in self.trials.iter().enumerate() {
+            for (number, attempt) in (1..).zip(&outcome.attempts) {
+                for log in &attempt.logs {
+                    let printable: String =
+                        log.text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect();
+                    text += &format!("== {}, trial {trial}, attempt {number}\n{printable}\n", log.node);
+                }
+            }
+        }
+        text
     }
 }
 

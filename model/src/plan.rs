@@ -2,15 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::hostlist::MAX_HOSTS;
+use crate::knob::Knob;
 use crate::name::NodeName;
 use crate::time::seconds;
+use crate::units::MAX_DURATION;
 use crate::word::word_enum;
 use crate::workload::{Algorithm, Backend, Collective, Precision};
+
+/// MPI counts elements in a signed 32-bit number.
+pub const SIZES_BYTES: RangeInclusive<u64> = 4..=4 << 30;
+pub const LEAST_WINDOW: Duration = Duration::from_millis(10);
+pub const LEAST_TIMEOUT: Duration = Duration::from_secs(1);
 
 word_enum! {
     Profile {
@@ -42,7 +51,10 @@ pub struct Plan {
     /// Below 2^53, so that every JSON reader keeps it exact.
     pub seed: u64,
     pub nodes: Vec<NodeName>,
-    pub launch: Launch,
+    /// `None` on a standing coordinator, whose workers are already up.
+    pub launch: Option<Launch>,
+    /// Set on every node for each round, and put back after it.
+    pub settings: BTreeMap<Knob, String>,
     pub phases: Phases,
     pub only: Option<Only>,
     pub precisions: Vec<Precision>,
@@ -164,14 +176,8 @@ impl Plan {
             profile,
             seed,
             nodes,
-            launch: Launch {
-                launcher: Launcher::Local,
-                rsh: Vec::new(),
-                worker_setup: None,
-                worker_binary: None,
-                listen: None,
-                timeout: Duration::from_secs(60),
-            },
+            launch: None,
+            settings: BTreeMap::new(),
             phases: profile.phases(),
             only: None,
             precisions: precisions.to_vec(),
@@ -190,6 +196,31 @@ impl Plan {
             limits: Limits::default(),
             thresholds: Thresholds::default(),
         }
+    }
+
+    /// The first field that is out of range, in a plan that did not come from our own flags.
+    pub fn field_out_of_range(&self) -> Option<&'static str> {
+        let (phases, marks) = (&self.phases, &self.thresholds);
+        let within =
+            |least, times: &[Duration]| times.iter().all(|time| (least..=MAX_DURATION).contains(time));
+        let is_seconds = |seconds: f64| (0.0..=MAX_DURATION.as_secs_f64()).contains(&seconds);
+        let percents =
+            [marks.knee_pct, marks.least_effect_pct, marks.cpu_least_effect_pct, marks.ceiling_pct];
+        let checks = [
+            ("nodes", self.nodes.len() <= MAX_HOSTS),
+            ("phases", within(LEAST_WINDOW, &[phases.steady, phases.solo])),
+            ("phases", within(Duration::ZERO, &[phases.idle, phases.warm_up, phases.soak])),
+            ("phases", within(LEAST_TIMEOUT, &[phases.setup_timeout, phases.progress_timeout])),
+            ("phases", phases.stagger_s.is_none_or(is_seconds)),
+            ("deadline_s", self.deadline_s.is_none_or(is_seconds)),
+            ("precisions", (1..=Precision::ALL.len()).contains(&self.precisions.len())),
+            ("size_bytes", self.size_bytes.is_none_or(|size| SIZES_BYTES.contains(&size))),
+            ("node_counts", self.node_counts.is_sorted_by(|a, b| a < b)),
+            ("max_parallel", self.max_parallel != Some(0)),
+            ("thresholds", percents.iter().all(|pct| (0.0..=100.0).contains(pct))),
+            ("settings", self.settings.values().all(|value| !value.contains('\0'))),
+        ];
+        checks.into_iter().find(|(_, is_in_range)| !is_in_range).map(|(field, _)| field)
     }
 
     pub fn runs_compute(&self) -> bool {

@@ -72,6 +72,8 @@ pub struct NodeReport {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Hello {
     pub inventory: Inventory,
+    /// Random for each worker process, which tells a reconnection from a second worker of one name.
+    pub instance: u64,
     /// Attempts that the worker has started, or has an unacknowledged report of.
     pub held: Vec<AttemptId>,
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::finding::{Code, Finding, Status};
+use crate::inventory::DeviceKind;
 use crate::name::{NodeName, RunId};
 use crate::plan::Plan;
 use crate::roster::Skipped;
@@ -30,6 +31,8 @@ pub struct RunResult {
     pub simulated: bool,
     /// False when the run stopped early and can be resumed.
     pub complete: bool,
+    /// The name in the certificate that submitted it. `None` in an embedded run.
+    pub started_by: Option<String>,
     pub scalability_score: Option<f64>,
     pub knee_step: Option<u32>,
     /// The worst first.
@@ -79,6 +82,7 @@ word_enum! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub ramp_run_id: RunId,
+    pub simulated: bool,
     pub ramp_step: u32,
     pub ramp_total: u32,
     pub stage: Stage,
@@ -168,6 +172,7 @@ pub struct NodeResult {
 pub struct DeviceResult {
     pub node: NodeName,
     pub index: u32,
+    pub kind: DeviceKind,
     pub model: String,
     pub cores: Vec<u32>,
     pub uuid: Option<String>,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::knob::Knob;
 use crate::name::NodeName;
 use crate::time::seconds;
 use crate::word::word_enum;
@@ -30,7 +31,7 @@ pub struct Round {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KnobSetting {
     pub node: NodeName,
-    pub knob: String,
+    pub knob: Knob,
     pub value: String,
 }
 

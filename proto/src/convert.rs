@@ -1,13 +1,18 @@
 //! Which model type travels as which message.
 
-use fleetramp_model::inventory::{Device, Inventory, Rail, RailKind};
+use fleetramp_model::finding::Status;
+use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Rail, RailKind};
 use fleetramp_model::outcome::{
     ComputeFigures, Fault, FaultKind, RankEnd, RankReport, SizePoint, TrafficFigures,
 };
+use fleetramp_model::plan::{Limits, Only, Phases, Plan, Profile, Thresholds};
+use fleetramp_model::policy::Policy;
 use fleetramp_model::protocol::{
     Assignment, AttemptId, Hello, NodeReport, Offer, RoundId, Slot, ToCoordinator, ToWorker,
 };
+use fleetramp_model::roster::{Leaf, Topology};
 use fleetramp_model::round::{KnobSetting, Role, Timing};
+use fleetramp_model::standing::{NodeSummary, RunState, RunSummary};
 use fleetramp_model::workload::{Algorithm, Backend, Collective, Compute, Precision, Traffic, Workload};
 
 use crate::v1;
@@ -15,6 +20,11 @@ use crate::wire::{Wire, WireError, enums, messages, oneof, required};
 
 enums! {
     RailKind { Physical, Virtual, Software, Rdma, Loopback }
+    DeviceKind { Cpu, Gpu }
+    Profile { Quick, Standard, BurnIn, Prolog }
+    Only { Compute, Collective }
+    RunState { Queued, Running, Finished }
+    Status { Pass, Warn, Inconclusive, Fail }
     Role { Measured, Background }
     Precision { Fp64, Fp32, Tf32, Fp16, Bf16, Fp8, Int8 }
     Backend { Nccl, Mpi, Tcp }
@@ -26,9 +36,10 @@ enums! {
 messages! {
     Inventory {
         name, boot_id, fleetramp_version, memory_bytes, devices, rails, untested_gpus, mpi, mpi_problem, env,
-        env_hash
+        env_hash, policy, simulated
     }
-    Device { model, cores }
+    Policy { knobs, max_trial }
+    Device { kind, model, cores }
     Rail { name, kind, address, rate_bits_per_s }
     RoundId { run, epoch, index }
     AttemptId { round, trial, number }
@@ -43,9 +54,24 @@ messages! {
     TrafficFigures { points }
     SizePoint { size_bytes, iterations, median_s, fastest_s }
     Fault { kind, detail }
-    Hello { inventory, held }
+    Hello { inventory, instance, held }
     KnobSetting { node, knob, value }
     Offer { rank, data }
+    Plan {
+        profile, seed, nodes, settings, phases, only, precisions, backend, collective, algorithm, size_bytes,
+        interfaces, hcas, node_counts, max_parallel, keep_failed, allow_missing, strict, deadline_s, limits,
+        thresholds; but not launch
+    }
+    Phases { idle, warm_up, steady, solo, soak, stagger_s, setup_timeout, progress_timeout }
+    Limits { min_score_pct, min_busbw_bytes_per_s, min_flops_per_s }
+    Thresholds { knee_pct, least_effect_pct, cpu_least_effect_pct, ceiling_pct }
+    Topology { leaves }
+    Leaf { name, nodes }
+    NodeSummary { inventory, connected, run, warning }
+    RunSummary {
+        ramp_run_id, state, run_at_utc, nodes, simulated, started_by, cancelled_by, cancelled_at_utc, activity,
+        time_left_s, overall_status, scalability_score
+    }
 }
 
 oneof! { Workload in workload { Compute, Traffic; } }

@@ -1,7 +1,9 @@
 //! The gRPC protocol (package `fleetramp.v1`), its conversions, and channel and TLS settings.
 
+pub mod authority;
 pub mod channel;
 mod convert;
+pub mod identity;
 pub mod tls;
 mod wire;
 

@@ -1,20 +1,28 @@
-//! Mutual TLS with P-256 keys.
+//! One party's credentials for mutual TLS.
 
 use std::time::Duration;
 
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
-};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
+use tonic::transport::{self, Certificate, ClientTlsConfig, ServerTlsConfig};
+use x509_parser::pem::parse_x509_pem;
+
+use crate::identity::Identity;
 
 /// The name in every coordinator's certificate. The CA, not DNS, says who is a coordinator, so
 /// workers can dial any of its addresses.
-const COORDINATOR_NAME: &str = "coordinator.fleetramp.invalid";
+pub const COORDINATOR_NAME: &str = "coordinator.fleetramp.invalid";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub use rcgen::Error as CertificateError;
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum BadCredentials {
+    #[error("these are not certificates from `fleetramp certs`")]
+    Unreadable,
+    #[error("the certificate was signed by another CA than the one beside it")]
+    OtherAuthority,
+    #[error("{0}")]
+    Expired(String),
+}
 
 /// One party's PEM texts. It has no `Debug`, which keeps the key out of logs.
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,46 +32,24 @@ pub struct Credentials {
     pub key: String,
 }
 
-/// The credentials of one embedded run.
-pub struct ThrowAway {
-    pub coordinator: Credentials,
-    /// Shared by the run's workers.
-    pub worker: Credentials,
-}
-
-impl ThrowAway {
-    /// The CA's key is dropped here, and only this run's processes trust the CA. So the
-    /// certificates need no expiry, and a node with a wrong wall clock can still connect.
-    pub fn generate() -> Result<Self, CertificateError> {
-        let new_key = || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256);
-        let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, "fleetramp run");
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let ca = CertifiedIssuer::self_signed(params, new_key()?)?;
-
-        let issue = |name: &str, usage| -> Result<Credentials, CertificateError> {
-            let key = new_key()?;
-            let mut params = CertificateParams::new([name.to_owned()])?;
-            params.distinguished_name.push(DnType::CommonName, name);
-            params.extended_key_usages = vec![usage];
-            Ok(Credentials {
-                ca: ca.pem(),
-                certificate: params.signed_by(&key, &ca)?.pem(),
-                key: key.serialize_pem(),
-            })
-        };
-        Ok(Self {
-            coordinator: issue(COORDINATOR_NAME, ExtendedKeyUsagePurpose::ServerAuth)?,
-            worker: issue("worker.fleetramp.invalid", ExtendedKeyUsagePurpose::ClientAuth)?,
-        })
-    }
-}
-
 impl Credentials {
+    /// Whose they are, if they can serve. TLS would refuse them too, but with no word of why.
+    pub fn check(&self, now: Timestamp) -> Result<Identity, BadCredentials> {
+        let pem = |text: &str| {
+            parse_x509_pem(text.as_bytes()).map(|(_, pem)| pem).map_err(|_| BadCredentials::Unreadable)
+        };
+        let (own, ca) = (pem(&self.certificate)?, pem(&self.ca)?);
+        let (own, ca) = own.parse_x509().ok().zip(ca.parse_x509().ok()).ok_or(BadCredentials::Unreadable)?;
+        let identity = Identity::of(&own).ok_or(BadCredentials::Unreadable)?;
+        own.verify_signature(Some(ca.public_key())).map_err(|_| BadCredentials::OtherAuthority)?;
+        identity.expiry(now).map_or(Ok(identity), |expiry| Err(BadCredentials::Expired(expiry)))
+    }
+
+    /// A caller without a certificate gets through the handshake, only to be told so by each RPC.
     pub(crate) fn server(&self) -> ServerTlsConfig {
         ServerTlsConfig::new()
-            .identity(Identity::from_pem(&self.certificate, &self.key))
+            .identity(transport::Identity::from_pem(&self.certificate, &self.key))
+            .client_auth_optional(true)
             .client_ca_root(Certificate::from_pem(&self.ca))
             .timeout(HANDSHAKE_TIMEOUT)
     }
@@ -72,7 +58,7 @@ impl Credentials {
         ClientTlsConfig::new()
             .domain_name(COORDINATOR_NAME)
             .ca_certificate(Certificate::from_pem(&self.ca))
-            .identity(Identity::from_pem(&self.certificate, &self.key))
+            .identity(transport::Identity::from_pem(&self.certificate, &self.key))
             .timeout(HANDSHAKE_TIMEOUT)
     }
 }

@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use fleetramp_model::knob::Knob;
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::time::{Moment, nanos};
+use fleetramp_model::workload::Precision;
 
 /// A message that the other side should not have sent, or that a newer version did.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -53,7 +55,10 @@ scalar! {
     u64 => u64, |value| value, Ok;
     f64 => f64, |value| value, finite;
     String => String, |value| value, Ok;
-    BTreeMap<String, String> => BTreeMap<String, String>, |value| value, Ok;
+    bool => bool, |value| value, Ok;
+    usize => u64, |value| value as u64, |wire| Ok(usize::try_from(wire).unwrap_or(usize::MAX));
+    Knob => String, String::from, parsed;
+    Precision => String, |precision: Precision| precision.to_string(), parsed;
     Duration => u64, nanos, |wire| Ok(Duration::from_nanos(wire));
     Moment => u64, |moment: Moment| moment.0, |wire| Ok(Moment(wire));
     NodeName => String, |name: NodeName| name.to_string(), parsed;
@@ -68,6 +73,16 @@ impl<W, T: Wire<W>> Wire<Vec<W>> for Vec<T> {
 
     fn from_wire(wire: Vec<W>) -> Result<Self, WireError> {
         wire.into_iter().map(T::from_wire).collect()
+    }
+}
+
+impl<K: Wire<String> + Ord, W, T: Wire<W>> Wire<BTreeMap<String, W>> for BTreeMap<K, T> {
+    fn to_wire(self) -> BTreeMap<String, W> {
+        self.into_iter().map(|(key, value)| (key.to_wire(), value.to_wire())).collect()
+    }
+
+    fn from_wire(wire: BTreeMap<String, W>) -> Result<Self, WireError> {
+        wire.into_iter().map(|(key, value)| Ok((K::from_wire(key)?, T::from_wire(value)?))).collect()
     }
 }
 
@@ -106,15 +121,16 @@ macro_rules! required {
     };
 }
 
+/// Fields after `but not` stay on their own side, and are `None` on arrival.
 macro_rules! messages {
-    ($($name:ident { $($field:ident),+ })+) => {$(
+    ($($name:ident { $($field:ident),+ $(; but not $local:ident)? })+) => {$(
         impl Wire<v1::$name> for $name {
             fn to_wire(self) -> v1::$name {
                 v1::$name { $($field: self.$field.to_wire()),+ }
             }
 
             fn from_wire(wire: v1::$name) -> Result<Self, WireError> {
-                Ok(Self { $($field: Wire::from_wire(wire.$field)?),+ })
+                Ok(Self { $($field: Wire::from_wire(wire.$field)?,)+ $($local: None)? })
             }
         }
         required!($name);

@@ -4,10 +4,13 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use fleetramp_model::inventory::{Device, Inventory, Rail, RailKind};
+use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Rail, RailKind};
+use fleetramp_model::knob::Knob;
 use fleetramp_model::outcome::{
     ComputeFigures, Fault, FaultKind, RankEnd, RankReport, SizePoint, TrafficFigures,
 };
+use fleetramp_model::plan::{Only, Plan, Profile};
+use fleetramp_model::policy::Policy;
 use fleetramp_model::protocol::{
     Assignment, AttemptId, Hello, NodeReport, Offer, RoundId, Slot, ToCoordinator, ToWorker,
 };
@@ -81,6 +84,10 @@ fn assignment() -> BoxedStrategy<Assignment> {
     })
 }
 
+fn knob() -> impl Strategy<Value = Knob> {
+    "(env:|file:/|program:)[a-z]{1,5}".prop_map(|text| text.parse().unwrap())
+}
+
 fn inventory() -> BoxedStrategy<Inventory> {
     let rail = each!(Rail {
         name: TEXT,
@@ -88,19 +95,41 @@ fn inventory() -> BoxedStrategy<Inventory> {
         address: any::<Option<IpAddr>>(),
         rate_bits_per_s: any::<Option<u64>>(),
     });
-    each!(Inventory {
-        name: name(),
-        boot_id: TEXT,
-        fleetramp_version: TEXT,
-        memory_bytes: any::<u64>(),
-        devices: vec(each!(Device { model: TEXT, cores: vec(any::<u32>(), 0..3) }), 0..3),
-        rails: vec(rail, 0..3),
-        untested_gpus: vec(TEXT, 0..3),
-        mpi: option::of(TEXT),
-        mpi_problem: option::of(TEXT),
-        env: btree_map(TEXT, TEXT, 0..3),
-        env_hash: TEXT,
-    })
+    let hardware = (
+        any::<u64>(),
+        vec(
+            each!(Device { kind: select(DeviceKind::ALL), model: TEXT, cores: vec(any::<u32>(), 0..3) }),
+            0..3,
+        ),
+        vec(rail, 0..3),
+        vec(TEXT, 0..3),
+    );
+    let software = (option::of(TEXT), option::of(TEXT), btree_map(TEXT, TEXT, 0..3), TEXT, TEXT);
+    let policy = option::of(each!(Policy { knobs: vec(knob(), 0..3), max_trial: duration() }));
+    let whole = (name(), TEXT, hardware, software, policy, any::<bool>()).prop_map(
+        |(name, boot_id, hardware, software, policy, simulated)| {
+            let (
+                (memory_bytes, devices, rails, untested_gpus),
+                (mpi, mpi_problem, env, env_hash, fleetramp_version),
+            ) = (hardware, software);
+            Inventory {
+                name,
+                boot_id,
+                fleetramp_version,
+                memory_bytes,
+                devices,
+                rails,
+                untested_gpus,
+                mpi,
+                mpi_problem,
+                env,
+                env_hash,
+                policy,
+                simulated,
+            }
+        },
+    );
+    whole.boxed()
 }
 
 fn report() -> BoxedStrategy<NodeReport> {
@@ -131,7 +160,7 @@ fn to_worker() -> impl Strategy<Value = ToWorker> {
         each!(ToWorker::Ping { sent: moment(), lease: duration() }),
         each!(ToWorker::Apply {
             round: round(),
-            knobs: vec(each!(KnobSetting { node: name(), knob: TEXT, value: TEXT }), 0..3)
+            knobs: vec(each!(KnobSetting { node: name(), knob: knob(), value: TEXT }), 0..3)
         }),
         each!(ToWorker::Restore { round: round() }),
         each!(ToWorker::Prepare { assignment: assignment() }),
@@ -147,7 +176,12 @@ fn to_worker() -> impl Strategy<Value = ToWorker> {
 fn to_coordinator() -> impl Strategy<Value = ToCoordinator> {
     prop_oneof![
         each!(ToCoordinator::Hello {
-            hello: each!(Hello { inventory: inventory(), held: vec(attempt(), 0..3) }).prop_map(Box::new)
+            hello: each!(Hello {
+                inventory: inventory(),
+                instance: any::<u64>(),
+                held: vec(attempt(), 0..3)
+            })
+            .prop_map(Box::new)
         }),
         each!(ToCoordinator::Pong { sent: moment(), clock: moment() }),
         each!(ToCoordinator::Applied { round: round(), error: option::of(TEXT) }),
@@ -164,6 +198,19 @@ fn through_bytes<W: Message + Default, T: Wire<W>>(message: T) -> Result<T, Wire
 }
 
 proptest! {
+    #[test]
+    fn plans_survive(
+        profile in select(Profile::ALL),
+        nodes in vec(name(), 0..3),
+        settings in btree_map(knob(), TEXT, 0..3),
+        only in option::of(select(Only::ALL)),
+        min_flops in btree_map(select(Precision::ALL), 0.0..1e18, 0..3),
+    ) {
+        let mut plan = Plan { settings, only, ..Plan::new(profile, nodes, 1) };
+        plan.limits.min_flops_per_s = min_flops;
+        prop_assert_eq!(through_bytes::<v1::Plan, _>(plan.clone()), Ok(plan));
+    }
+
     #[test]
     fn messages_to_workers_survive(message in to_worker()) {
         prop_assert_eq!(through_bytes::<v1::ToWorker, _>(message.clone()), Ok(message));

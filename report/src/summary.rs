@@ -1,6 +1,7 @@
 //! `summary.txt`: `key=value` lines for shell scripts. What was not measured is `null`.
 
 use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::inventory::DeviceKind;
 use fleetramp_model::result::{CulpritKind, RunResult, StepState};
 use fleetramp_model::text::one_line;
 
@@ -15,7 +16,10 @@ pub fn render(result: &RunResult) -> String {
         ("benchmark_profile", result.plan.profile.to_string()),
         ("overall_status", result.overall_status.to_string()),
         ("scalability_score", number(result.scalability_score, 1)),
-        ("gpu_count", result.devices.iter().filter(|device| device.bus_id.is_some()).count().to_string()),
+        (
+            "gpu_count",
+            result.devices.iter().filter(|device| device.kind == DeviceKind::Gpu).count().to_string(),
+        ),
         ("normalization_status", "not_requested".into()),
         ("best_composite_score", number(composite, 4)),
         ("interconnect_status", interconnect_status(result).into()),

@@ -53,7 +53,8 @@ pub fn workload(result: &RunResult) -> String {
     let traffic = result.backend.map(|backend| format!("{} on {backend}", plan.collective));
     let parts: Vec<_> =
         [Some(format!("profile {}", plan.profile)), compute, traffic].into_iter().flatten().collect();
-    parts.join(", ")
+    let mark = if result.simulated { "SIMULATED, " } else { "" };
+    format!("{mark}{}", parts.join(", "))
 }
 
 /// The score, the knee and the coverage, in a line.

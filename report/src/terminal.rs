@@ -45,7 +45,7 @@ fn aligned(table: &Table) -> String {
 }
 
 /// Later lines are indented. A word longer than a line, such as a host list, stays whole.
-fn wrapped(text: &str, indent: &str) -> String {
+pub(crate) fn wrapped(text: &str, indent: &str) -> String {
     let mut lines: Vec<String> = Vec::new();
     for word in one_line(text).split(' ') {
         match lines.last_mut() {

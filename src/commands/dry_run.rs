@@ -1,4 +1,4 @@
-//! `ramp --dry-run`. No node is contacted, so each is taken to be like this machine.
+//! `ramp --dry-run`.
 
 use std::time::Duration;
 
@@ -16,14 +16,20 @@ use serde_json::json;
 use crate::exit::Ended;
 use crate::output;
 
-pub async fn show(plan: Plan, mut roster: Roster, json: bool) -> Ended {
+/// No node is contacted, so each is taken to be like this machine.
+pub async fn show_unlaunched(plan: Plan, mut roster: Roster, json: bool) -> Ended {
     let program = std::env::current_exe().context("cannot find our own program")?;
     let (here, _) = fleetramp_worker::inventory::take(plan.nodes[0].clone(), &program).await;
     roster.nodes = like_this_machine(&plan, &here);
-    let ramp = Ramp::new(plan.clone(), roster);
+
     let assumption =
         format!("Each node is taken to be like this machine, with {}.", count(here.devices.len(), "device"));
 
+    show(plan, roster, &assumption, json)
+}
+
+pub fn show(plan: Plan, roster: Roster, assumption: &str, json: bool) -> Ended {
+    let ramp = Ramp::new(plan.clone(), roster);
     let text = if json {
         let items = ramp.outline().iter();
         let items: Vec<_> = items.map(|item| json!({"ramp_step": item.step, "label": item.label, "estimate_s": item.estimate.as_secs_f64()})).collect();
@@ -31,7 +37,7 @@ pub async fn show(plan: Plan, mut roster: Roster, json: bool) -> Ended {
             &json!({"plan": plan, "outline": items, "estimate_s": ramp.time_left().as_secs_f64(), "assumption": assumption}),
         )?
     } else {
-        described(&plan, &ramp, &assumption)
+        described(&plan, &ramp, assumption)
     };
     output::text(&text)?;
     Ok(Status::Pass)
@@ -49,7 +55,7 @@ fn like_this_machine(plan: &Plan, here: &Inventory) -> Vec<Inventory> {
     }
     let node = |(number, name): (u32, &fleetramp_model::name::NodeName)| Inventory {
         name: name.clone(),
-        boot_id: if plan.launch.launcher == Launcher::Local {
+        boot_id: if plan.launch.as_ref().is_some_and(|launch| launch.launcher == Launcher::Local) {
             here.boot_id.clone()
         } else {
             name.to_string()
@@ -73,12 +79,12 @@ fn like_this_machine(plan: &Plan, here: &Inventory) -> Vec<Inventory> {
 fn described(plan: &Plan, ramp: &Ramp, assumption: &str) -> String {
     let precisions: Vec<_> = plan.precisions.iter().map(|precision| precision.word()).collect();
     let backend = plan.backend.map_or("auto", |backend| backend.word());
-    let mut text = format!(
-        "Nodes:       {} ({}), launched {}\n",
-        fold(&plan.nodes),
-        plan.nodes.len(),
-        plan.launch.launcher
-    );
+    let workers = plan.launch.as_ref().map_or("standing", |launch| launch.launcher.word());
+    let mut text =
+        format!("Nodes:       {} ({}), with {workers} workers\n", fold(&plan.nodes), plan.nodes.len());
+    for (knob, value) in &plan.settings {
+        text += &format!("Sets:        {knob} to {value:?}\n");
+    }
     text +=
         &format!("Profile:     {}, with windows of {}\n", plan.profile, show_duration(plan.phases.steady));
     if plan.runs_compute() {

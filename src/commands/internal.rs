@@ -3,10 +3,9 @@
 use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{io, process};
 
-use anyhow::{Context, Result};
 use fleetramp_model::finding::Status;
 use fleetramp_worker::commands::{MPI_AGENT, RANK, TETHER};
 use rustix::process::{Signal, set_parent_process_death_signal};
@@ -17,7 +16,7 @@ use crate::exit::Ended;
 #[derive(clap::Subcommand)]
 pub enum Command {
     #[command(hide = true, name = fleetramp_batch::WORKER_COMMAND)]
-    Worker,
+    EmbeddedWorker,
     #[command(hide = true, name = RANK)]
     Rank { rank: u32 },
     #[command(hide = true, name = TETHER)]
@@ -35,24 +34,21 @@ pub enum Command {
 }
 
 pub fn run(command: Command) -> Ended {
-    execute(command)?;
-    Ok(Status::Pass)
+    let ended = match command {
+        Command::EmbeddedWorker => return embedded::worker::run(),
+        Command::Rank { rank } => io::stdin()
+            .as_fd()
+            .try_clone_to_owned()
+            .and_then(|socket| fleetramp_kernels::run_rank(socket.into(), rank)),
+        Command::Tether { program, arguments } => tether(&program, arguments),
+        Command::MpiAgent { socket, arguments } => fleetramp_worker::mpi::call_worker(&socket, &arguments),
+    };
+    Ok(ended.map(|()| Status::Pass).map_err(anyhow::Error::from)?)
 }
 
-fn execute(command: Command) -> Result<()> {
-    match command {
-        Command::Worker => embedded::worker::run(),
-        Command::Rank { rank } => {
-            Ok(fleetramp_kernels::run_rank(io::stdin().as_fd().try_clone_to_owned()?.into(), rank)?)
-        }
-        Command::Tether { program, arguments } => {
-            // It lasts across exec.
-            set_parent_process_death_signal(Some(Signal::KILL))?;
-            Err(process::Command::new(&program).args(arguments).exec())
-                .with_context(|| format!("cannot run {}", program.display()))
-        }
-        Command::MpiAgent { socket, arguments } => {
-            Ok(fleetramp_worker::mpi::call_worker(&socket, &arguments)?)
-        }
-    }
+fn tether(program: &Path, arguments: Vec<OsString>) -> io::Result<()> {
+    // It lasts across exec.
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    let error = process::Command::new(program).args(arguments).exec();
+    Err(io::Error::other(format!("cannot run {}: {error}", program.display())))
 }

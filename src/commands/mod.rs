@@ -1,8 +1,16 @@
 //! One file for each command.
 
+pub mod cancel;
+pub mod certs;
+pub mod coordinator;
 mod dry_run;
 pub mod internal;
+pub mod nodes;
 pub mod parse;
 pub mod ramp;
 pub mod report;
 pub mod resume;
+pub mod runs;
+pub mod simulate;
+pub mod watch;
+pub mod worker;

@@ -7,13 +7,13 @@ use fleetramp_coordinator::run::Run;
 use fleetramp_coordinator::store::{self, Store, StoredRun};
 use fleetramp_model::inventory::Inventory;
 
-use crate::embedded::stop::Stop;
 use crate::embedded::{self, Listening, Session};
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::folder::Folder;
-use crate::output;
-use crate::plan::values;
+use crate::stop::Stop;
+use crate::values;
+use crate::{output, process};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,17 +32,18 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Ended {
     let (store, stored) = open(&arguments.folder).map_err(WrongInput)?;
-    let run = Run::replay(&store, stored.clone()).context("cannot resume").map_err(WrongInput)?;
+    let mut run = Run::new(stored.clone());
+    run.replay(&store).context("cannot resume").map_err(WrongInput)?;
     let folder = Folder(arguments.folder);
     if run.ramp().next().is_none() {
         output::note("The run has already finished.");
-        return embedded::report(&run, &folder, "", arguments.json);
+        return folder.deliver(&run.result(""), arguments.json);
     }
-    let recipe = embedded::recipe(&stored.plan.launch).map_err(WrongInput)?;
+    let recipe = embedded::recipe(&stored.plan).map_err(WrongInput)?;
     let planned_deadline =
         stored.plan.deadline_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
 
-    embedded::runtime()?.block_on(async {
+    process::on_threads(async {
         let mut stop = Stop::listen(arguments.deadline.or(planned_deadline))?;
         let listening =
             Listening::start(recipe, run.ramp().nodes_still_in().cloned().collect()).map_err(WrongInput)?;
@@ -75,7 +76,7 @@ fn open(folder: &Path) -> Result<(Store, StoredRun)> {
         store::FILE_NAME
     );
     let store = embedded::open_store(folder)?;
-    let stored = store.runs().with_context(|| format!("cannot read the run in {place}"))?.pop();
+    let stored = store.open_runs().with_context(|| format!("cannot read the run in {place}"))?.pop();
     Ok((
         store,
         stored.with_context(|| {

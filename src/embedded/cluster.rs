@@ -6,24 +6,32 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fleetramp_batch::{Exit, Recipe, Workers};
+use fleetramp_coordinator::access::Gate;
 use fleetramp_coordinator::hub::Hub;
 use fleetramp_coordinator::server::Server;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::plan::{Launch, Launcher};
+use fleetramp_model::plan::{Launcher, Plan};
+use fleetramp_model::standing::Party;
 use fleetramp_model::units::show_duration;
-use fleetramp_proto::tls::{Credentials, ThrowAway};
+use fleetramp_proto::authority::Authority;
+use fleetramp_proto::channel::Security;
+use fleetramp_proto::tls::Credentials;
 use tokio::time::{Instant, sleep};
 
-use super::stop::Stop;
 use super::worker::{Bootstrap, VERSION};
 use crate::input::read_text;
+use crate::stop::Stop;
 
 /// It has to fit in one environment variable.
 const SETUP_LIMIT: u64 = 24 << 10;
 const POLL: Duration = Duration::from_millis(20);
 
-pub fn recipe(launch: &Launch) -> Result<Recipe> {
+pub fn recipe(plan: &Plan) -> Result<Recipe> {
+    let launch = plan
+        .launch
+        .as_ref()
+        .context("the run is a standing coordinator's, which takes it up again by itself")?;
     let own = || Ok::<_, anyhow::Error>(std::env::current_exe()?.to_string_lossy().into_owned());
     let setup = launch.worker_setup.as_ref().map(|path| read_text(path, SETUP_LIMIT)).transpose();
     Ok(Recipe {
@@ -50,14 +58,23 @@ pub struct Cluster {
 
 impl Listening {
     pub fn start(recipe: Recipe, nodes: Vec<NodeName>) -> Result<Self> {
-        let ThrowAway { coordinator, worker } =
-            ThrowAway::generate().context("cannot make the run's certificates")?;
+        // The authority's key is dropped here, and only this run's processes trust it.
+        let authority = Authority::generate().context("cannot make the run's certificates")?;
+        let (coordinator, worker) =
+            (authority.issue(Party::Coordinator, None, None)?, authority.issue(Party::Worker, None, None)?);
         let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let address =
             recipe.launch.listen.or((recipe.launch.launcher == Launcher::Local).then_some(loopback));
         let hub = Hub::new(Default::default());
         let place = address.map_or("any port".into(), |address| address.to_string());
-        let server = Server::start(&hub, address, &coordinator, &nodes).with_context(|| {
+        let server = Server::start(
+            &hub,
+            address,
+            &Security::Tls(coordinator),
+            Gate::Roster(nodes.iter().cloned().collect()),
+            None,
+        )
+        .with_context(|| {
             format!("cannot listen on {place}; choose an address of this machine with --listen")
         })?;
         Ok(Self { recipe, nodes, credentials: worker, hub, server })

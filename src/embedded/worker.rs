@@ -4,14 +4,18 @@ use std::io::{self, BufRead, Read};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use fleetramp_model::finding::Status;
 use fleetramp_model::name::NodeName;
+use fleetramp_proto::channel::Security;
 use fleetramp_proto::tls::Credentials;
-use fleetramp_worker::{Config, Patience};
+use fleetramp_worker::{Config, Dial, Patience};
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 use tokio::sync::oneshot;
 
-use super::stop::Stop;
-use crate::output;
+use crate::exit::Ended;
+use crate::stop::Stop;
+use crate::{output, process};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// After a loss, it outlasts the lease. A launcher whose link was cut never closes our standard
@@ -28,7 +32,28 @@ pub struct Bootstrap {
     pub credentials: Credentials,
 }
 
-pub fn run() -> Result<()> {
+pub fn run() -> Ended {
+    let (config, _state) = configure()?;
+    let (closed, on_closed) = oneshot::channel::<()>();
+    std::thread::spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        drop(closed);
+    });
+    process::on_this_thread(async {
+        let mut signals = Stop::listen(None)?;
+        let stop = async {
+            tokio::select! {
+                reason = signals.reason() => output::note(&reason),
+                _ = on_closed => {}
+            }
+        };
+        fleetramp_worker::run(config, stop).await?;
+        Ok(Status::Pass)
+    })
+}
+
+/// The state folder is removed when it is dropped.
+fn configure() -> Result<(Config, TempDir)> {
     output::text(&format!("\n{}\n", fleetramp_batch::GREETING))?;
     let mut line = String::new();
     io::stdin().lock().take(1 << 20).read_line(&mut line)?;
@@ -39,11 +64,6 @@ pub fn run() -> Result<()> {
         "fleetramp is {VERSION} here and {version} on the coordinator; install one version"
     );
 
-    let (closed, on_closed) = oneshot::channel::<()>();
-    std::thread::spawn(move || {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        drop(closed);
-    });
     // A batch job's TMPDIR may exist only on the node that it started on.
     let mut builder = tempfile::Builder::new();
     builder.prefix("fleetramp-worker-");
@@ -52,16 +72,6 @@ pub fn run() -> Result<()> {
         .or_else(|_| builder.tempdir_in("/tmp"))
         .context("cannot make a temporary folder")?;
     let program = std::env::current_exe().context("cannot find our own program")?;
-    let config =
-        Config { name, addresses, credentials, state: state.path().to_owned(), program, patience: PATIENCE };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut signals = Stop::listen(None)?;
-        let stop = async {
-            tokio::select! {
-                reason = signals.reason() => output::note(&reason),
-                _ = on_closed => {}
-            }
-        };
-        Ok(fleetramp_worker::run(config, stop).await?)
-    })
+    let dial = Dial { addresses, security: Security::Tls(credentials), patience: Some(PATIENCE) };
+    Ok((Config { name, dial, state: state.path().to_owned(), program, confinement: None }, state))
 }

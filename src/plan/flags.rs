@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
+use fleetramp_model::knob::Knob;
 use fleetramp_model::name::RunId;
 use fleetramp_model::plan::{Launcher, Only, Profile};
 use fleetramp_model::units::{parse_bandwidth, parse_duration, parse_percent};
 use fleetramp_model::workload::{Algorithm, Backend, Collective, Precision};
 
-use super::values::{self, Hosts, Words, word};
+use crate::remote::Remote;
+use crate::values::{self, Hosts, Words, word};
 
 const LOAD: &str = "The load";
 const NODES: &str = "Nodes and launching";
@@ -20,7 +22,7 @@ const TIMING: &str = "Timing";
 #[derive(Debug, Args)]
 
 pub struct Flags {
-    /// The nodes, as gpu[01-16] or @FILE [default: this machine]
+    /// The nodes, as gpu[01-16] or @FILE [default: this machine, or all of a coordinator's]
     #[arg(long, value_name = "HOSTLIST|@FILE", value_parser = values::hosts)]
     pub nodes: Option<Hosts>,
     /// How long and how thorough
@@ -38,6 +40,12 @@ pub struct Flags {
     /// The run's id [default: a new UUID]
     #[arg(long, value_name = "ID")]
     pub ramp_run_id: Option<RunId>,
+
+    #[command(flatten)]
+    pub remote: Remote,
+    /// Submit, print the run's id, and return at once
+    #[arg(long, help_heading = crate::remote::HEADING)]
+    pub detach: bool,
 
     /// Leave the other kind of load out
     #[arg(long, help_heading = LOAD, ignore_case = true, value_parser = word::<Only>(Only::WORDS))]
@@ -74,6 +82,12 @@ pub struct Flags {
     /// Keep failed nodes in the later steps
     #[arg(long, help_heading = LOAD)]
     pub keep_failed: bool,
+    /// Set env:NAME, file:/PATH or program:NAME on the nodes for each round
+    #[arg(long, help_heading = LOAD, value_name = "KNOB=VALUE", value_parser = values::setting)]
+    pub set: Vec<(Knob, String)>,
+    /// Confirm settings that affect other users of the nodes
+    #[arg(long, help_heading = LOAD)]
+    pub allow_fabric_changes: bool,
     /// Fixes the test data [default: random]
     #[arg(long, help_heading = LOAD, value_name = "N", value_parser = value_parser!(u64).range(..1 << 53))]
     pub seed: Option<u64>,

@@ -1,5 +1,7 @@
 //! Filling in the defaults, and refusing flags that contradict each other.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
@@ -10,10 +12,12 @@ use fleetramp_model::workload::{Backend, Precision};
 use super::Flags;
 use crate::output;
 
-pub fn resolve(flags: &Flags) -> Result<Plan> {
+const LAUNCH_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub fn resolve(flags: &Flags, nodes: Vec<NodeName>) -> Result<Plan> {
     refuse_contradictions(flags)?;
     let seed = flags.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?;
-    let defaults = Plan::new(flags.profile, nodes(flags)?, seed);
+    let defaults = Plan::new(flags.profile, nodes, seed);
     let limits = Limits {
         min_score_pct: flags.min_score,
         min_busbw_bytes_per_s: flags.min_busbw,
@@ -25,7 +29,8 @@ pub fn resolve(flags: &Flags) -> Result<Plan> {
         |precision: &Precision| chosen.contains(precision) || limits.min_flops_per_s.contains_key(precision);
     let names = |list: &[String]| list.iter().map(|name| name.trim().to_owned()).collect();
     Ok(Plan {
-        launch: launch(flags, &defaults.launch)?,
+        launch: flags.remote.coordinator.is_none().then(|| launch(flags)).transpose()?,
+        settings: flags.set.iter().cloned().collect(),
         phases: phases(flags, defaults.phases),
         only: flags.only,
         precisions: Precision::ON_CPU.into_iter().filter(is_wanted).collect(),
@@ -63,6 +68,32 @@ fn refuse_contradictions(flags: &Flags) -> Result<()> {
         _ => {}
     }
     ensure!(flags.backend() != Some(Backend::Nccl), "--backend: this version has no NCCL; use mpi or tcp");
+    if flags.remote.coordinator.is_some() {
+        let launching = [
+            ("--launch", flags.launch.is_some()),
+            ("--rsh", flags.rsh.is_some()),
+            ("--worker-setup", flags.worker_setup.is_some()),
+            ("--worker-binary", flags.worker_binary.is_some()),
+            ("--listen", flags.listen.is_some()),
+            ("--launch-timeout", flags.launch_timeout.is_some()),
+        ];
+        if let Some((flag, _)) = launching.iter().find(|(_, is_given)| *is_given) {
+            bail!(
+                "{flag} is for workers that the run starts itself; drop it, or --coordinator (FLEETRAMP_COORDINATOR)"
+            );
+        }
+        ensure!(
+            !flags.detach || flags.out.is_none(),
+            "--detach writes no folder; give --out to `fleetramp watch`"
+        );
+    } else {
+        ensure!(!flags.detach, "--detach needs a standing coordinator; give --coordinator");
+        if let Some((knob, _)) = flags.set.iter().find(|(knob, _)| knob.affects_others()) {
+            bail!(
+                "--set {knob} needs standing workers, which keep a journal to put it back; give --coordinator"
+            );
+        }
+    }
     if !flags.hca.is_empty() {
         ensure!(
             flags.backend() != Some(Backend::Tcp),
@@ -76,15 +107,16 @@ fn refuse_contradictions(flags: &Flags) -> Result<()> {
     Ok(())
 }
 
-fn this_host() -> Result<NodeName> {
+pub fn this_host() -> Result<NodeName> {
     let system = rustix::system::uname();
     Ok(system.nodename().to_string_lossy().parse().or_else(|_| "localhost".parse())?)
 }
 
-fn nodes(flags: &Flags) -> Result<Vec<NodeName>> {
+/// Without `--nodes`, they are all of a coordinator's `connected` ones, or else this machine.
+pub fn chosen_nodes(flags: &Flags, connected: Option<Vec<NodeName>>) -> Result<Vec<NodeName>> {
     let listed = match &flags.nodes {
         Some(hosts) => hosts.load().context("--nodes")?,
-        None => [this_host()?].into_iter().collect(),
+        None => connected.unwrap_or(vec![this_host()?]).into_iter().collect(),
     };
     ensure!(!listed.names().is_empty(), "--nodes names no host; give a list such as gpu[1-4], or @FILE");
     let excluded = flags
@@ -115,7 +147,7 @@ fn node_counts(flags: &Flags, nodes: usize) -> Result<Vec<usize>> {
     }
 }
 
-fn launch(flags: &Flags, defaults: &Launch) -> Result<Launch> {
+fn launch(flags: &Flags) -> Result<Launch> {
     let remote = flags.nodes.is_some() || flags.rsh.is_some();
     let launcher = flags.launch.unwrap_or(if remote { Launcher::Ssh } else { Launcher::Local });
     match launcher {
@@ -137,7 +169,7 @@ fn launch(flags: &Flags, defaults: &Launch) -> Result<Launch> {
             .context("--worker-setup")?,
         worker_binary: flags.worker_binary.clone(),
         listen: flags.listen,
-        timeout: flags.launch_timeout.unwrap_or(defaults.timeout),
+        timeout: flags.launch_timeout.unwrap_or(LAUNCH_TIMEOUT),
     })
 }
 

@@ -102,7 +102,7 @@ fn signals_leave_no_process_and_a_report_of_the_finished_steps() {
         let mut running = scratch.start(&format!(
             "ramp --json --out run --nodes a,b {BY_RSH} {TOLERANT} --only compute --duration 100ms --soak 1h"
         ));
-        running.wait_for_round("the soak");
+        running.wait_for_line("the soak");
         running.find(Process::is_live_rank).signal(Signal::STOP);
         running.signal(signal);
         let result = running.wait().result(3);

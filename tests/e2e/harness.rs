@@ -1,5 +1,6 @@
 //! Running fleetramp in a scratch folder, and reading what it leaves.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -34,12 +35,16 @@ pub struct Scratch {
     folder: TempDir,
     /// The words before the program, to run it on another host.
     pub prefix: Vec<String>,
+    pub program: String,
+    started: Cell<usize>,
     _turn: Option<File>,
 }
 
 pub struct Running<'a> {
     scratch: &'a Scratch,
     child: Child,
+    /// Tells its output files from those of the test's other commands.
+    number: usize,
 }
 
 #[derive(Debug)]
@@ -56,7 +61,13 @@ pub fn two_cores() -> Vec<u32> {
 
 impl Scratch {
     pub fn new() -> Self {
-        let scratch = Self { folder: tempfile::tempdir().unwrap(), prefix: Vec::new(), _turn: None };
+        let scratch = Self {
+            folder: tempfile::tempdir().unwrap(),
+            prefix: Vec::new(),
+            program: PROGRAM.into(),
+            started: Cell::new(0),
+            _turn: None,
+        };
         scratch.write("rsh", RSH);
         scratch
     }
@@ -105,19 +116,21 @@ impl Scratch {
     }
 
     pub fn start(&self, arguments: &str) -> Running<'_> {
-        let words: Vec<_> = self
-            .prefix
-            .iter()
-            .cloned()
-            .chain([PROGRAM.into()])
-            .chain(shlex::split(arguments).unwrap())
-            .collect();
-        let file = |name| File::create(self.path(name)).unwrap();
+        self.start_after(&self.prefix, arguments)
+    }
+
+    pub fn start_after(&self, prefix: &[String], arguments: &str) -> Running<'_> {
+        let words: Vec<_> =
+            prefix.iter().chain([&self.program]).cloned().chain(shlex::split(arguments).unwrap()).collect();
+        let number = self.started.replace(self.started.get() + 1);
+        let file = |name| File::create(self.path(&format!("{name}.{number}"))).unwrap();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&self.folder).env(MARK, self.folder.path()).process_group(0);
+        // The developer's own coordinator is no part of a test.
+        command.env_remove("FLEETRAMP_COORDINATOR").env_remove("FLEETRAMP_TLS").env_remove("FLEETRAMP_LOG");
         let child =
             command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap();
-        Running { scratch: self, child }
+        Running { scratch: self, child, number }
     }
 
     pub fn run(&self, arguments: &str) -> Ended {
@@ -142,17 +155,21 @@ impl Drop for Scratch {
 }
 
 impl Running<'_> {
-    /// Waits until the progress lines have mentioned `text`.
-    pub fn wait_for_round(&mut self, text: &str) {
+    /// Waits for a line of standard error with `text` in it, and returns the rest of that line.
+    pub fn wait_for_line(&mut self, text: &str) -> String {
         wait_for(text, || {
-            let (ended, stderr) = (self.child.try_wait().unwrap().is_some(), self.scratch.read("stderr"));
+            let (ended, stderr) = (self.child.try_wait().unwrap().is_some(), self.output("stderr"));
             assert!(
                 !ended || stderr.contains(text),
                 "it ended before {text}: {stderr}{}",
-                self.scratch.read("stdout")
+                self.output("stdout")
             );
-            stderr.contains(text).then_some(())
-        });
+            Some(stderr.split_once(text)?.1.split_once('\n')?.0.to_owned())
+        })
+    }
+
+    fn output(&self, name: &str) -> String {
+        self.scratch.read(&format!("{name}.{}", self.number))
     }
 
     pub fn find(&self, chosen: impl Fn(&Process) -> bool) -> Process {
@@ -166,11 +183,26 @@ impl Running<'_> {
 
     pub fn wait(mut self) -> Ended {
         let code = wait_for("fleetramp to end", || self.child.try_wait().unwrap()).code();
-        Ended { code, stdout: self.scratch.read("stdout"), stderr: self.scratch.read("stderr") }
+        Ended { code, stdout: self.output("stdout"), stderr: self.output("stderr") }
     }
 }
 
 impl Ended {
+    /// The JSON of a command that went well.
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn assert_refused(&self, message: &str) {
+        assert!(
+            self.code == Some(2) && self.stderr.contains(message) && self.stdout.is_empty(),
+            "{message}: {self:?}"
+        );
+    }
+
     /// The JSON result of a run that ended with this exit code.
     #[track_caller]
     pub fn result(&self, code: i32) -> RunResult {

@@ -6,18 +6,12 @@ use serde_json::{Value, json};
 use crate::harness::Scratch;
 
 fn plan_of(scratch: &Scratch, arguments: &str) -> Value {
-    let ended = scratch.run(&format!("ramp --dry-run --json --seed 1 {arguments}"));
-    assert_eq!(ended.code, Some(0), "{ended:?}");
-    serde_json::from_str::<Value>(&ended.stdout).unwrap()["plan"].take()
+    scratch.run(&format!("ramp --dry-run --json --seed 1 {arguments}")).json()["plan"].take()
 }
 
 #[track_caller]
 fn assert_refused(scratch: &Scratch, arguments: &str, message: &str) {
-    let ended = scratch.run(arguments);
-    assert!(
-        ended.code == Some(2) && ended.stderr.contains(message) && ended.stdout.is_empty(),
-        "{arguments}: {ended:?}"
-    );
+    scratch.run(arguments).assert_refused(message);
     assert!(!scratch.path("fleetramp-runs").exists(), "{arguments} started something");
 }
 
@@ -72,6 +66,9 @@ fn wrong_flags_are_refused_with_the_remedy() {
         ("--nodes @/dev/zero", "larger than the limit of 64 MiB"),
         ("--nodes a --exclude a", "leaves none"),
         ("--nodes a,b --node-counts 2,8", "has 8, and the run has 2 nodes"),
+        ("--detach", "needs a standing coordinator"),
+        ("--set file:/proc/sys/x=1", "needs standing workers"),
+        ("--coordinator head", "HOST:PORT"),
         ("--launch ssh", "give --nodes"),
         ("--only compute --min-busbw 1GB/s", "needs collectives"),
         ("--worker-setup absent", "--worker-setup: cannot read"),

@@ -9,3 +9,4 @@ mod lab;
 mod processes;
 mod rank;
 mod runs;
+mod standing;

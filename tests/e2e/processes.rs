@@ -20,7 +20,11 @@ impl Process {
     }
 
     pub fn is_on(&self, host: &str) -> bool {
-        self.environment.contains(&format!("TEST_HOST={host}"))
+        self.variable("TEST_HOST") == Some(host)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
 
     pub fn is_worker(&self) -> bool {

@@ -119,7 +119,7 @@ fn a_killed_coordinator_leaves_no_load_and_its_run_resumes_where_it_was() {
     let scratch = Scratch::for_load();
     let mut running = scratch
         .start(&format!("ramp --out run --nodes a,b {BY_RSH} {TOLERANT} --only compute --duration 1s"));
-    running.wait_for_round("on 2 nodes");
+    running.wait_for_line("on 2 nodes");
     running.find(|process| process.is_live_rank()).signal(Signal::STOP);
     running.signal(Signal::KILL);
     running.wait();

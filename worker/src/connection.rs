@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use fleetramp_model::protocol::ToWorker;
-use fleetramp_proto::channel::{self, MAX_MESSAGE_BYTES, root_cause};
-use fleetramp_proto::tls::Credentials;
+use fleetramp_proto::channel::{self, CallError, MAX_MESSAGE_BYTES, Security};
 use fleetramp_proto::v1::worker_service_client::WorkerServiceClient;
 use fleetramp_proto::{Wire, v1};
 use tokio::sync::mpsc;
@@ -13,14 +12,32 @@ use tokio::time::{Instant, sleep};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Channel;
 
-use crate::Patience;
-
 /// Room for a full spool and more.
 const OUTBOX: usize = 1024;
 /// The head start of each address over the next.
 const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);
 /// The longest wait is well within the time that the coordinator gives a worker to come back.
 const BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(4));
+
+/// How long refusals go on before the worker gives up. A worker that died with its connection
+/// open keeps its name until the coordinator notices the silence.
+const REFUSED_FOR: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub struct Dial {
+    /// `HOST:PORT`, the likeliest first. All lead to the same coordinator.
+    pub addresses: Vec<String>,
+    pub security: Security,
+    /// `None` dials for ever.
+    pub patience: Option<Patience>,
+}
+
+/// How long the worker goes on dialling before it gives up.
+#[derive(Debug, Clone, Copy)]
+pub struct Patience {
+    pub at_first: Duration,
+    pub after_a_loss: Duration,
+}
 
 pub enum Event {
     /// Dropping the sender closes the connection.
@@ -29,30 +46,36 @@ pub enum Event {
     Disconnected,
 }
 
-/// Returns only when its patience has run out, with the last reason.
-pub async fn keep_connected(
-    addresses: &[String],
-    credentials: &Credentials,
-    patience: Patience,
-    events: mpsc::Sender<Event>,
-) -> String {
-    let (mut backoff, mut give_up) = (BACKOFF.0, Instant::now() + patience.at_first);
+/// Returns only when it is refused or its patience has run out.
+pub async fn keep_connected(dial: &Dial, events: mpsc::Sender<Event>) -> CallError {
+    let after =
+        |wait: fn(Patience) -> Duration| dial.patience.map(|patience| Instant::now() + wait(patience));
+    let (mut backoff, mut give_up) = (BACKOFF.0, after(|patience| patience.at_first));
+    let (mut last, mut since) = (None, Instant::now());
     loop {
-        let reason = match dial_any(addresses, credentials).await {
+        let mut heard = false;
+        let error = match dial_any(dial).await {
             Ok(channel) => {
-                let mut heard = false;
-                let reason = session(channel, &events, &mut heard).await;
+                let error = session(channel, dial, &events, &mut heard).await;
                 let _ = events.send(Event::Disconnected).await;
-                if heard {
-                    (backoff, give_up) = (BACKOFF.0, Instant::now() + patience.after_a_loss);
-                }
-                reason
+                error
             }
-            Err(reason) => reason,
+            Err(error) => error,
         };
-        tracing::debug!("not connected: {reason}");
-        if Instant::now() >= give_up {
-            return reason;
+        if heard {
+            (backoff, give_up) = (BACKOFF.0, after(|patience| patience.after_a_loss));
+        }
+        if heard || last.as_ref() != Some(&error) {
+            tracing::info!("not connected: {error}");
+            (last, since) = (Some(error.clone()), Instant::now());
+        }
+        let is_final = match &error {
+            CallError::Refused(_) => true,
+            CallError::Taken(_) => since.elapsed() >= REFUSED_FOR,
+            CallError::Failed(_) => false,
+        };
+        if is_final || give_up.is_some_and(|at| Instant::now() >= at) {
+            return error;
         }
         // Jitter keeps a fleet from coming back all at once.
         sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
@@ -60,45 +83,48 @@ pub async fn keep_connected(
     }
 }
 
-async fn dial_any(addresses: &[String], credentials: &Credentials) -> Result<Channel, String> {
+async fn dial_any(dial: &Dial) -> Result<Channel, CallError> {
     let mut dials = JoinSet::new();
-    for (turn, address) in (0..).zip(addresses.to_vec()) {
-        let credentials = credentials.clone();
+    for (turn, address) in (0..).zip(dial.addresses.clone()) {
+        let security = dial.security.clone();
         dials.spawn(async move {
             sleep(NEXT_ADDRESS_AFTER * turn).await;
-            channel::connect(&address, &credentials)
+            channel::connect(&address, &security)
                 .await
-                .map_err(|error| format!("{address}: {}", root_cause(&error)))
+                .map_err(|error| (address, CallError::new(&error, &security)))
         });
     }
     let mut reasons = Vec::new();
     while let Some(Ok(dialled)) = dials.join_next().await {
         match dialled {
             Ok(channel) => return Ok(channel),
-            Err(reason) => reasons.push(reason),
+            // Of several addresses, one may well lead to another program.
+            Err((_, refusal @ CallError::Refused(_))) if dial.addresses.len() == 1 => return Err(refusal),
+            Err((address, error)) => reasons.push(format!("{address}: {error}")),
         }
     }
-    Err(reasons.join("; "))
+    Err(CallError::Failed(reasons.join("; ")))
 }
 
 /// Returns why it ended.
-async fn session(channel: Channel, events: &mpsc::Sender<Event>, heard: &mut bool) -> String {
+async fn session(channel: Channel, dial: &Dial, events: &mpsc::Sender<Event>, heard: &mut bool) -> CallError {
     let (outbox, outgoing) = mpsc::channel(OUTBOX);
     let _ = events.send(Event::Connected(outbox)).await;
     let mut client = WorkerServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let mut incoming = match client.session(ReceiverStream::new(outgoing)).await {
         Ok(response) => response.into_inner(),
-        Err(status) => return root_cause(&status),
+        Err(status) => return CallError::new(&status, &dial.security),
     };
+    tracing::info!("connected to the coordinator");
     loop {
         match incoming.message().await.map(|message| message.map(ToWorker::from_wire)) {
             Ok(Some(Ok(message))) => {
                 *heard = true;
                 let _ = events.send(Event::Message(Box::new(message))).await;
             }
-            Ok(Some(Err(error))) => return error.to_string(),
-            Ok(None) => return "the coordinator closed the connection".into(),
-            Err(status) => return root_cause(&status),
+            Ok(Some(Err(error))) => return CallError::Failed(error.to_string()),
+            Ok(None) => return CallError::Failed("the coordinator closed the connection".into()),
+            Err(status) => return CallError::new(&status, &dial.security),
         }
     }
 }

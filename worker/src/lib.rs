@@ -3,18 +3,17 @@
 
 mod connection;
 pub mod inventory;
+mod knobs;
 pub mod mpi;
 mod ranks;
+mod real;
 mod runtime;
+pub mod simulated;
 mod spool;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
-use fleetramp_model::name::NodeName;
-use fleetramp_proto::tls::Credentials;
-
-pub use crate::runtime::{WorkerError, run};
+pub use crate::connection::{Dial, Patience};
+pub use crate::ranks::user::RankUser;
+pub use crate::real::{Config, Confinement, WorkerError, run};
 
 /// The hidden commands of the `fleetramp` program that a worker starts its children with.
 pub mod commands {
@@ -24,23 +23,4 @@ pub mod commands {
     pub const TETHER: &str = "tether";
     /// `mpi-agent SOCKET HOST WORDS…` is what `mpirun` calls in place of ssh.
     pub const MPI_AGENT: &str = "mpi-agent";
-}
-
-pub struct Config {
-    pub name: NodeName,
-    /// `HOST:PORT`, the likeliest first. All lead to the same coordinator.
-    pub addresses: Vec<String>,
-    pub credentials: Credentials,
-    /// Where unacknowledged reports wait.
-    pub state: PathBuf,
-    /// The `fleetramp` program.
-    pub program: PathBuf,
-    pub patience: Patience,
-}
-
-/// How long the worker goes on dialling before it gives up.
-#[derive(Debug, Clone, Copy)]
-pub struct Patience {
-    pub at_first: Duration,
-    pub after_a_loss: Duration,
 }

@@ -2,75 +2,76 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::Arc;
 
 use fleetramp_engine::worker::{Action, TICK, Worker};
 use fleetramp_kernels::clock::now;
-use fleetramp_model::protocol::AttemptId;
+use fleetramp_model::inventory::Inventory;
+use fleetramp_model::protocol::{AttemptId, NodeReport};
+use fleetramp_proto::channel::CallError;
 use fleetramp_proto::{Wire, v1};
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval};
 
-use crate::ranks::{self, Node, Order, Supervisor};
+use crate::connection::{self, Dial};
+use crate::knobs::{self, KnobQueue, Knobs};
+use crate::ranks::{self, Order, Ranks, Supervisor};
 use crate::spool::Spool;
-use crate::{Config, connection, inventory};
 
 const QUEUE: usize = 256;
 
-#[derive(Debug, thiserror::Error)]
-pub enum WorkerError {
-    #[error("cannot use {}: {source}", folder.display())]
-    State { folder: PathBuf, source: io::Error },
-    #[error(
-        "cannot reach the coordinator ({0}); if a firewall is in the way, choose an open port with --listen"
-    )]
-    Unreachable(String),
+/// What a real worker and a simulated one differ in.
+pub struct Parts {
+    pub inventory: Inventory,
+    pub ranks: Ranks,
+    pub spool: Option<Spool>,
+    pub spooled: Vec<NodeReport>,
+    /// `None` takes any setting and changes nothing.
+    pub knobs: Option<Knobs>,
 }
 
 struct Runtime {
     machine: Worker,
-    node: Arc<Node>,
-    spool: Spool,
+    inventory: Inventory,
+    instance: u64,
+    ranks: Ranks,
+    spool: Option<Spool>,
+    knobs: KnobQueue,
     outbox: Option<mpsc::Sender<v1::ToCoordinator>>,
     supervisors: HashMap<AttemptId, Supervisor>,
     rank_events: mpsc::Sender<(AttemptId, ranks::Event)>,
 }
 
-/// Works until `stop` ends or the coordinator stays out of reach, and leaves no process behind.
-///
-/// It needs a single-threaded runtime: children die with the thread that started them.
-pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), WorkerError> {
-    let (spool, spooled) = Spool::open(&config.state)
-        .map_err(|source| WorkerError::State { folder: config.state.clone(), source })?;
-    let (inventory, mpi) = inventory::take(config.name.clone(), &config.program).await;
+pub async fn serve(parts: Parts, dial: Dial, stop: impl Future<Output = ()>) -> Result<(), CallError> {
+    let Parts { inventory, ranks, spool, spooled, knobs } = parts;
     let (rank_events, mut from_ranks) = mpsc::channel(QUEUE);
     let (link_events, mut from_link) = mpsc::channel(QUEUE);
     let mut runtime = Runtime {
         machine: Worker::new(spooled),
-        node: Arc::new(Node { inventory, program: config.program.clone(), mpi }),
+        inventory,
+        instance: fastrand::u64(..),
+        ranks,
         spool,
+        knobs: KnobQueue::new(knobs),
         outbox: None,
         supervisors: HashMap::new(),
         rank_events,
     };
-    let mut link = pin!(connection::keep_connected(
-        &config.addresses,
-        &config.credentials,
-        config.patience,
-        link_events
-    ));
+    let mut link = pin!(connection::keep_connected(&dial, link_events));
     let mut stop = pin!(stop);
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
     let mut ending = None;
-    while ending.is_none() || !runtime.machine.is_idle() {
+    while ending.is_none() || !runtime.machine.is_idle() || runtime.knobs.is_busy() {
         let running = ending.is_none();
         tokio::select! {
             () = &mut stop, if running => ending = Some(Ok(())),
-            reason = &mut link, if running => ending = Some(Err(WorkerError::Unreachable(reason))),
+            error = &mut link, if running => ending = Some(Err(error)),
+            done = runtime.knobs.next_done(), if runtime.knobs.is_busy() => match done {
+                knobs::Done::Applied(round, error) => runtime.machine.on_applied(round, error),
+                knobs::Done::Restored(round, error) => runtime.machine.on_restored(round, error),
+            },
             Some(event) = from_link.recv(), if running => runtime.on_link(event),
             Some((attempt, event)) = from_ranks.recv() => runtime.on_ranks(attempt, event),
             _ = ticks.tick(), if !runtime.machine.is_idle() => runtime.machine.on_time(now()),
@@ -88,7 +89,7 @@ impl Runtime {
         match event {
             connection::Event::Connected(outbox) => {
                 self.outbox = Some(outbox);
-                self.machine.on_connected(self.node.inventory.clone());
+                self.machine.on_connected(self.inventory.clone(), self.instance);
             }
             connection::Event::Message(message) => self.machine.on_message(now(), *message),
             connection::Event::Disconnected => {
@@ -132,10 +133,8 @@ impl Runtime {
             }
             Action::Spawn(assignment) => {
                 let attempt = assignment.attempt.clone();
-                self.supervisors.insert(
-                    attempt,
-                    Supervisor::start(self.node.clone(), assignment, self.rank_events.clone()),
-                );
+                self.supervisors
+                    .insert(attempt, Supervisor::start(&self.ranks, assignment, self.rank_events.clone()));
             }
             Action::StartDaemon { attempt, words } => self.order(&attempt, Order::StartDaemon(words)),
             Action::Tell { attempt, message } => self.order(&attempt, Order::Tell(message)),
@@ -144,14 +143,10 @@ impl Runtime {
                 None => self.machine.on_reaped(&attempt, &[], String::new()),
             },
             // The report is also in memory, so a full disk costs only the copy for a restart.
-            Action::Spool(report) => warn_of(self.spool.put(&report)),
-            Action::Unspool(attempt) => warn_of(self.spool.remove(&attempt)),
-            Action::ApplyKnobs { round, knobs } => {
-                let refusal =
-                    knobs.first().map(|setting| format!("this worker has no knob named {:?}", setting.knob));
-                self.machine.on_applied(round, refusal);
-            }
-            Action::RestoreKnobs { round } => self.machine.on_restored(round, None),
+            Action::Spool(report) => self.spool.iter().for_each(|spool| warn_of(spool.put(&report))),
+            Action::Unspool(attempt) => self.spool.iter().for_each(|spool| warn_of(spool.remove(&attempt))),
+            Action::ApplyKnobs { round, knobs } => self.knobs.apply(round, knobs),
+            Action::RestoreKnobs { round } => self.knobs.restore(round),
         }
     }
 

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::outcome::RoundOutcome;
+use fleetramp_model::outcome::{KnobError, RoundOutcome};
 use fleetramp_model::result::{CulpritKind, LostAttempt};
 use fleetramp_model::round::{Round, Trial};
 use fleetramp_model::text::count;
 
-use super::{Ledger, device_name};
+use super::Ledger;
+use crate::fleet::Fleet;
 use crate::reading::{Trouble, TroubleKind, trouble};
 
 #[derive(Debug, Clone)]
@@ -42,10 +43,23 @@ impl TroubleKind {
 
 impl Ledger {
     /// Writes down the round's faults and losses, those of attempts that were retried too.
-    pub fn record(&mut self, index: u32, round: &Round, outcome: &RoundOutcome) {
+    pub fn record(&mut self, fleet: &Fleet, index: u32, round: &Round, outcome: &RoundOutcome) {
         let gone = outcome.gone.iter().map(|gone| (gone.node.clone(), gone.reason.clone()));
         self.gone_at_the_stop.clear();
         if outcome.cancelled { &mut self.gone_at_the_stop } else { &mut self.gone }.extend(gone);
+        for KnobError { node, message, left_changed } in &outcome.knob_errors {
+            if *left_changed {
+                self.findings.push(Finding::new(
+                    Status::Fail,
+                    Code::KnobNotRestored,
+                    &format!("{node}: {message}"),
+                    vec![node.clone()],
+                ));
+            }
+            if !outcome.cancelled {
+                self.without_knobs.entry(node.clone()).or_insert_with(|| message.clone());
+            }
+        }
         let mut lost = BTreeSet::new();
         for (trial, outcome_of_trial) in round.trials.iter().zip(&outcome.trials) {
             for attempt in &outcome_of_trial.attempts {
@@ -61,7 +75,7 @@ impl Ledger {
                 if ran && attempt.lost.is_empty() {
                     self.exercised.extend(trial.nodes().cloned());
                 }
-                trouble.into_iter().for_each(|trouble| self.on_trouble(&round.label, trial, trouble));
+                trouble.into_iter().for_each(|trouble| self.on_trouble(fleet, &round.label, trial, trouble));
             }
         }
         if !lost.is_empty() {
@@ -72,11 +86,11 @@ impl Ledger {
 
     /// A wrong product and a process that cannot be killed need no second look: neither noise nor a
     /// partner can cause them.
-    fn on_trouble(&mut self, during: &str, trial: &Trial, trouble: Trouble) {
+    fn on_trouble(&mut self, fleet: &Fleet, during: &str, trial: &Trial, trouble: Trouble) {
         let (code, detail) = (trouble.kind.code(), &trouble.detail);
         match (trouble.kind, trouble.origin.as_ref().map(|rank| (&rank.node, rank.device))) {
             (TroubleKind::Wrong, Some((node, Some(device)))) => {
-                let name = device_name(node, device);
+                let name = fleet.device_name(node, device);
                 let message = format!("{name} computed a wrong result during {during}: {detail}.");
                 self.mark_device(node, device, Status::Fail);
                 self.convict(CulpritKind::Device, name, node, code, &message);

@@ -26,6 +26,8 @@ pub struct Ledger {
     /// Nodes that went while the latest round was being stopped. The same signal may have reached
     /// them, so a resumed run tries them again.
     pub gone_at_the_stop: BTreeMap<NodeName, String>,
+    /// Nodes that could not hold the plan's settings, with the reason.
+    pub without_knobs: BTreeMap<NodeName, String>,
     pub lost_attempts: Vec<LostAttempt>,
     /// Nodes that gave at least one figure or fault.
     pub exercised: BTreeSet<NodeName>,
@@ -77,13 +79,14 @@ impl Ledger {
     /// Whether the node takes no further part.
     pub fn is_out(&self, node: &NodeName, keep_failed: bool) -> bool {
         self.gone.contains_key(node)
+            || self.without_knobs.contains_key(node)
             || self.unusable.contains(node)
             || (!keep_failed && self.has_failed(node))
     }
 
     /// Whether a search could tell anything new.
     pub fn is_open(&self, case: &Case) -> bool {
-        let is_settled = |node| self.gone.contains_key(node) || self.has_failed(node) || self.is_faulty(node);
+        let is_settled = |node| self.is_out(node, false) || self.is_faulty(node);
         // A link that is already in doubt explains its pairs.
         let has_judged_rail = |node: &NodeName| {
             self.judged
@@ -119,8 +122,4 @@ impl Ledger {
             });
         }
     }
-}
-
-pub fn device_name(node: &NodeName, device: u32) -> String {
-    format!("{node}/cpu{device}")
 }

@@ -8,7 +8,7 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::result::CulpritKind;
 use fleetramp_model::units::{show_bandwidth, show_flops};
 
-use super::{Ledger, device_name};
+use super::Ledger;
 use crate::fleet::Fleet;
 use crate::reading::TroubleKind;
 use crate::search::{Hearing, Part, Strike, Verdict};
@@ -24,6 +24,7 @@ struct Evidence {
 impl Ledger {
     pub fn enter_verdicts(&mut self, fleet: &Fleet, verdicts: &[(Hearing, Verdict)]) {
         let mut cleared = BTreeSet::new();
+        let mut slow_devices: BTreeMap<&NodeName, Vec<(u32, Evidence)>> = BTreeMap::new();
         let mut bad_rails: BTreeMap<&NodeName, Vec<(usize, Evidence)>> = BTreeMap::new();
         let mut bad_leaves: BTreeMap<Option<usize>, (BTreeSet<NodeName>, Evidence)> = BTreeMap::new();
         // A suspect that is cleared across an uplink clears its switch and that uplink too.
@@ -56,11 +57,17 @@ impl Ledger {
                 {
                     bad_rails.entry(node).or_default().push((*rail, evidence));
                 }
-                (Verdict::Confirmed, Some(evidence), _) => self.confirm(part, &evidence),
+                (Verdict::Confirmed, Some(evidence), Part::Device(_, device))
+                    if evidence.trouble.is_none() =>
+                {
+                    slow_devices.entry(node).or_default().push((*device, evidence));
+                }
+                (Verdict::Confirmed, Some(evidence), _) => self.confirm(fleet, part, &evidence),
                 _ if !is_news => {}
-                (Verdict::MerelySlow, Some(evidence), _) => self.warn_of(part, &evidence),
+                (Verdict::MerelySlow, Some(evidence), _) => self.warn_of(fleet, part, &evidence),
                 _ => {
-                    let message = format!("{} is suspect, and its retests gave no answer.", name(part));
+                    let message =
+                        format!("{} is suspect, and its retests gave no answer.", name(fleet, part));
                     self.note_unresolved(
                         Status::Inconclusive,
                         Code::SuspectUnresolved,
@@ -69,6 +76,9 @@ impl Ledger {
                     );
                 }
             }
+        }
+        for (node, devices) in slow_devices {
+            self.convict_devices(fleet, node, &devices);
         }
         for (node, rails) in bad_rails {
             self.convict_rails(fleet, node, rails);
@@ -94,12 +104,12 @@ impl Ledger {
         self.note(status, code, message, nodes.to_vec());
     }
 
-    fn confirm(&mut self, part: &Part, evidence: &Evidence) {
-        let (name, node) = (name(part), &part.nodes()[0]);
+    fn confirm(&mut self, fleet: &Fleet, part: &Part, evidence: &Evidence) {
+        let (name, node) = (name(fleet, part), &part.nodes()[0]);
         let message = format!("{name} {}.", evidence.account);
         let code = |slow| evidence.trouble.map_or(slow, TroubleKind::code);
         match part {
-            Part::Path(_) => self.warn_of(part, evidence),
+            Part::Path(_) => self.warn_of(fleet, part, evidence),
             // It may be the node's software. The others are measured without it, and it is not blamed.
             _ if evidence.trouble == Some(TroubleKind::Error) => {
                 self.faulty.insert(node.clone());
@@ -116,8 +126,8 @@ impl Ledger {
         }
     }
 
-    fn warn_of(&mut self, part: &Part, Evidence { account, .. }: &Evidence) {
-        let name = name(part);
+    fn warn_of(&mut self, fleet: &Fleet, part: &Part, Evidence { account, .. }: &Evidence) {
+        let name = name(fleet, part);
         let code = match part {
             Part::Path(nodes) => {
                 let message = format!(
@@ -137,6 +147,21 @@ impl Ledger {
             &format!("{name} {account}. Something else may be using its cores."),
             part.nodes().to_vec(),
         );
+    }
+
+    /// Most of a node's devices mean the node.
+    fn convict_devices(&mut self, fleet: &Fleet, node: &NodeName, slow: &[(u32, Evidence)]) {
+        let devices = fleet.inventory(node).devices.len();
+        if slow.len() < 2 || 2 * slow.len() <= devices {
+            return slow.iter().for_each(|(device, evidence)| {
+                self.confirm(fleet, &Part::Device(node.clone(), *device), evidence)
+            });
+        }
+        slow.iter().for_each(|(device, _)| self.mark_device(node, *device, Status::Fail));
+        let (first, account) = (fleet.device_name(node, slow[0].0), &slow[0].1.account);
+        let message =
+            format!("{node} is slow on {} of its {devices} devices. {first} {account}.", slow.len());
+        self.convict(CulpritKind::Node, node.to_string(), node, Code::SlowNode, &message);
     }
 
     /// All of a node's rails mean the node, and so does a rank that itself hung or crashed.
@@ -162,9 +187,9 @@ impl Ledger {
     }
 }
 
-fn name(part: &Part) -> String {
+fn name(fleet: &Fleet, part: &Part) -> String {
     match part {
-        Part::Device(node, device) => device_name(node, *device),
+        Part::Device(node, device) => fleet.device_name(node, *device),
         _ => fold(part.nodes()),
     }
 }

@@ -60,8 +60,9 @@ impl Ramp {
             fleetramp_version: env!("CARGO_PKG_VERSION").into(),
             run_at_utc: run.run_at_utc.clone(),
             overall_status: if plan.strict && worst == Status::Warn { Status::Fail } else { worst },
-            simulated: false,
+            simulated: self.fleet.is_simulated,
             complete,
+            started_by: run.started_by.clone(),
             scalability_score: score,
             knee_step,
             findings: ledger.findings,
@@ -125,6 +126,7 @@ impl Ramp {
                     results.push(DeviceResult {
                         node: node.clone(),
                         index: device,
+                        kind: hardware.kind,
                         model: hardware.model.clone(),
                         cores: hardware.cores.clone(),
                         uuid: None,

@@ -9,7 +9,7 @@ use fleetramp_model::text::count;
 use fleetramp_model::units::{show_bandwidth, show_flops};
 
 use super::Ramp;
-use crate::ledger::{Ledger, device_name};
+use crate::ledger::Ledger;
 use crate::scores::scalability_score;
 
 fn unchecked(ledger: &mut Ledger, flag: &str, why: &str) {
@@ -77,7 +77,7 @@ impl Ramp {
                     count(under.len(), "device"),
                     fold(&nodes),
                     show_flops(limit),
-                    device_name(&slowest.node, slowest.index),
+                    self.fleet.device_name(&slowest.node, slowest.index),
                     show_flops(*flops)
                 );
                 under

@@ -19,6 +19,7 @@ mod suspects;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::plan::Plan;
@@ -46,6 +47,7 @@ pub struct Item {
 pub struct RunInfo {
     pub id: RunId,
     pub run_at_utc: String,
+    pub started_by: Option<String>,
 }
 
 #[derive(Debug)]
@@ -88,14 +90,14 @@ impl Ramp {
         self.current.as_ref()?.1.next()
     }
 
-    /// Takes the outcome of the round that [`Self::next`] gave. After a cancelled round, the same
-    /// one is next again.
+    /// Takes the outcome of the round that [`Self::next`] gave. After a round that was cancelled, or
+    /// whose knobs failed, the same one is next again, less the nodes that are out.
     pub fn observe(&mut self, outcome: &RoundOutcome) {
         let Some((_, batch)) = &mut self.current else { return };
         let Some(round) = batch.next() else { return };
-        self.ledger.record(self.rounds, round, outcome);
+        self.ledger.record(&self.fleet, self.rounds, round, outcome);
         self.rounds += 1;
-        if !outcome.cancelled {
+        if !outcome.cancelled && outcome.knob_errors.is_empty() {
             batch.observe(outcome);
         }
         batch.leave_out(|node| self.ledger.is_out(node, self.fleet.plan.keep_failed));
@@ -114,6 +116,10 @@ impl Ramp {
     /// The nodes that take part.
     pub fn nodes(&self) -> impl Iterator<Item = &NodeName> {
         self.fleet.classes.iter().flat_map(|class| &class.nodes)
+    }
+
+    pub fn inventory(&self, node: &NodeName) -> &Inventory {
+        self.fleet.inventory(node)
     }
 
     /// Those of them that may still be needed.

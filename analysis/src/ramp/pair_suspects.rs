@@ -125,7 +125,7 @@ impl Ramp {
 
     fn limit_of(&self, class: usize, rail: usize, pairs: &[&Observed]) -> Limit {
         let Some(nodes) = pairs.iter().find(|pair| pair.figure().is_some()).map(|pair| pair.nodes()) else {
-            return Limit::Link;
+            return Limit::Dedicated;
         };
         let port = self.fleet.rail(&nodes[0], rail);
         if !self.fleet.sharing_a_machine(&nodes).is_empty() {
@@ -143,7 +143,7 @@ impl Ramp {
         if is_over_ip && share.is_some_and(|pct| pct < LINK_LIMITED_FROM_PCT) {
             Limit::Cpu
         } else {
-            Limit::Link
+            Limit::Dedicated
         }
     }
 }

@@ -173,6 +173,7 @@ impl Ramp {
             .map(|b| b * self.crossing(record.class, node_count));
         Step {
             ramp_run_id: id.clone(),
+            simulated: self.fleet.is_simulated,
             ramp_step: index as u32 + 1,
             ramp_total: self.steps.len() as u32,
             stage: record.stage,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fleetramp_model::inventory::DeviceKind;
 use fleetramp_model::round::{Role, Trial};
 use fleetramp_model::workload::{Precision, Workload};
 
@@ -75,8 +76,12 @@ impl Ramp {
     }
 
     fn cases_among(&self, like: &[Local]) -> Vec<Case> {
+        let kind = like
+            .first()
+            .map(|local| self.fleet.inventory(&local.observed.trial.ranks[0].node).devices[0].kind);
+        let limit = if kind == Some(DeviceKind::Gpu) { Limit::Dedicated } else { Limit::Cpu };
         let yardstick =
-            Yardstick::of(like.iter().map(|local| local.observed), Limit::Cpu, &self.fleet.plan.thresholds);
+            Yardstick::of(like.iter().map(|local| local.observed), limit, &self.fleet.plan.thresholds);
         let is_slow = |local: &Local| yardstick.is_some_and(|yardstick| yardstick.finds_slow(local.observed));
         let healthy = like.iter().find(|local| local.observed.figure().is_some() && !is_slow(local));
         let Some(control) = healthy.map(|local| local.test()) else { return Vec::new() };

@@ -3,7 +3,7 @@
 use fleetramp_analysis::ramp::{Ramp, RunInfo};
 use fleetramp_model::finding::{Code, Finding};
 use fleetramp_model::hostlist::{expand, fold};
-use fleetramp_model::inventory::{Device, Inventory, Rail, RailKind};
+use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Rail, RailKind};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::{
     AttemptOutcome, ComputeFigures, Fault, FaultKind, Gone, RankEnd, RankReport, RoundOutcome, SizePoint,
@@ -59,13 +59,17 @@ impl Cluster {
             boot_id: name.to_string(),
             fleetramp_version: String::new(),
             memory_bytes: 64 << 30,
-            devices: (0..2).map(|core| Device { model: "CPU".into(), cores: vec![core] }).collect(),
+            devices: (0..2)
+                .map(|core| Device { kind: DeviceKind::Cpu, model: "CPU".into(), cores: vec![core] })
+                .collect(),
             rails: vec![rail("eth0", host)],
             untested_gpus: Vec::new(),
             mpi: None,
             mpi_problem: Some("no MPI".into()),
             env: Default::default(),
             env_hash: String::new(),
+            policy: None,
+            simulated: false,
         };
         let roster = Roster { nodes: (1..).zip(&names).map(node).collect(), ..Roster::default() };
         Self { plan: Plan::new(Profile::Quick, names, 1), roster, rounds: Vec::new(), cancelled_round: None }
@@ -94,7 +98,10 @@ impl Cluster {
             self.rounds.push(round);
         }
         assert!(self.rounds.len() < 1000, "the ramp does not end");
-        ramp.conclude(&RunInfo { id: "run".parse().unwrap(), run_at_utc: String::new() }, "the test said so")
+        ramp.conclude(
+            &RunInfo { id: "run".parse().unwrap(), run_at_utc: String::new(), started_by: None },
+            "the test said so",
+        )
     }
 }
 

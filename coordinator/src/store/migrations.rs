@@ -7,14 +7,27 @@ use super::StoreError;
 /// "frmp", which tells our files from other SQLite databases.
 const APPLICATION_ID: u32 = 0x6672_6d70;
 
-/// Plans, rosters, rounds and outcomes are the model's JSON.
+/// Documents, rounds and outcomes are the model's JSON. A run's documents are `plan`, `roster` and
+/// `result`; they are large, and so apart from the row that is listed and updated.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE runs (
         id TEXT PRIMARY KEY,
         run_at_utc TEXT NOT NULL,
-        plan TEXT NOT NULL,
-        roster TEXT NOT NULL,
-        epoch INTEGER NOT NULL
+        started_by TEXT,
+        nodes TEXT NOT NULL,
+        simulated INTEGER NOT NULL,
+        epoch INTEGER NOT NULL DEFAULT 0,
+        finished INTEGER NOT NULL DEFAULT 0,
+        cancelled_by TEXT,
+        cancelled_at_utc TEXT,
+        overall_status TEXT,
+        scalability_score REAL
+    ) STRICT;
+    CREATE TABLE documents (
+        run TEXT NOT NULL REFERENCES runs (id),
+        name TEXT NOT NULL,
+        json TEXT NOT NULL,
+        PRIMARY KEY (run, name)
     ) STRICT;
     CREATE TABLE rounds (
         run TEXT NOT NULL REFERENCES runs (id),

@@ -3,18 +3,21 @@
 //! It has to work on NFS and Lustre, where home folders are. So there is no write-ahead log, which
 //! needs shared memory, and SQLite's byte-range locks give way to one lock on a file of our own.
 
+mod history;
 mod migrations;
 
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::RunId;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::roster::Roster;
 use fleetramp_model::round::Round;
-use rusqlite::{Connection, OpenFlags, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
 pub const FILE_NAME: &str = "store.sqlite";
 pub const LOCK_NAME: &str = "store.lock";
@@ -27,6 +30,8 @@ pub enum StoreError {
     Foreign,
     #[error("its store has format {version}, from a newer fleetramp; use that version")]
     Newer { version: usize },
+    #[error("there is already a run {0}; choose another --ramp-run-id")]
+    IdInUse(RunId),
     #[error("its store is damaged: {0}")]
     Damaged(String),
     #[error("{FILE_NAME}: {0}")]
@@ -45,12 +50,14 @@ impl From<serde_json::Error> for StoreError {
 pub struct StoredRun {
     pub id: RunId,
     pub run_at_utc: String,
+    /// `None` in an embedded run.
+    pub started_by: Option<String>,
     pub plan: Plan,
     pub roster: Roster,
 }
 
 pub struct Store {
-    db: Connection,
+    db: Mutex<Connection>,
     _lock: File,
 }
 
@@ -68,7 +75,7 @@ impl Store {
             // Lustre without the flock option. A run's folder has one user, so go on.
             Err(TryLockError::Error(error)) => {
                 tracing::warn!(
-                    "cannot lock {}: {error}. Do not resume this run while it runs.",
+                    "cannot lock {}: {error}. Do not start a second fleetramp on it.",
                     folder.display()
                 );
             }
@@ -84,26 +91,45 @@ impl Store {
             "PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON;",
         )?;
         migrations::migrate(&mut db, version)?;
-        Ok(Self { db, _lock: lock })
+        Ok(Self { db: Mutex::new(db), _lock: lock })
     }
 
     pub fn add_run(&self, run: &StoredRun) -> Result<(), StoreError> {
-        let (plan, roster) = (serde_json::to_string(&run.plan)?, serde_json::to_string(&run.roster)?);
-        let values = params![run.id.as_str(), run.run_at_utc, plan, roster];
-        self.db.execute("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, 0)", values)?;
-        Ok(())
+        let (id, simulated) = (run.id.as_str(), run.roster.nodes.iter().any(|node| node.simulated));
+        let documents =
+            [("plan", serde_json::to_string(&run.plan)?), ("roster", serde_json::to_string(&run.roster)?)];
+        let mut db = self.db();
+        let transaction = db.transaction()?;
+        let insert = "INSERT OR IGNORE INTO runs (id, run_at_utc, started_by, nodes, simulated) VALUES (?1, ?2, ?3, ?4, ?5)";
+        if transaction
+            .execute(insert, params![id, run.run_at_utc, run.started_by, fold(&run.plan.nodes), simulated])?
+            == 0
+        {
+            return Err(StoreError::IdInUse(run.id.clone()));
+        }
+        for (name, json) in documents {
+            transaction.execute("INSERT INTO documents VALUES (?1, ?2, ?3)", [id, name, &json])?;
+        }
+        Ok(transaction.commit()?)
     }
 
-    /// The oldest first.
-    pub fn runs(&self) -> Result<Vec<StoredRun>, StoreError> {
-        let mut select = self.db.prepare("SELECT id, run_at_utc, plan, roster FROM runs ORDER BY rowid")?;
+    /// The runs that no standing coordinator has finished, the oldest first.
+    pub fn open_runs(&self) -> Result<Vec<StoredRun>, StoreError> {
+        let db = self.db();
+        let mut select = db.prepare(
+            "SELECT id, run_at_utc, started_by, plan.json, roster.json FROM runs
+             JOIN documents plan ON plan.run = id AND plan.name = 'plan'
+             JOIN documents roster ON roster.run = id AND roster.name = 'roster'
+             WHERE NOT finished ORDER BY runs.rowid",
+        )?;
         let rows = select.query_and_then([], |row| {
             let text = |column| row.get::<_, String>(column);
             Ok(StoredRun {
-                id: text(0)?.parse().map_err(|error| StoreError::Damaged(format!("{error}")))?,
+                id: parsed(&text(0)?)?,
                 run_at_utc: text(1)?,
-                plan: serde_json::from_str(&text(2)?)?,
-                roster: serde_json::from_str(&text(3)?)?,
+                started_by: row.get(2)?,
+                plan: serde_json::from_str(&text(3)?)?,
+                roster: serde_json::from_str(&text(4)?)?,
             })
         })?;
         rows.collect()
@@ -111,8 +137,9 @@ impl Store {
 
     /// A number that no earlier coordinator has used in this run's attempts.
     pub fn next_epoch(&self, run: &RunId) -> Result<u32, StoreError> {
-        self.db.execute("UPDATE runs SET epoch = epoch + 1 WHERE id = ?1", [run.as_str()])?;
-        Ok(self.db.query_row("SELECT epoch FROM runs WHERE id = ?1", [run.as_str()], |row| row.get(0))?)
+        let db = self.db();
+        db.execute("UPDATE runs SET epoch = epoch + 1 WHERE id = ?1", [run.as_str()])?;
+        Ok(db.query_row("SELECT epoch FROM runs WHERE id = ?1", [run.as_str()], |row| row.get(0))?)
     }
 
     pub fn commit_round(
@@ -124,27 +151,30 @@ impl Store {
     ) -> Result<(), StoreError> {
         let values =
             params![run.as_str(), index, serde_json::to_string(round)?, serde_json::to_string(outcome)?];
-        self.db.execute("INSERT INTO rounds VALUES (?1, ?2, ?3, ?4)", values)?;
+        self.db().execute("INSERT INTO rounds VALUES (?1, ?2, ?3, ?4)", values)?;
         Ok(())
     }
 
-    /// Reads the run's rounds in order, one at a time.
-    pub fn for_each_round<E: From<StoreError>>(
-        &self,
-        run: &RunId,
-        mut each: impl FnMut(Round, RoundOutcome) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let select = self.db.prepare("SELECT round, outcome FROM rounds WHERE run = ?1 ORDER BY position");
-        let mut select = select.map_err(StoreError::from)?;
-        let rows = select.query_and_then([run.as_str()], |row| -> Result<_, StoreError> {
-            Ok((
-                serde_json::from_str(&row.get::<_, String>(0)?)?,
-                serde_json::from_str(&row.get::<_, String>(1)?)?,
-            ))
-        });
-        rows.map_err(StoreError::from)?
-            .try_for_each(|row| row.map_err(E::from).and_then(|(round, outcome)| each(round, outcome)))
+    /// The run's rounds in order. Each is read only when it is asked for, and holds nobody up after.
+    pub fn rounds(&self, run: &RunId) -> impl Iterator<Item = Result<(Round, RoundOutcome), StoreError>> {
+        let read = move |index: u32| -> Result<_, StoreError> {
+            let select = "SELECT round, outcome FROM rounds WHERE run = ?1 AND position = ?2";
+            let texts = self
+                .db()
+                .query_row(select, params![run.as_str(), index], |row| Ok((row.get(0)?, row.get(1)?)));
+            let Some((round, outcome)): Option<(String, String)> = texts.optional()? else { return Ok(None) };
+            Ok(Some((serde_json::from_str(&round)?, serde_json::from_str(&outcome)?)))
+        };
+        (0..).map_while(move |index| read(index).transpose())
     }
+
+    fn db(&self) -> MutexGuard<'_, Connection> {
+        self.db.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn parsed<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T, StoreError> {
+    text.parse().map_err(|error: T::Err| StoreError::Damaged(error.to_string()))
 }
 
 #[cfg(test)]
@@ -157,15 +187,20 @@ mod tests {
     fn a_run_is_read_back_whole_and_epochs_never_repeat() {
         let folder = tempfile::tempdir().unwrap();
         let plan = Plan::new(Profile::Quick, vec!["n1".parse().unwrap()], 5);
-        let run =
-            StoredRun { id: "r".parse().unwrap(), run_at_utc: "now".into(), plan, roster: Roster::default() };
+        let run = StoredRun {
+            id: "r".parse().unwrap(),
+            run_at_utc: "now".into(),
+            started_by: None,
+            plan,
+            roster: Roster::default(),
+        };
         let store = Store::open(folder.path()).unwrap();
         store.add_run(&run).unwrap();
         assert_eq!(store.next_epoch(&run.id).unwrap(), 1);
         drop(store);
         let store = Store::open(folder.path()).unwrap();
         assert_eq!(store.next_epoch(&run.id).unwrap(), 2);
-        assert_eq!(store.runs().unwrap(), [run]);
+        assert_eq!(store.open_runs().unwrap(), [run]);
     }
 
     #[test]
@@ -182,7 +217,7 @@ mod tests {
             ("PRAGMA application_id = 0", "not a fleetramp store"),
         ] {
             let folder = tempfile::tempdir().unwrap();
-            Store::open(folder.path()).unwrap().db.execute_batch(change).unwrap();
+            Store::open(folder.path()).unwrap().db().execute_batch(change).unwrap();
             let before = std::fs::read(folder.path().join(FILE_NAME)).unwrap();
             assert!(Store::open(folder.path()).err().unwrap().to_string().contains(refusal));
             assert_eq!(std::fs::read(folder.path().join(FILE_NAME)).unwrap(), before);

@@ -8,8 +8,8 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::protocol::{RoundId, ToWorker};
 use fleetramp_model::time::Moment;
 
-use super::Action;
 use super::clock::ClockOffset;
+use super::{Action, Settings};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Presence {
@@ -49,6 +49,7 @@ pub enum Timer {
 
 #[derive(Debug, Default)]
 pub struct Context {
+    pub settings: Settings,
     pub now: Moment,
     pub links: HashMap<NodeName, Link>,
     pub timers: BinaryHeap<Reverse<(Moment, Timer)>>,

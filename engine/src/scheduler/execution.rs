@@ -182,13 +182,22 @@ impl Execution {
 
     fn on_knobs(&mut self, cx: &mut Context, phase: Phase, node: &NodeName, error: &Option<String>) {
         if self.phase == phase && self.awaited.remove(node) {
-            error.iter().for_each(|message| self.knob_error(node, message));
+            let left_changed = phase == Phase::Restoring;
+            self.outcome.knob_errors.extend(error.clone().map(|message| KnobError {
+                node: node.clone(),
+                message,
+                left_changed,
+            }));
             self.advance(cx);
         }
     }
 
     fn knob_error(&mut self, node: &NodeName, message: &str) {
-        self.outcome.knob_errors.push(KnobError { node: node.clone(), message: message.into() });
+        self.outcome.knob_errors.push(KnobError {
+            node: node.clone(),
+            message: message.into(),
+            left_changed: false,
+        });
     }
 
     fn enter(&mut self, cx: &mut Context, phase: Phase, limit: Duration) {
@@ -238,7 +247,7 @@ impl Execution {
                 Presence::Away | Presence::Arriving => _ = self.awaited.insert(node.clone()),
             }
         }
-        self.enter(cx, Phase::Gathering, BACKSTOP);
+        self.enter(cx, Phase::Gathering, cx.settings.grace + BACKSTOP);
     }
 
     fn apply(&mut self, cx: &mut Context) {

@@ -75,7 +75,6 @@ pub enum SubmitError {
 
 #[derive(Debug, Default)]
 pub struct Scheduler {
-    settings: Settings,
     cx: Context,
     reservations: Reservations,
     executions: HashMap<RunId, Execution>,
@@ -83,7 +82,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, ..Self::default() }
+        Self { cx: Context { settings, ..Context::default() }, ..Self::default() }
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
@@ -98,6 +97,19 @@ impl Scheduler {
     /// The inventory of a worker that is connected.
     pub fn inventory(&self, node: &NodeName) -> Option<&Inventory> {
         self.cx.links.get(node).filter(|link| link.is_connected())?.inventory.as_ref()
+    }
+
+    /// Every worker that has been seen: its last inventory, whether it is connected, and its run.
+    pub fn workers(&self) -> impl Iterator<Item = (&Inventory, bool, Option<&RunId>)> {
+        let links = self.cx.links.iter();
+        links.filter_map(|(node, link)| {
+            Some((link.inventory.as_ref()?, link.is_connected(), self.reservations.holder(node)))
+        })
+    }
+
+    /// The runs that a queued run waits for, each with the nodes that both want.
+    pub fn blockers(&self, run: &RunId) -> Vec<(RunId, Vec<NodeName>)> {
+        self.reservations.blockers(run)
     }
 
     pub fn reserve(&mut self, run: RunId, nodes: Vec<NodeName>) {
@@ -190,10 +202,12 @@ impl Scheduler {
             let Some(Reverse((due, timer))) = self.cx.timers.pop() else { break };
             // A timer this late means that we were suspended. What the workers sent meanwhile is
             // still unread, so their silence says nothing yet.
-            let suspended = now.since(due) > self.settings.ping_every;
+            let suspended = now.since(due) > self.cx.settings.ping_every;
             match timer {
                 Timer::Link { node, generation } => self.on_link_timer(&node, generation, suspended),
-                Timer::Phase { .. } if suspended => self.cx.set_timer(now + self.settings.ping_every, timer),
+                Timer::Phase { .. } if suspended => {
+                    self.cx.set_timer(now + self.cx.settings.ping_every, timer)
+                }
                 Timer::Phase { round, generation } => {
                     if let Some(execution) = self.executions.get_mut(&round.run).filter(|e| e.id == round) {
                         execution.on_timer(&mut self.cx, generation);
@@ -239,27 +253,28 @@ impl Scheduler {
             link.heard = now;
         }
         if link.presence == Presence::Away && !suspended {
-            let grace = show_duration(self.settings.grace);
+            let grace = show_duration(self.cx.settings.grace);
             let reason = format!("its worker lost contact and did not come back within {grace}");
             self.change_presence(node, Presence::Gone { reason });
-        } else if now.since(link.heard) >= self.settings.silence {
+        } else if now.since(link.heard) >= self.cx.settings.silence {
             self.cx.actions.push(Action::Disconnect { node: node.clone() });
             self.change_presence(node, Presence::Away);
         } else {
             self.ping(node);
-            self.cx.set_timer(now + self.settings.ping_every, Timer::Link { node: node.clone(), generation });
+            self.cx
+                .set_timer(now + self.cx.settings.ping_every, Timer::Link { node: node.clone(), generation });
         }
     }
 
     fn ping(&mut self, node: &NodeName) {
-        self.cx.send(node, ToWorker::Ping { sent: self.cx.now, lease: self.settings.lease });
+        self.cx.send(node, ToWorker::Ping { sent: self.cx.now, lease: self.cx.settings.lease });
     }
 
     fn change_presence(&mut self, node: &NodeName, presence: Presence) -> &mut Link {
         let now = self.cx.now;
         let timer = match presence {
-            Presence::Arriving | Presence::Present => Some(self.settings.ping_every),
-            Presence::Away => Some(self.settings.grace),
+            Presence::Arriving | Presence::Present => Some(self.cx.settings.ping_every),
+            Presence::Away => Some(self.cx.settings.grace),
             Presence::Gone { .. } => None,
         };
         let link = self.link(node);

@@ -1,6 +1,6 @@
 //! Which run holds which node. Two runs never share one.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use fleetramp_model::name::{NodeName, RunId};
 
@@ -26,6 +26,21 @@ impl Reservations {
         self.holders.retain(|_, holder| holder != run);
         self.queue.retain(|(queued, _)| queued != run);
         self.grant()
+    }
+
+    pub fn blockers(&self, run: &RunId) -> Vec<(RunId, Vec<NodeName>)> {
+        let Some(place) = self.queue.iter().position(|(queued, _)| queued == run) else { return Vec::new() };
+        let ahead = self.queue[..place]
+            .iter()
+            .flat_map(|(earlier, nodes)| nodes.iter().map(move |node| (node, earlier)));
+        let ahead: HashMap<_, _> = ahead.collect();
+        let mut blockers: BTreeMap<RunId, Vec<NodeName>> = BTreeMap::new();
+        for node in &self.queue[place].1 {
+            if let Some(other) = self.holder(node).or(ahead.get(node).copied()) {
+                blockers.entry(other.clone()).or_default().push(node.clone());
+            }
+        }
+        blockers.into_iter().collect()
     }
 
     /// A run passes an earlier one only if they share no node, so that a large run cannot starve.
@@ -60,6 +75,7 @@ mod tests {
         assert_eq!(request("large", "n[1-3]"), []);
         assert_eq!(request("behind", "n3"), []);
         assert_eq!(request("apart", "n4"), [run("apart")]);
+        assert_eq!(reservations.blockers(&run("behind")), [(run("large"), expand("n3").unwrap())]);
         assert_eq!(reservations.release(&run("first")), [run("large")]);
         assert_eq!(reservations.release(&run("large")), [run("behind")]);
     }

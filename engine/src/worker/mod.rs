@@ -86,11 +86,11 @@ impl Worker {
         self.attempts.is_empty() && self.knobs_set_for.is_none()
     }
 
-    pub fn on_connected(&mut self, inventory: Inventory) {
+    pub fn on_connected(&mut self, inventory: Inventory, instance: u64) {
         self.connected = true;
         let started = self.attempts.iter().filter(|(_, attempt)| attempt.is_started()).map(|(id, _)| id);
         let held = started.chain(self.spool.keys()).cloned().collect();
-        self.send(ToCoordinator::Hello { hello: Box::new(Hello { inventory, held }) });
+        self.send(ToCoordinator::Hello { hello: Box::new(Hello { inventory, instance, held }) });
         for report in self.spool.values().cloned().collect::<Vec<_>>() {
             self.send(ToCoordinator::Report { report });
         }

@@ -39,7 +39,10 @@ fn round(trials: &[&[&str]]) -> Round {
 }
 
 fn with_knob_on(node: &str, round: Round) -> Round {
-    Round { knobs: vec![KnobSetting { node: name(node), knob: "k".into(), value: "v".into() }], ..round }
+    Round {
+        knobs: vec![KnobSetting { node: name(node), knob: "env:K".parse().unwrap(), value: "v".into() }],
+        ..round
+    }
 }
 
 fn faults(attempt: &AttemptOutcome) -> Vec<Option<FaultKind>> {

@@ -103,9 +103,11 @@ impl World {
             mpi_problem: None,
             env: BTreeMap::new(),
             env_hash: String::new(),
+            policy: None,
+            simulated: false,
         };
         self.node(node).connected = true;
-        self.node(node).worker.on_connected(inventory);
+        self.node(node).worker.on_connected(inventory, 0);
         self.deliver();
     }
 

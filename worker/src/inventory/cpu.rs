@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetramp_model::inventory::Device;
+use fleetramp_model::inventory::{Device, DeviceKind};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::tree::Tree;
@@ -49,6 +49,7 @@ pub fn devices(tree: &Tree, allowed: &[u32], quota: usize) -> Vec<Device> {
 
     let model = model(tree);
     let device = |group: &[Core]| Device {
+        kind: DeviceKind::Cpu,
         model: match group.iter().filter(|core| core.is_small).count() {
             0 => model.clone(),
             small => format!("{model} ({small} of {size} are efficiency cores)"),

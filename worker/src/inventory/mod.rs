@@ -1,7 +1,7 @@
 //! What this node has, read from /proc and /sys. It needs no privileges.
 
 mod cpu;
-mod environment;
+pub(crate) mod environment;
 mod gpus;
 mod rails;
 mod tree;
@@ -38,6 +38,8 @@ pub async fn take(name: NodeName, program: &Path) -> (Inventory, Option<Installa
         mpi_problem: mpi.as_ref().err().cloned(),
         env: Default::default(),
         env_hash: String::new(),
+        policy: None,
+        simulated: false,
     };
     inventory.env = environment::fields(&tree, &inventory);
     inventory.env_hash = environment::hash(&inventory.env);

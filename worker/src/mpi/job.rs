@@ -1,8 +1,10 @@
 //! One attempt's MPI job on this node: its folder, its sockets and its commands.
 
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, fs, io};
 
@@ -14,6 +16,7 @@ use tokio::process::Command;
 use super::installation::{Installation, RANK_PROGRAM, find_beside, search_path};
 use super::{agent, words};
 use crate::commands;
+use crate::ranks::Node;
 
 /// With these set, mpirun would use the batch job's nodes and launcher instead of the trial's.
 const BATCH_VARIABLES: [&str; 5] = ["SLURM_", "PBS_", "LSB_", "PMIX_", "PMI_"];
@@ -25,23 +28,24 @@ pub enum Caller {
 
 pub struct Job {
     installation: Installation,
-    program: PathBuf,
+    node: Arc<Node>,
     /// The interface that the daemons talk over, where the trial has one.
     interface: Option<String>,
     folder: TempDir,
+    handed_over: AtomicBool,
     ranks: UnixListener,
     agents: UnixListener,
 }
 
 impl Job {
-    pub fn new(installation: Installation, program: &Path, interface: Option<String>) -> io::Result<Self> {
+    pub fn new(installation: Installation, node: Arc<Node>, interface: Option<String>) -> io::Result<Self> {
         // Not TMPDIR: a socket's path must be short, and shared memory must not be on a disk.
         let mut builder = tempfile::Builder::new();
         builder.prefix("fleetramp-").permissions(fs::Permissions::from_mode(0o700));
         let folder = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir_in("/tmp"))?;
         let ranks = UnixListener::bind(folder.path().join("ranks"))?;
         let agents = UnixListener::bind(folder.path().join("agents"))?;
-        Ok(Self { installation, program: program.to_owned(), interface, folder, ranks, agents })
+        Ok(Self { installation, node, interface, folder, handed_over: AtomicBool::new(false), ranks, agents })
     }
 
     pub async fn accept(&self) -> Caller {
@@ -66,7 +70,8 @@ impl Job {
             .map(|(node, ranks)| format!("{} slots={ranks}\n", agent::host_name(node)));
         fs::write(folder.join("hosts"), hosts.collect::<String>())?;
         // mpirun splits the agent's command at spaces and colons, which our own path may have.
-        symlink(&self.program, folder.join("fleetramp"))?;
+        symlink(&self.node.program, folder.join("fleetramp"))?;
+
         let agent = format!("{0}/fleetramp {1} {0}/agents", folder.display(), commands::MPI_AGENT);
 
         let mut command = self.tethered(&self.installation.mpirun)?;
@@ -119,8 +124,13 @@ impl Job {
             .for_each(|interface| _ = command.args([self.setting_option(), name, interface]));
     }
 
+    /// The folder goes to the ranks' user last, when the worker has nothing more to write in it.
     fn tethered(&self, program: &Path) -> io::Result<Command> {
-        let mut command = Command::new(&self.program);
+        if let Some(user) = self.node.user.filter(|_| !self.handed_over.swap(true, Relaxed)) {
+            fs::read_dir(self.folder.path())?.try_for_each(|entry| user.take_over(&entry?.path()))?;
+            user.take_over(self.folder.path())?;
+        }
+        let mut command = self.node.own_command();
         command.arg(commands::TETHER).arg(program).stdin(Stdio::null());
         for (name, _) in env::vars_os() {
             if BATCH_VARIABLES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {

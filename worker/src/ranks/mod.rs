@@ -1,27 +1,25 @@
-//! One task for each attempt, which owns its processes from spawn to reap.
+//! One task for each attempt, which owns its ranks, real or simulated.
 
 pub(crate) mod pipe;
 mod processes;
+mod task;
+pub(crate) mod user;
 
-use std::io;
-use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
 
 use fleetramp_model::inventory::Inventory;
-use fleetramp_model::outcome::{Fault, FaultKind};
-use fleetramp_model::pipe::{FromRank, RankSpec, ToRank};
+use fleetramp_model::outcome::Fault;
+use fleetramp_model::pipe::{FromRank, ToRank};
 use fleetramp_model::protocol::{Assignment, AttemptId};
-use fleetramp_model::workload::Backend;
-use tokio::net::UnixStream;
 use tokio::process::Command;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 
-use self::pipe::Pipes;
-use self::processes::{Processes, describe, fault_of};
-use crate::commands;
-use crate::mpi::{self, Caller};
+use self::task::Task;
+use self::user::RankUser;
+use crate::knobs::Variables;
+use crate::mpi;
+use crate::simulated::SimulatedNode;
 
 /// An attempt gets a rendezvous, a daemon, a start and a finish. More are repeats.
 const ORDERS: usize = 16;
@@ -31,6 +29,26 @@ pub struct Node {
     pub inventory: Inventory,
     pub program: PathBuf,
     pub mpi: Option<mpi::Installation>,
+    pub user: Option<RankUser>,
+    pub variables: Variables,
+}
+
+impl Node {
+    /// Our own program as a rank's user runs it. Through /proc it is still this version after an
+    /// upgrade, and that user needs no way to its folder.
+    pub fn own_command(&self) -> Command {
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0(&self.program).envs(self.variables.borrow().iter());
+        if let Some(user) = self.user {
+            command.uid(user.uid).gid(user.gid).current_dir("/").env("HOME", "/");
+        }
+        command
+    }
+}
+
+pub enum Ranks {
+    Real(Arc<Node>),
+    Simulated(SimulatedNode),
 }
 
 pub enum Event {
@@ -60,13 +78,13 @@ pub enum Order {
 }
 
 #[derive(Clone)]
-struct Events {
+pub struct Events {
     attempt: AttemptId,
     sender: mpsc::Sender<(AttemptId, Event)>,
 }
 
 impl Events {
-    async fn send(&self, event: Event) {
+    pub async fn send(&self, event: Event) {
         let _ = self.sender.send((self.attempt.clone(), event)).await;
     }
 }
@@ -77,13 +95,16 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn start(node: Arc<Node>, assignment: Assignment, sender: mpsc::Sender<(AttemptId, Event)>) -> Self {
+    pub fn start(ranks: &Ranks, assignment: Assignment, sender: mpsc::Sender<(AttemptId, Event)>) -> Self {
         let (orders, ordered) = mpsc::channel(ORDERS);
         let (reap, reaping) = oneshot::channel();
         let events = Events { attempt: assignment.attempt.clone(), sender };
-        let told = watch::Sender::new(Vec::new());
-        let task = Task { node, assignment, events, told, processes: Processes::default(), job: None };
-        tokio::spawn(task.run(ordered, reaping));
+        match ranks {
+            Ranks::Real(node) => {
+                tokio::spawn(Task::new(node.clone(), assignment, events).run(ordered, reaping))
+            }
+            Ranks::Simulated(node) => tokio::spawn(node.clone().run(assignment, events, ordered, reaping)),
+        };
         Self { orders, reap: Some(reap) }
     }
 
@@ -95,143 +116,5 @@ impl Supervisor {
         if let Some(reap) = self.reap.take() {
             let _ = reap.send(clean);
         }
-    }
-}
-
-struct Task {
-    node: Arc<Node>,
-    assignment: Assignment,
-    events: Events,
-    /// Everything that the ranks have been told, so that one that connects late misses nothing.
-    told: watch::Sender<Vec<ToRank>>,
-    processes: Processes,
-    job: Option<(mpi::Job, Pipes)>,
-}
-
-impl Task {
-    async fn run(mut self, mut orders: mpsc::Receiver<Order>, mut reaping: oneshot::Receiver<bool>) {
-        let mut launched = self.launch();
-        let clean = loop {
-            if let Err(error) = std::mem::replace(&mut launched, Ok(())) {
-                self.events.send(Event::LaunchEnded(error.to_string())).await;
-            }
-            tokio::select! {
-                clean = &mut reaping => break clean.unwrap_or(false),
-                Some(order) = orders.recv() => match order {
-                    Order::Tell(message) => self.told.send_modify(|told| told.push(message)),
-                    Order::StartDaemon(words) => launched = self.start_daemon(&words),
-                },
-                caller = next_caller(&self.job) => self.serve(caller),
-            }
-        };
-        let (survivors, log) = self.processes.reap(clean).await;
-        drop(self.job);
-        self.events.send(Event::Reaped { survivors, log }).await;
-    }
-
-    fn launch(&mut self) -> io::Result<()> {
-        let pipes =
-            Pipes { specs: self.specs()?.into(), told: self.told.subscribe(), events: self.events.clone() };
-        if !self.assignment.workload.uses(Backend::Mpi) {
-            return pipes.specs.iter().try_for_each(|spec| self.spawn_rank(spec.rank, pipes.clone()));
-        }
-        let installation =
-            self.node.mpi.clone().ok_or_else(|| io::Error::other("this node cannot run MPI"))?;
-        let interface =
-            pipes.specs.first().and_then(|spec| spec.rail.clone()).filter(|rail| rail.address.is_some());
-        let job = mpi::Job::new(installation, &self.node.program, interface.map(|rail| rail.name))?;
-        let layout = &self.assignment.layout;
-        let mpirun = (!layout.is_empty()).then(|| job.mpirun(layout)).transpose()?;
-        self.job = Some((job, pipes));
-        mpirun.map_or(Ok(()), |command| self.spawn_launcher("mpirun", command))
-    }
-
-    fn specs(&self) -> io::Result<Vec<RankSpec>> {
-        let (inventory, assignment) = (&self.node.inventory, &self.assignment);
-        let lacks = |what: String| io::Error::other(format!("this node has no {what} any more"));
-        let specs = (assignment.first_rank..).zip(&assignment.slots).map(|(rank, slot)| {
-            let device = |index: u32| {
-                inventory.devices.get(index as usize).ok_or_else(|| lacks(format!("device {index}")))
-            };
-            let rail =
-                |name: &String| inventory.rail(name).cloned().ok_or_else(|| lacks(format!("port {name}")));
-            Ok(RankSpec {
-                workload: assignment.workload.clone(),
-                role: assignment.role,
-                timing: assignment.timing,
-                seed: assignment.seed,
-                delay: assignment.delay,
-                rank,
-                rank_count: assignment.rank_count,
-                cores: slot
-                    .device
-                    .map(device)
-                    .transpose()?
-                    .map(|device| device.cores.clone())
-                    .unwrap_or_default(),
-                rail: slot.rail.as_ref().map(rail).transpose()?,
-            })
-        });
-        specs.collect()
-    }
-
-    fn spawn_rank(&mut self, rank: u32, pipes: Pipes) -> io::Result<()> {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let socket = UnixStream::from_std(ours)?;
-        let mut command = Command::new(&self.node.program);
-        command.args([commands::RANK, &rank.to_string()]).stdin(Stdio::from(OwnedFd::from(theirs)));
-        let exit = self.processes.spawn(command, Some(rank))?;
-        tokio::spawn(async move {
-            // Its last words come before the news of its end.
-            pipes.serve(socket, |_| ()).await;
-            pipes.events.send(Event::Ended { rank, fault: fault_of(exit.await) }).await;
-        });
-        Ok(())
-    }
-
-    fn start_daemon(&mut self, words: &[String]) -> io::Result<()> {
-        let Some((job, _)) = &self.job else { return Ok(()) };
-        let command = job.daemon(words)?;
-        self.spawn_launcher("the MPI daemon", command)
-    }
-
-    fn spawn_launcher(&mut self, name: &'static str, command: Command) -> io::Result<()> {
-        let (exit, events) = (self.processes.spawn(command, None)?, self.events.clone());
-        tokio::spawn(async move {
-            events.send(Event::LaunchEnded(format!("{name} {}", describe(&exit.await)))).await
-        });
-        Ok(())
-    }
-
-    fn serve(&mut self, caller: Caller) {
-        let Some((_, pipes)) = &self.job else { return };
-        let pipes = pipes.clone();
-        match caller {
-            Caller::Agent(socket) => tokio::spawn(async move {
-                if let Some((node, words)) = mpi::hear_agent(socket).await {
-                    pipes.events.send(Event::AgentCalled { node, words }).await;
-                }
-            }),
-            Caller::Rank(socket) => {
-                let adopted = self.processes.adopt(&socket);
-                tokio::spawn(async move {
-                    let rank = pipes.serve(socket, |rank| adopted.name(rank)).await;
-                    drop(adopted);
-                    // MPI ends all ranks when one fails, so an end by itself points at nobody.
-                    let fault = Fault::new(FaultKind::Disconnected, "an MPI rank ended without a result");
-                    if let Some(rank) = rank {
-                        pipes.events.send(Event::Ended { rank, fault }).await;
-                    }
-                })
-            }
-        };
-    }
-}
-
-async fn next_caller(job: &Option<(mpi::Job, Pipes)>) -> Caller {
-    match job {
-        Some((job, _)) => job.accept().await,
-        None => std::future::pending().await,
     }
 }

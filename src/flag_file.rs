@@ -1,4 +1,4 @@
-//! A TOML plan file, as the flags that it stands for.
+//! A TOML plan or configuration file, as the flags that it stands for.
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
@@ -9,27 +9,28 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Args, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use toml::{Spanned, Value};
 
-use super::Flags;
-use super::values::Hosts;
 use crate::input::read_text;
+use crate::values::Hosts;
 
 /// Room for a long list of nodes.
 const LIMIT: u64 = 4 << 20;
 
 /// The file's settings that the command line has not `given` itself. All are checked.
-pub fn flags(path: &Path, given: &ArgMatches) -> Result<Vec<OsString>> {
+pub fn flags(subcommand: &Command, path: &Path, given: &ArgMatches) -> Result<Vec<OsString>> {
     let text = read_text(path, LIMIT)?;
     let not_toml =
-        |error| anyhow!("{}: {error}A plan is TOML, with lines such as duration = \"10s\"", path.display());
+        |error| anyhow!("{}: {error}The file is TOML, with lines such as key = \"value\"", path.display());
     let settings: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(not_toml)?;
-    ensure!(!settings.is_empty(), "{} has no setting; write some, or leave the plan out", path.display());
+    ensure!(!settings.is_empty(), "{} has no setting; write some, or leave the file out", path.display());
     let mut settings: Vec<_> = settings.into_iter().collect();
     settings.sort_by_key(|(key, _)| key.span().start);
 
-    let command = Flags::augment_args(Command::new("plan").no_binary_name(true));
+    let is_a_key = |argument: &&Arg| argument.get_long().is_some_and(|flag| flag != "config");
+    let keys = subcommand.get_arguments().filter(is_a_key).map(|argument| argument.clone().env(None));
+    let command = Command::new("file").no_binary_name(true).args(keys);
     let (mut flags, mut seen) = (Vec::new(), Vec::new());
     for (key, value) in settings {
         let place =
@@ -38,9 +39,9 @@ pub fn flags(path: &Path, given: &ArgMatches) -> Result<Vec<OsString>> {
         let id = argument.get_id().as_str();
         ensure!(!seen.contains(&id), "{place}: `{id}` is set twice; remove one");
         seen.push(id);
-        let flag = flag(&command, argument, &value, path.parent().unwrap_or(path))
+        let of_key = flags_for(&command, argument, &value, path.parent().unwrap_or(path))
             .with_context(|| format!("{place}: `{id}`"))?;
-        flags.extend(flag.filter(|_| given.value_source(id) != Some(ValueSource::CommandLine)));
+        flags.extend(of_key.into_iter().filter(|_| given.value_source(id) != Some(ValueSource::CommandLine)));
     }
     Ok(flags)
 }
@@ -57,46 +58,44 @@ fn argument<'a>(command: &'a Command, key: &str, value: &Value) -> Result<&'a Ar
         Some((likeness, nearest)) if likeness > 0.8 => {
             bail!("unknown key {key:?}; did you mean `{nearest}`?")
         }
-        _ if value.is_table() => bail!("a plan has no section {key:?}; put its keys at the top of the file"),
-        _ => bail!("unknown key {key:?}; the keys are the flags of `fleetramp ramp --help`"),
+        _ if value.is_table() => bail!("there is no section {key:?}; put its keys at the top of the file"),
+        _ => bail!("unknown key {key:?}; the keys are the flags in the command's --help"),
     }
 }
 
-/// `None` for a setting that asks for nothing.
-fn flag(command: &Command, argument: &Arg, value: &Value, folder: &Path) -> Result<Option<OsString>> {
-    let mut flag = OsString::from(format!("--{}", argument.get_long().unwrap_or_default()));
+/// One flag, or one for each item of a list or table.
+fn flags_for(command: &Command, argument: &Arg, value: &Value, folder: &Path) -> Result<Vec<OsString>> {
+    let name = format!("--{}", argument.get_long().unwrap_or_default());
     if !argument.get_action().takes_values() {
-        return Ok(value.as_bool().context("expected true or false")?.then_some(flag));
+        return Ok(Vec::from_iter(value.as_bool().context("expected true or false")?.then(|| name.into())));
     }
-    let parsed_as = argument.get_value_parser().type_id();
-    let is_list = argument.get_value_delimiter().is_some();
-    let text = match value {
-        Value::Array(items) if items.is_empty() && is_list => return Ok(None),
-        Value::Array(items) => {
-            let items = items.iter().map(scalar).collect::<Result<Vec<_>>>()?;
-            if argument.get_id() == "rsh" {
-                shlex::try_join(items.iter().map(String::as_str))?
-            } else {
-                items.join(",")
-            }
+    let repeats = matches!(argument.get_action(), ArgAction::Append);
+    let texts = match value {
+        Value::Array(items) => match items.iter().map(scalar).collect::<Result<Vec<_>>>()? {
+            items if repeats => items,
+            items if argument.get_id() == "rsh" => vec![shlex::try_join(items.iter().map(String::as_str))?],
+            items => vec![items.join(",")],
+        },
+        Value::Table(table) if repeats => {
+            table.iter().map(|(key, value)| Ok(format!("{key}={}", scalar(value)?))).collect::<Result<_>>()?
         }
-        Value::Table(table) if is_list => {
-            let items = table.iter().map(|(key, value)| Ok(format!("{key}={}", scalar(value)?)));
-            items.collect::<Result<Vec<_>>>()?.join(",")
-        }
-        other => scalar(other)?,
+        other => vec![scalar(other)?],
     };
-    // Paths are relative to the plan, so that it works from any folder.
-    flag.push("=");
-    match text.strip_prefix('@') {
-        Some(file) if parsed_as == TypeId::of::<Hosts>() => {
-            flag.extend(["@".into(), folder.join(file).into_os_string()])
+    let parsed_as = argument.get_value_parser().type_id();
+    let flag = |text: String| {
+        // Paths are relative to the file, so that it works from any folder.
+        let mut flag = OsString::from(format!("{name}="));
+        match text.strip_prefix('@') {
+            Some(file) if parsed_as == TypeId::of::<Hosts>() => {
+                flag.extend(["@".into(), folder.join(file).into_os_string()])
+            }
+            _ if parsed_as == TypeId::of::<PathBuf>() => flag.push(folder.join(&text)),
+            _ => flag.push(&text),
         }
-        _ if parsed_as == TypeId::of::<PathBuf>() => flag.push(folder.join(&text)),
-        _ => flag.push(&text),
-    }
-    command.clone().try_get_matches_from([&flag]).map_err(|error| anyhow!(complaint(&error, &text)))?;
-    Ok(Some(flag))
+        command.clone().try_get_matches_from([&flag]).map_err(|error| anyhow!(complaint(&error, &text)))?;
+        Ok(flag)
+    };
+    texts.into_iter().map(flag).collect()
 }
 
 fn scalar(value: &Value) -> Result<String> {

@@ -7,14 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fleetramp_model::hostlist::{HostSet, expand};
+use fleetramp_model::knob::Knob;
+use fleetramp_model::plan::{LEAST_TIMEOUT, LEAST_WINDOW, SIZES_BYTES};
 use fleetramp_model::units::{parse_duration, parse_flops, parse_size};
 use fleetramp_model::word::UnknownWord;
 use fleetramp_model::workload::Precision;
 
 use crate::input;
-
-/// MPI counts elements in a signed 32-bit number.
-const LARGEST_SIZE: u64 = 4 << 30;
 
 /// One of a fixed list of words. clap shows the list, and suggests the nearest.
 pub fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
@@ -49,19 +48,19 @@ pub fn hosts(text: &str) -> Result<Hosts> {
 
 pub fn window(text: &str) -> Result<Duration> {
     let duration = parse_duration(text)?;
-    ensure!(duration >= Duration::from_millis(10), "the least is 10ms");
+    ensure!(duration >= LEAST_WINDOW, "the least is 10ms");
     Ok(duration)
 }
 
 pub fn timeout(text: &str) -> Result<Duration> {
     let duration = parse_duration(text)?;
-    ensure!(duration >= Duration::from_secs(1), "the least is 1s");
+    ensure!(duration >= LEAST_TIMEOUT, "the least is 1s");
     Ok(duration)
 }
 
 pub fn size(text: &str) -> Result<u64> {
     let size = parse_size(text)?;
-    ensure!((4..=LARGEST_SIZE).contains(&size), "a size is from 4 bytes to 4G");
+    ensure!(SIZES_BYTES.contains(&size), "a size is from 4 bytes to 4G");
     Ok(size)
 }
 
@@ -72,6 +71,21 @@ pub fn positive(text: &str) -> Result<usize> {
 pub fn flops_limit(text: &str) -> Result<(Precision, f64)> {
     let (precision, flops) = text.split_once('=').context("expected PRECISION=RATE, such as fp32=50G")?;
     Ok((precision.trim().parse()?, parse_flops(flops)?))
+}
+
+pub fn setting(text: &str) -> Result<(Knob, String)> {
+    let (knob, value) = text.split_once('=').context("expected KNOB=VALUE, such as env:UCX_TLS=rc")?;
+    Ok((knob.parse()?, value.to_owned()))
+}
+
+/// `HOST:PORT`.
+pub fn address(text: &str) -> Result<String> {
+    let is_host =
+        |host: &str| host.trim_matches(['[', ']']).parse::<fleetramp_model::name::NodeName>().is_ok();
+    let is_whole =
+        text.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok());
+    ensure!(is_whole, "expected HOST:PORT, such as head:7420");
+    Ok(text.to_owned())
 }
 
 /// A command's words, split as a shell would.

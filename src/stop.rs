@@ -4,11 +4,9 @@ use std::future::pending;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use fleetramp_coordinator::run::load_time;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
-
-/// Load stops this long before the deadline, or a tenth of it, so that the report is written in time.
-const RESERVE: Duration = Duration::from_secs(5);
 
 pub struct Stop {
     interrupt: Signal,
@@ -26,7 +24,7 @@ impl Stop {
             interrupt: listen(SignalKind::interrupt())?,
             terminate: listen(SignalKind::terminate())?,
             hangup: (!is_under_nohup()).then(|| listen(SignalKind::hangup())).transpose()?,
-            at: deadline.map(|deadline| Instant::now() + deadline - RESERVE.min(deadline / 10)),
+            at: deadline.map(|deadline| Instant::now() + load_time(deadline)),
             reason: None,
         })
     }

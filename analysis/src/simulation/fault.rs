@@ -1,0 +1,93 @@
+//! The faults that can be put into a simulated fleet.
+
+use std::str::FromStr;
+
+use fleetramp_model::units::parse_percent;
+
+use super::Shape;
+
+/// A part of the fleet. Nodes, devices, rails and leaves are numbered from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Node(usize),
+    Device(usize, usize),
+    Rail(usize, usize),
+    Switch(usize),
+    Uplink(usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Effect {
+    /// By this share, or by a seeded one of 15 to 50%.
+    Slow(Part, Option<f64>),
+    /// The node's collectives with others give wrong data.
+    Wrong(usize),
+    /// The node's ranks hang in them.
+    Hang(usize),
+}
+
+/// `KIND:NAME[:PERCENT]` as it was written. Its name means something only in a fleet.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Fault {
+    kind: String,
+    name: String,
+    slowdown: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum BadFault {
+    #[error(
+        "expected node:NAME, device:NAME/N, rail:NAME/N, switch:LEAF or uplink:LEAF, each with an optional \
+         slowdown such as :30%, or wrong:NAME or hang:NAME"
+    )]
+    Form,
+    #[error("the fleet has no {kind} {name:?}; its first node is {first}, and its first leaf is leaf1")]
+    NoSuchPart { kind: String, name: String, first: String },
+}
+
+impl FromStr for Fault {
+    type Err = BadFault;
+
+    fn from_str(text: &str) -> Result<Self, BadFault> {
+        let (kind, name, slowdown) = match text.split(':').collect::<Vec<_>>()[..] {
+            [kind @ ("node" | "device" | "rail" | "switch" | "uplink" | "wrong" | "hang"), name] => {
+                (kind, name, None)
+            }
+            [kind @ ("node" | "device" | "rail" | "switch" | "uplink"), name, percent] => {
+                let percent = parse_percent(percent).ok().filter(|&pct| pct < 100.0).ok_or(BadFault::Form)?;
+                (kind, name, Some(percent / 100.0))
+            }
+            _ => return Err(BadFault::Form),
+        };
+        Ok(Self { kind: kind.into(), name: name.into(), slowdown })
+    }
+}
+
+impl Fault {
+    pub(super) fn effect(&self, shape: &Shape) -> Result<Effect, BadFault> {
+        let numbered = |name: &str, prefix: &str, count| {
+            name.strip_prefix(prefix)?.parse::<usize>().ok()?.checked_sub(1).filter(|&n| n < count)
+        };
+        let node = |name| numbered(name, &shape.prefix, shape.nodes);
+        let leaf = || numbered(&self.name, "leaf", shape.leaves());
+        let within = |count| {
+            let (name, index) = self.name.split_once('/')?;
+            node(name).zip(index.parse().ok().filter(|&index| index < count))
+        };
+        let slow = |part| Effect::Slow(part, self.slowdown);
+        let effect = match self.kind.as_str() {
+            "node" => node(&self.name).map(Part::Node).map(slow),
+            "device" => within(shape.devices).map(|(node, device)| slow(Part::Device(node, device))),
+            "rail" => within(shape.rails).map(|(node, rail)| slow(Part::Rail(node, rail))),
+            "switch" => leaf().map(Part::Switch).map(slow),
+            "uplink" => leaf().map(Part::Uplink).map(slow),
+            "wrong" => node(&self.name).map(Effect::Wrong),
+            _ => node(&self.name).map(Effect::Hang),
+        };
+        effect.ok_or_else(|| BadFault::NoSuchPart {
+            kind: self.kind.clone(),
+            name: self.name.clone(),
+            first: shape.name(0),
+        })
+    }
+}

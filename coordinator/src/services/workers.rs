@@ -1,0 +1,67 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use fleetramp_model::protocol::ToCoordinator;
+use fleetramp_proto::channel::root_cause;
+use fleetramp_proto::v1::worker_service_server::WorkerService;
+use fleetramp_proto::{Wire, v1};
+use tokio::time::timeout;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::access::Gate;
+use crate::hub::{Hub, Outgoing};
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Workers {
+    pub hub: Hub,
+    pub gate: Arc<Gate>,
+}
+
+#[tonic::async_trait]
+impl WorkerService for Workers {
+    type SessionStream = ReceiverStream<Outgoing>;
+
+    async fn session(
+        &self,
+        request: Request<Streaming<v1::ToCoordinator>>,
+    ) -> Result<Response<Self::SessionStream>, Status> {
+        let (hub, gate) = (self.hub.clone(), self.gate.clone());
+        let log = |refusal: &Status| tracing::info!("refused a worker: {}", refusal.message());
+        let caller = gate.identify(&request).inspect_err(log)?;
+        let mut incoming = request.into_inner();
+        let first = timeout(HELLO_TIMEOUT, next_message(&mut incoming)).await;
+        let Some(ToCoordinator::Hello { hello }) = first.unwrap_or(Ok(None))? else {
+            return Err(Status::unavailable("a worker must begin with a greeting"));
+        };
+        gate.admit_worker(&caller, &hello.inventory).inspect_err(log)?;
+        let (name, warning) =
+            (hello.inventory.name.clone(), caller.warning().filter(|_| !hello.inventory.simulated));
+        warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (connection, outgoing) = hub.connect(hello, warning).inspect_err(log)?;
+        tokio::spawn(async move {
+            loop {
+                match next_message(&mut incoming)
+                    .await
+                    .and_then(|message| gate.check_standing(&caller).map(|()| message))
+                {
+                    Ok(Some(ToCoordinator::Hello { .. }) | None) => break,
+                    Ok(Some(message)) => {
+                        if !hub.receive(&connection, message) {
+                            break;
+                        }
+                    }
+                    Err(status) => break tracing::debug!("{name}: {}", root_cause(&status)),
+                }
+            }
+            hub.disconnect(&connection);
+        });
+        Ok(Response::new(ReceiverStream::new(outgoing)))
+    }
+}
+
+async fn next_message(incoming: &mut Streaming<v1::ToCoordinator>) -> Result<Option<ToCoordinator>, Status> {
+    let message = incoming.message().await?.map(ToCoordinator::from_wire);
+    message.transpose().map_err(|error| Status::invalid_argument(error.to_string()))
+}

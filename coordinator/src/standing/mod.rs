@@ -1,0 +1,262 @@
+//! A coordinator that stays up: it takes runs, queues them, and takes them up again after a restart.
+
+pub mod roster;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::RunId;
+use fleetramp_model::plan::Plan;
+use fleetramp_model::roster::Topology;
+use fleetramp_model::standing::{RunState, RunSummary};
+use fleetramp_model::text::shortened;
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::task::block_in_place;
+use tokio::time::{Instant, sleep};
+
+use crate::hub::{Claim, Hub};
+use crate::run::{Run, UNFINISHED, load_time, now_utc};
+use crate::store::{Store, StoreError, StoredRun};
+
+/// The most runs that are queued or running. Each keeps its roster in memory.
+const MOST_OPEN_RUNS: usize = 256;
+/// How long a submission waits for workers that it names: the longest of their back-offs, and more.
+const WAIT_FOR_WORKERS: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error("{0}")]
+    Wrong(String),
+    #[error("the coordinator has no run {0:?}; `fleetramp runs` lists them")]
+    NoSuchRun(String),
+    #[error("the coordinator is stopping")]
+    Stopping,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub struct Submission {
+    pub id: RunId,
+    pub plan: Plan,
+    pub topology: Topology,
+    pub allow_fabric_changes: bool,
+}
+
+#[derive(Debug, Clone)]
+enum Stop {
+    CancelledBy(String),
+    /// The coordinator is going down, and the next one goes on with the run.
+    ForNow,
+}
+
+struct OpenRun {
+    stop: watch::Sender<Option<Stop>>,
+    activity: Option<String>,
+    time_left: Duration,
+}
+
+pub struct Coordinator {
+    pub hub: Hub,
+    pub(crate) store: Store,
+    /// Held while a run is stored and queued, so that both are in one order.
+    is_taking_runs: Mutex<bool>,
+    open: Mutex<HashMap<RunId, OpenRun>>,
+}
+
+impl Coordinator {
+    /// Queues the store's unfinished runs again, in their order. It needs a multi-threaded runtime.
+    pub fn start(hub: Hub, store: Store) -> Result<Arc<Self>, StoreError> {
+        let coordinator =
+            Arc::new(Self { hub, store, is_taking_runs: Mutex::new(true), open: Mutex::default() });
+        for stored in coordinator.store.open_runs()? {
+            tracing::info!("taking up the run {} again", stored.id);
+            coordinator.take_up(stored)?;
+        }
+        Ok(coordinator)
+    }
+
+    pub(crate) async fn submit(
+        self: &Arc<Self>,
+        submission: Submission,
+        by: &str,
+    ) -> Result<RunSummary, RequestError> {
+        let Submission { id, mut plan, topology, allow_fabric_changes } = submission;
+        if let Some(field) = plan.field_out_of_range() {
+            return Err(RequestError::Wrong(format!("the plan's `{field}` is out of range")));
+        }
+        if let Some(knob) = plan.settings.keys().find(|knob| knob.affects_others() && !allow_fabric_changes) {
+            return Err(RequestError::Wrong(format!(
+                "{knob} affects other users of the nodes; confirm with --allow-fabric-changes"
+            )));
+        }
+        let waited = Instant::now() + WAIT_FOR_WORKERS;
+        let roster = loop {
+            let roster =
+                roster::freeze(&mut plan, topology.clone(), self.hub.nodes()).map_err(RequestError::Wrong)?;
+            if roster.skipped.is_empty() || Instant::now() >= waited {
+                break roster;
+            }
+            sleep(5 * POLL).await;
+        };
+        block_in_place(|| {
+            let is_taking_runs = self.is_taking_runs.lock().unwrap_or_else(PoisonError::into_inner);
+            if !*is_taking_runs {
+                return Err(RequestError::Stopping);
+            }
+            if self.open().len() >= MOST_OPEN_RUNS {
+                return Err(RequestError::Wrong(format!(
+                    "{MOST_OPEN_RUNS} runs are already open; wait, or cancel some"
+                )));
+            }
+            let stored = StoredRun {
+                id: id.clone(),
+                run_at_utc: now_utc(),
+                started_by: Some(by.into()),
+                plan,
+                roster,
+            };
+            self.store.add_run(&stored)?;
+            tracing::info!("{by} started the run {id} on {}", fold(&stored.plan.nodes));
+            self.take_up(stored)?;
+            self.find(id.as_str())
+        })
+    }
+
+    /// It is on record before it takes effect, so a restart does not undo it.
+    pub(crate) fn cancel(&self, run: &str, by: &str) -> Result<RunSummary, RequestError> {
+        let id = self.find(run)?.ramp_run_id;
+        self.store.note_cancelled(&id, by, &now_utc())?;
+        if let Some(open) = self.open().get(&id) {
+            tracing::info!("{by} cancelled the run {id}");
+            open.stop.send_modify(|stop| _ = stop.get_or_insert(Stop::CancelledBy(by.into())));
+        }
+        self.find(id.as_str())
+    }
+
+    /// Stops all load, and leaves the runs for the next coordinator.
+    pub async fn stop(&self) {
+        block_in_place(|| *self.is_taking_runs.lock().unwrap_or_else(PoisonError::into_inner) = false);
+        self.open()
+            .values()
+            .for_each(|open| open.stop.send_modify(|stop| _ = stop.get_or_insert(Stop::ForNow)));
+        while !self.open().is_empty() {
+            sleep(POLL).await;
+        }
+    }
+
+    /// By its id, or by a prefix of only one.
+    pub(crate) fn find(&self, run: &str) -> Result<RunSummary, RequestError> {
+        let mut found = self.summaries(run, 2)?.into_iter().filter(|_| !run.is_empty());
+        match (found.next(), found.next()) {
+            (None, _) => Err(RequestError::NoSuchRun(shortened(run, 128))),
+            (Some(first), Some(second)) if first.ramp_run_id.as_str() != run => {
+                Err(RequestError::Wrong(format!(
+                    "{run} could be {} or {}; give more of the id",
+                    first.ramp_run_id, second.ramp_run_id
+                )))
+            }
+            (Some(only), _) => Ok(only),
+        }
+    }
+
+    pub(crate) fn summaries(&self, prefix: &str, limit: u32) -> Result<Vec<RunSummary>, RequestError> {
+        let mut summaries = self.store.summaries(prefix, limit)?;
+        for summary in summaries.iter_mut().filter(|summary| summary.state != RunState::Finished) {
+            let blockers = self.hub.blockers(&summary.ramp_run_id);
+            let waits: Vec<_> = blockers
+                .iter()
+                .map(|(run, nodes)| format!("the run {run} to be done with {}", fold(nodes)))
+                .collect();
+            match self.open().get(&summary.ramp_run_id) {
+                Some(_) if !waits.is_empty() => {
+                    summary.activity = Some(format!("waiting for {}", waits.join(", and ")))
+                }
+                Some(open) => {
+                    summary.state = RunState::Running;
+                    (summary.activity, summary.time_left_s) =
+                        (open.activity.clone(), Some(open.time_left.as_secs_f64()));
+                }
+                None => summary.activity = Some("waiting for the coordinator to be restarted".into()),
+            }
+        }
+        Ok(summaries)
+    }
+
+    fn take_up(self: &Arc<Self>, stored: StoredRun) -> Result<(), StoreError> {
+        let submitted = stored.run_at_utc.parse().unwrap_or_else(|_| Timestamp::now());
+        let spent = Duration::try_from(Timestamp::now().duration_since(submitted)).unwrap_or_default();
+        let deadline = stored.plan.deadline_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let deadline = deadline.map(|deadline| Instant::now() + load_time(deadline).saturating_sub(spent));
+        let cancelled_by =
+            self.store.summaries(stored.id.as_str(), 1)?.pop().and_then(|summary| summary.cancelled_by);
+
+        let mut run = Run::new(stored);
+        if let Err(error) = run.replay(&self.store) {
+            tracing::error!("the run {} cannot go on: {error}", run.id());
+            return self.store.save_result(&run.result(&error.to_string()), true);
+        }
+        self.store.save_result(&run.result(UNFINISHED), false)?;
+        let (stop, stopped) = watch::channel(cancelled_by.map(Stop::CancelledBy));
+        let claim = run.claim(&self.hub);
+        self.open().insert(run.id().clone(), OpenRun { stop, activity: None, time_left: Duration::ZERO });
+        self.publish(&run);
+        tokio::spawn(self.clone().drive(run, claim, stopped, deadline));
+        Ok(())
+    }
+
+    async fn drive(
+        self: Arc<Self>,
+        mut run: Run,
+        claim: Claim,
+        stopped: watch::Receiver<Option<Stop>>,
+        deadline: Option<Instant>,
+    ) {
+        let mut told = stopped.clone();
+        let stop = async {
+            tokio::select! {
+                biased;
+                stop = async { told.wait_for(Option::is_some).await.ok()?.clone() } => match stop {
+                    Some(Stop::CancelledBy(who)) => format!("it was cancelled by {who}"),
+                    _ => "the coordinator was stopped".into(),
+                },
+                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => "the deadline came".into(),
+
+            }
+        };
+        let mut steps_done = run.ramp().steps_done();
+        let driven = run.drive(&self.hub, claim, &self.store, stop, |run, _| {
+            self.publish(run);
+            if std::mem::replace(&mut steps_done, run.ramp().steps_done()) != steps_done {
+                self.save(run, UNFINISHED, false);
+            }
+        });
+        let why_stopped = driven.await.unwrap_or_else(|error| Some(format!("its store failed ({error})")));
+        let is_finished = run.ramp().next().is_none() || !matches!(*stopped.borrow(), Some(Stop::ForNow));
+        block_in_place(|| self.save(&run, &why_stopped.unwrap_or_default(), is_finished));
+        self.open().remove(run.id());
+    }
+
+    fn publish(&self, run: &Run) {
+        if let Some(open) = self.open().get_mut(run.id()) {
+            (open.activity, open.time_left) =
+                (run.ramp().next().map(|round| round.label.clone()), run.ramp().time_left());
+        }
+    }
+
+    fn save(&self, run: &Run, why_stopped: &str, is_finished: bool) {
+        let result = run.result(why_stopped);
+        match self.store.save_result(&result, is_finished) {
+            Ok(()) if is_finished => tracing::info!("the run {} ended: {}", run.id(), result.overall_status),
+            Ok(()) => {}
+            Err(error) => tracing::error!("cannot store the result of {}: {error}", run.id()),
+        }
+    }
+
+    fn open(&self) -> MutexGuard<'_, HashMap<RunId, OpenRun>> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,54 @@
+//! What a standing worker lets a plan do. It comes from the worker's own configuration.
+//!
+//! The worker enforces it. The coordinator is told a copy only to refuse a plan before it queues.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::knob::Knob;
+use crate::plan::Plan;
+use crate::time::seconds;
+use crate::units::show_duration;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    /// Exact names: a prefix such as `NCCL_*` would let a plan load a library.
+    pub knobs: Vec<Knob>,
+    /// The longest that one trial may load the node, warm-up and cool-down included.
+    #[serde(rename = "max_trial_s", with = "seconds")]
+    pub max_trial: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the variable {0} is not among the worker's `variables`")]
+    Variable(String),
+    #[error("the file {0} is not among the worker's `files`")]
+    File(String),
+    #[error("the program {0} is not among the worker's `programs`")]
+    Program(String),
+    #[error("a trial of {} is over the worker's `max_trial` of {}", show_duration(*.asked), show_duration(*.most))]
+    TooLong { asked: Duration, most: Duration },
+}
+
+impl Policy {
+    pub fn check_knob(&self, knob: &Knob) -> Result<(), Refusal> {
+        match knob {
+            _ if self.knobs.contains(knob) => Ok(()),
+            Knob::Variable(name) => Err(Refusal::Variable(name.clone())),
+            Knob::File(path) => Err(Refusal::File(path.clone())),
+            Knob::Program(name) => Err(Refusal::Program(name.clone())),
+        }
+    }
+
+    pub fn check_length(&self, asked: Duration) -> Result<(), Refusal> {
+        if asked <= self.max_trial { Ok(()) } else { Err(Refusal::TooLong { asked, most: self.max_trial }) }
+    }
+
+    pub fn check_plan(&self, plan: &Plan) -> Result<(), Refusal> {
+        plan.settings.keys().try_for_each(|knob| self.check_knob(knob))?;
+        let phases = &plan.phases;
+        self.check_length(phases.warm_up + phases.steady.max(phases.solo).max(phases.soak))
+    }
+}

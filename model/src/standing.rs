@@ -1,0 +1,55 @@
+//! What a standing coordinator says of its callers, its nodes and its runs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::finding::Status;
+use crate::inventory::Inventory;
+use crate::name::RunId;
+use crate::word::word_enum;
+
+word_enum! {
+    /// What a certificate entitles its holder to.
+    Party {
+        Coordinator = "coordinator",
+        Worker = "worker",
+        Admin = "admin",
+        Viewer = "viewer",
+    }
+}
+
+word_enum! {
+    RunState {
+        Queued = "queued",
+        Running = "running",
+        Finished = "finished",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunSummary {
+    pub ramp_run_id: RunId,
+    pub state: RunState,
+    pub run_at_utc: String,
+    /// A folded host list.
+    pub nodes: String,
+    pub simulated: bool,
+    pub started_by: String,
+    pub cancelled_by: Option<String>,
+    pub cancelled_at_utc: Option<String>,
+    /// What it is doing or waiting for.
+    pub activity: Option<String>,
+    pub time_left_s: Option<f64>,
+    pub overall_status: Option<Status>,
+    pub scalability_score: Option<f64>,
+}
+
+/// A worker that has connected since the coordinator started.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodeSummary {
+    pub inventory: Inventory,
+    pub connected: bool,
+    /// The run that holds it.
+    pub run: Option<RunId>,
+    /// Set when its certificate expires soon.
+    pub warning: Option<String>,
+}

@@ -1,0 +1,88 @@
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use fleetramp_coordinator::access::{Gate, Revocations};
+use fleetramp_coordinator::hub::Hub;
+use fleetramp_coordinator::server::Server;
+use fleetramp_coordinator::standing::Coordinator;
+use fleetramp_coordinator::store::Store;
+use fleetramp_engine::scheduler::Settings;
+use fleetramp_model::finding::Status;
+use fleetramp_model::standing::Party;
+
+use crate::credentials::{self, REVOKED, Transport};
+use crate::exit::Ended;
+use crate::exit::Failure::WrongInput;
+use crate::stop::Stop;
+use crate::{process, values};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  fleetramp coordinator --listen 0.0.0.0:7420 --state /var/lib/fleetramp --tls certs/head")]
+pub struct Arguments {
+    /// A file of these flags as TOML keys. A flag overrides it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where workers and users dial in
+    #[arg(long, value_name = "HOST:PORT", value_parser = values::address)]
+    listen: Option<String>,
+    /// The folder of the store
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// How long workers keep their load and settings without hearing from the coordinator
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = values::timeout)]
+    lease: Duration,
+    /// How long a run waits for a worker to come back
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = values::timeout)]
+    worker_grace: Duration,
+    #[command(flatten)]
+    transport: Transport,
+}
+
+pub fn run(arguments: Arguments) -> Ended {
+    process::on_threads(async {
+        let mut stop = Stop::listen(None)?;
+        let (coordinator, server) = start(&arguments).map_err(WrongInput)?;
+        tracing::info!("listening on {}", server.address());
+        tracing::info!("stopping: {}", stop.reason().await);
+        coordinator.stop().await;
+        Ok(Status::Pass)
+    })
+}
+
+fn start(arguments: &Arguments) -> Result<(std::sync::Arc<Coordinator>, Server)> {
+    let listen =
+        arguments.listen.as_deref().context("give the address to listen on with --listen HOST:PORT")?;
+    let state = arguments.state.as_deref().context("give a folder for the store with --state DIR")?;
+    let (security, identity) = arguments.transport.security(listen)?;
+    if let Some(identity) = &identity {
+        ensure!(
+            identity.party == Party::Coordinator,
+            "--tls: the certificate has the role {}, and a coordinator's is needed",
+            identity.party
+        );
+    }
+    credentials::remind_daily(identity);
+    let gate = match arguments.transport.tls.as_ref().map(|folder| folder.join(REVOKED)) {
+        Some(list) => Gate::Standing(
+            Revocations::open(list.clone()).with_context(|| format!("cannot read {}", list.display()))?,
+        ),
+        None => Gate::Open,
+    };
+    let address: Option<SocketAddr> =
+        listen.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    let address = address.with_context(|| format!("cannot resolve {listen}"))?;
+
+    let defaults = Settings::default();
+    let ping_every = defaults.ping_every.min(arguments.lease / 4);
+    let hub =
+        Hub::new(Settings { lease: arguments.lease, grace: arguments.worker_grace, ping_every, ..defaults });
+    let unusable = || format!("cannot use {}", state.display());
+    std::fs::create_dir_all(state).with_context(unusable)?;
+    let coordinator =
+        Coordinator::start(hub.clone(), Store::open(state).with_context(unusable)?).with_context(unusable)?;
+    let server = Server::start(&hub, Some(address), &security, gate, Some(coordinator.clone()));
+    Ok((coordinator, server.with_context(|| format!("cannot listen on {listen}"))?))
+}

@@ -1,0 +1,114 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use fleetramp_model::finding::Status;
+use fleetramp_model::knob::{Knob, is_plain_name};
+use fleetramp_model::name::NodeName;
+use fleetramp_model::policy::Policy;
+use fleetramp_worker::{Config, Confinement, Dial, RankUser};
+
+use crate::exit::Ended;
+use crate::exit::Failure::WrongInput;
+use crate::remote::Remote;
+use crate::stop::Stop;
+use crate::{credentials, plan, process, values};
+
+const LIMITS: &str = "What plans may do here";
+const DEFAULT_RANK_USER: &str = "nobody";
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  fleetramp worker --coordinator head:7420 --state /var/lib/fleetramp-worker --tls certs/gpu01")]
+pub struct Arguments {
+    /// A file of these flags as TOML keys. A flag overrides it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The node's name [default: the certificate's, else the host's]
+    #[arg(long)]
+    name: Option<NodeName>,
+    /// A persistent folder on this node, for unacknowledged results and the journal of settings
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    #[command(flatten)]
+    remote: Remote,
+
+    /// The variables that a plan may set for its ranks, by exact name
+    #[arg(long, help_heading = LIMITS, value_name = "NAMES", value_delimiter = ',', value_parser = variable)]
+    variables: Vec<Knob>,
+    /// The files that a plan may set, by absolute path
+    #[arg(long, help_heading = LIMITS, value_name = "PATHS", value_delimiter = ',', value_parser = file)]
+    files: Vec<Knob>,
+    /// The programs that a plan may call by name, as PROGRAM get and PROGRAM set VALUE
+    #[arg(long, help_heading = LIMITS, value_name = "NAME=PATH", value_delimiter = ',', value_parser = program)]
+    programs: Vec<(String, PathBuf)>,
+    /// Run MPI. The nodes of a trial can then run code on each other as the ranks' user
+    #[arg(long, help_heading = LIMITS)]
+    mpi_relay: bool,
+    /// The longest that one trial may load the node
+    #[arg(long, help_heading = LIMITS, value_name = "TIME", default_value = "2h", value_parser = values::timeout)]
+    max_trial: Duration,
+    /// Who runs the ranks, when the worker is root [default: nobody]
+    #[arg(long, help_heading = LIMITS, value_name = "USER")]
+    rank_user: Option<String>,
+}
+
+fn variable(name: &str) -> Result<Knob> {
+    ensure!(
+        is_plain_name(name),
+        "expected a variable's exact name; a pattern would let a plan load a library"
+    );
+    Ok(Knob::Variable(name.into()))
+}
+
+fn file(path: &str) -> Result<Knob> {
+    ensure!(!path.contains('*'), "expected a file's exact path, not a pattern");
+    format!("file:{path}").parse().ok().context("expected an absolute path")
+}
+
+fn program(text: &str) -> Result<(String, PathBuf)> {
+    let parts = text.split_once('=').filter(|(name, path)| is_plain_name(name) && path.starts_with('/'));
+    parts.map(|(name, path)| (name.into(), path.into())).context("expected NAME=/ABSOLUTE/PATH")
+}
+
+pub fn run(arguments: Arguments) -> Ended {
+    process::on_this_thread(async {
+        let config = configure(arguments).map_err(WrongInput)?;
+        let mut signals = Stop::listen(None)?;
+        tracing::info!("working as {}", config.name);
+        fleetramp_worker::run(config, async { tracing::info!("stopping: {}", signals.reason().await) })
+            .await?;
+        Ok(Status::Pass)
+    })
+}
+
+fn configure(arguments: Arguments) -> Result<Config> {
+    let Arguments {
+        name, state, remote, variables, files, programs, mpi_relay, max_trial, rank_user, ..
+    } = arguments;
+    let address = remote.address()?;
+    let (security, identity) = remote.transport.security(address)?;
+    let name = name.or_else(|| identity.as_ref()?.name.clone()).map_or_else(plan::this_host, Ok)?;
+    credentials::remind_daily(identity);
+
+    let is_root = rustix::process::geteuid().is_root();
+    ensure!(is_root || rank_user.is_none(), "--rank-user needs a worker that runs as root; drop it");
+    let rank_user = is_root
+        .then(|| RankUser::find(rank_user.as_deref().unwrap_or(DEFAULT_RANK_USER)))
+        .transpose()
+        .context("--rank-user")?;
+    let by_name = programs.iter().map(|(name, _)| Knob::Program(name.clone()));
+    let policy = Policy { knobs: variables.into_iter().chain(files).chain(by_name).collect(), max_trial };
+    Ok(Config {
+        name,
+        dial: Dial { addresses: vec![address.into()], security, patience: None },
+        state: state.context("give a folder for the worker's state with --state DIR")?,
+        program: std::env::current_exe().context("cannot find our own program")?,
+        confinement: Some(Confinement {
+            policy,
+            programs: programs.into_iter().collect(),
+            mpi_relay,
+            rank_user,
+        }),
+    })
+}

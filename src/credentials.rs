@@ -1,0 +1,109 @@
+//! A credentials folder, and the choice between it and plain text.
+
+use std::fs::{DirBuilder, File};
+use std::io::Write;
+use std::net::ToSocketAddrs;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use fleetramp_proto::channel::Security;
+use fleetramp_proto::identity::Identity;
+use fleetramp_proto::tls::Credentials;
+use jiff::Timestamp;
+
+use crate::input::read_text;
+
+pub const CA: &str = "ca.pem";
+pub const CERTIFICATE: &str = "cert.pem";
+pub const KEY: &str = "key.pem";
+pub const REVOKED: &str = "revoked";
+pub const PEM_LIMIT: u64 = 64 << 10;
+
+#[derive(Debug, clap::Args)]
+pub struct Transport {
+    /// A credentials folder from `fleetramp certs issue`
+    #[arg(long, value_name = "DIR", env = "FLEETRAMP_TLS", help_heading = crate::remote::HEADING)]
+    pub tls: Option<PathBuf>,
+    /// Plain text with no checks of who calls, on loopback only
+    #[arg(long, help_heading = crate::remote::HEADING)]
+    pub insecure: bool,
+}
+
+impl Transport {
+    /// `address` is the coordinator's.
+    pub fn security(&self, address: &str) -> Result<(Security, Option<Identity>)> {
+        match &self.tls {
+            Some(_) if self.insecure => {
+                bail!("--insecure and --tls (FLEETRAMP_TLS) contradict each other; give one")
+            }
+            Some(folder) => {
+                let credentials = read(folder)
+                    .with_context(|| format!("{} is not a credentials folder", folder.display()))?;
+                let identity = credentials
+                    .check(Timestamp::now())
+                    .with_context(|| format!("--tls {}", folder.display()))?;
+                identity.warning(Timestamp::now()).iter().for_each(|warning| tracing::warn!("{warning}"));
+                Ok((Security::Tls(credentials), Some(identity)))
+            }
+            None if self.insecure => {
+                let mut places =
+                    address.to_socket_addrs().with_context(|| format!("cannot resolve {address}"))?;
+                ensure!(
+                    places.all(|place| place.ip().is_loopback()),
+                    "--insecure is only for a loopback address, and {address} is not one; use --tls DIR"
+                );
+                Ok((Security::Insecure, None))
+            }
+            None => bail!(
+                "no certificate was given; use --tls DIR from `fleetramp certs issue`, or --insecure on loopback"
+            ),
+        }
+    }
+}
+
+/// Repeats the expiry warning each day, for a service that runs for months.
+pub fn remind_daily(identity: Option<Identity>) {
+    tokio::spawn(async move {
+        while let Some(identity) = &identity {
+            tokio::time::sleep(Duration::from_hours(24)).await;
+            identity
+                .expiry(Timestamp::now())
+                .or_else(|| identity.warning(Timestamp::now()))
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"));
+        }
+    });
+}
+
+pub fn read(folder: &Path) -> Result<Credentials> {
+    let text = |name| read_text(&folder.join(name), PEM_LIMIT);
+    Ok(Credentials { ca: text(CA)?, certificate: text(CERTIFICATE)?, key: text(KEY)? })
+}
+
+pub fn write(folder: &Path, credentials: &Credentials) -> Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .with_context(|| format!("cannot make {}", folder.display()))?;
+    let files = [(CA, &credentials.ca), (KEY, &credentials.key), (CERTIFICATE, &credentials.certificate)];
+    files.iter().try_for_each(|(name, text)| write_private(&folder.join(name), text))
+}
+
+/// Readable by its owner alone, and never seen half written.
+pub fn write_private(path: &Path, text: &str) -> Result<()> {
+    let partial = path.with_added_extension("partial");
+    let write = || {
+        File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&partial)?
+            .write_all(text.as_bytes())?;
+        std::fs::rename(&partial, path)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

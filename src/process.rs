@@ -1,0 +1,45 @@
+//! The process itself: its log, its limits and its threads.
+
+use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::Builder;
+use tracing::Level;
+
+use crate::exit::Ended;
+
+pub fn set_up(is_service: bool) {
+    let level = std::env::var("FLEETRAMP_LOG").ok().and_then(|level| level.parse().ok());
+    let logs = tracing_subscriber::fmt().with_max_level(level.unwrap_or(if is_service {
+        Level::INFO
+    } else {
+        Level::WARN
+    }));
+    let logs = logs.with_writer(std::io::stderr).log_internal_errors(false).with_target(false);
+    if is_service {
+        logs.init()
+    } else {
+        logs.without_time().init()
+    }
+    // Each worker takes up to four descriptors, and the usual soft limit is 1,024.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit { current: files.maximum.min(Some(1 << 20)).max(files.current), ..files },
+    );
+    // A rank is started through /proc/self/exe, and would show in top as "exe".
+    let _ = rustix::thread::set_name(c"fleetramp");
+}
+
+/// A coordinator often shares its machine with the ranks, so it takes few threads.
+pub fn on_threads(work: impl Future<Output = Ended>) -> Ended {
+    let runtime =
+        Builder::new_multi_thread().worker_threads(2).enable_all().build().context("cannot start threads")?;
+    let ended = runtime.block_on(work);
+    runtime.shutdown_background();
+    ended
+}
+
+/// For a worker, whose children die with the thread that started them.
+pub fn on_this_thread(work: impl Future<Output = Ended>) -> Ended {
+    Builder::new_current_thread().enable_all().build().context("cannot start the event loop")?.block_on(work)
+}

@@ -1,0 +1,98 @@
+//! The coordinator's RPCs in the model's types. Each call has a connection of its own, so one
+//! after a restart of the coordinator needs nothing special.
+
+use std::collections::BTreeMap;
+
+use fleetramp_model::standing::{NodeSummary, RunSummary};
+use fleetramp_proto::channel::{self, CallError, MAX_MESSAGE_BYTES, Security};
+use fleetramp_proto::v1::run_service_client::RunServiceClient;
+use fleetramp_proto::{Wire, v1};
+use tonic::transport::Channel;
+use tonic::{Response, Status, Streaming};
+
+pub struct Client {
+    pub address: String,
+    pub security: Security,
+}
+
+fn request(run: &str) -> v1::RunRequest {
+    v1::RunRequest { run: run.into() }
+}
+
+fn from_wire<W, T: Wire<W>>(wire: W) -> Result<T, CallError> {
+    T::from_wire(wire).map_err(|error| CallError::Failed(format!("the coordinator's answer: {error}")))
+}
+
+impl Client {
+    pub async fn submit(&self, request: v1::SubmitRequest) -> Result<RunSummary, CallError> {
+        from_wire(self.answer(self.connect().await?.submit(request).await)?)
+    }
+
+    pub async fn cancel(&self, run: &str) -> Result<RunSummary, CallError> {
+        from_wire(self.answer(self.connect().await?.cancel(request(run)).await)?)
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<NodeSummary>, CallError> {
+        from_wire(self.all(self.connect().await?.list_nodes(v1::ListNodesRequest {}).await).await?)
+    }
+
+    pub async fn runs(&self, limit: u32) -> Result<Vec<RunSummary>, CallError> {
+        from_wire(self.all(self.connect().await?.list_runs(v1::ListRunsRequest { limit }).await).await?)
+    }
+
+    pub async fn summary(&self, run: &str) -> Result<RunSummary, CallError> {
+        self.watch(run, |_| true).await
+    }
+
+    /// Passes each change to `is_enough`, and returns the first that is.
+    pub async fn watch(
+        &self,
+        run: &str,
+        mut is_enough: impl FnMut(&RunSummary) -> bool,
+    ) -> Result<RunSummary, CallError> {
+        let mut changes = self.answer(self.connect().await?.watch(request(run)).await)?;
+        while let Some(change) = changes.message().await.map_err(|status| self.error(&status))? {
+            let summary = from_wire(change)?;
+            if is_enough(&summary) {
+                return Ok(summary);
+            }
+        }
+        Err(CallError::Failed("the coordinator closed the connection".into()))
+    }
+
+    /// The result under `None`, and each round's log under its index.
+    pub async fn fetch(&self, run: &str) -> Result<BTreeMap<Option<u32>, Vec<u8>>, CallError> {
+        let mut files: BTreeMap<_, Vec<u8>> = BTreeMap::new();
+        for part in self.all(self.connect().await?.fetch(request(run)).await).await? {
+            files.entry(part.round).or_default().extend(part.data);
+        }
+        Ok(files)
+    }
+
+    async fn connect(&self) -> Result<RunServiceClient<Channel>, CallError> {
+        let channel =
+            channel::connect(&self.address, &self.security).await.map_err(|error| self.error(&error))?;
+        Ok(RunServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    }
+
+    fn answer<T>(&self, response: Result<Response<T>, Status>) -> Result<T, CallError> {
+        response.map(Response::into_inner).map_err(|status| self.error(&status))
+    }
+
+    async fn all<T>(&self, response: Result<Response<Streaming<T>>, Status>) -> Result<Vec<T>, CallError> {
+        let (mut stream, mut items) = (self.answer(response)?, Vec::new());
+        while let Some(item) = stream.message().await.map_err(|status| self.error(&status))? {
+            items.push(item);
+        }
+        Ok(items)
+    }
+
+    fn error(&self, error: &(dyn std::error::Error + 'static)) -> CallError {
+        match CallError::new(error, &self.security) {
+            CallError::Failed(cause) => {
+                CallError::Failed(format!("the coordinator at {}: {cause}", self.address))
+            }
+            refusal => refusal,
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Talking to a standing coordinator.
+
+mod client;
+pub mod follow;
+
+use anyhow::Context;
+
+pub use self::client::Client;
+use crate::credentials::Transport;
+use crate::exit::Failure;
+use crate::values;
+
+pub const HEADING: &str = "The standing coordinator";
+
+#[derive(Debug, clap::Args)]
+pub struct Remote {
+    /// Its address
+    #[arg(long, value_name = "HOST:PORT", env = "FLEETRAMP_COORDINATOR", help_heading = HEADING, value_parser = values::address)]
+    pub coordinator: Option<String>,
+    #[command(flatten)]
+    pub transport: Transport,
+}
+
+impl Remote {
+    pub fn address(&self) -> anyhow::Result<&str> {
+        self.coordinator
+            .as_deref()
+            .context("give the coordinator's address with --coordinator HOST:PORT or FLEETRAMP_COORDINATOR")
+    }
+
+    pub fn client(&self) -> Result<Client, Failure> {
+        let address = self.address().map_err(Failure::WrongInput)?;
+        Ok(Client {
+            address: address.into(),
+            security: self.transport.security(address).map_err(Failure::WrongInput)?.0,
+        })
+    }
+}

@@ -1,0 +1,52 @@
+use fleetramp_model::result::CulpritKind;
+
+use super::Site;
+use crate::harness::{Scratch, culprits};
+
+#[test]
+fn a_ramp_over_a_thousand_simulated_workers_names_the_slow_one() {
+    let scratch = Scratch::for_load();
+    let site = Site::start(&scratch, "");
+    let _fleet = site.simulate(1000, "--fault node:sim0417 --seed 1 --write-topology topology.conf");
+    let result = site
+        .run_as("first", "ramp --json --out run --topology topology.conf --progress-timeout 5m")
+        .result(1);
+    assert_eq!((culprits(&result), result.culprits[0].kind), (vec!["sim0417"], CulpritKind::Node));
+    assert_eq!((result.coverage.tested, result.steps.last().unwrap().device_count), (1000, 999 * 8));
+
+    assert!(result.simulated && result.steps.iter().all(|step| step.simulated));
+    assert!(
+        scratch.read("run/summary.txt").contains("simulated=true")
+            && scratch.read("run/report.md").contains("SIMULATED")
+    );
+    assert!(site.run_as("guest", "runs").stdout.contains("(simulated)"));
+}
+
+#[test]
+fn each_kind_of_injected_fault_is_named_as_what_it_is() {
+    let scratch = Scratch::for_load();
+    let site = Site::start(&scratch, "");
+    let _fleet = site.simulate(
+        16,
+        "--rails 2 --devices 4 --fault device:sim03/2:30%,rail:sim07/1:30%,wrong:sim11,hang:sim14",
+    );
+    let result =
+        site.run_as("first", "ramp --json --duration 10ms --size 1M --progress-timeout 2s").result(1);
+    let mut found: Vec<_> =
+        result.culprits.iter().map(|culprit| format!("{} {}", culprit.name, culprit.code)).collect();
+    found.sort();
+    assert_eq!(
+        found,
+        ["sim03/gpu2 slow_device", "sim07/rail1 slow_rail", "sim11 wrong_result", "sim14 rank_hung"]
+    );
+}
+
+#[test]
+fn a_run_never_mixes_simulated_and_real_nodes() {
+    let scratch = Scratch::new();
+    let site = Site::start(&scratch, "");
+    let _both = (site.simulate(2, ""), site.worker("n1", ""));
+    site.run_as("first", "ramp").assert_refused("cannot mix simulated nodes (sim[1-2]) with real ones (n1)");
+    site.run_as("first", "simulate --workers 2 --fault node:sim3")
+        .assert_refused("the fleet has no node \"sim3\"");
+}

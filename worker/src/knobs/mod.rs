@@ -1,0 +1,143 @@
+//! Setting a round's knobs within the worker's own list, and putting them back.
+
+mod journal;
+mod queue;
+mod target;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fleetramp_model::knob::Knob;
+use fleetramp_model::policy::Policy;
+use fleetramp_model::round::KnobSetting;
+use tokio::sync::watch;
+
+use self::journal::Journal;
+pub use self::queue::{Done, KnobQueue};
+use self::target::Target;
+use crate::Confinement;
+
+/// What is added to the environment of the ranks.
+pub type Variables = watch::Receiver<BTreeMap<String, String>>;
+
+pub struct Knobs {
+    policy: Option<Policy>,
+    programs: BTreeMap<String, PathBuf>,
+    journal: Journal,
+    variables: watch::Sender<BTreeMap<String, String>>,
+}
+
+impl Knobs {
+    /// First puts back whatever an earlier worker left set.
+    pub async fn open(state: &Path, confinement: Option<&Confinement>) -> io::Result<Self> {
+        let mut knobs = Self {
+            policy: confinement.map(|confinement| confinement.policy.clone()),
+            programs: confinement.map(|confinement| confinement.programs.clone()).unwrap_or_default(),
+            journal: Journal::open(state)?,
+            variables: watch::Sender::default(),
+        };
+        let _ = knobs.restore().await;
+        Ok(knobs)
+    }
+
+    pub fn variables(&self) -> Variables {
+        self.variables.subscribe()
+    }
+
+    /// Nothing is touched unless every setting is allowed, and the journal is clear.
+    async fn apply(&mut self, settings: Vec<KnobSetting>) -> Result<(), String> {
+        settings.iter().try_for_each(|setting| self.check(&setting.knob))?;
+        self.restore().await?;
+        for KnobSetting { knob, value, .. } in settings {
+            let target = match &knob {
+                Knob::Variable(name) => {
+                    self.variables.send_modify(|variables| _ = variables.insert(name.clone(), value));
+                    continue;
+                }
+                Knob::File(path) => Target::File(path.into()),
+                Knob::Program(name) => Target::Program(self.programs.get(name).cloned().unwrap_or_default()),
+            };
+            self.journal
+                .set(target, &value)
+                .await
+                .map_err(|error| format!("{knob} could not be set: {error}"))?;
+        }
+        Ok(())
+    }
+
+    async fn restore(&mut self) -> Result<(), String> {
+        self.variables.send_modify(BTreeMap::clear);
+        self.journal.restore().await.inspect_err(|failure| tracing::error!("{failure}"))
+    }
+
+    fn check(&self, knob: &Knob) -> Result<(), String> {
+        match &self.policy {
+            Some(policy) => policy.check_knob(knob).map_err(|refusal| refusal.to_string()),
+            // An embedded worker's journal would be gone with it.
+            None if knob.affects_others() => Err(format!("{knob} needs a standing worker")),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::time::Duration;
+
+    use super::*;
+
+    fn setting(knob: &str, value: &str) -> KnobSetting {
+        KnobSetting { node: "n".parse().unwrap(), knob: knob.parse().unwrap(), value: value.into() }
+    }
+
+    /// A state folder with the file `knob` in it, which is all that the worker's list has.
+    fn confined() -> (tempfile::TempDir, Confinement, String) {
+        let state = tempfile::tempdir().unwrap();
+        fs::write(state.path().join("knob"), "old\n").unwrap();
+        let knob = format!("file:{}/knob", state.path().display());
+        let policy = Policy { knobs: vec![knob.parse().unwrap()], max_trial: Duration::ZERO };
+        (state, Confinement { policy, programs: BTreeMap::new(), mpi_relay: false, rank_user: None }, knob)
+    }
+
+    #[tokio::test]
+    async fn whatever_a_coordinator_sends_the_worker_keeps_to_its_list() {
+        let (state, confinement, knob) = confined();
+        let mut knobs = Knobs::open(state.path(), Some(&confinement)).await.unwrap();
+        for (other, list) in [
+            ("env:LD_PRELOAD", "`variables`"),
+            (&format!("{knob}/../other"), "`files`"),
+            ("program:sh", "`programs`"),
+        ] {
+            let refusal = knobs.apply(vec![setting(&knob, "new"), setting(other, "x")]).await.unwrap_err();
+            assert!(refusal.contains(list), "{refusal}");
+            assert_eq!(fs::read_to_string(state.path().join("knob")).unwrap(), "old\n");
+        }
+    }
+
+    #[tokio::test]
+    async fn the_next_worker_puts_back_what_a_dead_one_left_set() {
+        let (state, confinement, knob) = confined();
+        let value = || fs::read_to_string(state.path().join("knob")).unwrap();
+        Knobs::open(state.path(), Some(&confinement))
+            .await
+            .unwrap()
+            .apply(vec![setting(&knob, "new")])
+            .await
+            .unwrap();
+        assert_eq!(value(), "new");
+        Knobs::open(state.path(), None).await.unwrap();
+        assert_eq!(value(), "old\n");
+    }
+
+    #[tokio::test]
+    async fn a_failed_restore_gives_the_command_and_blocks_further_changes() {
+        let (state, confinement, knob) = confined();
+        let mut knobs = Knobs::open(state.path(), Some(&confinement)).await.unwrap();
+        knobs.apply(vec![setting(&knob, "new")]).await.unwrap();
+        fs::remove_file(state.path().join("knob")).unwrap();
+        assert!(knobs.restore().await.unwrap_err().contains("run: echo old > /"));
+        assert!(knobs.apply(Vec::new()).await.is_err());
+    }
+}

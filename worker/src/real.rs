@@ -1,0 +1,100 @@
+//! A worker on a real node.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use fleetramp_model::name::NodeName;
+use fleetramp_model::policy::Policy;
+use fleetramp_proto::channel::CallError;
+
+use crate::knobs::Knobs;
+use crate::ranks::{Node, Ranks};
+use crate::runtime::{self, Parts};
+use crate::spool::Spool;
+use crate::{Dial, RankUser, inventory};
+
+pub struct Config {
+    pub name: NodeName,
+    pub dial: Dial,
+    /// For the spool and the journal of knobs.
+    pub state: PathBuf,
+    /// The `fleetramp` program.
+    pub program: PathBuf,
+    /// `None` for an embedded worker, which has its user's rights and trusts that user's plan.
+    pub confinement: Option<Confinement>,
+}
+
+/// A standing worker's own limits, which no coordinator can extend.
+pub struct Confinement {
+    pub policy: Policy,
+    /// The paths of the policy's programs.
+    pub programs: BTreeMap<String, PathBuf>,
+    pub mpi_relay: bool,
+    /// `None` runs ranks as the worker's own user.
+    pub rank_user: Option<RankUser>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkerError {
+    #[error("cannot use {}: {cause}", folder.display())]
+    State { folder: PathBuf, cause: io::Error },
+    #[error("the coordinator refused this worker: {0}")]
+    Refused(String),
+    #[error(
+        "cannot reach the coordinator ({0}); if a firewall is in the way, choose an open port with --listen"
+    )]
+    Unreachable(String),
+}
+
+impl From<CallError> for WorkerError {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Refused(reason) | CallError::Taken(reason) => Self::Refused(reason),
+            CallError::Failed(reason) => Self::Unreachable(reason),
+        }
+    }
+}
+
+/// Works until `stop` ends or the coordinator is out of reach for good, and leaves no process
+/// behind and no knob set.
+///
+/// It needs a single-threaded runtime: children die with the thread that started them.
+pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), WorkerError> {
+    let Config { name, dial, state, program, confinement } = config;
+    let unusable = |cause| WorkerError::State { folder: state.clone(), cause };
+    let _lock = lock(&state).map_err(unusable)?;
+    let (spool, spooled) = Spool::open(&state).map_err(unusable)?;
+    let knobs = Knobs::open(&state, confinement.as_ref()).await.map_err(unusable)?;
+
+    let (mut inventory, mut mpi) = inventory::take(name, &program).await;
+    if let Some(confinement) = &confinement {
+        inventory.policy = Some(confinement.policy.clone());
+        if !confinement.mpi_relay {
+            (mpi, inventory.mpi) = (None, None);
+            inventory.mpi_problem = Some("`mpi_relay` is not set in the worker's configuration".into());
+        }
+    }
+    let user = confinement.and_then(|confinement| confinement.rank_user);
+    let node = Node { inventory: inventory.clone(), program, mpi, user, variables: knobs.variables() };
+    let parts = Parts {
+        inventory,
+        ranks: Ranks::Real(Arc::new(node)),
+        spool: Some(spool),
+        spooled,
+        knobs: Some(knobs),
+    };
+    Ok(runtime::serve(parts, dial, stop).await?)
+}
+
+/// Two workers on one journal would put back each other's knobs.
+fn lock(state: &std::path::Path) -> io::Result<File> {
+    fs::create_dir_all(state)?;
+    let file = File::create(state.join("worker.lock"))?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Err(io::Error::other("another worker is using it")),
+        Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
+    }
+}

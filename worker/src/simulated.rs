@@ -1,0 +1,149 @@
+//! Simulated workers: the real state machine and connection, with ranks that are a model.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::time::Duration;
+
+use fleetramp_analysis::simulation::{Ending, Member, SimulatedFleet};
+use fleetramp_kernels::clock::now;
+use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
+use fleetramp_model::pipe::{FromRank, ToRank};
+use fleetramp_model::protocol::{Assignment, AttemptId};
+use fleetramp_model::round::Role;
+use fleetramp_model::time::Moment;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
+
+use crate::inventory::environment;
+use crate::ranks::{Event, Events, Order, Ranks};
+use crate::runtime::{self, Parts};
+use crate::{Dial, WorkerError};
+
+/// Under the shortest progress time-out, and rare enough for thousands of workers in one process.
+const HEARTBEAT: Duration = Duration::from_millis(500);
+
+/// The workers of one process. They tell each other here who is in a trial, as real ranks learn it
+/// from the network.
+pub struct Simulation {
+    fleet: SimulatedFleet,
+    /// Whether a window takes as long as it would. Otherwise it ends at its start.
+    real_time: bool,
+    trials: Mutex<HashMap<AttemptId, Weak<SharedTrial>>>,
+}
+
+#[derive(Default)]
+struct SharedTrial {
+    members: Mutex<Vec<Member>>,
+    ending: OnceLock<Ending>,
+}
+
+#[derive(Clone)]
+pub(crate) struct SimulatedNode {
+    simulation: Arc<Simulation>,
+    index: usize,
+}
+
+impl Simulation {
+    pub fn new(fleet: SimulatedFleet, real_time: bool) -> Arc<Self> {
+        Arc::new(Self { fleet, real_time, trials: Mutex::default() })
+    }
+
+    /// Runs the worker of the fleet's `index`th node, until it is dropped or refused.
+    pub async fn run_worker(self: Arc<Self>, index: usize, dial: Dial) -> Result<(), WorkerError> {
+        let mut inventory = self.fleet.inventory(index);
+        inventory.env_hash = environment::hash(&inventory.env);
+        let ranks = Ranks::Simulated(SimulatedNode { simulation: self, index });
+        let parts = Parts { inventory, ranks, spool: None, spooled: Vec::new(), knobs: None };
+        Ok(runtime::serve(parts, dial, std::future::pending()).await?)
+    }
+
+    fn join(&self, attempt: &AttemptId, member: Member) -> Arc<SharedTrial> {
+        let mut trials = self.trials.lock().unwrap_or_else(PoisonError::into_inner);
+        let trial = trials.get(attempt).and_then(Weak::upgrade).unwrap_or_default();
+        trials.insert(attempt.clone(), Arc::downgrade(&trial));
+        trial.members.lock().unwrap_or_else(PoisonError::into_inner).push(member);
+        trial
+    }
+
+    fn leave(&self, attempt: &AttemptId) {
+        self.trials.lock().unwrap_or_else(PoisonError::into_inner).remove(attempt);
+    }
+}
+
+impl SimulatedNode {
+    pub async fn run(
+        self,
+        assignment: Assignment,
+        events: Events,
+        orders: mpsc::Receiver<Order>,
+        mut reaping: oneshot::Receiver<bool>,
+    ) {
+        let trial = self.simulation.join(&assignment.attempt, (self.index, assignment.slots.clone()));
+        tokio::select! {
+            () = self.act(&trial, &assignment, &events, orders) => drop(reaping.await),
+            _ = &mut reaping => {}
+        }
+        self.simulation.leave(&assignment.attempt);
+        events.send(Event::Reaped { survivors: Vec::new(), log: String::new() }).await;
+    }
+
+    /// Returns when the ranks have nothing more to say.
+    async fn act(
+        &self,
+        trial: &SharedTrial,
+        assignment: &Assignment,
+        events: &Events,
+        mut orders: mpsc::Receiver<Order>,
+    ) {
+        let say = async |message: FromRank| {
+            for rank in (assignment.first_rank..).take(assignment.slots.len()) {
+                events.send(Event::Message { rank, message: message.clone() }).await;
+            }
+        };
+        say(FromRank::Ready).await;
+        let (mut due, mut ending): (Option<Moment>, _) = (None, None);
+        let mut heartbeat = pin!(sleep(HEARTBEAT));
+        loop {
+            let waiting = matches!(ending, Some(&Ending::HangsOn(_)));
+            tokio::select! {
+                Some(Order::Tell(told)) = orders.recv() => match told {
+                    ToRank::Start(at) => {
+                        ending = Some(self.ending(trial, assignment));
+                        let window = if self.simulation.real_time { assignment.timing.window } else { Duration::ZERO };
+                        due = (assignment.role == Role::Measured).then(|| at + window);
+                    }
+                    ToRank::Finish => due = Some(now()),
+                    ToRank::Spec(_) | ToRank::Rendezvous(_) => {}
+                },
+                () = sleep(due.unwrap_or_default().since(now())), if due.is_some() && !waiting => {
+                    if let Some(Ending::All(end)) = ending {
+                        say(FromRank::Done { end: end.clone(), late_s: None }).await;
+                    }
+                    return;
+                }
+                () = &mut heartbeat => {
+                    say(FromRank::Alive { progress: if waiting { 0 } else { now().0 }, waiting }).await;
+                    heartbeat.set(sleep(HEARTBEAT));
+                }
+            }
+            if ending == Some(&Ending::HangsOn(self.index)) {
+                return;
+            }
+        }
+    }
+
+    /// By the start, every member has joined.
+    fn ending<'a>(&self, trial: &'a SharedTrial, assignment: &Assignment) -> &'a Ending {
+        trial.ending.get_or_init(|| {
+            let members = trial.members.lock().unwrap_or_else(PoisonError::into_inner);
+            let known: usize = members.iter().map(|(_, slots)| slots.len()).sum();
+            if known < assignment.rank_count as usize {
+                let apart =
+                    Fault::new(FaultKind::Error, "a trial cannot span two `fleetramp simulate` processes");
+                return Ending::All(RankEnd::Failed(apart));
+            }
+            self.simulation.fleet.run(&assignment.attempt, &assignment.workload, &members)
+        })
+    }
+}
