@@ -43,7 +43,7 @@ impl From<WorkerError> for Failure {
     fn from(error: WorkerError) -> Self {
         match error {
             WorkerError::State { .. } | WorkerError::Refused(_) => Self::WrongInput(error.into()),
-            WorkerError::Unreachable(_) => Self::CouldNotMeasure(error.into()),
+            WorkerError::Unreachable(_) | WorkerError::LeftChanged(_) => Self::CouldNotMeasure(error.into()),
         }
     }
 }

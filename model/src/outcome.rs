@@ -29,8 +29,20 @@ pub struct Gone {
 pub struct KnobError {
     pub node: NodeName,
     pub message: String,
-    /// The worker tried to put the old value back, and could not.
-    pub left_changed: bool,
+    pub kind: KnobErrorKind,
+}
+
+word_enum! {
+    KnobErrorKind {
+        /// The worker refused a knob, or it did not read back.
+        NotSet = "not_set",
+        /// The worker lost contact, so its knobs may not have held through the trials.
+        Lapsed = "lapsed",
+        /// The worker never said that the old values were back.
+        Unconfirmed = "unconfirmed",
+        /// The worker tried to put an old value back, and could not.
+        LeftChanged = "left_changed",
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -49,6 +49,7 @@ impl Policy {
     pub fn check_plan(&self, plan: &Plan) -> Result<(), Refusal> {
         plan.settings.keys().try_for_each(|knob| self.check_knob(knob))?;
         let phases = &plan.phases;
-        self.check_length(phases.warm_up + phases.steady.max(phases.solo).max(phases.soak))
+        let stagger = Duration::try_from_secs_f64(phases.stagger_s.unwrap_or(0.0)).unwrap_or_default();
+        self.check_length(stagger + phases.warm_up + phases.steady.max(phases.solo).max(phases.soak))
     }
 }

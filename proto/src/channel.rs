@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use tonic::Code::{AlreadyExists, InvalidArgument, NotFound, PermissionDenied, Unauthenticated};
 use tonic::transport::{self, Channel, Endpoint, Server};
 
 use crate::tls::Credentials;
@@ -20,6 +21,14 @@ pub enum Security {
     Tls(Credentials),
     /// Plain text, which both ends allow only on loopback.
     Insecure,
+}
+
+impl Security {
+    /// Why our own certificate no longer serves. The handshake fails with no word of that.
+    fn expiry(&self) -> Option<String> {
+        let Self::Tls(credentials) = self else { return None };
+        credentials.check(jiff::Timestamp::now()).err().map(|error| error.to_string())
+    }
 }
 
 pub fn server(security: &Security) -> Result<Server, transport::Error> {
@@ -68,7 +77,9 @@ pub enum CallError {
 
 impl CallError {
     pub fn new(error: &(dyn Error + 'static), security: &Security) -> Self {
-        use tonic::Code::{AlreadyExists, InvalidArgument, NotFound, PermissionDenied, Unauthenticated};
+        if let Some(expiry) = security.expiry() {
+            return Self::Refused(expiry);
+        }
         let (cause, status) = (root_cause(error), error.downcast_ref::<tonic::Status>());
         let has = |words: &[&str]| words.iter().any(|word| cause.contains(word));
         match status.map(tonic::Status::code) {

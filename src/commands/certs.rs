@@ -105,6 +105,16 @@ fn issue(dir: &Path, role: Party, names: &HostSet, days: u32, replace: bool) -> 
     let pem = |name| read_text(&dir.join(name), PEM_LIMIT).with_context(|| no_authority(dir));
     let authority = Authority::from_pem(&pem(CA)?, &pem(CA_KEY)?).with_context(|| no_authority(dir))?;
     ensure!(!names.names().is_empty(), "--name names nobody; give a list such as gpu[1-4]");
+    // One name has one folder, so a worker's would replace the coordinator's key.
+    if let Some(other) =
+        records(dir)?.0.iter().find(|entry| entry.role != role && names.names().contains(&entry.name))
+    {
+        anyhow::bail!(
+            "{} is already the name of a certificate with the role {}; give each role its own name",
+            other.name,
+            other.role
+        );
+    }
     for name in names.names() {
         let folder = dir.join(name.as_str());
         ensure!(!folder.is_file(), "{name} is one of the authority's own files; choose another name");

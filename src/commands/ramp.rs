@@ -122,8 +122,16 @@ async fn submit(flags: &Flags, id: RunId, topology: Topology) -> Ended {
         followed = follow::to_the_end(&client, &id) => followed?,
         reason = stop.reason() => {
             output::note(&format!("Cancelling the run: {reason}."));
-            client.cancel(id.as_str()).await?;
-            follow::to_the_end(&client, &id).await?;
+            let cancel = async {
+                client.cancel(id.as_str()).await?;
+                follow::to_the_end(&client, &id).await
+            };
+            let mut again = Stop::listen(None)?;
+            let cancelled = tokio::select! {
+                cancelled = cancel => cancelled.map_err(anyhow::Error::from),
+                reason = again.reason() => Err(anyhow!(reason)),
+            };
+            cancelled.with_context(|| format!("the run may still be going; stop it with `fleetramp cancel {id}`"))?;
         }
     }
     follow::fetch_into(&client, &id, &folder, flags.json).await

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Instant;
 
 use fleetramp_model::finding::{Code, Finding};
 use fleetramp_model::hostlist::fold;
@@ -143,7 +144,11 @@ impl Scratch {
 
     #[track_caller]
     pub fn assert_no_process_is_left(&self) {
-        let left = self.processes();
+        // One that has been sent SIGKILL may take a moment to be gone.
+        let began = Instant::now();
+        let left = wait_for("processes to end", || {
+            Some(self.processes()).filter(|left| left.is_empty() || began.elapsed().as_secs() >= 2)
+        });
         assert!(left.is_empty(), "{:?}", left.iter().map(|process| &process.command).collect::<Vec<_>>());
     }
 }

@@ -47,6 +47,8 @@ pub enum WorkerError {
         "cannot reach the coordinator ({0}); if a firewall is in the way, choose an open port with --listen"
     )]
     Unreachable(String),
+    #[error("{0}")]
+    LeftChanged(String),
 }
 
 impl From<CallError> for WorkerError {
@@ -78,7 +80,8 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), W
         }
     }
     let user = confinement.and_then(|confinement| confinement.rank_user);
-    let node = Node { inventory: inventory.clone(), program, mpi, user, variables: knobs.variables() };
+    let node = Node { inventory: inventory.clone(), program, mpi, user, knobs: knobs.state() };
+    let knob_state = knobs.state();
     let parts = Parts {
         inventory,
         ranks: Ranks::Real(Arc::new(node)),
@@ -86,7 +89,9 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), W
         spooled,
         knobs: Some(knobs),
     };
-    Ok(runtime::serve(parts, dial, stop).await?)
+    let served = runtime::serve(parts, dial, stop).await;
+    let left_changed = knob_state.borrow().left_changed.clone();
+    left_changed.map_or(served.map_err(WorkerError::from), |failure| Err(WorkerError::LeftChanged(failure)))
 }
 
 /// Two workers on one journal would put back each other's knobs.

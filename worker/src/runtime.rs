@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::pin::pin;
+use std::time::Duration;
 
 use fleetramp_engine::worker::{Action, TICK, Worker};
 use fleetramp_kernels::clock::now;
@@ -14,10 +15,11 @@ use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::connection::{self, Dial};
-use crate::knobs::{self, KnobQueue, Knobs};
+use crate::knobs::{self, KnobQueue, Knobs, Work};
 use crate::ranks::{self, Order, Ranks, Supervisor};
 use crate::spool::Spool;
 
+const RETRY_RESTORE_EVERY: Duration = Duration::from_secs(10);
 const QUEUE: usize = 256;
 
 /// What a real worker and a simulated one differ in.
@@ -59,8 +61,11 @@ pub async fn serve(parts: Parts, dial: Dial, stop: impl Future<Output = ()>) -> 
     };
     let mut link = pin!(connection::keep_connected(&dial, link_events));
     let mut stop = pin!(stop);
-    let mut ticks = interval(TICK);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let [mut ticks, mut retries] = [TICK, RETRY_RESTORE_EVERY].map(|period| {
+        let mut ticks = interval(period);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        ticks
+    });
 
     let mut ending = None;
     while ending.is_none() || !runtime.machine.is_idle() || runtime.knobs.is_busy() {
@@ -71,7 +76,9 @@ pub async fn serve(parts: Parts, dial: Dial, stop: impl Future<Output = ()>) -> 
             done = runtime.knobs.next_done(), if runtime.knobs.is_busy() => match done {
                 knobs::Done::Applied(round, error) => runtime.machine.on_applied(round, error),
                 knobs::Done::Restored(round, error) => runtime.machine.on_restored(round, error),
+                knobs::Done::Retried => {}
             },
+            _ = retries.tick(), if running && runtime.knobs.needs_retry() => runtime.knobs.push(Work::Retry),
             Some(event) = from_link.recv(), if running => runtime.on_link(event),
             Some((attempt, event)) = from_ranks.recv() => runtime.on_ranks(attempt, event),
             _ = ticks.tick(), if !runtime.machine.is_idle() => runtime.machine.on_time(now()),
@@ -145,8 +152,8 @@ impl Runtime {
             // The report is also in memory, so a full disk costs only the copy for a restart.
             Action::Spool(report) => self.spool.iter().for_each(|spool| warn_of(spool.put(&report))),
             Action::Unspool(attempt) => self.spool.iter().for_each(|spool| warn_of(spool.remove(&attempt))),
-            Action::ApplyKnobs { round, knobs } => self.knobs.apply(round, knobs),
-            Action::RestoreKnobs { round } => self.knobs.restore(round),
+            Action::ApplyKnobs { round, knobs } => self.knobs.push(Work::Apply(round, knobs)),
+            Action::RestoreKnobs { round } => self.knobs.push(Work::Restore(round)),
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::outcome::{KnobError, RoundOutcome};
+use fleetramp_model::outcome::{KnobError, KnobErrorKind, RoundOutcome};
 use fleetramp_model::result::{CulpritKind, LostAttempt};
 use fleetramp_model::round::{Round, Trial};
 use fleetramp_model::text::count;
@@ -13,6 +13,9 @@ use fleetramp_model::text::count;
 use super::Ledger;
 use crate::fleet::Fleet;
 use crate::reading::{Trouble, TroubleKind, trouble};
+
+/// Each loss of contact with knobs set has the round run again, until a node has had this many.
+const MOST_LAPSES: usize = 3;
 
 #[derive(Debug, Clone)]
 pub struct Incident {
@@ -47,26 +50,15 @@ impl Ledger {
         let gone = outcome.gone.iter().map(|gone| (gone.node.clone(), gone.reason.clone()));
         self.gone_at_the_stop.clear();
         if outcome.cancelled { &mut self.gone_at_the_stop } else { &mut self.gone }.extend(gone);
-        for KnobError { node, message, left_changed } in &outcome.knob_errors {
-            if *left_changed {
-                self.findings.push(Finding::new(
-                    Status::Fail,
-                    Code::KnobNotRestored,
-                    &format!("{node}: {message}"),
-                    vec![node.clone()],
-                ));
-            }
-            if !outcome.cancelled {
-                self.without_knobs.entry(node.clone()).or_insert_with(|| message.clone());
-            }
-        }
+        outcome.knob_errors.iter().for_each(|error| self.on_knob_error(round, error, outcome.cancelled));
+        let was_stopped =
+            outcome.cancelled || outcome.knob_errors.iter().any(|error| error.kind == KnobErrorKind::Lapsed);
         let mut lost = BTreeSet::new();
         for (trial, outcome_of_trial) in round.trials.iter().zip(&outcome.trials) {
             for attempt in &outcome_of_trial.attempts {
                 lost.extend(attempt.lost.iter().filter(|_| !outcome.cancelled).cloned());
                 // Stopping a trial breaks its connections and ends its launchers.
-                let is_of_the_stop =
-                    |trouble: &Trouble| outcome.cancelled && trouble.kind >= TroubleKind::Error;
+                let is_of_the_stop = |trouble: &Trouble| was_stopped && trouble.kind >= TroubleKind::Error;
                 let trouble = trouble(trial, attempt).filter(|trouble| !is_of_the_stop(trouble));
                 let ran = match &trouble {
                     Some(trouble) => trouble.kind != TroubleKind::Error,
@@ -81,6 +73,41 @@ impl Ledger {
         if !lost.is_empty() {
             let nodes = lost.into_iter().collect();
             self.lost_attempts.push(LostAttempt { round: index, label: round.label.clone(), nodes });
+        }
+    }
+
+    fn on_knob_error(
+        &mut self,
+        round: &Round,
+        KnobError { node, message, kind }: &KnobError,
+        cancelled: bool,
+    ) {
+        let lasting =
+            round.knobs.iter().filter(|setting| setting.node == *node && setting.knob.affects_others());
+        let lasting: Vec<_> = lasting.map(|setting| setting.knob.to_string()).collect();
+        let mut note = |status, message: String| {
+            self.findings.push(Finding::new(status, Code::KnobNotRestored, &message, vec![node.clone()]))
+        };
+        match kind {
+            KnobErrorKind::LeftChanged => note(Status::Fail, format!("{node}: {message}")),
+            KnobErrorKind::Unconfirmed if !lasting.is_empty() => note(
+                Status::Inconclusive,
+                format!(
+                    "{node} may still have {} changed: {message}. Its worker restores when its lease ends, or when it is started again.",
+                    lasting.join(", ")
+                ),
+            ),
+            KnobErrorKind::Lapsed => {
+                let lapses = self.knob_lapses.entry(node.clone()).or_default();
+                *lapses += usize::from(!cancelled);
+                if *lapses < MOST_LAPSES {
+                    return;
+                }
+            }
+            KnobErrorKind::Unconfirmed | KnobErrorKind::NotSet => {}
+        }
+        if !cancelled && !self.gone.contains_key(node) {
+            self.without_knobs.entry(node.clone()).or_insert_with(|| message.clone());
         }
     }
 

@@ -32,6 +32,7 @@ pub struct Ledger {
     /// Nodes that gave at least one figure or fault.
     pub exercised: BTreeSet<NodeName>,
     incidents: Vec<Incident>,
+    knob_lapses: BTreeMap<NodeName, usize>,
     node_statuses: BTreeMap<NodeName, Status>,
     device_statuses: BTreeMap<(NodeName, u32), Status>,
     /// Parts that a search has found against, which are not searched again.

@@ -25,6 +25,7 @@ use crate::store::{Store, StoreError, StoredRun};
 const MOST_OPEN_RUNS: usize = 256;
 /// How long a submission waits for workers that it names: the longest of their back-offs, and more.
 const WAIT_FOR_WORKERS: Duration = Duration::from_secs(5);
+const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
@@ -229,14 +230,18 @@ impl Coordinator {
         };
         let mut steps_done = run.ramp().steps_done();
         let driven = run.drive(&self.hub, claim, &self.store, stop, |run, _| {
-            self.publish(run);
             if std::mem::replace(&mut steps_done, run.ramp().steps_done()) != steps_done {
                 self.save(run, UNFINISHED, false);
             }
+            self.publish(run);
         });
         let why_stopped = driven.await.unwrap_or_else(|error| Some(format!("its store failed ({error})")));
         let is_finished = run.ramp().next().is_none() || !matches!(*stopped.borrow(), Some(Stop::ForNow));
-        block_in_place(|| self.save(&run, &why_stopped.unwrap_or_default(), is_finished));
+        let why_stopped = why_stopped.unwrap_or_default();
+        // Until the result is stored, nobody can see that the run is over. A full disk may be cleared.
+        while !block_in_place(|| self.save(&run, &why_stopped, is_finished) || self.is_stopping()) {
+            sleep(SAVE_AGAIN_AFTER).await;
+        }
         self.open().remove(run.id());
     }
 
@@ -247,13 +252,20 @@ impl Coordinator {
         }
     }
 
-    fn save(&self, run: &Run, why_stopped: &str, is_finished: bool) {
+    /// Returns whether it is stored.
+    fn save(&self, run: &Run, why_stopped: &str, is_finished: bool) -> bool {
         let result = run.result(why_stopped);
-        match self.store.save_result(&result, is_finished) {
+        let saved = self.store.save_result(&result, is_finished);
+        match &saved {
             Ok(()) if is_finished => tracing::info!("the run {} ended: {}", run.id(), result.overall_status),
             Ok(()) => {}
             Err(error) => tracing::error!("cannot store the result of {}: {error}", run.id()),
         }
+        saved.is_ok()
+    }
+
+    fn is_stopping(&self) -> bool {
+        !*self.is_taking_runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn open(&self) -> MutexGuard<'_, HashMap<RunId, OpenRun>> {

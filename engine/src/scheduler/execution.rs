@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
-use fleetramp_model::outcome::{Gone, KnobError, RoundOutcome, TrialOutcome};
+use fleetramp_model::outcome::{Gone, KnobError, KnobErrorKind, RoundOutcome, TrialOutcome};
 use fleetramp_model::protocol::{AttemptId, RoundId, ToCoordinator, ToWorker};
 use fleetramp_model::round::{KnobSetting, Role, Round};
 
@@ -19,6 +19,7 @@ const MAX_ATTEMPTS: u32 = 2;
 const BACKSTOP: Duration = Duration::from_secs(30);
 /// How long a cancelled round waits for its reports.
 const CANCEL_WAIT: Duration = Duration::from_secs(4);
+const LOST_WITH_KNOBS: &str = "it was lost with its knobs set";
 const KNOB_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,6 +48,8 @@ pub struct Execution {
     wave: Wave,
     /// The nodes that were told to set knobs.
     knob_hosts: BTreeSet<NodeName>,
+    knob_errors_seen: BTreeSet<(NodeName, KnobErrorKind)>,
+    has_lapsed: bool,
     gone: BTreeMap<NodeName, String>,
     outcome: RoundOutcome,
     unacknowledged: Vec<(NodeName, AttemptId)>,
@@ -64,6 +67,8 @@ impl Execution {
             pending: (0..trials as u32).collect(),
             wave: Wave::default(),
             knob_hosts: BTreeSet::new(),
+            knob_errors_seen: BTreeSet::new(),
+            has_lapsed: false,
             gone: BTreeMap::new(),
             outcome: RoundOutcome { trials: vec![TrialOutcome::default(); trials], ..Default::default() },
             unacknowledged: Vec::new(),
@@ -75,8 +80,8 @@ impl Execution {
 
     pub fn on_message(&mut self, cx: &mut Context, node: &NodeName, message: ToCoordinator) {
         let attempt = match &message {
-            ToCoordinator::Applied { error, .. } => return self.on_knobs(cx, Phase::Applying, node, error),
-            ToCoordinator::Restored { error, .. } => return self.on_knobs(cx, Phase::Restoring, node, error),
+            ToCoordinator::Applied { error, .. } => return self.on_applied(cx, node, error.as_deref()),
+            ToCoordinator::Restored { error, .. } => return self.on_restored(cx, node, error.as_deref()),
             ToCoordinator::Offers { attempt, .. }
             | ToCoordinator::Relay { attempt, .. }
             | ToCoordinator::Ready { attempt } => attempt,
@@ -103,15 +108,11 @@ impl Execution {
                 cx.send(node, ToWorker::Restore { round: self.id.clone() });
             }
             (Phase::Restoring, Presence::Gone { .. }) if self.awaited.remove(node) => {
-                self.knob_error(node, "it was lost before it confirmed that its knobs were restored");
+                self.knob_error(node, KnobErrorKind::Unconfirmed, LOST_WITH_KNOBS);
             }
             (Phase::Restoring, _) => {}
-            // Its lease may run out unseen, and the figures would then be of other settings.
             (_, Presence::Away | Presence::Gone { .. }) if self.knob_hosts.contains(node) => {
-                self.knob_error(node, "it lost contact while its knobs were set");
-                if self.phase == Phase::Applying {
-                    self.awaited.remove(node);
-                }
+                self.on_lapse(cx, node)
             }
             _ => {}
         }
@@ -143,8 +144,13 @@ impl Execution {
                 }
             }
             Phase::Applying | Phase::Restoring => {
+                let kind = if self.phase == Phase::Applying {
+                    KnobErrorKind::NotSet
+                } else {
+                    KnobErrorKind::Unconfirmed
+                };
                 for node in std::mem::take(&mut self.awaited) {
-                    self.knob_error(&node, "it did not answer about its knobs in time");
+                    self.knob_error(&node, kind, "it did not answer about its knobs in time");
                 }
             }
             Phase::Preparing | Phase::Running => {
@@ -174,30 +180,53 @@ impl Execution {
         self.advance(cx);
     }
 
+    /// Ends the round without waiting for anything.
+    pub fn abandon(mut self, cx: &mut Context) {
+        self.wave.with_all(cx, Attempt::abort);
+        self.knob_hosts.iter().for_each(|node| cx.send(node, ToWorker::Restore { round: self.id.clone() }));
+    }
+
     pub fn acknowledge(self, cx: &mut Context) {
         for (node, attempt) in self.unacknowledged {
             cx.send(&node, ToWorker::Ack { attempt });
         }
     }
 
-    fn on_knobs(&mut self, cx: &mut Context, phase: Phase, node: &NodeName, error: &Option<String>) {
-        if self.phase == phase && self.awaited.remove(node) {
-            let left_changed = phase == Phase::Restoring;
-            self.outcome.knob_errors.extend(error.clone().map(|message| KnobError {
-                node: node.clone(),
-                message,
-                left_changed,
-            }));
+    fn on_applied(&mut self, cx: &mut Context, node: &NodeName, error: Option<&str>) {
+        if self.phase == Phase::Applying && self.awaited.remove(node) {
+            error.iter().for_each(|message| self.knob_error(node, KnobErrorKind::NotSet, message));
             self.advance(cx);
         }
     }
 
-    fn knob_error(&mut self, node: &NodeName, message: &str) {
-        self.outcome.knob_errors.push(KnobError {
-            node: node.clone(),
-            message: message.into(),
-            left_changed: false,
-        });
+    fn on_restored(&mut self, cx: &mut Context, node: &NodeName, error: Option<&str>) {
+        if self.phase == Phase::Finished || !self.knob_hosts.contains(node) {
+            return;
+        }
+        error.iter().for_each(|message| self.knob_error(node, KnobErrorKind::LeftChanged, message));
+        if self.phase == Phase::Restoring {
+            self.awaited.remove(node);
+        } else {
+            self.on_lapse(cx, node);
+        }
+        self.advance(cx);
+    }
+
+    /// The figures would be of other settings, so the trials need not run on.
+    fn on_lapse(&mut self, cx: &mut Context, node: &NodeName) {
+        self.knob_error(node, KnobErrorKind::Lapsed, "it lost contact while its knobs were set");
+        if self.phase == Phase::Applying {
+            self.awaited.remove(node);
+        }
+        if !std::mem::replace(&mut self.has_lapsed, true) {
+            self.wave.with_all(cx, Attempt::abort);
+        }
+    }
+
+    fn knob_error(&mut self, node: &NodeName, kind: KnobErrorKind, message: &str) {
+        if self.knob_errors_seen.insert((node.clone(), kind)) {
+            self.outcome.knob_errors.push(KnobError { node: node.clone(), message: message.into(), kind });
+        }
     }
 
     fn enter(&mut self, cx: &mut Context, phase: Phase, limit: Duration) {
@@ -261,7 +290,7 @@ impl Execution {
                 self.awaited.insert(node.clone());
                 self.knob_hosts.insert(node);
             } else {
-                self.knob_error(&node, "it was not there to set its knobs");
+                self.knob_error(&node, KnobErrorKind::Lapsed, "it was not there to set its knobs");
             }
         }
         self.enter(cx, Phase::Applying, KNOB_WAIT);
@@ -305,6 +334,10 @@ impl Execution {
         let skew = first.zip(last).map(|(first, last)| last - first);
         self.outcome.start_skew_s = skew.into_iter().chain(self.outcome.start_skew_s).reduce(f64::max);
 
+        // A lost attempt may mean a lease that ran out, and the news of the restore may come later.
+        for node in lost_nodes.iter().filter(|node| self.knob_hosts.contains(node)).collect::<Vec<_>>() {
+            self.on_lapse(cx, node);
+        }
         if self.outcome.cancelled || lost_nodes.is_empty() {
             self.restore(cx);
         } else if number < MAX_ATTEMPTS {
@@ -321,7 +354,7 @@ impl Execution {
         self.awaited.clear();
         for node in self.knob_hosts.clone() {
             if matches!(cx.presence(&node), Presence::Gone { .. }) {
-                self.knob_error(&node, "it was lost with its knobs set; its lease restores them");
+                self.knob_error(&node, KnobErrorKind::Unconfirmed, LOST_WITH_KNOBS);
             } else {
                 cx.send(&node, ToWorker::Restore { round: self.id.clone() });
                 self.awaited.insert(node);

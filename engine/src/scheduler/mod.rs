@@ -119,8 +119,8 @@ impl Scheduler {
 
     /// Ends the run. Whatever it still has running is stopped.
     pub fn release(&mut self, run: &RunId) {
-        if let Some(mut execution) = self.executions.remove(run) {
-            execution.cancel(&mut self.cx);
+        if let Some(execution) = self.executions.remove(run) {
+            execution.abandon(&mut self.cx);
         }
         let granted = self.reservations.release(run);
         self.cx.actions.extend(granted.into_iter().map(|run| Action::Reserved { run }));

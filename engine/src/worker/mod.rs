@@ -88,6 +88,8 @@ impl Worker {
 
     pub fn on_connected(&mut self, inventory: Inventory, instance: u64) {
         self.connected = true;
+        // A loss of contact voids a round with knobs, and a new coordinator may not know of it at all.
+        self.restore_knobs();
         let started = self.attempts.iter().filter(|(_, attempt)| attempt.is_started()).map(|(id, _)| id);
         let held = started.chain(self.spool.keys()).cloned().collect();
         self.send(ToCoordinator::Hello { hello: Box::new(Hello { inventory, instance, held }) });
@@ -120,10 +122,12 @@ impl Worker {
                 self.actions.push(Action::ApplyKnobs { round, knobs });
             }
             ToWorker::Apply { .. } => {}
-            ToWorker::Restore { round } if self.knobs_set_for.as_ref() == Some(&round) => {
-                self.restore_knobs()
+            // Even with nothing set, the answer has to come from the journal: an earlier try may have failed.
+            ToWorker::Restore { round } if self.knobs_set_for.as_ref().is_none_or(|set| *set == round) => {
+                self.knobs_set_for = None;
+                self.actions.push(Action::RestoreKnobs { round });
             }
-            ToWorker::Restore { round } => self.on_restored(round, None),
+            ToWorker::Restore { .. } => {}
             ToWorker::Prepare { assignment } => self.on_prepare(now, assignment),
             ToWorker::Rendezvous { attempt, offers } => self.tell(attempt, ToRank::Rendezvous(offers)),
             ToWorker::Relay { attempt: id, words } => {

@@ -6,7 +6,7 @@ mod world;
 use std::time::Duration;
 
 use fleetramp_engine::scheduler::SubmitError;
-use fleetramp_model::outcome::{AttemptOutcome, FaultKind, RoundOutcome};
+use fleetramp_model::outcome::{AttemptOutcome, FaultKind, KnobErrorKind, RoundOutcome};
 use fleetramp_model::protocol::RoundId;
 use fleetramp_model::round::{KnobSetting, Rank, Role, Round, Timing, Trial};
 use fleetramp_model::workload::{Compute, Precision, Workload};
@@ -219,4 +219,41 @@ fn a_round_cannot_use_a_node_that_its_run_has_not_reserved() {
     let refusal =
         world.scheduler.submit(world.now, RoundId { run: run_id(), epoch: 1, index: 0 }, round(&[&["z"]]));
     assert_eq!(refusal, Err(SubmitError::NotReserved(name("z"))));
+}
+
+fn knob_errors(outcome: &RoundOutcome) -> Vec<KnobErrorKind> {
+    outcome.knob_errors.iter().map(|error| error.kind).collect()
+}
+
+#[test]
+fn knobs_are_restored_under_a_new_coordinator_that_never_asks() {
+    let mut world = started(&["a"], with_knob_on("a", round(&[&["a"]])));
+    world.restart_coordinator();
+    world.connect("a");
+    assert!(!world.node("a").knob_is_set);
+}
+
+#[test]
+fn a_restore_that_fails_is_reported_by_a_restarted_worker_too() {
+    let mut world = started(&["a"], with_knob_on("a", round(&[&["a"]])));
+    world.node("a").restore_error = Some("busy".into());
+    world.kill_worker("a");
+    world.connect("a");
+    assert_eq!(knob_errors(&world.outcome()), [KnobErrorKind::Lapsed, KnobErrorKind::LeftChanged]);
+}
+
+#[test]
+fn a_worker_that_never_returns_leaves_its_restore_unconfirmed() {
+    let mut world = started(&["a"], with_knob_on("a", round(&[&["a"]])));
+    world.kill_worker("a");
+    assert_eq!(knob_errors(&world.outcome()), [KnobErrorKind::Lapsed, KnobErrorKind::Unconfirmed]);
+}
+
+#[test]
+fn no_trial_runs_on_after_a_lease_has_restored_its_knobs() {
+    let mut world = started(&["a"], with_knob_on("a", round(&[&["a"]])));
+    let past_the_lease = world.now + world.node("a").clock_ahead + 31 * SECOND;
+    world.node("a").worker.on_time(past_the_lease);
+    world.deliver();
+    assert_eq!((knob_errors(&world.outcome()), world.node("a").spawns), (vec![KnobErrorKind::Lapsed], 1));
 }

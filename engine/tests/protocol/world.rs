@@ -40,6 +40,7 @@ pub struct Node {
     pub disk: BTreeMap<AttemptId, NodeReport>,
     pub knob_is_set: bool,
     pub knob_error: Option<String>,
+    pub restore_error: Option<String>,
     pub spawns: usize,
 }
 
@@ -230,7 +231,7 @@ impl Node {
             }
             worker::Action::RestoreKnobs { round } => {
                 self.knob_is_set = false;
-                self.worker.on_restored(round, None);
+                self.worker.on_restored(round, self.restore_error.clone());
             }
             worker::Action::StartDaemon { .. } => {}
         }

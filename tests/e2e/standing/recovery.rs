@@ -14,7 +14,7 @@ fn a_restarted_coordinator_finishes_the_run_with_no_step_lost_or_counted_twice()
         let _workers = [site.worker("n1", ""), site.worker("n2", "")];
         let mut ramp = site.start_as(
             "first",
-            &format!("ramp --json --ramp-run-id weekly --only compute --duration 50ms --soak 3s {LIGHT}"),
+            &format!("ramp --json --ramp-run-id weekly --only compute --duration 50ms --soak 5s {LIGHT}"),
         );
         ramp.wait_for_line("the soak");
         let before = site.run_as("guest", "report weekly --json --out before").result(3);

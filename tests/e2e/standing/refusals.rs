@@ -162,6 +162,9 @@ fn an_authority_is_never_overwritten_and_its_keys_are_private() {
         .assert_refused("the authority's own files");
     scratch.run("certs revoke certs --name n1").assert_refused("nothing was issued to n1");
     scratch.run("certs issue certs --role worker --name n1");
+    scratch
+        .run("certs issue certs --role admin --name n1 --replace")
+        .assert_refused("give each role its own name");
     for key in ["certs/ca-key.pem", "certs/n1/key.pem"] {
         assert_eq!(fs::metadata(scratch.path(key)).unwrap().permissions().mode() & 0o077, 0, "{key}");
     }

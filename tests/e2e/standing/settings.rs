@@ -7,7 +7,8 @@ use fleetramp_model::finding::Code;
 
 use super::{LIGHT, Site};
 use crate::harness::{Scratch, finding, named};
-use crate::processes::Process;
+use crate::processes::{Process, wait_for};
+use rustix::process::Signal;
 
 /// Keeps its value in a file beside it. On n2 it takes nothing but 0, and with `stuck` there, never 0 again.
 const TUNE: &str = r#"#!/bin/sh
@@ -60,4 +61,37 @@ fn a_setting_that_cannot_be_put_back_fails_the_run_and_gives_the_command() {
         .result(1);
     let message = &finding(&result, Code::KnobNotRestored).message;
     assert!(message.contains("the device is busy") && message.ends_with("n1.sh set 0"), "{message}");
+
+    // Until it is back, the node is not measured under it.
+    let ramp = || {
+        site.run_as("first", &format!("ramp --json --profile prolog --only compute --duration 20ms {LIGHT}"))
+    };
+    assert!(finding(&ramp().result(3), Code::TrialError).message.contains("could not be put back"));
+    fs::remove_file(scratch.path("n1.sh.stuck")).unwrap();
+    wait_for("the worker to try again", || (scratch.read("n1.sh.value") == "0\n").then_some(()));
+    wait_for("a ramp to pass", || (ramp().code == Some(0)).then_some(()));
+}
+
+#[test]
+fn a_worker_that_is_killed_with_a_setting_made_restores_it_and_runs_the_round_again() {
+    let scratch = Scratch::for_load();
+    let site = Site::start(&scratch, "--worker-grace 8s");
+    let flags = with_program(&scratch, "n1");
+    let killed_in_a_ramp = |worker: crate::harness::Running| {
+        let ramp = site.start_as("first", &format!("ramp --json --profile prolog --only compute --duration 2s --set program:tune=7 --allow-fabric-changes {LIGHT}"));
+        worker.find(Process::is_live_rank);
+        worker.signal(Signal::KILL);
+        worker.wait();
+        ramp
+    };
+    let ramp = killed_in_a_ramp(site.worker("n1", &flags));
+    let worker = site.worker("n1", &flags);
+    assert_eq!((ramp.wait().result(0).rounds, scratch.read("n1.sh.value")), (2, "0\n".into()));
+
+    let result = killed_in_a_ramp(worker).wait().result(3);
+    assert!(
+        finding(&result, Code::KnobNotRestored).message.starts_with("n1 may still have program:tune changed")
+    );
+    let _worker = site.worker("n1", &flags);
+    assert_eq!(scratch.read("n1.sh.value"), "0\n");
 }

@@ -14,18 +14,24 @@ use fleetramp_model::round::KnobSetting;
 use tokio::sync::watch;
 
 use self::journal::Journal;
-pub use self::queue::{Done, KnobQueue};
+pub use self::queue::{Done, KnobQueue, Work};
 use self::target::Target;
 use crate::Confinement;
 
-/// What is added to the environment of the ranks.
-pub type Variables = watch::Receiver<BTreeMap<String, String>>;
+/// What ranks need to know of the knobs.
+#[derive(Debug, Default)]
+pub struct KnobState {
+    /// Added to their environment.
+    pub variables: BTreeMap<String, String>,
+    /// Why an old value is not back. Until it is, the node's figures would be of other settings.
+    pub left_changed: Option<String>,
+}
 
 pub struct Knobs {
     policy: Option<Policy>,
     programs: BTreeMap<String, PathBuf>,
     journal: Journal,
-    variables: watch::Sender<BTreeMap<String, String>>,
+    state: watch::Sender<KnobState>,
 }
 
 impl Knobs {
@@ -35,14 +41,14 @@ impl Knobs {
             policy: confinement.map(|confinement| confinement.policy.clone()),
             programs: confinement.map(|confinement| confinement.programs.clone()).unwrap_or_default(),
             journal: Journal::open(state)?,
-            variables: watch::Sender::default(),
+            state: watch::Sender::default(),
         };
         let _ = knobs.restore().await;
         Ok(knobs)
     }
 
-    pub fn variables(&self) -> Variables {
-        self.variables.subscribe()
+    pub fn state(&self) -> watch::Receiver<KnobState> {
+        self.state.subscribe()
     }
 
     /// Nothing is touched unless every setting is allowed, and the journal is clear.
@@ -52,7 +58,7 @@ impl Knobs {
         for KnobSetting { knob, value, .. } in settings {
             let target = match &knob {
                 Knob::Variable(name) => {
-                    self.variables.send_modify(|variables| _ = variables.insert(name.clone(), value));
+                    self.state.send_modify(|state| _ = state.variables.insert(name.clone(), value));
                     continue;
                 }
                 Knob::File(path) => Target::File(path.into()),
@@ -67,8 +73,15 @@ impl Knobs {
     }
 
     async fn restore(&mut self) -> Result<(), String> {
-        self.variables.send_modify(BTreeMap::clear);
-        self.journal.restore().await.inspect_err(|failure| tracing::error!("{failure}"))
+        let restored = self.journal.restore().await;
+        let before = self
+            .state
+            .send_replace(KnobState { left_changed: restored.clone().err(), ..KnobState::default() });
+        restored.inspect_err(|failure| {
+            if before.left_changed.as_ref() != Some(failure) {
+                tracing::error!("{failure}");
+            }
+        })
     }
 
     fn check(&self, knob: &Knob) -> Result<(), String> {

@@ -12,6 +12,14 @@ use super::Knobs;
 pub enum Done {
     Applied(RoundId, Option<String>),
     Restored(RoundId, Option<String>),
+    Retried,
+}
+
+pub enum Work {
+    Apply(RoundId, Vec<KnobSetting>),
+    Restore(RoundId),
+    /// Try a restore that has failed once more. Someone may have done it by hand.
+    Retry,
 }
 
 type Working = Pin<Box<dyn Future<Output = (Option<Knobs>, Done)> + Send>>;
@@ -19,8 +27,7 @@ type Working = Pin<Box<dyn Future<Output = (Option<Knobs>, Done)> + Send>>;
 pub struct KnobQueue {
     /// Lent to `working` while there is one.
     knobs: Option<Knobs>,
-    /// Settings to apply, or `None` to restore. The state machine asks for one of each at a time.
-    waiting: VecDeque<(RoundId, Option<Vec<KnobSetting>>)>,
+    waiting: VecDeque<Work>,
     working: Option<Working>,
 }
 
@@ -29,25 +36,24 @@ impl KnobQueue {
         Self { knobs, waiting: VecDeque::new(), working: None }
     }
 
-    pub fn apply(&mut self, round: RoundId, settings: Vec<KnobSetting>) {
-        self.waiting.push_back((round, Some(settings)));
-    }
-
-    pub fn restore(&mut self, round: RoundId) {
-        self.waiting.push_back((round, None));
+    pub fn push(&mut self, work: Work) {
+        self.waiting.push_back(work);
     }
 
     pub fn is_busy(&self) -> bool {
         self.working.is_some() || !self.waiting.is_empty()
     }
 
+    pub fn needs_retry(&self) -> bool {
+        !self.is_busy()
+            && self.knobs.as_ref().is_some_and(|knobs| knobs.state.borrow().left_changed.is_some())
+    }
+
     /// Dropping this future loses nothing: the work goes on at the next call.
     pub async fn next_done(&mut self) -> Done {
         if self.working.is_none() {
-            self.working = self
-                .waiting
-                .pop_front()
-                .map(|(round, settings)| Box::pin(work(self.knobs.take(), round, settings)) as Working);
+            self.working =
+                self.waiting.pop_front().map(|work| Box::pin(carry_out(self.knobs.take(), work)) as Working);
         }
         let Some(working) = &mut self.working else { return std::future::pending().await };
         let (knobs, done) = working.await;
@@ -56,16 +62,16 @@ impl KnobQueue {
     }
 }
 
-async fn work(
-    mut knobs: Option<Knobs>,
-    round: RoundId,
-    settings: Option<Vec<KnobSetting>>,
-) -> (Option<Knobs>, Done) {
-    let done = match (&mut knobs, settings) {
-        (Some(knobs), Some(settings)) => Done::Applied(round, knobs.apply(settings).await.err()),
-        (Some(knobs), None) => Done::Restored(round, knobs.restore().await.err()),
-        (None, Some(_)) => Done::Applied(round, None),
-        (None, None) => Done::Restored(round, None),
+async fn carry_out(mut knobs: Option<Knobs>, work: Work) -> (Option<Knobs>, Done) {
+    let error = match (&mut knobs, &work) {
+        (Some(knobs), Work::Apply(_, settings)) => knobs.apply(settings.clone()).await.err(),
+        (Some(knobs), Work::Restore(_) | Work::Retry) => knobs.restore().await.err(),
+        (None, _) => None,
+    };
+    let done = match work {
+        Work::Apply(round, _) => Done::Applied(round, error),
+        Work::Restore(round) => Done::Restored(round, error),
+        Work::Retry => Done::Retried,
     };
     (knobs, done)
 }

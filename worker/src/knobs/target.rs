@@ -7,9 +7,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use fleetramp_model::text::last_words;
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 use tokio::time::timeout;
+
+use crate::commands;
 
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -58,8 +61,13 @@ impl Target {
 }
 
 async fn call(program: &Path, arguments: &[&str]) -> io::Result<String> {
-    let output = Command::new(program).args(arguments).stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = timeout(PROGRAM_TIMEOUT, output).await??;
+    let mut command = Command::new("/proc/self/exe");
+    command.arg(commands::TETHER).arg(program).args(arguments).process_group(0).kill_on_drop(true);
+    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
+    // What it has started must not go on to set the value after we have put the old one back.
+    let kill_all = |_: &_| group.into_iter().for_each(|group| _ = kill_process_group(group, Signal::KILL));
+    let output = timeout(PROGRAM_TIMEOUT, child.wait_with_output()).await.inspect_err(kill_all)??;
     if output.status.success() {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     } else {

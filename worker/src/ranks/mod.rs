@@ -13,11 +13,11 @@ use fleetramp_model::outcome::Fault;
 use fleetramp_model::pipe::{FromRank, ToRank};
 use fleetramp_model::protocol::{Assignment, AttemptId};
 use tokio::process::Command;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use self::task::Task;
 use self::user::RankUser;
-use crate::knobs::Variables;
+use crate::knobs::KnobState;
 use crate::mpi;
 use crate::simulated::SimulatedNode;
 
@@ -30,7 +30,7 @@ pub struct Node {
     pub program: PathBuf,
     pub mpi: Option<mpi::Installation>,
     pub user: Option<RankUser>,
-    pub variables: Variables,
+    pub knobs: watch::Receiver<KnobState>,
 }
 
 impl Node {
@@ -38,7 +38,7 @@ impl Node {
     /// upgrade, and that user needs no way to its folder.
     pub fn own_command(&self) -> Command {
         let mut command = Command::new("/proc/self/exe");
-        command.arg0(&self.program).envs(self.variables.borrow().iter());
+        command.arg0(&self.program).envs(&self.knobs.borrow().variables);
         if let Some(user) = self.user {
             command.uid(user.uid).gid(user.gid).current_dir("/").env("HOME", "/");
         }

@@ -5,11 +5,12 @@ use std::os::fd::OwnedFd;
 use std::pin::pin;
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::pipe::{RankSpec, ToRank};
 use fleetramp_model::protocol::Assignment;
-use fleetramp_model::units::{MAX_DURATION, show_duration};
+use fleetramp_model::units::show_duration;
 use fleetramp_model::workload::Backend;
 use tokio::net::UnixStream;
 use tokio::process::Command;
@@ -21,6 +22,9 @@ use super::processes::{Processes, describe, fault_of};
 use super::{Event, Events, Node, Order};
 use crate::commands;
 use crate::mpi::{self, Caller};
+
+/// What a trial gets on top of the ceiling, for setting up and waiting for other nodes.
+const SETTING_UP: Duration = Duration::from_secs(120);
 
 pub struct Task {
     node: Arc<Node>,
@@ -48,7 +52,7 @@ impl Task {
         let mut launched = self.launch();
         // The ceiling also ends background load, and a warm-up that is never followed by a start.
         let mut ceiling = self.node.inventory.policy.as_ref().map(|policy| policy.max_trial);
-        let mut overdue = pin!(sleep(ceiling.unwrap_or(MAX_DURATION)));
+        let mut overdue = pin!(sleep(ceiling.unwrap_or_default() + SETTING_UP));
         let clean = loop {
             if let Err(error) = std::mem::replace(&mut launched, Ok(())) {
                 self.events.send(Event::LaunchEnded(error.to_string())).await;
@@ -75,9 +79,14 @@ impl Task {
     }
 
     fn launch(&mut self) -> io::Result<()> {
+        if let Some(failure) = &self.node.knobs.borrow().left_changed {
+            return Err(io::Error::other(failure.clone()));
+        }
         if let Some(policy) = &self.node.inventory.policy {
             let timing = &self.assignment.timing;
-            policy.check_length(timing.warm_up + timing.window).map_err(io::Error::other)?;
+            policy
+                .check_length(timing.warm_up + timing.window + self.assignment.delay)
+                .map_err(io::Error::other)?;
         }
         let pipes =
             Pipes { specs: self.specs()?.into(), told: self.told.subscribe(), events: self.events.clone() };
