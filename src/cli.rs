@@ -6,7 +6,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
     baseline, cancel, certs, check, compare, coordinator, import, internal, inventory, locate, manual, nodes,
-    parse, power, ramp, report, restore, resume, runs, simulate, sweep, watch, worker,
+    parse, power, ramp, report, restore, resume, runs, schema, simulate, sweep, watch, worker,
 };
 
 use crate::flag_file;
@@ -18,7 +18,12 @@ use crate::plan::presets;
     name = "fleetramp",
     version,
     max_term_width = 110,
-    after_help = "Exit codes: 0 pass or warn, 1 fail, 2 wrong input, 3 inconclusive."
+    after_help = "Examples:
+  fleetramp ramp
+  fleetramp ramp --nodes 'gpu[01-16]' --profile standard
+  fleetramp locate --nodes @hosts --topology /etc/slurm/topology.conf
+
+Exit codes: 0 pass or warn, 1 fail, 2 wrong input, 3 inconclusive."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -71,6 +76,8 @@ pub enum Command {
     Worker(Box<worker::Arguments>),
     /// Connect a fleet of simulated workers to a coordinator
     Simulate(simulate::Arguments),
+    /// Print the JSON Schema of a result or a plan file
+    Schema(schema::Arguments),
     /// Write the man pages and the shell completions
     Manual(manual::Arguments),
     #[command(flatten)]
@@ -129,6 +136,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_help_has_an_example_of_its_own_command_that_parses() {
+        let mut due = vec![("fleetramp".to_owned(), Cli::command())];
+        while let Some((name, command)) = due.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let lines = help.lines().filter(|line| line.starts_with("  ")).flat_map(|line| line.split("; "));
+            let examples: Vec<_> =
+                lines.map(str::trim).filter(|line| line.starts_with("fleetramp ")).collect();
+            assert!(examples.iter().any(|example| example.starts_with(&name)), "{name} has no example");
+            for example in examples {
+                let words = shlex::split(example.split(" > ").next().unwrap()).unwrap();
+                Cli::try_parse_from(words).map(drop).unwrap_or_else(|error| panic!("{example}: {error}"));
+            }
+            let shown = command.get_subcommands().filter(|command| !command.is_hide_set());
+            due.extend(shown.map(|own| (format!("{name} {}", own.get_name()), own.clone())));
+        }
+    }
+
+    #[test]
     fn every_flag_is_consistent_and_in_the_manual() {
         Cli::command().debug_assert();
         let manual = [
@@ -142,6 +167,8 @@ mod tests {
             include_str!("../docs/power.md"),
             include_str!("../docs/deploying.md"),
             include_str!("../docs/comparing.md"),
+            include_str!("../docs/reports.md"),
+            include_str!("../docs/monitoring.md"),
         ]
         .concat();
         for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {

@@ -22,6 +22,13 @@ pub fn read(path: &Path) -> Result<String> {
     read_text(path, LIMIT)
 }
 
+/// The flags that a file may set.
+pub fn keys(subcommand: &Command) -> impl Iterator<Item = &Arg> {
+    subcommand
+        .get_arguments()
+        .filter(|argument| argument.get_long().is_some_and(|flag| flag != "config" && flag != "hook"))
+}
+
 /// The file's settings that the command line has not `given` itself. All are checked.
 pub fn flags(subcommand: &Command, path: &Path, text: &str, given: &ArgMatches) -> Result<Vec<OsString>> {
     let not_toml =
@@ -38,9 +45,7 @@ pub fn flags(subcommand: &Command, path: &Path, text: &str, given: &ArgMatches) 
     let mut settings: Vec<_> = settings.into_iter().collect();
     settings.sort_by_key(|(key, _)| key.span().start);
 
-    let is_a_key =
-        |argument: &&Arg| argument.get_long().is_some_and(|flag| flag != "config" && flag != "hook");
-    let keys = subcommand.get_arguments().filter(is_a_key).map(|argument| argument.clone().env(None));
+    let keys = keys(subcommand).map(|argument| argument.clone().env(None));
     let command = Command::new("file").no_binary_name(true).args(keys);
     let (mut flags, mut seen) = (Vec::new(), Vec::new());
     for (key, value) in settings {

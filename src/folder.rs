@@ -11,14 +11,16 @@ use fleetramp_model::comparison::Comparison;
 use fleetramp_model::finding::Status;
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::result::{RunResult, SCHEMA_VERSION, StepState};
+use fleetramp_model::text::one_line;
 use fleetramp_report::raw::{self, RawFiles};
-use fleetramp_report::{comparison, markdown, node, summary, sweep};
+use fleetramp_report::{comparison, html, markdown, node, summary, sweep};
 
 use crate::exit::Ended;
-use crate::output::{self, pretty};
+use crate::output::{self, Form, pretty};
 
 pub const RESULT: &str = "result.json";
 const REPORT: &str = "report.md";
+const PAGE: &str = "report.html";
 const SUMMARY: &str = "summary.txt";
 const STEPS: &str = "steps";
 
@@ -32,7 +34,7 @@ impl Folder {
         let cannot =
             |path: &Path| format!("cannot make the folder {}; choose another with --out", path.display());
         if let Some(out) = out {
-            if let Some(name) = [RESULT, store::FILE_NAME, REPORT, SUMMARY, STEPS, sweep::files::INDEX]
+            if let Some(name) = [RESULT, store::FILE_NAME, REPORT, PAGE, SUMMARY, STEPS, sweep::files::INDEX]
                 .iter()
                 .find(|name| out.join(name).exists())
             {
@@ -78,10 +80,11 @@ impl Folder {
 
     pub fn write_reports(&self, result: &RunResult) -> Result<()> {
         self.write(REPORT, &markdown::render(result))?;
+        self.write(PAGE, &html::run(result))?;
         sweep::files::all(result).iter().try_for_each(|(name, text)| self.write(name, text))?;
         if result.sweep.is_none() {
-            self.write("healthy.txt", &format!("{}\n", result.healthy_nodes))?;
-            self.write("exclude.txt", &format!("{}\n", result.exclude_nodes))?;
+            self.write("healthy.txt", &format!("{}\n", one_line(&result.healthy_nodes)))?;
+            self.write("exclude.txt", &format!("{}\n", one_line(&result.exclude_nodes)))?;
         }
         self.write(SUMMARY, &summary::render(result))
     }
@@ -126,11 +129,11 @@ impl Folder {
     }
 
     /// Writes the folder and prints the result. Trouble with either never hides a `fail`.
-    pub fn deliver(&self, result: &RunResult, asked: &[NodeName], json: bool) -> Ended {
+    pub fn deliver(&self, result: &RunResult, asked: &[NodeName], form: Form) -> Ended {
         let written = self.write_result(result).and_then(|()| self.write_node_reports(result, asked));
-        let printed = output::result(result, json);
+        let printed = output::result(result, form);
         if written.is_ok() {
-            output::note(&format!("Report: {}", self.0.join(REPORT).display()));
+            output::note(&format!("Report: {}", self.0.join(PAGE).display()));
         }
         match written.and(printed) {
             Err(error) if result.overall_status == Status::Fail => output::note(&format!("error: {error:#}")),
@@ -141,6 +144,7 @@ impl Folder {
 
     pub fn write_comparison(&self, found: &Comparison) -> Result<()> {
         self.write("comparison.json", &pretty(found)?)?;
+        self.write(PAGE, &html::comparison(found))?;
         self.write(REPORT, &comparison::markdown(found))
     }
 

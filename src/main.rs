@@ -7,6 +7,7 @@ mod check;
 mod cli;
 mod commands;
 mod credentials;
+mod dashboard;
 mod dry_run;
 mod embedded;
 mod exit;
@@ -73,6 +74,7 @@ fn run(command: Command) -> ExitCode {
         Command::Coordinator(arguments) => commands::coordinator::run(arguments),
         Command::Worker(arguments) => commands::worker::run(*arguments),
         Command::Simulate(arguments) => commands::simulate::run(arguments),
+        Command::Schema(arguments) => commands::schema::run(arguments),
         Command::Manual(arguments) => commands::manual::run(arguments),
         Command::Internal(command) => commands::internal::run(command),
     })

@@ -4,12 +4,18 @@
 
 use std::io::{self, ErrorKind, Write};
 
+use anstream::{AutoStream, ColorChoice};
+use anstyle::AnsiColor;
 use anyhow::{Context, Result};
+use fleetramp_model::finding::Status;
 use fleetramp_model::result::RunResult;
+use fleetramp_model::text::is_unprintable;
+use fleetramp_report::{csv, html, junit, markdown, terminal};
 use serde::Serialize;
 
 pub fn note(line: &str) {
-    // In one write, since hooks share a log.
+    // An error may quote a file or another program. In one write, since hooks share a log.
+    let line = line.replace(|character| is_unprintable(character) && !['\n', '\t'].contains(&character), " ");
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
@@ -25,6 +31,53 @@ pub fn pretty(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
-pub fn result(result: &RunResult, json: bool) -> Result<()> {
-    text(&if json { pretty(result)? } else { fleetramp_report::terminal::render(result) })
+/// How a result is printed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Text,
+    Json,
+    Markdown,
+    Html,
+    Junit,
+    /// One of `csv::TABLES`, or else the run's usual one.
+    Csv(Option<&'static str>),
+}
+
+impl Form {
+    pub fn json_if(json: bool) -> Self {
+        if json { Self::Json } else { Self::Text }
+    }
+}
+
+pub fn result(result: &RunResult, form: Form) -> Result<()> {
+    text(&match form {
+        Form::Text => return verdict(&terminal::render(result)),
+        Form::Json => pretty(result)?,
+        Form::Markdown => markdown::render(result),
+        Form::Html => html::run(result),
+        Form::Junit => junit::render(result),
+        Form::Csv(table) => {
+            csv::render(result, table).context("only a sweep has arms; choose another --table")?
+        }
+    })
+}
+
+/// Text whose lines may start with a status, which a terminal shows in colour unless `NO_COLOR` is set.
+pub fn verdict(plain: &str) -> Result<()> {
+    if AutoStream::choice(&io::stdout()) == ColorChoice::Never {
+        return text(plain);
+    }
+    let painted = |line: &str| {
+        let (word, rest) = line.split_at(line.find([' ', ':']).unwrap_or(0));
+        let colour = match word.parse() {
+            _ if !rest.starts_with(": ") && !rest.starts_with(" [") => return line.to_owned(),
+            Ok(Status::Pass) => AnsiColor::Green,
+            Ok(Status::Warn) => AnsiColor::Yellow,
+            Ok(Status::Inconclusive) => AnsiColor::Magenta,
+            Ok(Status::Fail) => AnsiColor::Red,
+            Err(_) => return line.to_owned(),
+        };
+        format!("{0}{word}{0:#}{rest}", colour.on_default().bold())
+    };
+    text(&plain.split_inclusive('\n').map(painted).collect::<String>())
 }

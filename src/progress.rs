@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use fleetramp_model::text::one_line;
 use fleetramp_model::units::show_duration;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
@@ -32,6 +33,7 @@ impl Progress {
     }
 
     pub fn update(&mut self, label: &str, planned_left: Duration) {
+        let label = one_line(label);
         let (began, planned_at_first) = *self.first.get_or_insert((Instant::now(), planned_left));
         // Slow links make rounds longer than planned, and the rest are likely to be so too.
         let planned = planned_at_first.saturating_sub(planned_left);
@@ -40,9 +42,7 @@ impl Progress {
         let left = planned_left.mul_f64(pace);
         *self.expected_end.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + left;
         if io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb") {
-            self.bar
-                .get_or_insert_with(|| bar(began, self.expected_end.clone()))
-                .set_message(label.to_owned());
+            self.bar.get_or_insert_with(|| bar(began, self.expected_end.clone())).set_message(label);
         } else {
             output::note(&format!("{label}, about {} left", whole_seconds(left)));
         }
@@ -74,8 +74,8 @@ fn bar(began: Instant, expected_end: Arc<Mutex<Instant>>) -> ProgressBar {
             whole_seconds(left)
         );
     };
-    let style =
-        ProgressStyle::with_template("{gauge}  {msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let style = ProgressStyle::with_template("{gauge}  {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
     let bar = ProgressBar::no_length().with_style(style.with_key("gauge", gauge));
     bar.enable_steady_tick(Duration::from_millis(250));
     bar

@@ -18,6 +18,7 @@ use crate::embedded::{self, Listening, Session};
 use crate::exit::Failure::WrongInput;
 use crate::exit::{Ended, Failure};
 use crate::folder::Folder;
+use crate::output::Form;
 use crate::plan::{self, Allocation, Flags};
 use crate::remote::follow;
 use crate::stop::Stop;
@@ -171,5 +172,5 @@ async fn submit(
             cancelled.with_context(|| format!("the run may still be going; stop it with `fleetramp cancel {id}`"))?;
         }
     }
-    follow::fetch_into(&client, &id, &folder, &[], flags.json).await.map(Some)
+    follow::fetch_into(&client, &id, &folder, &[], Form::json_if(flags.json)).await.map(Some)
 }

@@ -9,7 +9,7 @@ use fleetramp_model::result::{RunKind, RunResult, Stage, StepState};
 use fleetramp_model::scorecard::{DeviceResult, NodeResult};
 use fleetramp_model::workload::Backend;
 
-use crate::history::{device_figure, environments};
+use crate::history::environments;
 use crate::stats::{Reference, robust_sigma};
 
 const MOST_SPREAD_PCT: f64 = 30.0;
@@ -65,9 +65,10 @@ fn class(run: &RunResult, name: &str, nodes: &[&NodeResult]) -> Option<BaselineC
     let first = devices.first().filter(|first| devices.iter().all(|device| device.model == first.model))?;
     let mut flops: BTreeMap<_, Vec<f64>> = BTreeMap::new();
     for device in &devices {
-        device.precisions.iter().for_each(|detail| {
-            flops.entry(detail.precision).or_default().push(device_figure(device, detail))
-        });
+        device
+            .precisions
+            .iter()
+            .for_each(|detail| flops.entry(detail.precision).or_default().push(device.figure(detail)));
     }
     let envs = environments(run);
     Some(BaselineClass {

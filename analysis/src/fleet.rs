@@ -29,6 +29,7 @@ struct Member {
     listed: usize,
     /// Shared by the nodes that are on the same leaves. `None` for one that the topology lacks.
     pod: Option<usize>,
+    first_leaf: Option<usize>,
     rails: Vec<Option<String>>,
     sockets: Vec<Option<Socket>>,
     /// Only for a node that has every one of its class's rails.
@@ -95,6 +96,7 @@ impl Fleet {
             let (name, member) = (
                 inventory.name.clone(),
                 Member {
+                    first_leaf: cabling.first_leaf(&inventory.name),
                     inventory,
                     position: 0,
                     listed,
@@ -187,6 +189,12 @@ impl Fleet {
     /// The leaf switch of the node's `rail`th rail.
     pub fn leaf(&self, node: &NodeName, rail: usize) -> Option<usize> {
         Some((*self.members[node].sockets.get(rail)?)?.0)
+    }
+
+    /// That of its first rail or, in a run without traffic, the first that the topology has it under.
+    pub fn home_leaf(&self, node: &NodeName) -> Option<&str> {
+        let member = self.members.get(node)?;
+        Some(self.leaf_name(self.leaf(node, 0).or(member.first_leaf)?))
     }
 
     pub fn switch_port(&self, node: &NodeName, rail: usize) -> Option<u32> {

@@ -5,44 +5,12 @@ use std::collections::BTreeMap;
 use fleetramp_model::environment::Env;
 use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::expand;
-use fleetramp_model::inventory::DeviceKind;
+
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{PairStage, RunResult};
-use fleetramp_model::scorecard::{DeviceResult, PrecisionDetail};
+use fleetramp_model::result::RunResult;
+
 use fleetramp_model::standing::NodeRecord;
 use fleetramp_model::units::show_size;
-
-/// The figure that devices are compared by. Others may be using a CPU, so its is the fastest iteration's.
-pub fn device_figure(device: &DeviceResult, detail: &PrecisionDetail) -> f64 {
-    if device.kind == DeviceKind::Cpu { detail.fastest_flops_per_s } else { detail.flops_per_s }
-}
-
-/// Each node's slowest rail. A rail counts with its best pair, so that a slow partner does not show.
-pub fn pair_figures(result: &RunResult) -> BTreeMap<&NodeName, f64> {
-    let mut best: BTreeMap<(&NodeName, &str), f64> = BTreeMap::new();
-    for pair in result.pairs.iter().filter(|pair| pair.stage == PairStage::Screen) {
-        let is_spoilt = |node: &NodeName| {
-            result.culprits.iter().any(|culprit| {
-                culprit.in_traffic
-                    && !culprit.nodes.contains(node)
-                    && pair.nodes.iter().any(|own| culprit.nodes.contains(own))
-            })
-        };
-        for (node, busbw) in pair
-            .nodes
-            .iter()
-            .filter_map(|node| Some((node, pair.busbw_bytes_per_s?)))
-            .filter(|(node, _)| !is_spoilt(node))
-        {
-            best.entry((node, &pair.rail)).and_modify(|best| *best = busbw.max(*best)).or_insert(busbw);
-        }
-    }
-    let mut slowest = BTreeMap::new();
-    best.into_iter().for_each(|((node, _), busbw)| {
-        _ = slowest.entry(node).and_modify(|own: &mut f64| *own = busbw.min(*own)).or_insert(busbw)
-    });
-    slowest
-}
 
 pub fn environments(result: &RunResult) -> BTreeMap<NodeName, &Env> {
     let groups = result.environments.iter();
@@ -65,7 +33,7 @@ pub fn scored_size(result: &RunResult) -> Option<u64> {
 }
 
 pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
-    let pairs = pair_figures(result);
+    let pairs = result.pair_figures();
     let traffic = result.backend.map(|backend| {
         format!(
             "{}{} on {backend}",
@@ -118,4 +86,10 @@ pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
         }
     }
     records
+}
+
+/// Whether it replaces what was known of the node. A sweep or a passive look that passes clears nobody.
+pub fn is_a_verdict(result: &RunResult, record: &NodeRecord) -> bool {
+    let was_tested = result.sweep.is_none() && !result.plan.is_passive();
+    record.status == Status::Fail || (was_tested && record.status != Status::Inconclusive)
 }

@@ -11,7 +11,7 @@ use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::protocol::{Hello, RoundId, ToCoordinator};
 use fleetramp_model::round::Round;
-use fleetramp_model::standing::NodeSummary;
+use fleetramp_model::standing::{FleetState, NodeState, NodeSummary, Presence};
 use fleetramp_model::time::Moment;
 use fleetramp_proto::{Wire, v1};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -125,6 +125,36 @@ impl Hub {
         });
         nodes.sort_by_cached_key(|node| (node.inventory.name.as_str().len(), node.inventory.name.clone()));
         nodes
+    }
+
+    /// In no order, and with no verdicts. It copies little, since it is asked for every few seconds.
+    pub(crate) fn fleet(&self) -> FleetState {
+        let mut fleet = FleetState::default();
+        self.with(|state, _| {
+            for (inventory, connected, run) in state.scheduler.workers() {
+                if !fleet.envs.contains_key(&inventory.env_hash) {
+                    fleet.envs.insert(inventory.env_hash.clone(), inventory.env.clone());
+                }
+                fleet.nodes.push(NodeState {
+                    name: inventory.name.clone(),
+                    presence: match run {
+                        _ if !connected => Presence::Away,
+                        Some(_) => Presence::InRun,
+                        None => Presence::Idle,
+                    },
+                    run: run.cloned(),
+                    simulated: inventory.simulated,
+                    env_hash: Some(inventory.env_hash.clone()),
+                    devices: inventory
+                        .devices
+                        .first()
+                        .map(|first| format!("{} × {}", inventory.devices.len(), first.model)),
+                    warning: state.warnings.get(&inventory.name).cloned(),
+                    verdict: None,
+                });
+            }
+        });
+        fleet
     }
 
     /// Has the workers take their inventories afresh, and returns the `env` of those that did. Nodes that

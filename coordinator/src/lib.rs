@@ -1,7 +1,8 @@
-//! The coordinator: the store, the gRPC services, and the loop that drives a run.
+//! The coordinator: the store, the gRPC services, the dashboard, and the loop that drives a run.
 
 pub mod access;
 pub mod alone;
+pub mod dashboard;
 pub mod hub;
 mod occupancy;
 mod power;

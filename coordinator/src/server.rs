@@ -5,14 +5,17 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use fleetramp_proto::channel::{self, MAX_MESSAGE_BYTES, Security, root_cause};
-use fleetramp_proto::v1::run_service_server::RunServiceServer;
-use fleetramp_proto::v1::worker_service_server::WorkerServiceServer;
+use fleetramp_proto::v1::run_service_server::{self, RunServiceServer};
+use fleetramp_proto::v1::worker_service_server::{self, WorkerServiceServer};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
 
-use crate::access::Gate;
+use crate::access::{Gate, Right};
 use crate::hub::Hub;
 use crate::services::{Runs, Workers};
 use crate::standing::Coordinator;
@@ -22,6 +25,7 @@ const BACKLOG: i32 = 16_384;
 /// Serves until it is dropped.
 pub struct Server {
     address: SocketAddr,
+    health: HealthReporter,
     _tasks: JoinSet<()>,
 }
 
@@ -41,12 +45,31 @@ impl Server {
         let address = listener.local_addr()?;
         let gate = Arc::new(gate);
         let workers = WorkerServiceServer::new(Workers { hub: hub.clone(), gate: gate.clone() });
-        let runs = standing.map(|coordinator| RunServiceServer::new(Runs { coordinator, gate }));
-        let router = channel::server(security)
+        let mut router = channel::server(security)
             .map_err(|error| io::Error::other(root_cause(&error)))?
-            .add_service(workers.max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .add_optional_service(runs.map(|runs| runs.max_decoding_message_size(MAX_MESSAGE_BYTES)));
-
+            .add_service(workers.max_decoding_message_size(MAX_MESSAGE_BYTES));
+        let (health, health_service) = tonic_health::server::health_reporter();
+        if let Some(coordinator) = standing {
+            let runs = RunServiceServer::new(Runs { coordinator, gate: gate.clone() });
+            let looking = move |request| gate.admit(&request, Right::Look).map(|_| request);
+            let reflection = || {
+                tonic_reflection::server::Builder::configure()
+                    .register_encoded_file_descriptor_set(fleetramp_proto::DESCRIPTORS)
+                    .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            };
+            // Health asks for no certificate, since a probe has none. Many clients know only the older reflection.
+            router = router
+                .add_service(runs.max_decoding_message_size(MAX_MESSAGE_BYTES))
+                .add_service(health_service)
+                .add_service(InterceptedService::new(
+                    reflection().build_v1().map_err(io::Error::other)?,
+                    looking.clone(),
+                ))
+                .add_service(InterceptedService::new(
+                    reflection().build_v1alpha().map_err(io::Error::other)?,
+                    looking,
+                ));
+        }
         let (mut tasks, hub) = (JoinSet::new(), hub.clone());
         tasks.spawn(async move { hub.keep_time().await });
         tasks.spawn(async move {
@@ -56,7 +79,15 @@ impl Server {
                 tracing::error!("the coordinator stopped listening: {}", root_cause(&error));
             }
         });
-        Ok(Self { address, _tasks: tasks })
+        Ok(Self { address, health, _tasks: tasks })
+    }
+
+    /// What the health service says of the server as a whole, and of each of its services.
+    pub async fn set_serving(&self, is_serving: bool) {
+        let status = if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+        for name in ["", run_service_server::SERVICE_NAME, worker_service_server::SERVICE_NAME] {
+            self.health.set_service_status(name, status).await;
+        }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -77,7 +108,7 @@ impl Server {
     }
 }
 
-fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;

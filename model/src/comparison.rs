@@ -1,5 +1,6 @@
 //! What `compare` says of two runs. Fields are only ever added.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Difference;
@@ -7,7 +8,7 @@ use crate::finding::Status;
 use crate::name::RunId;
 use crate::word::word_enum;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     pub schema_version: u32,
     pub overall_status: Status,
@@ -29,7 +30,7 @@ pub struct Comparison {
     pub regressions: usize,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Side {
     pub ramp_run_id: RunId,
     pub run_at_utc: String,
@@ -37,14 +38,14 @@ pub struct Side {
     pub scalability_score: Option<f64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EnvironmentChange {
     /// A folded host list, of the later run.
     pub nodes: String,
     pub differences: Vec<Difference>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StatusChange {
     /// A folded host list, or an arm's knobs.
     pub name: String,
@@ -71,7 +72,7 @@ word_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub scope: Scope,
     pub name: String,

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -58,7 +59,7 @@ pub fn unknown_keys(env: &Env) -> impl Iterator<Item = &str> {
     env.iter().filter(|(_, value)| value.split(',').any(|part| part == UNKNOWN)).map(|(key, _)| key.as_str())
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Hashes {
     pub env_hash: String,
     pub hardware_hash: String,
@@ -75,7 +76,7 @@ impl Hashes {
 }
 
 /// The nodes that share one `env_hash`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Environment {
     #[serde(flatten)]
     pub hashes: Hashes,
@@ -100,7 +101,7 @@ pub fn groups<'a>(nodes: impl IntoIterator<Item = (&'a NodeName, &'a Env)>) -> V
     groups
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     pub key: String,
     pub before: Option<String>,

@@ -1,11 +1,12 @@
 //! A node's GPUs as its inventory has them, and the vendor's libraries that drive them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::word::word_enum;
 use crate::workload::Precision;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Gpu {
     /// As `nvidia-smi` numbers it, which differs from its place among the devices when others are left out.
     pub index: Option<u32>,
@@ -74,14 +75,14 @@ impl Gpu {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Library {
     pub path: String,
     pub version: String,
 }
 
 /// The files that the node's ranks load.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct GpuLibraries {
     /// Its version is the newest CUDA that the driver runs.
     pub cuda: Library,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::metric::Metrics;
@@ -119,7 +120,7 @@ pub struct ComputeFigures {
 }
 
 /// How a GPU was loaded, and what was measured on the way.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Burn {
     /// Each product is `side` × `depth` times `depth` × `side`.
     pub side: u64,
@@ -215,8 +216,11 @@ impl RoundOutcome {
         for (trial, outcome) in self.trials.iter().enumerate() {
             for (number, attempt) in (1..).zip(&outcome.attempts) {
                 for log in &attempt.logs {
-                    let printable: String =
-                        log.text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect();
+                    let printable: String = log
+                        .text
+                        .chars()
+                        .filter(|&c| !crate::text::is_unprintable(c) || c == '\n' || c == '\t')
+                        .collect();
                     text += &format!("== {}, trial {trial}, attempt {number}\n{printable}\n", log.node);
                 }
             }

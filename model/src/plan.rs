@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::Baseline;
@@ -14,6 +15,7 @@ use crate::inventory::Device;
 use crate::knob::Knob;
 use crate::name::{JobId, NodeName};
 use crate::requirement::Spec;
+use crate::result::RunKind;
 use crate::sweep::SweepPlan;
 use crate::telemetry::CEILINGS_C;
 use crate::time::seconds;
@@ -70,7 +72,7 @@ word_enum! {
 }
 
 /// Stored with the run, and never changed afterwards.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     pub profile: Profile,
     /// Below 2^53, so that every JSON reader keeps it exact.
@@ -118,7 +120,7 @@ pub struct Plan {
 }
 
 /// How an embedded run starts its workers.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Launch {
     pub launcher: Launcher,
     /// The command that stands in for ssh. Empty for ssh itself.
@@ -132,41 +134,49 @@ pub struct Launch {
     /// `None` for a free port.
     pub listen: Option<SocketAddr>,
     #[serde(rename = "timeout_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub timeout: Duration,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Phases {
     /// The rest before each step.
     #[serde(rename = "idle_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub idle: Duration,
     #[serde(rename = "warm_up_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub warm_up: Duration,
     #[serde(rename = "steady_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub steady: Duration,
     /// The window of a device alone, of the pair screen and of a retest.
     #[serde(rename = "solo_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub solo: Duration,
     /// Compute and traffic together on all nodes, at the end. Zero for none.
     #[serde(rename = "soak_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub soak: Duration,
     /// `None` chooses from the number of nodes.
     pub stagger_s: Option<f64>,
     #[serde(rename = "setup_timeout_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub setup_timeout: Duration,
     #[serde(rename = "progress_timeout_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub progress_timeout: Duration,
 }
 
 /// The user's own limits. Missing one fails the run.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Limits {
     pub min_score_pct: Option<f64>,
     pub min_busbw_bytes_per_s: Option<f64>,
     pub min_flops_per_s: BTreeMap<Precision, f64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Thresholds {
     /// A step under this efficiency is the knee.
     pub knee_pct: f64,
@@ -313,6 +323,15 @@ impl Plan {
 
     pub fn locked_clock_mhz(&self) -> Option<u32> {
         self.settings.get(&Knob::GpuClock)?.parse().ok().filter(|clock| CLOCKS_MHZ.contains(clock))
+    }
+
+    pub fn kind(&self) -> RunKind {
+        match (&self.sweep, self.check, self.locate) {
+            (Some(_), ..) => RunKind::Sweep,
+            (_, Some(_), _) => RunKind::Check,
+            (.., Some(_)) => RunKind::Locate,
+            _ => RunKind::Ramp,
+        }
     }
 
     /// Whether it only reads, and loads nothing.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::word::word_enum;
@@ -32,7 +33,7 @@ word_enum! {
 }
 
 /// How a node's sensors are found. It has no secret, since it goes into plans and results.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PowerSettings {
     /// `None` for all that are found.
@@ -57,7 +58,7 @@ impl PowerSettings {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Sensor {
     pub source: Source,
     pub name: String,
@@ -73,7 +74,7 @@ impl std::fmt::Display for Sensor {
 }
 
 /// One sensor over some time.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Energy {
     pub sensor: Sensor,
     pub mean_w: Option<f64>,
@@ -108,7 +109,7 @@ impl NodePower {
 
 /// In the node stage the figures are of one node, as the step's others are. In the fleet stage they are
 /// sums over the machines that were measured.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepPower {
     /// Under the step's first workload.
     pub idle_w: Option<f64>,
@@ -131,7 +132,7 @@ pub struct StepPower {
 }
 
 /// A whole run.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunPower {
     /// Of the machines that were measured, over every window.
     pub joules: Option<f64>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::knob::Knob;
@@ -14,7 +15,7 @@ pub fn arm_id(arm: usize) -> String {
     format!("arm{arm}")
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SweepResult {
     /// Absent if no trial gave it.
     pub objective: Option<String>,
@@ -30,7 +31,7 @@ pub struct SweepResult {
     pub trials: u32,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ranking {
     pub node_count: usize,
     /// The best first, the control among them.
@@ -65,7 +66,7 @@ word_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Arm {
     pub id: String,
     /// The control has only what could be seen of the settings as found.
@@ -83,7 +84,7 @@ pub struct Arm {
 }
 
 /// One sample has no bounds.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Interval {
     pub mean: f64,
     pub ci_low: Option<f64>,
@@ -91,7 +92,7 @@ pub struct Interval {
 }
 
 /// The mean of the objective over all arms in which a knob had one value.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Effect {
     pub knob: Knob,
     pub value: String,

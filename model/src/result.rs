@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Environment;
@@ -14,6 +15,7 @@ use crate::power::{RunPower, StepPower};
 use crate::ranking::SweepResult;
 use crate::roster::Skipped;
 use crate::scorecard::{DeviceResult, NodeResult, Normalization};
+use crate::timeline::{RoundRecord, Suspect};
 use crate::word::word_enum;
 use crate::workload::{Backend, Precision};
 
@@ -29,7 +31,7 @@ word_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunResult {
     pub schema_version: u32,
     pub kind: RunKind,
@@ -56,8 +58,12 @@ pub struct RunResult {
     pub exclude_nodes: String,
     /// Of a passive look, the oddest first.
     pub oddities: Vec<Oddity>,
+    /// Those that were retested, the confirmed first. Only the first 200 that were cleared are kept.
+    pub suspects: Vec<Suspect>,
     pub coverage: Coverage,
     pub rounds: u32,
+    /// The first 1,000 rounds.
+    pub timeline: Vec<RoundRecord>,
     pub backend: Option<Backend>,
     pub normalization_status: Normalization,
     pub steps: Vec<Step>,
@@ -99,7 +105,9 @@ impl RunResult {
             exclude_nodes: String::new(),
             oddities: Vec::new(),
             coverage: Coverage { requested: plan.nodes.len(), tested: 0, skipped: Vec::new() },
+            suspects: Vec::new(),
             rounds: 0,
+            timeline: Vec::new(),
             backend: None,
             normalization_status: Normalization::NotRequested,
             steps: Vec::new(),
@@ -137,7 +145,7 @@ impl RunResult {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Coverage {
     pub requested: usize,
     pub tested: usize,
@@ -163,7 +171,7 @@ word_enum! {
 }
 
 /// A node-stage step describes one node: its figures are the mean over `nodes`, which each ran it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     pub ramp_run_id: RunId,
     pub simulated: bool,
@@ -204,14 +212,14 @@ impl Step {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PrecisionResult {
     pub precision: Precision,
     pub flops_per_s: f64,
     pub efficiency_pct: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SizeResult {
     pub size_bytes: u64,
     pub time_s: f64,
@@ -227,7 +235,7 @@ word_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pair {
     pub stage: PairStage,
     pub nodes: Vec<NodeName>,
@@ -237,7 +245,7 @@ pub struct Pair {
 }
 
 /// Compute and traffic together on all of a class's nodes. It is not scored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Soak {
     /// A folded host list.
     pub nodes: String,
@@ -256,7 +264,7 @@ word_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Culprit {
     pub kind: CulpritKind,
     /// `n17`, `n17/gpu3`, `n17/eth1`, or a leaf switch's name.
@@ -291,7 +299,7 @@ impl Culprit {
 }
 
 /// A server, a GPU or a port, as its vendor knows it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Component {
     pub name: String,
     pub model: Option<String>,
@@ -306,7 +314,7 @@ pub struct Component {
 }
 
 /// A reading that is far from the median of its peers'.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Oddity {
     pub node: NodeName,
     pub name: String,
@@ -317,7 +325,7 @@ pub struct Oddity {
     pub score: f64,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LostAttempt {
     pub round: u32,
     pub label: String,

@@ -1,5 +1,6 @@
 //! Who takes part in a run, frozen when it starts.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::inventory::Inventory;
@@ -14,7 +15,7 @@ pub struct Roster {
     pub topology: Topology,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Skipped {
     pub name: NodeName,
     pub reason: String,

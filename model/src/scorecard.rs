@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::finding::{Code, Status};
@@ -25,7 +26,7 @@ word_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeResult {
     pub name: NodeName,
     pub status: Status,
@@ -33,6 +34,8 @@ pub struct NodeResult {
     /// Absent if the node was not there to be asked at the end.
     pub env_hash_after: Option<String>,
     pub class: Option<String>,
+    /// The leaf switch of its first rail, where the topology has it.
+    pub leaf: Option<String>,
     pub server_model: Option<String>,
     pub gpu_libraries: Option<GpuLibraries>,
     pub normalization_status: Normalization,
@@ -54,6 +57,7 @@ impl NodeResult {
             env_hash: None,
             env_hash_after: None,
             class: None,
+            leaf: None,
             server_model: None,
             gpu_libraries: None,
             normalization_status: Normalization::NotRequested,
@@ -66,7 +70,7 @@ impl NodeResult {
 }
 
 /// The collective over all of a node's devices, at the scored size.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Interconnect {
     pub collective: Collective,
     pub size_bytes: u64,
@@ -78,7 +82,7 @@ pub struct Interconnect {
     pub transports: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceResult {
     pub node: NodeName,
     pub index: u32,
@@ -113,7 +117,7 @@ pub struct DeviceResult {
     pub series: Series,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PrecisionDetail {
     pub precision: Precision,
     pub flops_per_s: f64,
@@ -127,7 +131,7 @@ pub struct PrecisionDetail {
 }
 
 /// Each is evenly spaced over the window, and empty if it was not measured.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Series {
     pub flops_per_s: Vec<f64>,
     pub power_w: Vec<f64>,
@@ -135,7 +139,7 @@ pub struct Series {
     pub sm_clock_mhz: Vec<f64>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Scores {
     pub compute: Option<f64>,
     pub tops_per_sm_per_ghz: Option<f64>,

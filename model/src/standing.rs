@@ -1,10 +1,14 @@
 //! What a standing coordinator says of its callers, its nodes and its runs.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use crate::environment::Env;
 use crate::finding::Status;
 use crate::inventory::Inventory;
-use crate::name::RunId;
+use crate::name::{NodeName, RunId};
+use crate::result::RunKind;
 use crate::word::word_enum;
 
 word_enum! {
@@ -28,6 +32,7 @@ word_enum! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunSummary {
     pub ramp_run_id: RunId,
+    pub kind: RunKind,
     pub state: RunState,
     pub run_at_utc: String,
     /// A folded host list.
@@ -39,6 +44,8 @@ pub struct RunSummary {
     /// What it is doing or waiting for.
     pub activity: Option<String>,
     pub time_left_s: Option<f64>,
+    /// Of its planned time. It falls back when suspects have to be retested.
+    pub progress_pct: Option<f64>,
     pub overall_status: Option<Status>,
     pub scalability_score: Option<f64>,
 }
@@ -71,5 +78,44 @@ pub struct NodeRecord {
     /// Of its slowest rail, in its best pair.
     pub pair_busbw_bytes_per_s: Option<f64>,
     /// Of the findings that name it.
+    pub codes: Vec<String>,
+}
+
+/// What the dashboard and the metrics say of the fleet.
+#[derive(Debug, Clone, Default)]
+pub struct FleetState {
+    /// Those that have connected since the coordinator started, and those that an earlier run judged.
+    pub nodes: Vec<NodeState>,
+    pub envs: BTreeMap<String, Env>,
+}
+
+word_enum! {
+    Presence {
+        Idle = "idle",
+        InRun = "in_run",
+        Away = "away",
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct NodeState {
+    pub name: NodeName,
+    pub presence: Presence,
+    pub run: Option<RunId>,
+    pub simulated: bool,
+    /// Absent if it has not connected since the coordinator started.
+    pub env_hash: Option<String>,
+    pub devices: Option<String>,
+    /// Set when its certificate expires soon.
+    pub warning: Option<String>,
+    /// From the last run that failed it, or that loaded it and came to a verdict.
+    pub verdict: Option<NodeRecord>,
+}
+
+/// The newest finished run of one kind.
+#[derive(Debug, Clone)]
+pub struct LastRun {
+    pub summary: RunSummary,
+    /// Of its findings that are more than information.
     pub codes: Vec<String>,
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::knob::Knob;
@@ -34,7 +35,7 @@ word_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SweepPlan {
     /// The first is the outermost loop of the grid.
     pub axes: Vec<Axis>,
@@ -42,6 +43,7 @@ pub struct SweepPlan {
     /// Runs in place of the pattern.
     pub script: Option<Script>,
     #[serde(rename = "script_timeout_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub script_timeout: Duration,
     /// `None` for the workload's usual one.
     pub objective: Option<String>,
@@ -50,6 +52,7 @@ pub struct SweepPlan {
     pub constraints: Vec<Constraint>,
     pub repeats: u32,
     #[serde(rename = "settle_s", with = "seconds")]
+    #[schemars(with = "f64")]
     pub settle: Duration,
     /// False when the user has waived it.
     pub read_back: bool,
@@ -61,13 +64,13 @@ pub struct SweepPlan {
     pub policy_template: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Axis {
     pub knob: Knob,
     pub values: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Constraint {
     pub metric: String,
     /// `Min` keeps the metric at or under the limit.

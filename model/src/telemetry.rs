@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::word::word_enum;
@@ -79,7 +80,7 @@ pub struct Telemetry {
     pub problem: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PhaseTelemetry {
     pub phase: Phase,
     /// The time that the readings cover.
@@ -100,7 +101,7 @@ pub struct PhaseTelemetry {
     pub samples: Vec<Sample>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spread {
     pub mean: f64,
     pub p95: f64,
@@ -110,7 +111,7 @@ pub struct Spread {
 }
 
 /// The keys are short because a store holds millions. Users get samples as CSV.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     /// By the node's wall clock. It is a label, and no figure depends on it.
     #[serde(rename = "at")]

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::power::PowerSettings;
@@ -11,7 +12,7 @@ use crate::power::PowerSettings;
 /// In a command that sets a value, it stands for the value.
 pub const VALUE: &str = "{}";
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tools {
     /// For `program:NAME`.
     pub commands: BTreeMap<String, CommandPair>,
@@ -25,7 +26,7 @@ pub struct Tools {
 }
 
 /// Each is a program and its arguments. No shell is involved.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CommandPair {
     pub get: Vec<String>,
     pub set: Vec<String>,

@@ -14,6 +14,7 @@ use fleetramp_model::power::{Energy, NodePower, Scope, Sensor, Source};
 use fleetramp_model::protocol::{
     Assignment, AttemptId, Hello, NodeReport, Offer, RoundId, Slot, ToCoordinator, ToWorker,
 };
+use fleetramp_model::result::RunKind;
 use fleetramp_model::roster::{Cable, Leaf, Topology};
 use fleetramp_model::round::{KnobSetting, Role, Timing};
 use fleetramp_model::standing::{NodeRecord, NodeSummary, RunState, RunSummary};
@@ -30,6 +31,7 @@ use crate::wire::{Wire, WireError, enums, messages, oneof, required};
 enums! {
     RailKind { Physical, Virtual, Software, Rdma, Loopback }
     DeviceKind { Cpu, Gpu }
+    RunKind { Ramp, Sweep, Locate, Check }
     Profile { Quick, Standard, BurnIn, Prolog }
     Only { Compute, Collective }
     Locate { Active, Passive }
@@ -136,8 +138,8 @@ messages! {
     Watched { counters, rate_bits_per_s, cpu_clock_mhz }
     NodeSummary { inventory, connected, run, warning }
     RunSummary {
-        ramp_run_id, state, run_at_utc, nodes, simulated, started_by, cancelled_by, cancelled_at_utc, activity,
-        time_left_s, overall_status, scalability_score
+        ramp_run_id, kind, state, run_at_utc, nodes, simulated, started_by, cancelled_by, cancelled_at_utc, activity,
+        time_left_s, progress_pct, overall_status, scalability_score
     }
 }
 

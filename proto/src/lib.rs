@@ -9,6 +9,9 @@ mod wire;
 
 pub use wire::{Wire, WireError};
 
+/// The .proto files as a `FileDescriptorSet`, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
 /// The generated code.
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {

@@ -9,7 +9,7 @@ use crate::markup::{escaped, section};
 use crate::tables::Table;
 use crate::terminal::{aligned, wrapped};
 
-const MOST_NODES_IN_TERMINAL: usize = 20;
+const MOST_ROWS_IN_TERMINAL: usize = 20;
 
 fn side(side: &Side) -> String {
     let score = side.scalability_score.map(|score| format!(", score {score:.1}")).unwrap_or_default();
@@ -49,6 +49,10 @@ pub(crate) fn verdict(comparison: &Comparison) -> String {
     }
 }
 
+pub(crate) fn figure_name(change: &Change) -> &str {
+    change.metric.trim_end_matches("_flops_per_s").trim_end_matches("_bytes_per_s")
+}
+
 fn mark(trend: Trend) -> String {
     match trend {
         Trend::Worse => "WORSE",
@@ -66,16 +70,18 @@ pub(crate) fn tables(comparison: &Comparison) -> [(&'static str, Table); 4] {
             .iter()
             .filter(|change| change.scope == scope && (scope != Scope::Node || change.trend != Trend::Same))
             .collect();
-        if scope == Scope::Node {
-            changes.sort_by(|a, b| a.change_pct.total_cmp(&b.change_pct));
+        match scope {
+            Scope::Node => changes.sort_by(|a, b| a.change_pct.total_cmp(&b.change_pct)),
+            Scope::Arm => changes.sort_by_key(|change| change.trend),
+            Scope::Step => {}
         }
         let row = |change: &Change| {
             let [before, after] =
                 [change.before, change.after].map(|figure| metric::show(&change.metric, figure));
-            let what = change.metric.trim_end_matches("_flops_per_s").trim_end_matches("_bytes_per_s");
+
             vec![
                 one_line(&change.name),
-                one_line(what),
+                one_line(figure_name(change)),
                 before,
                 after,
                 format!("{:+.1}%", change.change_pct),
@@ -88,7 +94,9 @@ pub(crate) fn tables(comparison: &Comparison) -> [(&'static str, Table); 4] {
             rows: changes.into_iter().map(row).collect(),
         }
     };
-    let statuses = comparison.statuses.iter().map(|change| {
+    let mut statuses: Vec<_> = comparison.statuses.iter().collect();
+    statuses.sort_by_key(|change| change.trend);
+    let statuses = statuses.into_iter().map(|change| {
         vec![
             shortened(&one_line(&change.name), 200),
             one_line(&change.before),
@@ -107,11 +115,8 @@ pub(crate) fn tables(comparison: &Comparison) -> [(&'static str, Table); 4] {
 pub fn terminal(comparison: &Comparison) -> String {
     let mut parts = vec![opening(comparison).iter().map(|line| wrapped(line, "    ")).collect::<String>()];
     for (_, mut table) in tables(comparison).into_iter().filter(|(_, table)| !table.rows.is_empty()) {
-        let more = if table.header[0] == "Node" {
-            table.rows.split_off(table.rows.len().min(MOST_NODES_IN_TERMINAL)).len()
-        } else {
-            0
-        };
+        let most = if table.header[0] == "Step" { usize::MAX } else { MOST_ROWS_IN_TERMINAL };
+        let more = table.rows.split_off(table.rows.len().min(most)).len();
         parts.push(
             aligned(&table)
                 + &if more > 0 {

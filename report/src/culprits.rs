@@ -8,6 +8,7 @@ use crate::tables::{Table, percent, shown};
 use crate::terminal::wrapped;
 
 const MOST_IN_TERMINAL: usize = 5;
+const MOST_NAMED: usize = 20;
 
 pub fn table(result: &RunResult) -> Table {
     let confirmed = result.culprits.iter().map(|culprit| (culprit, "confirmed"));
@@ -33,9 +34,8 @@ fn errors(part: &Component) -> String {
     part.errors.iter().map(|(name, grown)| format!("{name} +{grown}")).collect::<Vec<_>>().join(", ")
 }
 
-pub fn components(result: &RunResult) -> Table {
-    let all =
-        result.culprits.iter().flat_map(|culprit| culprit.components.iter().map(move |part| (culprit, part)));
+pub fn components(culprits: &[Culprit]) -> Table {
+    let all = culprits.iter().flat_map(|culprit| culprit.components.iter().map(move |part| (culprit, part)));
     let rows = all.map(|(culprit, part)| {
         let known = [&part.model, &part.serial, &part.uuid, &part.bus_id]
             .map(|text| text.clone().unwrap_or_default());
@@ -87,7 +87,12 @@ pub fn terminal(result: &RunResult) -> String {
     if result.culprits.is_empty() {
         return String::new();
     }
-    let names: Vec<_> = result.culprits.iter().map(|culprit| culprit.name.as_str()).collect();
+    let mut names: Vec<_> =
+        result.culprits.iter().take(MOST_NAMED).map(|culprit| culprit.name.clone()).collect();
+    names.extend(
+        (result.culprits.len() > MOST_NAMED)
+            .then(|| format!("and {} more", result.culprits.len() - MOST_NAMED)),
+    );
     let mut text = wrapped(&format!("Culprits: {}", names.join(", ")), "    ");
     for culprit in result.culprits.iter().take(MOST_IN_TERMINAL) {
         let shown = culprit.components.iter().filter(|part| {

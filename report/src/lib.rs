@@ -1,13 +1,20 @@
-//! A result as text for people and scripts. No I/O and no async.
+//! Results and fleets as text for people and scripts. No I/O and no async.
 
+mod advice;
 pub mod comparison;
+pub mod csv;
 mod culprits;
+mod details;
+pub mod html;
+pub mod junit;
 pub mod listings;
 pub mod markdown;
 mod markup;
+pub mod metrics;
 pub mod node;
 pub mod power;
 pub mod raw;
+mod shares;
 pub mod summary;
 pub mod sweep;
 mod tables;

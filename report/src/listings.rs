@@ -12,6 +12,8 @@ use fleetramp_model::units::{show_bandwidth, show_flops};
 
 use crate::terminal::{COLUMNS, wrapped, wrapped_to};
 
+const MOST_WARNINGS: usize = 3;
+
 /// Like nodes share a line.
 pub fn nodes(nodes: &[NodeSummary]) -> String {
     let mut groups: BTreeMap<String, Vec<_>> = BTreeMap::new();
@@ -30,13 +32,22 @@ pub fn nodes(nodes: &[NodeSummary]) -> String {
     let lines = groups
         .into_iter()
         .map(|(what, names)| format!("{} ({}): {what}", fold(names.iter().copied()), names.len()));
-    let warnings = nodes.iter().filter_map(|node| Some(format!("warning: {}", node.warning.as_ref()?)));
+    let expiring: Vec<_> = nodes.iter().filter(|node| node.warning.is_some()).collect();
+    let (first, rest) = expiring.split_at(expiring.len().min(MOST_WARNINGS));
+    let others = (!rest.is_empty()).then(|| {
+        format!("those of {} expire within 30 days too", fold(rest.iter().map(|node| &node.inventory.name)))
+    });
+    let warnings = first
+        .iter()
+        .filter_map(|node| node.warning.clone())
+        .chain(others)
+        .map(|warning| format!("warning: {warning}"));
     or_else(lines.chain(warnings).map(|line| wrapped(&line, "    ")).collect(), "No worker has connected.")
 }
 
 /// Enough of a hash to tell environments apart by eye.
 pub fn short_hash(hash: &str) -> String {
-    hash.trim_start_matches("sha256:").chars().take(12).collect()
+    one_line(hash).trim_start_matches("sha256:").chars().take(12).collect()
 }
 
 /// The groups, and how the odd ones differ.
@@ -99,7 +110,7 @@ pub fn inventory(node: &Inventory) -> String {
     }));
     let width = lines.iter().map(|(key, _)| key.chars().count()).max().unwrap_or(0);
     let lines = lines.iter().map(|(key, value)| format!("{:width$}  {}\n", one_line(key), one_line(value)));
-    lines.collect::<String>() + &format!("env_hash {}\n", node.env_hash)
+    lines.collect::<String>() + &format!("env_hash {}\n", one_line(&node.env_hash))
 }
 
 pub fn history(node: &NodeName, records: &[NodeRecord]) -> String {
@@ -138,7 +149,7 @@ pub fn runs(runs: &[RunSummary]) -> String {
     let entry = |run: &RunSummary| {
         let state = run.overall_status.map_or(run.state.word(), |status| status.word());
         let details = [
-            Some(format!("{} on {}, by {}", run.run_at_utc, run.nodes, run.started_by)),
+            Some(format!("{} at {} on {}, by {}", run.kind, run.run_at_utc, run.nodes, run.started_by)),
             run.cancelled_by.as_ref().map(|who| format!("cancelled by {who}")),
             run.activity.clone(),
         ];

@@ -1,7 +1,7 @@
 //! Markdown's syntax: sections, tables, and text that stays text.
 
 use fleetramp_model::finding::Finding;
-use fleetramp_model::text::{count, one_line};
+use fleetramp_model::text::{count, is_unprintable, one_line};
 
 use crate::tables::{self, Table};
 
@@ -23,6 +23,11 @@ pub fn findings<'a>(title: &str, findings: impl IntoIterator<Item = &'a Finding>
     };
     let items: String = findings.into_iter().map(item).collect();
     if items.is_empty() { items } else { format!("\n## {title}\n\n{items}") }
+}
+
+/// Indented code, which cannot be closed from inside.
+pub fn code(text: &str) -> String {
+    text.lines().map(|line| format!("    {}\n", line.replace(is_unprintable, " "))).collect()
 }
 
 fn rendered(table: &Table) -> String {

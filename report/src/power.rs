@@ -1,4 +1,4 @@
-//! Power and energy, for the terminal and the Markdown report.
+//! Power and energy, for the terminal and the reports.
 
 use fleetramp_model::power::Energy;
 use fleetramp_model::result::RunResult;
@@ -77,7 +77,8 @@ pub(crate) fn steps(result: &RunResult) -> Table {
     }
 }
 
-pub(crate) fn markdown(result: &RunResult) -> String {
+/// With their titles and prefaces.
+pub(crate) fn tables(result: &RunResult) -> [(&'static str, &'static str, Table); 2] {
     let of_steps = result.steps.iter().flat_map(|step| {
         step.power.iter().flat_map(|power| &power.sensors).map(move |energy| (step, energy))
     });
@@ -87,16 +88,18 @@ pub(crate) fn markdown(result: &RunResult) -> String {
     });
     let by_sensor =
         Table { header: [&["Step"][..], &OF_A_SENSOR, &["Method"]].concat(), rows: rows.collect() };
-    let Some(sentence) = sentence(result) else { return String::new() };
-    format!("\n## Power\n\n{}\n", escaped(&sentence))
-        + &section(
+    [
+        (
             "Power by step",
             "Total and energy are summed over the measured machines. Ratio is the delta over what the loaded GPUs report.",
-            &steps(result),
-        )
-        + &section(
-            "Energy by sensor",
-            "Sensors of different scopes overlap, and must not be added.",
-            &by_sensor,
-        )
+            steps(result),
+        ),
+        ("Energy by sensor", "Sensors of different scopes overlap, and must not be added.", by_sensor),
+    ]
+}
+
+pub(crate) fn markdown(result: &RunResult) -> String {
+    let Some(sentence) = sentence(result) else { return String::new() };
+    let sections = tables(result).map(|(title, preface, table)| section(title, preface, &table));
+    format!("\n## Power\n\n{}\n{}", escaped(&sentence), sections.concat())
 }

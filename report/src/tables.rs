@@ -1,8 +1,9 @@
-//! The tables and sentences that the terminal and the Markdown report share.
+//! The tables and sentences that the terminal and the reports share.
 
 use fleetramp_model::finding::{Finding, Status};
 use fleetramp_model::plan::Locate;
 use fleetramp_model::result::{RunKind, RunResult, Step, StepState};
+use fleetramp_model::scorecard::DeviceResult;
 use fleetramp_model::text::count;
 use fleetramp_model::units::{show_bandwidth, show_flops};
 
@@ -56,7 +57,8 @@ pub fn title(result: &RunResult) -> &'static str {
     match result.kind {
         RunKind::Check => "Check",
         RunKind::Locate => "Search",
-        RunKind::Ramp | RunKind::Sweep => "Ramp",
+        RunKind::Ramp => "Ramp",
+        RunKind::Sweep => "Sweep",
     }
 }
 
@@ -118,6 +120,11 @@ pub fn verdict(result: &RunResult) -> String {
     format!("{score}{knee}, {} of {} {tested}{simulated}", coverage.tested, count(coverage.requested, "node"))
 }
 
+/// What follows the status, for every kind of run.
+pub fn verdict_sentence(result: &RunResult) -> String {
+    crate::sweep::View::of(result).map_or_else(|| verdict(result) + ".", |sweep| sweep.verdict())
+}
+
 /// `info`, `warn`, `inconclusive` or `fail`.
 pub fn weight(finding: &Finding) -> &'static str {
     match finding.status {
@@ -130,4 +137,19 @@ pub fn skipped(result: &RunResult) -> Table {
     let rows =
         result.coverage.skipped.iter().map(|skipped| vec![skipped.name.to_string(), skipped.reason.clone()]);
     Table { header: vec!["Node", "Reason"], rows: rows.collect() }
+}
+
+/// Its watts, degrees and SM clock over the first precision's window.
+pub fn steady_means(device: &DeviceResult) -> [Option<f64>; 3] {
+    let window = device.precisions.first().and_then(|first| first.telemetry.as_ref());
+    let spreads =
+        window.map_or([None; 3], |window| [window.power_w, window.temperature_c, window.sm_clock_mhz]);
+    spreads.map(|spread| Some(spread?.mean))
+}
+
+/// A number, perhaps with a unit or a margin, or the place of one that was not measured.
+pub fn is_figure(cell: &str) -> bool {
+    let number = cell.trim_start_matches('±').split([' ', '%']).next().unwrap_or_default();
+    ["", "-"].contains(&cell)
+        || (cell.len() < 32 && !cell.contains('×') && number.parse::<f64>().is_ok_and(f64::is_finite))
 }

@@ -1,12 +1,18 @@
 //! The result in 80 columns: the steps, the findings and the verdict.
 
+use fleetramp_model::finding::Status;
 use fleetramp_model::result::RunResult;
-use fleetramp_model::text::{count, one_line};
+use fleetramp_model::text::{count, one_line, shortened};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::tables::{self, Table};
 
 pub(crate) const COLUMNS: usize = 80;
 const MOST_FINDINGS: usize = 20;
+/// Of one finding, which may list thousands of nodes.
+const MOST_OF_A_MESSAGE: usize = 800;
+const MOST_NODES: usize = 10;
+const LEAST_WIDTH: usize = 7;
 
 pub fn render(result: &RunResult) -> String {
     if let Some(sweep) = crate::sweep::View::of(result) {
@@ -32,6 +38,7 @@ pub fn render(result: &RunResult) -> String {
     oddities.rows.truncate(MOST_FINDINGS);
     parts.extend((!oddities.rows.is_empty()).then(|| aligned(&oddities)));
     parts.extend(findings(result));
+    parts.extend(worst_nodes(result));
 
     let mut verdict =
         wrapped(&format!("{}: {}", result.overall_status.word().to_uppercase(), tables::verdict(result)), "");
@@ -40,10 +47,48 @@ pub fn render(result: &RunResult) -> String {
     parts.join("\n")
 }
 
+/// Only where there are more findings than are shown, which name their nodes themselves.
+fn worst_nodes(result: &RunResult) -> Option<String> {
+    result.findings.get(MOST_FINDINGS).filter(|finding| finding.status > Status::Pass)?;
+    let shares = crate::shares::of(result);
+    let share = |node: &fleetramp_model::scorecard::NodeResult| {
+        crate::shares::worst(&shares, &node.name).map(|(_, pct)| pct)
+    };
+    let mut nodes: Vec<_> = result.nodes.iter().filter(|node| node.status > Status::Pass).collect();
+    nodes.sort_by(|a, b| {
+        b.status.cmp(&a.status).then(share(a).unwrap_or(0.0).total_cmp(&share(b).unwrap_or(0.0)))
+    });
+    let rows = nodes.iter().take(MOST_NODES).map(|node| {
+        let worst = result.findings.iter().find(|finding| finding.nodes.contains(&node.name));
+        let code = worst.map(|finding| finding.code.to_string()).unwrap_or_default();
+        vec![
+            node.name.to_string(),
+            node.status.to_string(),
+            tables::shown(share(node), tables::percent),
+            code,
+        ]
+    });
+    let table =
+        Table { header: vec!["Node", "Status", "Worst part, of peers", "Finding"], rows: rows.collect() };
+    (!nodes.is_empty()).then(|| {
+        format!(
+            "The worst {} of {} with findings:\n{}",
+            table.rows.len(),
+            count(nodes.len(), "node"),
+            aligned(&table)
+        )
+    })
+}
+
 pub(crate) fn findings(result: &RunResult) -> Option<String> {
     let shown = result.findings.iter().take(MOST_FINDINGS);
     let mut findings: String = shown
-        .map(|f| wrapped(&format!("{} [{}] {}", tables::weight(f), f.code, f.message), "    "))
+        .map(|f| {
+            wrapped(
+                &format!("{} [{}] {}", tables::weight(f), f.code, shortened(&f.message, MOST_OF_A_MESSAGE)),
+                "    ",
+            )
+        })
         .collect();
     if result.findings.len() > MOST_FINDINGS {
         findings +=
@@ -52,15 +97,56 @@ pub(crate) fn findings(result: &RunResult) -> Option<String> {
     (!findings.is_empty()).then_some(findings)
 }
 
+/// Where it would pass 80 columns, the widest cells give way in the middle: names differ at their ends.
 pub(crate) fn aligned(table: &Table) -> String {
-    let header: Vec<String> = table.header.iter().map(ToString::to_string).collect();
-    let rows = || std::iter::once(&header).chain(&table.rows);
-    let width = |column: usize| rows().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:>0$}", width(column)));
-        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    let header = table.header.iter().map(ToString::to_string).collect();
+    let cleaned = table.rows.iter().map(|row| row.iter().map(|cell| one_line(cell)).collect());
+    let rows: Vec<Vec<String>> = [header].into_iter().chain(cleaned).collect();
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0).min(COLUMNS);
+    let mut widths: Vec<_> = (0..table.header.len()).map(widest).collect();
+    let needed = |widths: &[usize], gap: usize| {
+        widths.iter().filter(|&&width| width > 0).map(|width| width + gap).sum::<usize>().saturating_sub(gap)
     };
-    rows().map(line).collect()
+    let gap = if needed(&widths, 2) <= COLUMNS || widths.iter().any(|&width| width > 24) { 2 } else { 1 };
+    // A figure that lost digits would be a wrong one.
+    let is_text: Vec<_> = (0..widths.len())
+        .map(|column| rows[1..].iter().any(|row| !tables::is_figure(&row[column])))
+        .collect();
+    while needed(&widths, gap) > COLUMNS {
+        let texts =
+            widths.iter_mut().zip(&is_text).filter(|(width, is_text)| **is_text && **width > LEAST_WIDTH);
+        let Some((width, _)) = texts.max_by_key(|(width, _)| **width) else { break };
+        *width -= 1;
+    }
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .filter(|(_, width)| **width > 0)
+            .map(|(cell, &width)| fitted(cell, width));
+        format!("{}\n", cells.collect::<Vec<_>>().join(&" ".repeat(gap)).trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Exactly `width` columns, set to the right.
+fn fitted(cell: &str, width: usize) -> String {
+    let take = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
+        characters
+            .take_while(|own| {
+                room.checked_sub(own.width().unwrap_or(0)).inspect(|left| room = *left).is_some()
+            })
+            .collect()
+    };
+    let text: String = match cell.width() <= width {
+        true => cell.into(),
+        false => {
+            let (start, end) =
+                (take(&mut cell.chars(), (width - 1) / 2), take(&mut cell.chars().rev(), width / 2));
+            start.into_iter().chain(['…']).chain(end.into_iter().rev()).collect()
+        }
+    };
+    format!("{}{text}", " ".repeat(width.saturating_sub(text.width())))
 }
 
 /// Later lines are indented. A word longer than a line, such as a host list, stays whole.
@@ -72,9 +158,7 @@ pub(crate) fn wrapped_to(text: &str, indent: &str, columns: usize) -> String {
     let mut lines: Vec<String> = Vec::new();
     for word in one_line(text).split(' ') {
         match lines.last_mut() {
-            Some(line) if line.chars().count() + 1 + word.chars().count() <= columns => {
-                *line += &format!(" {word}")
-            }
+            Some(line) if line.width() + 1 + word.width() <= columns => *line += &format!(" {word}"),
             Some(_) => lines.push(format!("{indent}{word}")),
             None => lines.push(word.into()),
         }
@@ -85,6 +169,15 @@ pub(crate) fn wrapped_to(text: &str, indent: &str, columns: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_table_fits_and_only_its_names_are_cut() {
+        let row = |name: String| vec![name, "1.00 TFLOP/s".into(), "a\x1b[2J\nb".into()];
+        let rows = vec![row(format!("rack{}-n17", "x".repeat(200))), row("広".repeat(60))];
+        let text = aligned(&Table { header: vec!["Node", "Compute", "Note"], rows });
+        assert!(text.lines().all(|line| line.width() <= COLUMNS) && text.lines().count() == 3, "{text}");
+        assert!(text.contains("rackxx") && text.contains("xx-n17  1.00 TFLOP/s  a [2J b"), "{text}");
+    }
 
     #[test]
     fn long_text_wraps_and_loses_its_escapes() {

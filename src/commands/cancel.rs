@@ -6,6 +6,8 @@ use crate::remote::Remote;
 use crate::{output, process};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  fleetramp cancel 0193f2 --coordinator head:7420 --tls certs/ops")]
 pub struct Arguments {
     /// The run's id, or the start of it
     run: String,

@@ -27,10 +27,15 @@ const CA_KEY: &str = "ca-key.pem";
 const ISSUED: &str = "issued.jsonl";
 
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  fleetramp certs init certs
+  fleetramp certs issue certs --role worker --name 'gpu[01-16]'")]
 pub enum Command {
     /// Make a certificate authority in DIR
+    #[command(after_help = "Example:\n  fleetramp certs init certs")]
     Init { dir: PathBuf },
     /// Make a credentials folder DIR/NAME for each name, to be used as --tls DIR/NAME
+    #[command(after_help = "Example:\n  fleetramp certs issue certs --role worker --name 'gpu[01-16]'")]
     Issue {
         dir: PathBuf,
         #[arg(long, ignore_case = true, value_parser = word::<Party>(Party::WORDS))]
@@ -46,12 +51,14 @@ pub enum Command {
         replace: bool,
     },
     /// Revoke every certificate that was issued to these names so far
+    #[command(after_help = "Example:\n  fleetramp certs revoke certs --name gpu07")]
     Revoke {
         dir: PathBuf,
         #[arg(long, value_name = "HOSTLIST|@FILE", value_parser = values::hosts)]
         name: Hosts,
     },
     /// List what was issued, and when it expires
+    #[command(after_help = "Example:\n  fleetramp certs list certs")]
     List {
         dir: PathBuf,
         /// Print JSON

@@ -15,6 +15,7 @@ use crate::check::{self, Order};
 use crate::exit::Failure::WrongInput;
 use crate::exit::{Ended, Failure, INCONCLUSIVE};
 use crate::hook::{self, Hook, Policy, Records};
+use crate::output::Form;
 use crate::values::{self, Requirement, word};
 use crate::{backstop, baseline_file, folder, output, plan, process, start};
 
@@ -86,7 +87,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Ended {
     let checked = arguments.check(INCONCLUSIVE);
     let result = checked.as_ref().map_err(|failure| failure.to_string());
-    let printed = result.iter().try_for_each(|result| output::result(result, arguments.json));
+    let printed = result.iter().try_for_each(|result| output::result(result, Form::json_if(arguments.json)));
     hook::conclude_check(&arguments, result, INCONCLUSIVE);
     let status = checked?.overall_status;
     Ok(printed.map(|()| status)?)

@@ -37,6 +37,10 @@ pub fn run(Arguments { before, after, strict, out, json, remote }: Arguments) ->
     if let Some(out) = out {
         Folder::create(Some(&out), &found.after.ramp_run_id).map_err(WrongInput)?.write_comparison(&found)?;
     }
-    output::text(&if json { output::pretty(&found)? } else { comparison::terminal(&found) })?;
+    if json {
+        output::text(&output::pretty(&found)?)
+    } else {
+        output::verdict(&comparison::terminal(&found))
+    }?;
     Ok(found.overall_status)
 }

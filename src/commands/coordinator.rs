@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fleetramp_coordinator::access::{Gate, Revocations};
+use fleetramp_coordinator::dashboard::Dashboard;
 use fleetramp_coordinator::hub::Hub;
 use fleetramp_coordinator::server::Server;
 use fleetramp_coordinator::standing::Coordinator;
@@ -16,11 +17,12 @@ use crate::credentials::{self, REVOKED, Transport};
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::stop::Stop;
-use crate::{process, values};
+use crate::{dashboard, process, values};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  fleetramp coordinator --listen 0.0.0.0:7420 --state /var/lib/fleetramp --tls certs/head")]
+#[command(after_help = "Examples:
+  fleetramp coordinator --listen 0.0.0.0:7420 --state /var/lib/fleetramp --tls certs/head
+  fleetramp coordinator --listen 127.0.0.1:7420 --state state --insecure --dashboard 127.0.0.1:7421")]
 pub struct Arguments {
     /// A file of these flags as TOML keys. A flag overrides it
     #[arg(long, value_name = "FILE")]
@@ -39,15 +41,25 @@ pub struct Arguments {
     worker_grace: Duration,
     #[command(flatten)]
     transport: Transport,
+    #[command(flatten)]
+    dashboard: dashboard::Flags,
 }
 
 pub fn run(arguments: Arguments) -> Ended {
     process::on_threads(async {
         let mut stop = Stop::listen(None)?;
+        // Before the store is opened, so that a wrong flag starts no run.
+        let door = arguments.dashboard.door().map_err(WrongInput)?;
         let (coordinator, server) = start(&arguments).map_err(WrongInput)?;
+        let _dashboard = door.map(|door| {
+            tracing::info!("the dashboard is at {}", door.url());
+            Dashboard::start(door, coordinator.clone())
+        });
+        server.set_serving(true).await;
         tracing::info!("listening on {}", server.address());
         process::announce_ready();
         tracing::info!("stopping: {}", stop.reason().await);
+        server.set_serving(false).await;
         coordinator.stop().await;
         Ok(Status::Pass)
     })

@@ -13,11 +13,15 @@ use fleetramp_model::workload::Collective;
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::folder::Folder;
+use crate::output::Form;
 use crate::remote::Remote;
 use crate::values::{self, word};
 use crate::{input, source, start};
 
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  fleetramp import nccl-tests all_reduce.log
+  fleetramp import fleetramp first-run second-run")]
 pub enum Command {
     /// Score logs of nccl-tests or rccl-tests, as text or the JSON of -J
     #[command(after_help = "Example:\n  fleetramp import nccl-tests slurm-*.out --min-score 90")]
@@ -111,6 +115,6 @@ pub fn run(command: Command) -> Ended {
     Folder::create(flags.out.as_deref(), &result.ramp_run_id).map_err(WrongInput)?.deliver(
         &result,
         &[],
-        flags.json,
+        Form::json_if(flags.json),
     )
 }

@@ -9,7 +9,8 @@ use crate::exit::Ended;
 use crate::{output, plan, process, values};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:
+#[command(after_help = "Examples:
+  fleetramp inventory
   clush -N -w 'gpu[01-64]' 'fleetramp inventory --json | jq -c .' > fleet.json; fleetramp nodes --from fleet.json")]
 pub struct Arguments {
     /// Print JSON

@@ -7,7 +7,6 @@ pub mod check;
 pub mod compare;
 pub mod coordinator;
 pub mod import;
-
 pub mod internal;
 pub mod inventory;
 pub mod locate;
@@ -20,6 +19,7 @@ pub mod report;
 pub mod restore;
 pub mod resume;
 pub mod runs;
+pub mod schema;
 pub mod simulate;
 pub mod sweep;
 pub mod watch;

@@ -36,6 +36,9 @@ enum Kind {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleetramp parse nccl-tests all_reduce.log
+  fleetramp parse topology /etc/slurm/topology.conf --json")]
 pub struct Arguments {
     kind: Kind,
     file: PathBuf,

@@ -4,22 +4,34 @@ use anyhow::{Context, Result, anyhow};
 use fleetramp_coordinator::store;
 use fleetramp_model::hostlist::HostSet;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::RunResult;
+use fleetramp_model::result::{RunKind, RunResult};
+use fleetramp_report::csv;
 
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::folder::{Folder, RESULT, read_result};
+use crate::output::Form;
 use crate::remote::{Remote, follow};
 use crate::values::{self, Hosts};
 use crate::{embedded, output, process};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleetramp report fleetramp-runs/weekly
+  fleetramp report fleetramp-runs/weekly --format junit > junit.xml
+  fleetramp report weekly --format csv --table nodes --coordinator head:7420 --tls certs/ops")]
 pub struct Arguments {
     /// A run's folder, its result.json, or its id on a coordinator
     run: PathBuf,
     /// Print the result as JSON
-    #[arg(long)]
+    #[arg(long, conflicts_with = "format")]
     json: bool,
+    /// Print it in this form
+    #[arg(long, ignore_case = true, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// What the rows of --format csv are [default: arms for a sweep, steps for logs, else devices or nodes]
+    #[arg(long, value_parser = csv::TABLES)]
+    table: Option<String>,
     /// The folder for a coordinator's run [default: fleetramp-runs/<ramp_run_id>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -30,7 +42,33 @@ pub struct Arguments {
     remote: Remote,
 }
 
-pub fn run(Arguments { run, json, out, nodes, remote }: Arguments) -> Ended {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    #[value(alias = "markdown")]
+    Md,
+    Html,
+    Csv,
+    Junit,
+}
+
+pub fn run(Arguments { run, json, format, table, out, nodes, remote }: Arguments) -> Ended {
+    let form = match format {
+        Format::Csv => Form::Csv(csv::TABLES.into_iter().find(|&name| table.as_deref() == Some(name))),
+        _ if table.is_some() => return Err(WrongInput(anyhow!("--table is for --format csv"))),
+        Format::Text => Form::json_if(json),
+        Format::Json => Form::Json,
+        Format::Md => Form::Markdown,
+        Format::Html => Form::Html,
+        Format::Junit => Form::Junit,
+    };
+    let check_table = |kind: RunKind| match form {
+        Form::Csv(Some("arms")) if kind != RunKind::Sweep => {
+            Err(WrongInput(anyhow!("a {kind} has no arms; choose another --table")))
+        }
+        _ => Ok(()),
+    };
     let asked = nodes
         .map(|hosts| hosts.load())
         .transpose()
@@ -42,9 +80,10 @@ pub fn run(Arguments { run, json, out, nodes, remote }: Arguments) -> Ended {
         return process::on_threads(async {
             let client = remote.client()?;
             let summary = client.summary(&run.to_string_lossy()).await?;
+            check_table(summary.kind)?;
             let folder = Folder::of_run(out.as_deref(), &summary.ramp_run_id, &summary.run_at_utc)
                 .map_err(WrongInput)?;
-            Ok(follow::fetch_into(&client, &summary.ramp_run_id, &folder, asked, json).await?.overall_status)
+            Ok(follow::fetch_into(&client, &summary.ramp_run_id, &folder, asked, form).await?.overall_status)
         });
     }
     let path = crate::source::result_path(&run)?;
@@ -55,6 +94,7 @@ pub fn run(Arguments { run, json, out, nodes, remote }: Arguments) -> Ended {
     }
 
     let result = read_result(&path).map_err(WrongInput)?;
+    check_table(result.kind)?;
     let known: HostSet = result.nodes.iter().map(|node| node.name.clone()).collect();
     if let Some(stranger) = asked.iter().find(|node| !known.contains(node)) {
         return Err(WrongInput(anyhow!("--nodes names {stranger}, which was not in the run")));
@@ -65,7 +105,7 @@ pub fn run(Arguments { run, json, out, nodes, remote }: Arguments) -> Ended {
     {
         output::note(&format!("warning: {error:#}"));
     }
-    output::result(&result, json)?;
+    output::result(&result, form)?;
     Ok(result.overall_status)
 }
 

@@ -5,7 +5,10 @@ use crate::exit::Ended;
 use crate::{output, process};
 
 #[derive(clap::Args)]
-#[command(after_help = "Run it on the node, as the user that the worker ran as.")]
+#[command(after_help = "Example:
+  fleetramp restore
+
+Run it on the node, as the user that the worker ran as.")]
 pub struct Arguments {
     /// Print the result as JSON
     #[arg(long)]

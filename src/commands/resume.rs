@@ -13,11 +13,14 @@ use crate::embedded::{self, Listening, Session};
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::folder::Folder;
+use crate::output::Form;
 use crate::stop::Stop;
 use crate::values;
 use crate::{output, plan, process};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  fleetramp resume fleetramp-runs/weekly")]
 pub struct Arguments {
     /// The run's folder
     folder: PathBuf,
@@ -45,7 +48,7 @@ pub fn run(arguments: Arguments) -> Ended {
             "The run ended at its --max-power, which is part of its plan; start a new one with another."
         });
         folder.export(&store, &result, &[]);
-        return folder.deliver(&result, &[], arguments.json);
+        return folder.deliver(&result, &[], Form::json_if(arguments.json));
     }
     let recipe = embedded::recipe(&stored.plan, false).map_err(WrongInput)?;
     let planned_deadline =

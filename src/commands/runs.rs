@@ -6,6 +6,8 @@ use crate::remote::Remote;
 use crate::{output, process};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  fleetramp runs --limit 5 --coordinator head:7420 --tls certs/ops")]
 pub struct Arguments {
     /// How many of the newest runs to list, or 0 for all
     #[arg(long, value_name = "N", default_value_t = 20)]

@@ -3,11 +3,15 @@ use std::path::PathBuf;
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::folder::Folder;
+use crate::output::Form;
 use crate::process;
 use crate::remote::{Remote, follow};
 
 #[derive(clap::Args)]
-#[command(after_help = "Ctrl-C stops watching, and the run goes on.")]
+#[command(after_help = "Example:
+  fleetramp watch weekly --coordinator head:7420 --tls certs/ops
+
+Ctrl-C stops watching, and the run goes on.")]
 pub struct Arguments {
     /// The run's id, or the start of it
     run: String,
@@ -28,6 +32,8 @@ pub fn run(Arguments { run, out, json, remote }: Arguments) -> Ended {
         let folder =
             Folder::of_run(out.as_deref(), &summary.ramp_run_id, &summary.run_at_utc).map_err(WrongInput)?;
         follow::to_the_end(&client, &summary.ramp_run_id).await?;
-        Ok(follow::fetch_into(&client, &summary.ramp_run_id, &folder, &[], json).await?.overall_status)
+        Ok(follow::fetch_into(&client, &summary.ramp_run_id, &folder, &[], Form::json_if(json))
+            .await?
+            .overall_status)
     })
 }

@@ -15,6 +15,7 @@ pub use self::cluster::{Cluster, Listening, recipe};
 use crate::exit::Failure;
 use crate::folder::Folder;
 use crate::output;
+use crate::output::Form;
 use crate::progress::Progress;
 use crate::stop::Stop;
 
@@ -67,7 +68,7 @@ impl Session {
 
         let result = run.result(&why_stopped.unwrap_or_default());
         folder.export(&store, &result, &[]);
-        let ended = folder.deliver(&result, &[], json);
+        let ended = folder.deliver(&result, &[], Form::json_if(json));
         if run.strategy().next().is_some() {
             let path = folder.0.display().to_string();
             output::note(&format!(

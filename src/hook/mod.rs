@@ -25,6 +25,7 @@ pub use self::policy::Policy;
 pub use self::records::Records;
 use crate::cli::{self, Command, Refusal};
 use crate::commands::{check, ramp};
+use crate::output::Form;
 use crate::{backstop, output, process};
 
 pub const HEADING: &str = "Batch systems";
@@ -91,7 +92,7 @@ fn code() -> u8 {
             let checked =
                 error.map_or_else(|| arguments.check(0).map_err(|failure| failure.to_string()), Err);
             if let (true, Ok(result)) = (arguments.json, &checked) {
-                let _ = output::result(result, true);
+                let _ = output::result(result, Form::Json);
             }
             match (conclude_check(&arguments, checked.as_ref().map_err(Clone::clone), 0), arguments.hook) {
                 (false, _) => 0,

@@ -11,6 +11,7 @@ use fleetramp_proto::channel::CallError;
 use super::Client;
 use crate::exit::Failure;
 use crate::folder::{Folder, RESULT, parse_result};
+use crate::output::Form;
 use crate::progress::Progress;
 
 /// How long a coordinator may be away, as for a restart, before we stop following its run.
@@ -54,10 +55,10 @@ pub async fn fetch_into(
     run: &RunId,
     folder: &Folder,
     asked: &[NodeName],
-    json: bool,
+    form: Form,
 ) -> Result<RunResult, Failure> {
     let mut files = client.fetch(run.as_str(), asked).await?;
     let result = parse_result(&files.remove(RESULT).unwrap_or_default(), "the coordinator's answer")?;
     folder.write_raw(&files);
-    folder.deliver(&result, asked, json).map(|_| result)
+    folder.deliver(&result, asked, form).map(|_| result)
 }

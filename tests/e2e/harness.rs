@@ -73,9 +73,11 @@ impl Scratch {
         scratch
     }
 
-    /// For a test that loads the machine. Such tests take turns, on two cores whatever it has.
+    /// For a test that loads the machine. Such tests take turns, on two cores whatever it has. `tests/run`
+    /// gives those that mostly wait a lane of their own.
     pub fn for_load() -> Self {
-        let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("load.lock")).unwrap();
+        let lock = format!("load{}.lock", std::env::var("FLEETRAMP_TEST_LANE").unwrap_or_default());
+        let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join(lock)).unwrap();
         turn.lock().unwrap();
         let mut cores = CpuSet::new();
         two_cores().into_iter().for_each(|core| cores.set(core as usize));

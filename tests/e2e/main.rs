@@ -2,6 +2,7 @@
 //! plain `cargo test`, and `tests/run` runs them.
 #![allow(clippy::unwrap_used)]
 
+mod browser;
 mod check;
 mod deploy;
 mod faults;
@@ -14,6 +15,7 @@ mod pbs;
 mod power;
 mod processes;
 mod rank;
+mod reports;
 mod runs;
 mod standing;
 mod sweeps;

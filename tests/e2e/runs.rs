@@ -99,7 +99,7 @@ fn a_run_never_overwrites_another() {
     };
     assert_eq!(ramp("--ramp-run-id mine").code, Some(0));
     let first = scratch.read("fleetramp-runs/mine/result.json");
-    assert!(ramp("--ramp-run-id mine").stderr.contains("fleetramp-runs/mine.2/report.md"));
+    assert!(ramp("--ramp-run-id mine").stderr.contains("fleetramp-runs/mine.2/report.html"));
     assert_eq!(ramp("--out fleetramp-runs/mine").code, Some(2));
     assert_eq!(scratch.read("fleetramp-runs/mine/result.json"), first);
 }

@@ -12,7 +12,6 @@ use fleetramp_model::sweep::Goal;
 use fleetramp_model::text::count;
 use fleetramp_model::workload::Backend;
 
-use crate::history::{device_figure, pair_figures};
 use crate::import::rung;
 use crate::scores::is_about_as_many;
 use crate::stats::robust_sigma;
@@ -97,7 +96,7 @@ fn paired<'a>(before: &'a RunResult, after: &'a RunResult) -> Paired<'a> {
         for device in &run.devices {
             let key = |precision| (format!("{precision}_flops_per_s"), &device.node, device.index);
             figures.extend(
-                device.precisions.iter().map(|detail| (key(detail.precision), device_figure(device, detail))),
+                device.precisions.iter().map(|detail| (key(detail.precision), device.figure(detail))),
             );
         }
         let is_by_median = run.backend == Some(Backend::Nccl);
@@ -113,7 +112,7 @@ fn paired<'a>(before: &'a RunResult, after: &'a RunResult) -> Paired<'a> {
         });
         figures.extend(inside.map(|(node, busbw)| ((INSIDE.into(), node, 0), busbw)));
         figures.extend(
-            pair_figures(run)
+            run.pair_figures()
                 .into_iter()
                 .filter(|_| !run.is_of_logs())
                 .map(|(node, busbw)| ((IN_A_PAIR.into(), node, 0), busbw)),

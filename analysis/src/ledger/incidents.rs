@@ -66,9 +66,9 @@ impl Ledger {
             });
         }
         self.count_port_errors(round, outcome);
-        if !fleet.is_simulated {
-            self.power.add(&fleet.power_of(round, outcome));
-        }
+        let power = (!fleet.is_simulated).then(|| fleet.power_of(round, outcome));
+        power.iter().for_each(|power| self.power.add(power));
+        self.add_to_timeline(index, round, outcome, power.and_then(|power| power.loaded_w()));
         let was_stopped =
             outcome.cancelled || outcome.knob_errors.iter().any(|error| error.kind == KnobErrorKind::Lapsed);
         let mut lost = BTreeSet::new();

@@ -13,6 +13,7 @@ mod health;
 mod incidents;
 mod ports;
 mod result;
+mod timeline;
 mod verdicts;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,6 +22,7 @@ use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Culprit, CulpritKind, LostAttempt};
+use fleetramp_model::timeline::{RoundRecord, Suspect};
 
 use self::health::Health;
 use self::incidents::Incident;
@@ -59,6 +61,8 @@ pub struct Ledger {
     pub compared_pods: BTreeSet<usize>,
     pub share_across_pct: Option<f64>,
     power: crate::power::Account,
+    timeline: Vec<RoundRecord>,
+    suspects: Vec<Suspect>,
     incidents: Vec<Incident>,
     knob_lapses: BTreeMap<NodeName, usize>,
     node_statuses: BTreeMap<NodeName, Status>,

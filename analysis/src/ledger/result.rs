@@ -4,7 +4,7 @@ use fleetramp_model::environment::hash;
 
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{Coverage, RunKind, RunResult};
+use fleetramp_model::result::{Coverage, RunResult};
 use fleetramp_model::scorecard::{NodeResult, Normalization};
 
 use super::Ledger;
@@ -21,6 +21,7 @@ impl Ledger {
                 .zip(run.env_after.get(name))
                 .map(|(node, after)| hash(&fleet.under_the_plan(node, after))),
 
+            leaf: fleet.home_leaf(name).map(String::from),
             server_model: inventory.and_then(|node| node.server_model.clone()),
             gpu_libraries: inventory.and_then(|node| node.gpu_libraries.clone()),
             normalization_status: self.normalization(fleet, name),
@@ -50,11 +51,8 @@ impl Ledger {
         let exclude_nodes = fold(
             culprits.iter().flat_map(|culprit| &culprit.nodes).collect::<std::collections::BTreeSet<_>>(),
         );
-        let kind = match (plan.check, plan.locate) {
-            (Some(_), _) => RunKind::Check,
-            (_, Some(_)) => RunKind::Locate,
-            _ => RunKind::Ramp,
-        };
+        let mut suspects = self.suspects;
+        suspects.sort_by_key(|suspect| suspect.verdict);
         let mut result = RunResult {
             simulated: fleet.is_simulated,
             power: plan.check.is_none().then(|| self.power.result(fleet.is_simulated)),
@@ -67,11 +65,13 @@ impl Ledger {
             exclude_nodes,
             unresolved: self.unresolved,
             coverage,
+            suspects,
             rounds,
+            timeline: self.timeline,
             backend: fleet.classes.iter().find_map(Class::traffic).map(|traffic| traffic.backend),
             normalization_status,
             lost_attempts: self.lost_attempts,
-            ..RunResult::new(kind, run.id.clone(), run.run_at_utc.clone(), plan.clone())
+            ..RunResult::new(plan.kind(), run.id.clone(), run.run_at_utc.clone(), plan.clone())
         };
         result.settle_status();
         result

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::hostlist::fold;
+use fleetramp_model::metric::BUSBW;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::CulpritKind;
+use fleetramp_model::timeline::Suspect;
 
 use super::Ledger;
 use super::evidence::Evidence;
@@ -16,6 +18,8 @@ use crate::search::{Hearing, Part, Verdict};
 
 /// Noise does not strike this many of a node's parts at once.
 const MANY_PARTS: usize = 3;
+
+const MOST_CLEARED_LISTED: usize = 200;
 
 pub(super) type BadRails = BTreeMap<NodeName, Vec<(usize, Evidence)>>;
 
@@ -62,6 +66,25 @@ impl Ledger {
         slow_devices.into_iter().for_each(|(node, devices)| self.convict_devices(fleet, node, &devices));
         bad_rails.into_iter().for_each(|(node, rails)| self.convict_rails(fleet, &node, rails));
         self.note_the_cleared(verdicts);
+        self.list_suspects(fleet, verdicts);
+    }
+
+    fn list_suspects(&mut self, fleet: &Fleet, verdicts: &[(Hearing, Verdict)]) {
+        let mut cleared = self.suspects.iter().filter(|known| known.verdict == Verdict::Cleared).count();
+        for (Hearing { case, retests, .. }, verdict) in verdicts {
+            cleared += usize::from(*verdict == Verdict::Cleared);
+            let in_traffic =
+                case.tests.iter().any(|test| test.job[test.judged[0]].workload.traffic().is_some());
+            self.suspects.extend((*verdict != Verdict::Cleared || cleared <= MOST_CLEARED_LISTED).then(
+                || Suspect {
+                    name: name(fleet, &case.part),
+                    nodes: case.part.nodes().to_vec(),
+                    verdict: *verdict,
+                    metric: if in_traffic { BUSBW } else { "flops_per_s" }.into(),
+                    retests: retests.clone(),
+                },
+            ));
+        }
     }
 
     fn note_the_cleared(&mut self, verdicts: &[(Hearing, Verdict)]) {
@@ -209,6 +232,9 @@ fn name(fleet: &Fleet, part: &Part) -> String {
         Part::Rail(node, rail) if fleet.rail_count(node) > 1 => {
             format!("{node}/{}", fleet.rail(node, *rail).map_or("", |rail| &rail.name))
         }
+        Part::Switch { leaf, .. } => fleet.leaf_name(*leaf).into(),
+        Part::Uplink { leaf, .. } => format!("{}/uplink", fleet.leaf_name(*leaf)),
+        Part::Uplinks(leaves) => leaves.map(|leaf| format!("{}/uplink", fleet.leaf_name(leaf))).join(", "),
         _ => fold(part.nodes()),
     }
 }

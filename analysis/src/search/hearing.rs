@@ -1,5 +1,7 @@
 //! One suspect's retests, and when they are enough.
 
+use fleetramp_model::timeline::{Retest, RetestOutcome, Verdict};
+
 use super::{Case, Limit, Part};
 use crate::reading::{Observed, Trouble};
 use crate::stats::mean;
@@ -30,15 +32,6 @@ impl Strike {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    Confirmed,
-    /// Confirmed as slow, but it is a CPU, and another user may be the cause.
-    MerelySlow,
-    Cleared,
-    Unresolved,
-}
-
 /// How often a healthy part's figure is slow on this fleet, and how many of them are on trial.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Chance {
@@ -60,7 +53,7 @@ pub struct Hearing {
     pub strikes: Vec<Strike>,
     pub passed: usize,
     /// Those that said nothing too.
-    pub passes: usize,
+    pub retests: Vec<Retest>,
 }
 
 impl Hearing {
@@ -75,7 +68,6 @@ impl Hearing {
     }
 
     pub(super) fn hear(&mut self, judged: &[&Observed], control: &[&Observed]) {
-        self.passes += 1;
         let limit = self.case.yardstick.map_or(Limit::Dedicated, |yardstick| yardstick.limit);
         let figure = |trials: &[&Observed]| {
             let mut figures = trials.iter().map(|trial| limit.figure(trial)).collect::<Option<Vec<_>>>()?;
@@ -88,30 +80,42 @@ impl Hearing {
             }
         };
         let troubles: Vec<_> = judged.iter().filter_map(|trial| trial.trouble()).collect();
-        if let Some(&trouble) = troubles.first() {
-            let is_anothers = trouble.origin.as_ref().is_some_and(|rank| match &self.case.part {
-                Part::Device(_, device) => rank.device != Some(*device),
-                part => !part.nodes().contains(&rank.node),
-            });
-            // Trouble that healthy parts are not seen to be spared may be ours, or the whole site's.
-            if figure(control).is_some() && !is_anothers && 2 * troubles.len() > judged.len() {
-                self.strikes.push(Strike::Trouble(trouble.clone()));
+        let yardstick =
+            self.case.yardstick.map(|yardstick| yardstick.at_most(figure(control).unwrap_or(f64::MAX)));
+        let outcome = match (troubles.first(), figure(judged)) {
+            (Some(&trouble), _) => {
+                let is_anothers = trouble.origin.as_ref().is_some_and(|rank| match &self.case.part {
+                    Part::Device(_, device) => rank.device != Some(*device),
+                    part => !part.nodes().contains(&rank.node),
+                });
+                // Trouble that healthy parts are not seen to be spared may be ours, or the whole site's.
+                if figure(control).is_some() && !is_anothers && 2 * troubles.len() > judged.len() {
+                    self.strikes.push(Strike::Trouble(trouble.clone()));
+                    RetestOutcome::Trouble
+                } else {
+                    RetestOutcome::Void
+                }
             }
-        } else if let Some(own) = figure(judged) {
-            match self
-                .case
-                .yardstick
-                .and_then(|yardstick| yardstick.at_most(figure(control).unwrap_or(f64::MAX)).shortfall(own))
-            {
-                Some(strike) => self.strikes.extend(figure(control).map(|_| strike)),
-                None => self.passed += 1,
-            }
-        }
+            (None, None) => RetestOutcome::Void,
+            (None, Some(own)) => match yardstick.and_then(|yardstick| yardstick.shortfall(own)) {
+                Some(_) if figure(control).is_none() => RetestOutcome::Void,
+                Some(strike) => {
+                    self.strikes.push(strike);
+                    RetestOutcome::Slow
+                }
+                None => {
+                    self.passed += 1;
+                    RetestOutcome::Good
+                }
+            },
+        };
+        let reference = yardstick.map(|yardstick| yardstick.reference.value);
+        self.retests.push(Retest { outcome, figure: figure(judged), reference });
     }
 
     /// `is_explained` if another suspect of its first figure has a strike.
     pub(super) fn verdict(&self, is_explained: bool, chance: Chance) -> Option<Verdict> {
-        let (strikes, out_of_passes) = (self.strikes.len(), self.passes >= TRIALS + SPARE_PASSES);
+        let (strikes, out_of_passes) = (self.strikes.len(), self.retests.len() >= TRIALS + SPARE_PASSES);
         match self.case.unanimous {
             Some(_) if self.passed > 0 => return Some(Verdict::Cleared),
             Some(needed) if strikes < needed => return out_of_passes.then_some(Verdict::Unresolved),
@@ -135,7 +139,7 @@ impl Hearing {
             Some(Limit::Cpu) => (!always_grave || out_of_passes).then_some(Verdict::MerelySlow),
             _ if self.passed > strikes => Some(Verdict::Cleared),
             _ if chance.expected(strikes, self.trials()) <= MOST_BY_CHANCE => Some(Verdict::Confirmed),
-            _ => (self.passes >= MOST_PASSES).then_some(Verdict::Unresolved),
+            _ => (self.retests.len() >= MOST_PASSES).then_some(Verdict::Unresolved),
         }
     }
 }

@@ -14,10 +14,11 @@ use std::mem::discriminant;
 use std::sync::Arc;
 
 use fleetramp_model::name::NodeName;
+pub use fleetramp_model::timeline::Verdict;
 
 pub use self::case::{Case, Part, Test};
 use self::hearing::Chance;
-pub use self::hearing::{Hearing, MOST_PASSES, Strike, Verdict};
+pub use self::hearing::{Hearing, MOST_PASSES, Strike};
 pub use self::yardstick::{Limit, Yardstick};
 use crate::batch::{Batch, Company, Job};
 use crate::fleet::Fleet;
@@ -41,7 +42,7 @@ impl Search {
             case,
             strikes: Vec::new(),
             passed: 0,
-            passes: 0,
+            retests: Vec::new(),
         }));
     }
 
@@ -161,10 +162,10 @@ impl Search {
                 .iter()
                 .for_each(|node| found.entry(node).or_default().push(&hearing.case.part));
         }
-        self.open.retain(|Hearing { case, passes, .. }| {
+        self.open.retain(|Hearing { case, retests, .. }| {
             let mut against = case.part.nodes().iter().filter_map(|node| found.get(node)).flatten();
             match case.part {
-                _ if *passes > 0 || case.wave == 0 => true,
+                _ if !retests.is_empty() || case.wave == 0 => true,
                 Part::Device(..) => {
                     against.filter(|part| matches!(part, Part::Rail(..))).count() < RAILS_OF_A_BAD_NODE
                 }
@@ -175,5 +176,5 @@ impl Search {
 }
 
 fn test(hearing: &Hearing) -> &Test {
-    &hearing.case.tests[hearing.passes % hearing.case.tests.len()]
+    &hearing.case.tests[hearing.retests.len() % hearing.case.tests.len()]
 }

@@ -6,7 +6,7 @@ use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::knob::Knob;
 use fleetramp_model::metric::{self, QUIET_VICTIM, VICTIM};
 use fleetramp_model::ranking::{Arm, ArmStatus, Ranking, SweepResult};
-use fleetramp_model::result::{RunKind, RunResult};
+use fleetramp_model::result::RunResult;
 use fleetramp_model::scorecard::NodeResult;
 use fleetramp_model::sweep::Goal;
 use fleetramp_model::text::count;
@@ -63,7 +63,6 @@ impl Sweep {
         let nodes: Vec<NodeResult> =
             self.fleet.plan.nodes.iter().map(|node| ledger.node_result(&self.fleet, run, node)).collect();
         RunResult {
-            kind: RunKind::Sweep,
             nodes,
             sweep: Some(sweep),
             ..ledger.into_result(&self.fleet, run, coverage, complete, self.rounds)

@@ -1,6 +1,7 @@
 //! A coordinator that stays up: it takes runs, queues them, and takes them up again after a restart.
 
 pub mod roster;
+mod views;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,8 +11,7 @@ use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::RunId;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::roster::Topology;
-use fleetramp_model::standing::{RunState, RunSummary};
-use fleetramp_model::text::shortened;
+use fleetramp_model::standing::RunSummary;
 use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
@@ -60,6 +60,9 @@ struct OpenRun {
     stop: watch::Sender<Option<Stop>>,
     activity: Option<String>,
     time_left: Duration,
+    /// The most time that was ever left.
+    planned: Duration,
+    rounds_saved: u32,
 }
 
 pub struct Coordinator {
@@ -160,44 +163,6 @@ impl Coordinator {
         }
     }
 
-    /// By its id, or by a prefix of only one.
-    pub(crate) fn find(&self, run: &str) -> Result<RunSummary, RequestError> {
-        let mut found = self.summaries(run, 2)?.into_iter().filter(|_| !run.is_empty());
-        match (found.next(), found.next()) {
-            (None, _) => Err(RequestError::NoSuchRun(shortened(run, 128))),
-            (Some(first), Some(second)) if first.ramp_run_id.as_str() != run => {
-                Err(RequestError::Wrong(format!(
-                    "{run} could be {} or {}; give more of the id",
-                    first.ramp_run_id, second.ramp_run_id
-                )))
-            }
-            (Some(only), _) => Ok(only),
-        }
-    }
-
-    pub(crate) fn summaries(&self, prefix: &str, limit: u32) -> Result<Vec<RunSummary>, RequestError> {
-        let mut summaries = self.store.summaries(prefix, limit)?;
-        for summary in summaries.iter_mut().filter(|summary| summary.state != RunState::Finished) {
-            let blockers = self.hub.blockers(&summary.ramp_run_id);
-            let waits: Vec<_> = blockers
-                .iter()
-                .map(|(run, nodes)| format!("the run {run} to be done with {}", fold(nodes)))
-                .collect();
-            match self.open().get(&summary.ramp_run_id) {
-                Some(_) if !waits.is_empty() => {
-                    summary.activity = Some(format!("waiting for {}", waits.join(", and ")))
-                }
-                Some(open) => {
-                    summary.state = RunState::Running;
-                    (summary.activity, summary.time_left_s) =
-                        (open.activity.clone(), Some(open.time_left.as_secs_f64()));
-                }
-                None => summary.activity = Some("waiting for the coordinator to be restarted".into()),
-            }
-        }
-        Ok(summaries)
-    }
-
     fn take_up(self: &Arc<Self>, stored: StoredRun) -> Result<(), StoreError> {
         let submitted = stored.run_at_utc.parse().unwrap_or_else(|_| Timestamp::now());
         let spent = Duration::try_from(Timestamp::now().duration_since(submitted)).unwrap_or_default();
@@ -214,7 +179,16 @@ impl Coordinator {
         self.store.save_result(&run.result(UNFINISHED), false)?;
         let (stop, stopped) = watch::channel(cancelled_by.map(Stop::CancelledBy));
         let claim = run.claim(&self.hub);
-        self.open().insert(run.id().clone(), OpenRun { stop, activity: None, time_left: Duration::ZERO });
+        self.open().insert(
+            run.id().clone(),
+            OpenRun {
+                stop,
+                activity: None,
+                time_left: Duration::ZERO,
+                planned: Duration::ZERO,
+                rounds_saved: run.strategy().rounds(),
+            },
+        );
         self.publish(&run);
         tokio::spawn(self.clone().drive(run, claim, stopped, deadline));
         Ok(())
@@ -260,6 +234,7 @@ impl Coordinator {
         if let Some(open) = self.open().get_mut(run.id()) {
             (open.activity, open.time_left) =
                 (run.strategy().next().map(|round| round.label.clone()), run.strategy().time_left());
+            open.planned = open.planned.max(open.time_left);
         }
     }
 
@@ -269,7 +244,11 @@ impl Coordinator {
         let saved = self.store.save_result(&result, is_finished);
         match &saved {
             Ok(()) if is_finished => tracing::info!("the run {} ended: {}", run.id(), result.overall_status),
-            Ok(()) => {}
+            Ok(()) => self
+                .open()
+                .get_mut(run.id())
+                .into_iter()
+                .for_each(|open| open.rounds_saved = run.strategy().rounds()),
             Err(error) => tracing::error!("cannot store the result of {}: {error}", run.id()),
         }
         saved.is_ok()

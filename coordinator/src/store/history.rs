@@ -1,9 +1,13 @@
 //! What a standing coordinator keeps of its runs: who started and cancelled each, and its result.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleetramp_analysis::history;
+use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::result::RunResult;
-use fleetramp_model::standing::{NodeRecord, RunState, RunSummary};
-use rusqlite::{OptionalExtension, params};
+use fleetramp_model::standing::{LastRun, NodeRecord, RunState, RunSummary};
+use rusqlite::{OptionalExtension, Row, params};
 
 use super::{Store, StoreError, parsed};
 
@@ -15,24 +19,25 @@ impl Store {
         let mut select = db.prepare_cached(
             "SELECT * FROM runs WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY id = ?1 DESC, rowid DESC LIMIT ?2",
         )?;
-        let rows = select.query_and_then(params![prefix, limit], |row| {
-            Ok(RunSummary {
-                ramp_run_id: parsed(&row.get::<_, String>("id")?)?,
-                state: if row.get("finished")? { RunState::Finished } else { RunState::Queued },
-                run_at_utc: row.get("run_at_utc")?,
-                nodes: row.get("nodes")?,
-                simulated: row.get("simulated")?,
-                started_by: row.get::<_, Option<String>>("started_by")?.unwrap_or_default(),
-                cancelled_by: row.get("cancelled_by")?,
-                cancelled_at_utc: row.get("cancelled_at_utc")?,
-                activity: None,
-                time_left_s: None,
-                overall_status: row
-                    .get::<_, Option<String>>("overall_status")?
-                    .map(|status| parsed(&status))
-                    .transpose()?,
-                scalability_score: row.get("scalability_score")?,
-            })
+        select.query_and_then(params![prefix, limit], summary)?.collect()
+    }
+
+    /// The oldest first, and each as queued.
+    pub fn open_summaries(&self) -> Result<Vec<RunSummary>, StoreError> {
+        let db = self.db();
+        let mut select = db.prepare_cached("SELECT * FROM runs WHERE NOT finished ORDER BY rowid")?;
+        select.query_and_then([], summary)?.collect()
+    }
+
+    /// One of each kind, simulated and not. A run that was cancelled does not count, unless it left a setting in doubt.
+    pub fn last_runs(&self) -> Result<Vec<LastRun>, StoreError> {
+        let db = self.db();
+        let mut select = db.prepare_cached(
+            "SELECT *, max(rowid) FROM runs WHERE finished AND (cancelled_by IS NULL OR instr(codes, ?1)) GROUP BY kind, simulated",
+        )?;
+        let rows = select.query_and_then([Code::KnobNotRestored.word()], |row| {
+            let codes = row.get::<_, String>("codes")?.split_whitespace().map(String::from).collect();
+            Ok(LastRun { summary: summary(row)?, codes })
         })?;
         rows.collect()
     }
@@ -51,14 +56,23 @@ impl Store {
         let transaction = db.transaction()?;
         transaction.execute("INSERT OR REPLACE INTO documents VALUES (?1, 'result', ?2)", [id, &json])?;
         if finished {
-            let update =
-                "UPDATE runs SET finished = 1, overall_status = ?2, scalability_score = ?3 WHERE id = ?1";
-            transaction
-                .execute(update, params![id, result.overall_status.word(), result.scalability_score])?;
+            let serious = result.findings.iter().filter(|finding| finding.status > Status::Pass);
+            let codes =
+                Vec::from_iter(serious.map(|finding| finding.code.word()).collect::<BTreeSet<_>>()).join(" ");
+            let update = "UPDATE runs SET finished = 1, overall_status = ?2, scalability_score = ?3, codes = ?4 WHERE id = ?1";
+            transaction.execute(
+                update,
+                params![id, result.overall_status.word(), result.scalability_score, codes],
+            )?;
             let mut insert =
                 transaction.prepare("INSERT OR REPLACE INTO node_records VALUES (?1, ?2, ?3)")?;
-            for (node, record) in fleetramp_analysis::history::records(result) {
-                insert.execute([node.as_str(), id, &serde_json::to_string(&record)?])?;
+            let mut judge = transaction.prepare("INSERT OR REPLACE INTO verdicts VALUES (?1, ?2)")?;
+            for (node, record) in history::records(result) {
+                let json = serde_json::to_string(&record)?;
+                insert.execute([node.as_str(), id, &json])?;
+                if history::is_a_verdict(result, &record) {
+                    judge.execute([node.as_str(), &json])?;
+                }
             }
         }
         Ok(transaction.commit()?)
@@ -75,8 +89,40 @@ impl Store {
         rows.collect()
     }
 
+    /// Each node's last.
+    pub fn verdicts(&self) -> Result<BTreeMap<NodeName, NodeRecord>, StoreError> {
+        let db = self.db();
+        let mut select = db.prepare_cached("SELECT node, json FROM verdicts")?;
+        let rows = select.query_and_then([], |row| {
+            Ok((parsed(&row.get::<_, String>(0)?)?, serde_json::from_str(&row.get::<_, String>(1)?)?))
+        })?;
+        rows.collect()
+    }
+
     pub fn result_json(&self, run: &RunId) -> Result<Option<String>, StoreError> {
         let select = "SELECT json FROM documents WHERE run = ?1 AND name = 'result'";
         Ok(self.db().query_row(select, [run.as_str()], |row| row.get(0)).optional()?)
     }
+}
+
+fn summary(row: &Row) -> Result<RunSummary, StoreError> {
+    Ok(RunSummary {
+        ramp_run_id: parsed(&row.get::<_, String>("id")?)?,
+        kind: parsed(&row.get::<_, String>("kind")?)?,
+        state: if row.get("finished")? { RunState::Finished } else { RunState::Queued },
+        run_at_utc: row.get("run_at_utc")?,
+        nodes: row.get("nodes")?,
+        simulated: row.get("simulated")?,
+        started_by: row.get::<_, Option<String>>("started_by")?.unwrap_or_default(),
+        cancelled_by: row.get("cancelled_by")?,
+        cancelled_at_utc: row.get("cancelled_at_utc")?,
+        activity: None,
+        time_left_s: None,
+        progress_pct: None,
+        overall_status: row
+            .get::<_, Option<String>>("overall_status")?
+            .map(|status| parsed(&status))
+            .transpose()?,
+        scalability_score: row.get("scalability_score")?,
+    })
 }

@@ -12,6 +12,7 @@ const APPLICATION_ID: u32 = 0x6672_6d70;
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE runs (
         id TEXT PRIMARY KEY,
+        kind TEXT NOT NULL,
         run_at_utc TEXT NOT NULL,
         started_by TEXT,
         nodes TEXT NOT NULL,
@@ -21,7 +22,8 @@ const MIGRATIONS: &[&str] = &["
         cancelled_by TEXT,
         cancelled_at_utc TEXT,
         overall_status TEXT,
-        scalability_score REAL
+        scalability_score REAL,
+        codes TEXT NOT NULL DEFAULT ''
     ) STRICT;
     CREATE TABLE documents (
         run TEXT NOT NULL REFERENCES runs (id),
@@ -41,6 +43,10 @@ const MIGRATIONS: &[&str] = &["
         run TEXT NOT NULL REFERENCES runs (id),
         json TEXT NOT NULL,
         PRIMARY KEY (node, run)
+    ) STRICT;
+    CREATE TABLE verdicts (
+        node TEXT PRIMARY KEY,
+        json TEXT NOT NULL
     ) STRICT;
 "];
 

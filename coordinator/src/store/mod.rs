@@ -102,10 +102,18 @@ impl Store {
             [("plan", serde_json::to_string(&run.plan)?), ("roster", serde_json::to_string(&run.roster)?)];
         let mut db = self.db();
         let transaction = db.transaction()?;
-        let insert = "INSERT OR IGNORE INTO runs (id, run_at_utc, started_by, nodes, simulated) VALUES (?1, ?2, ?3, ?4, ?5)";
-        if transaction
-            .execute(insert, params![id, run.run_at_utc, run.started_by, fold(&run.plan.nodes), simulated])?
-            == 0
+        let insert = "INSERT OR IGNORE INTO runs (id, run_at_utc, started_by, nodes, simulated, kind) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+        if transaction.execute(
+            insert,
+            params![
+                id,
+                run.run_at_utc,
+                run.started_by,
+                fold(&run.plan.nodes),
+                simulated,
+                run.plan.kind().word()
+            ],
+        )? == 0
         {
             return Err(StoreError::IdInUse(run.id.clone()));
         }

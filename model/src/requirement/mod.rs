@@ -9,6 +9,7 @@ mod short;
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::rule::Rule;
@@ -22,7 +23,7 @@ const MOST_BYTES: usize = 4096;
 pub struct BadSpec(String);
 
 /// Stored and sent as the text that it was read from.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Spec {
     text: String,

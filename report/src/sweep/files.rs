@@ -8,6 +8,7 @@ use fleetramp_model::sweep::SweepPlan;
 use fleetramp_model::text::one_line;
 
 use super::View;
+use crate::csv::text_cell;
 
 pub const INDEX: &str = "index_file";
 
@@ -38,13 +39,7 @@ pub fn all(run: &RunResult) -> Vec<(&'static str, String)> {
     files
 }
 
-/// Text that a spreadsheet does not take for a formula.
-fn text_cell(text: &str) -> String {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
-    format!("\"{}{}\"", if is_formula { "'" } else { "" }, one_line(text).replace('"', "\"\""))
-}
-
-fn table(View { run, plan, sweep }: View) -> String {
+pub(crate) fn table(View { run, plan, sweep }: View) -> String {
     let rankings = || [&sweep.ranking].into_iter().chain(&sweep.smaller_node_counts);
     let metrics: BTreeSet<_> = rankings()
         .flat_map(|ranking| &ranking.arms)
@@ -113,14 +108,4 @@ fn by_file(view: View) -> String {
         format!("{} status={}{}\n", conf_path(number), arm.status, means.collect::<String>())
     };
     arms.into_iter().map(line).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_stays_text_in_a_spreadsheet() {
-        assert_eq!(["=A1", "-1", "-x\"\ny"].map(text_cell), ["\"'=A1\"", "\"-1\"", "\"'-x\"\" y\""]);
-    }
 }

@@ -1,6 +1,7 @@
 //! A sweep's ranking and its verdict, in words and tables.
 
 pub mod files;
+mod html;
 mod snippet;
 
 use fleetramp_model::metric::{self, show};
@@ -74,7 +75,7 @@ impl<'a> View<'a> {
         }
     }
 
-    fn workload(self) -> String {
+    pub fn workload(self) -> String {
         let backend = self.run.backend.map(|backend| format!(" on {backend}")).unwrap_or_default();
         let load = self
             .plan
@@ -159,7 +160,7 @@ impl<'a> View<'a> {
         Table { header: vec!["Arm", "Values", "Metric", "Mean"], rows: rows.collect() }
     }
 
-    fn verdict(self) -> String {
+    pub fn verdict(self) -> String {
         let ranking = &self.sweep.ranking;
         let simulated = if self.run.simulated { " (simulated)" } else { "" };
         if let Some(winner) = self.winner() {
@@ -249,35 +250,31 @@ impl<'a> View<'a> {
         parts.join("\n")
     }
 
-    pub fn markdown(self) -> String {
-        let run = self.run;
-        let mut text = format!(
-            "# Sweep {}\n\n**{}**: {}\n\nRun at {} by fleetramp {}: {}, seed {}, {}, and {} in the comparison. {}\n",
-            escaped(run.ramp_run_id.as_str()),
-            run.overall_status.word().to_uppercase(),
-            escaped(&self.verdict()),
-            escaped(&run.run_at_utc),
-            escaped(&run.fleetramp_version),
-            escaped(&self.workload()),
-            run.plan.seed,
+    /// How much was run, and whether all is as it was.
+    pub fn effort(self) -> String {
+        format!(
+            "{}, and {} in the comparison. {}",
             count(self.sweep.trials as usize, "trial"),
             count(self.sweep.ranking.blocks, "block"),
-            if self.sweep.restored { "Every setting is back." } else { "**A setting may not be back.**" },
-        );
-        text += &markup::findings("Findings", &run.findings);
+            if self.sweep.restored { "Every setting is back" } else { "A SETTING MAY NOT BE BACK" },
+        )
+    }
+
+    fn full_ranking(self) -> Table {
         let mut ranking = self.ranking(&self.sweep.ranking);
         ranking.header.extend(["Samples", "Reason"]);
         for (row, arm) in ranking.rows.iter_mut().zip(&self.sweep.ranking.arms) {
             row.extend([arm.samples.to_string(), arm.reason.clone().unwrap_or_default()]);
         }
-        text += &section("Ranking", &escaped(&self.legend()), &ranking);
+        ranking
+    }
+
+    /// What follows the findings.
+    pub fn markdown(self) -> String {
+        let run = self.run;
+        let mut text = section("Ranking", &escaped(&self.legend()), &self.full_ranking());
         for (name, snippet) in self.snippets() {
-            // Indented code cannot be closed from inside.
-            let lines: String = snippet
-                .lines()
-                .map(|line| format!("    {}\n", line.replace(char::is_control, " ")))
-                .collect();
-            text += &format!("\n## The winner, as `{name}`\n\n{lines}");
+            text += &format!("\n## The winner, as `{name}`\n\n{}", markup::code(&snippet));
         }
         text += &section("Effects", "Each value's mean over all the arms that have it.", &self.effects());
         text += &section("Scalability", "", &self.scalability());

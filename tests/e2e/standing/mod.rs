@@ -1,5 +1,7 @@
 //! The standing services, as real processes on loopback.
 
+mod dashboard;
+mod monitoring;
 mod recovery;
 mod refusals;
 mod settings;
@@ -33,6 +35,11 @@ impl<'a> Site<'a> {
         let mut coordinator =
             scratch.start(&format!("coordinator --listen {address} --state head --tls certs/head {flags}"));
         Self { scratch, address: coordinator.wait_for_line("listening on "), coordinator }
+    }
+
+    /// Of a site that was started with `--dashboard`. It ends with a slash.
+    fn dashboard(&mut self) -> String {
+        self.coordinator.wait_for_line("the dashboard is at ")
     }
 
     fn start_as(&self, who: &str, command: &str) -> Running<'a> {

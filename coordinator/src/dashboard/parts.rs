@@ -1,0 +1,128 @@
+//! The parts that pages are made of, each drawn from the coordinator's present state.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use fleetramp_model::name::{NodeName, RunId};
+use fleetramp_model::result::RunResult;
+use fleetramp_model::standing::RunState;
+use fleetramp_report::html::dashboard;
+
+use crate::standing::{Coordinator, RequestError};
+use crate::store::StoreError;
+
+const RECENT_RUNS: u32 = 8;
+const MOST_RUNS: u32 = 2000;
+const MOST_OF_A_HISTORY: u32 = 200;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Part {
+    Fleet,
+    Queue,
+    RecentRuns,
+    Nodes,
+    Runs,
+    Node(NodeName),
+    Progress(RunId),
+    Report(RunId),
+}
+
+pub struct Drawn {
+    /// As an ETag.
+    pub version: String,
+    pub html: String,
+}
+
+fn tag(content: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    (env!("CARGO_PKG_VERSION"), content).hash(&mut hasher);
+    format!("\"{:016x}\"", hasher.finish())
+}
+
+impl Part {
+    /// The reverse of [`Self::path`].
+    pub fn at(path: &str) -> Option<Self> {
+        match path.split_once('/') {
+            Some(("node", name)) => name.parse().ok().map(Self::Node),
+            Some(("progress", id)) => id.parse().ok().map(Self::Progress),
+            Some(("report", id)) => id.parse().ok().map(Self::Report),
+            _ => [Self::Fleet, Self::Queue, Self::RecentRuns, Self::Nodes, Self::Runs]
+                .into_iter()
+                .find(|part| part.path() == path),
+        }
+    }
+
+    pub fn path(&self) -> String {
+        match self {
+            Self::Fleet => "fleet".into(),
+            Self::Queue => "queue".into(),
+            Self::RecentRuns => "recent".into(),
+            Self::Nodes => "nodes".into(),
+            Self::Runs => "runs".into(),
+            Self::Node(name) => format!("node/{name}"),
+            Self::Progress(id) => format!("progress/{id}"),
+            Self::Report(id) => format!("report/{id}"),
+        }
+    }
+
+    /// Those that cover every node take longer to draw, and are asked for less often.
+    pub fn every_s(&self) -> u32 {
+        match self {
+            Self::Queue | Self::RecentRuns | Self::Progress(_) | Self::Report(_) => 1,
+            Self::Fleet | Self::Runs => 3,
+            Self::Nodes | Self::Node(_) => 5,
+        }
+    }
+
+    /// A report's version is known without drawing it.
+    pub fn version(&self, coordinator: &Coordinator) -> Result<Option<String>, RequestError> {
+        let Self::Report(id) = self else { return Ok(None) };
+        let run = coordinator.find(id.as_str())?;
+        Ok(Some(tag((
+            run.ramp_run_id,
+            run.run_at_utc,
+            run.state == RunState::Finished,
+            coordinator.rounds_saved(id),
+        ))))
+    }
+
+    pub fn draw(&self, coordinator: &Coordinator) -> Result<Drawn, RequestError> {
+        // Taken first, so that what is drawn is no older than its version.
+        let version = self.version(coordinator)?;
+        let listed = |most: u32, finished_only: bool| -> Result<_, RequestError> {
+            let open = if finished_only { coordinator.store.open_summaries()?.len() as u32 } else { 0 };
+            let mut runs = coordinator.summaries("", most + open + 1)?;
+            runs.retain(|run| !finished_only || run.state == RunState::Finished);
+            let has_more = !runs.split_off(runs.len().min(most as usize)).is_empty();
+            Ok(dashboard::runs(&runs, has_more))
+        };
+        let html = match self {
+            Self::Fleet => dashboard::fleet(&coordinator.fleet()?),
+            Self::Queue => dashboard::queue(&coordinator.open_summaries()?),
+            Self::RecentRuns => listed(RECENT_RUNS, true)?,
+            Self::Runs => listed(MOST_RUNS, false)?,
+            Self::Nodes => dashboard::nodes(&coordinator.fleet()?),
+            Self::Node(name) => {
+                let (fleet, history) =
+                    (coordinator.fleet()?, coordinator.store.node_history(name, MOST_OF_A_HISTORY)?);
+                if history.is_empty() && fleet.nodes.iter().all(|node| node.name != *name) {
+                    return Err(RequestError::Wrong(format!("the coordinator knows no node {name}")));
+                }
+                dashboard::node(name, &fleet, &history)
+            }
+            Self::Progress(id) => dashboard::progress(&coordinator.find(id.as_str())?),
+            Self::Report(id) => {
+                let is_open = coordinator.find(id.as_str())?.state != RunState::Finished;
+                dashboard::report(&result(coordinator, id)?, is_open)
+            }
+        };
+        Ok(Drawn { version: version.unwrap_or_else(|| tag(&html)), html })
+    }
+}
+
+pub fn result(coordinator: &Coordinator, id: &RunId) -> Result<RunResult, RequestError> {
+    Ok(serde_json::from_str(&result_json(coordinator, id)?).map_err(StoreError::from)?)
+}
+
+pub fn result_json(coordinator: &Coordinator, id: &RunId) -> Result<String, RequestError> {
+    coordinator.store.result_json(id)?.ok_or_else(|| RequestError::NoSuchRun(id.to_string()))
+}

@@ -1,0 +1,101 @@
+//! The `report.html` of two runs.
+
+use fleetramp_model::comparison::{Change, Comparison, Scope, Side, Trend};
+use fleetramp_model::text::{count, one_line};
+use maud::{Markup, html};
+
+use super::chart::{self, Look, Row};
+use super::page::{self, Opening, section, tile};
+use super::table;
+use crate::advice::Advice;
+use crate::comparison::{figure_name, opening, tables, verdict};
+
+const MOST_CHARTED: usize = 40;
+
+pub fn comparison(found: &Comparison) -> String {
+    let title = format!("Comparison of {} and {}", found.before.ramp_run_id, found.after.ramp_run_id);
+    let side = |name, side: &Side| match side.scalability_score {
+        Some(score) => tile(name, format!("{score:.1}"), format!("score, {}", side.overall_status)),
+        None => tile(name, side.overall_status, ""),
+    };
+    let tiles = [
+        side("Before", &found.before),
+        side("After", &found.after),
+        tile("Regressions", found.regressions, format!("in {}", count(found.figures.len(), "figure"))),
+    ];
+    let head = Opening {
+        title: &title,
+        status: found.overall_status.word(),
+        verdict: &(verdict(found) + "."),
+        simulated: found.simulated,
+        tiles: &tiles,
+        advice: &[Advice { text: advice(found).into(), command: None }],
+    };
+    let body = html! {
+        main {
+            (head.render())
+            (section("What changed around them", "", html! { ul { @for line in opening(found) { li { (one_line(&line)) } } } }))
+            (section("Changes", "", chart::grid(changes(found))))
+            @for (title, rows) in tables(found) { (section(title, "", table::plain(&rows))) }
+        }
+    };
+    page::document(&title, body)
+}
+
+fn advice(found: &Comparison) -> &'static str {
+    let has_cause = !(found.environment_changes.is_empty() && found.plan_changes.is_empty());
+    match found.regressions {
+        _ if !found.comparable => "Run the same workload again, and compare those two.",
+        0 if found.figures.is_empty() => "No figure is in both runs, so nothing is shown about speed.",
+        0 => "Nothing got worse beyond the noise.",
+        _ if has_cause => {
+            "Start with what changed around the runs, below. For a node that fell alone, run fleetramp locate."
+        }
+        _ => "No change around the runs is known. Run fleetramp locate, which retests what is slow.",
+    }
+}
+
+/// The steps and arms in order, and then the nodes that changed most.
+fn changes(found: &Comparison) -> Option<Markup> {
+    let mut changes: Vec<_> = found
+        .figures
+        .iter()
+        .filter(|change| change.scope != Scope::Node || change.trend != Trend::Same)
+        .collect();
+    let all = changes.len();
+    if all > MOST_CHARTED {
+        changes.sort_by(|a, b| a.trend.cmp(&b.trend).then(b.change_pct.abs().total_cmp(&a.change_pct.abs())));
+    }
+    let row = |change: &&Change| {
+        let (look, word) = match change.trend {
+            Trend::Worse => (Look::Bad, ", worse"),
+            Trend::Better => (Look::Good, ", better"),
+            Trend::Same => (Look::Reference, ""),
+        };
+        Row {
+            name: format!("{}: {}", change.name, figure_name(change)),
+            points: vec![(look, change.change_pct)],
+            shade: Some((-change.noise_pct, change.noise_pct)),
+            note: format!("{:+.1}%{word}", change.change_pct),
+            whisker: None,
+        }
+    };
+    let rows: Vec<_> = changes.iter().take(MOST_CHARTED).map(row).collect();
+    let title = if all > rows.len() {
+        format!("{} of {all} figures, the worst first", rows.len())
+    } else {
+        "Each figure after, against before".into()
+    };
+    let legend = [
+        (Look::Bad, "worse"),
+        (Look::Good, "better"),
+        (Look::Reference, "within the noise, which is shaded"),
+    ];
+    chart::rows(
+        &title,
+        ("Change", "%"),
+        (0.0, "before"),
+        &rows,
+        &legend.map(|(look, name)| look.key(name, false, true)),
+    )
+}

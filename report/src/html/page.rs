@@ -1,0 +1,139 @@
+//! The frame of every page, and the pieces that they share.
+
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fleetramp_model::text::{is_unprintable, one_line};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
+
+use crate::advice::Advice;
+
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = concat!(include_str!("tables.js"), include_str!("evidence.js"), include_str!("live.js"));
+
+/// It lets a page run our own script and style and no other, and ask no other host for anything.
+pub fn content_security_policy() -> &'static str {
+    static POLICY: LazyLock<String> = LazyLock::new(|| {
+        // A browser hashes the text with its line ends made uniform, and a checkout may have either kind.
+        let [style, script] =
+            [STYLE, SCRIPT].map(|text| BASE64_STANDARD.encode(Sha256::digest(text.replace('\r', ""))));
+        format!(
+            "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; \
+             connect-src 'self'; base-uri 'none'; form-action 'none'"
+        )
+    });
+    &POLICY
+}
+
+pub fn document(title: &str, body: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(content_security_policy());
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                link rel="icon" href="data:,";
+                title { (one_line(title)) " · fleetramp" }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                (body)
+                dialog #evidence aria-labelledby="evidence-title" {}
+                script { (PreEscaped(SCRIPT)) }
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+/// A word with a sign and a colour, which the style sheet gives it.
+pub fn status(word: &str) -> Markup {
+    html! { span class={ "status " (word) } { (word) } }
+}
+
+/// A headline figure.
+pub struct Tile {
+    pub name: &'static str,
+    pub figure: String,
+    pub note: String,
+}
+
+pub fn tile(name: &'static str, figure: impl ToString, note: impl ToString) -> Tile {
+    Tile { name, figure: figure.to_string(), note: note.to_string() }
+}
+
+pub fn tiles(tiles: &[Tile]) -> Markup {
+    html! {
+        dl.tiles {
+            @for tile in tiles {
+                div { dt { (tile.name) } dd { (one_line(&tile.figure)) small { (one_line(&tile.note)) } } }
+            }
+        }
+    }
+}
+
+/// What a report opens with.
+pub struct Opening<'a> {
+    pub title: &'a str,
+    pub status: &'a str,
+    pub verdict: &'a str,
+    pub simulated: bool,
+    pub tiles: &'a [Tile],
+    pub advice: &'a [Advice],
+}
+
+impl Opening<'_> {
+    pub fn render(&self) -> Markup {
+        html! {
+            header class={ "opening " (self.status) } {
+                h1 { (one_line(self.title)) @if self.simulated { " " span.simulated { "SIMULATED" } } }
+                p.verdict { (status(self.status)) " " (one_line(self.verdict)) }
+                (tiles(self.tiles))
+                @if !self.advice.is_empty() {
+                    h2 { "What to do next" }
+                    ul.advice {
+                        @for step in self.advice {
+                            li { (one_line(&step.text)) @if let Some(command) = &step.command { (code(command)) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn code(text: &str) -> Markup {
+    html! { pre { (text.replace(|character| character != '\n' && is_unprintable(character), " ")) } }
+}
+
+/// Nothing for no content.
+pub fn section(title: &str, preface: &str, content: Markup) -> Markup {
+    html! {
+        @if !content.0.is_empty() {
+            section id=(anchor(title)) {
+                h2 { (one_line(title)) }
+                @if !preface.is_empty() { p.note { (one_line(preface)) } }
+                (content)
+            }
+        }
+    }
+}
+
+/// Closed until it is asked for, or printed. Nothing for no content.
+pub fn folded(title: &str, preface: &str, content: Markup) -> Markup {
+    html! {
+        @if !content.0.is_empty() {
+            details id=(anchor(title)) {
+                summary { (one_line(title)) }
+                @if !preface.is_empty() { p.note { (one_line(preface)) } }
+                (content)
+            }
+        }
+    }
+}
+
+fn anchor(title: &str) -> String {
+    title.to_ascii_lowercase().replace(|character: char| !character.is_ascii_alphanumeric(), "-")
+}

@@ -1,0 +1,157 @@
+//! A run's `report.html`.
+
+use fleetramp_model::finding::{Code, Finding, Status};
+use fleetramp_model::result::{RunKind, RunResult};
+use fleetramp_model::text::{count, one_line, shortened};
+use fleetramp_model::units::{show_bandwidth, show_flops, show_watts};
+use maud::{Markup, html};
+
+use super::page::{self, Opening, Tile, folded, section, tile};
+use super::{heat, scaling, scorecards, search, table, timeline};
+use crate::{advice, culprits, details, power, shares, sweep, tables};
+
+const MOST_FINDINGS_OPEN: usize = 8;
+const MOST_OF_A_MESSAGE: usize = 2000;
+const MOST_PAIRS: usize = 500;
+
+const HEAT: &str = "Each cell is a part's figure as a share of the median among like parts: a device's compute, the \
+    collective inside its node, or a rail's best pair. Leaves with trouble come first. Choose a node for its evidence.";
+
+pub fn run(result: &RunResult) -> String {
+    page::document(&title(result), html! { main { (body(result, false)) } })
+}
+
+pub(super) fn title(result: &RunResult) -> String {
+    format!("{} {}", tables::title(result), result.ramp_run_id)
+}
+
+/// `is_open` for a run that is known to go on, whose result so far is no verdict.
+pub(super) fn body(result: &RunResult, is_open: bool) -> Markup {
+    let (sweep, shares) = (sweep::View::of(result), shares::of(result));
+    let opening = Opening {
+        title: &title(result),
+        status: if is_open { "unfinished" } else { result.overall_status.word() },
+        verdict: &if is_open {
+            "This is what has been measured so far.".into()
+        } else {
+            tables::verdict_sentence(result)
+        },
+        simulated: result.simulated,
+        tiles: &sweep.map_or_else(|| tiles(result), sweep::View::tiles),
+        advice: &if is_open { Vec::new() } else { advice::of_run(result) },
+    };
+    let is_worth_telling =
+        |finding: &&Finding| !is_open || ![Code::Interrupted, Code::NodesUntested].contains(&finding.code);
+    let is_search = result.kind == RunKind::Locate;
+    let rounds = || table::plain(&details::rounds(result));
+    let [first_charts, other_charts] =
+        if result.kind == RunKind::Ramp { scaling::charts(result) } else { Default::default() };
+    let mut pairs = details::pairs(result);
+    let of_pairs = format!("The slowest {} of {}.", pairs.rows.len().min(MOST_PAIRS), pairs.rows.len());
+    pairs.rows.truncate(MOST_PAIRS);
+    html! {
+        (opening.render())
+        (section("Findings", "", findings(result.findings.iter().filter(is_worth_telling))))
+        @if let Some(sweep) = sweep { (sweep.html()) } @else {
+            (section("Scaling", "", first_charts))
+            (section("Nodes and devices", HEAT, heat::map(result, &shares)))
+            (section("Culprits", "", search::culprits(result)))
+            (section("Odd readings", "The oddest first.", table::plain(&culprits::oddities(result))))
+            (section("Retests", "One bad figure blames nobody. A suspect is tried again beside healthy parts.", search::retests(result)))
+            @if is_search { (section("Rounds", "", rounds())) }
+            @else { (section("Steps", details::STEPS, html! { (table::plain(&details::steps(result))) (other_charts) })) }
+            (section("Nodes", "The worst first. Choose a heading to sort by it.", table::of_nodes(&scorecards::nodes(result, &shares))))
+            @if result.plan.runs_compute() || result.devices.iter().any(|device| !device.degradation_reasons.is_empty()) {
+                (section("Devices", "In each device's first precision.", table::of_nodes(&scorecards::devices(result, &shares))))
+            }
+        }
+        (section("Not tested", "", table::of_nodes(&tables::skipped(result))))
+        (section("Power, temperature and clock", "", html! {
+            @if let Some(sentence) = power::sentence(result) { p.note { (one_line(&sentence)) } }
+            (timeline::charts(result))
+        }))
+        (section("Details", "", html! {
+            @for (title, preface, table) in power::tables(result) { (folded(title, preface, table::plain(&table))) }
+            (folded("Message sizes", "Each step is scored at its largest size.", table::plain(&details::sizes(result))))
+            (folded("Pairs", &of_pairs, table::plain(&pairs)))
+            (folded("Soak", "", table::plain(&details::soaks(result))))
+            @if !is_search { (folded("Rounds", "", rounds())) }
+            (folded("Environments", "", environments(result)))
+            (folded("Imported", "", table::plain(&details::imported(result))))
+            (folded("Lost attempts", "", table::plain(&details::lost_attempts(result))))
+        }))
+        footer { (one_line(&details::provenance(result))) }
+    }
+}
+
+fn tiles(result: &RunResult) -> Vec<Tile> {
+    let mut tiles = Vec::new();
+    if result.kind == RunKind::Ramp {
+        let knee = result.knee_step.map(|step| format!("knee at step {step} of {}", result.steps.len()));
+        let score = result.scalability_score.map_or("none".into(), |score| format!("{score:.1}"));
+        tiles.push(tile(
+            "Scalability score",
+            score,
+            knee.or(result.scalability_score.map(|_| "of 100, with no knee".into())).unwrap_or_default(),
+        ));
+    }
+    let (coverage, unresolved) = (&result.coverage, result.unresolved.len());
+    let tested = if result.plan.is_passive() { "Nodes watched" } else { "Nodes tested" };
+    tiles.push(tile(tested, coverage.tested, format!("of {}", coverage.requested)));
+    tiles.push(tile(
+        "Culprits",
+        result.culprits.len(),
+        if unresolved > 0 { format!("and {unresolved} unresolved") } else { String::new() },
+    ));
+    let last = |figure: fn(&fleetramp_model::result::Step) -> Option<f64>| {
+        let step =
+            result.steps.iter().filter(|step| figure(step).is_some()).max_by_key(|step| step.device_count)?;
+        Some((figure(step)?, format!("over {}", count(step.device_count, "device"))))
+    };
+    tiles.extend(
+        last(|step| step.compute_flops_per_s).map(|(flops, over)| tile("Compute", show_flops(flops), over)),
+    );
+    tiles.extend(
+        last(|step| step.busbw_bytes_per_s).map(|(busbw, over)| tile("busbw", show_bandwidth(busbw), over)),
+    );
+    tiles.extend(
+        result
+            .power
+            .as_ref()
+            .and_then(|power| power.peak_w)
+            .map(|watts| tile("Power", show_watts(watts), "at most")),
+    );
+    tiles
+}
+
+fn findings<'a>(all: impl Iterator<Item = &'a Finding>) -> Markup {
+    let list = |findings: &[&Finding]| {
+        html! {
+            @for finding in findings {
+                p.finding data-nodes=(search::words(&finding.nodes)) {
+                    (page::status(tables::weight(finding))) " "
+                    span { code { (finding.code) } " " (shortened(&one_line(&finding.message), MOST_OF_A_MESSAGE)) }
+                }
+            }
+        }
+    };
+    let all: Vec<_> = all.collect();
+    let serious = all.iter().filter(|finding| finding.status > Status::Pass).count();
+    let (first, rest) = all.split_at(
+        if serious == 0 || all.len() <= serious + 2 { all.len() } else { serious }.min(MOST_FINDINGS_OPEN),
+    );
+    html! { (list(first)) (folded(&count(rest.len(), "more finding"), "", list(rest))) }
+}
+
+fn environments(result: &RunResult) -> Markup {
+    let fields = result
+        .environments
+        .iter()
+        .take(1)
+        .flat_map(|group| &group.env)
+        .map(|(key, value)| vec![key.clone(), value.clone()]);
+    html! {
+        (table::plain(&details::environments(&result.environments)))
+        (table::plain(&tables::Table { header: vec!["Field", "In the first"], rows: fields.collect() }))
+    }
+}
