@@ -180,14 +180,22 @@ pub fn parse_result(text: &str, source: &str) -> Result<RunResult> {
     #[derive(serde::Deserialize)]
     struct Versioned {
         schema_version: u32,
+        fleetramp_version: Option<String>,
     }
     let not_ours = || format!("{source} is not a fleetramp result; give a run's folder or its {RESULT}");
-    let version = serde_json::from_str::<Versioned>(text).with_context(not_ours)?.schema_version;
+    let Versioned { schema_version: version, fleetramp_version } =
+        serde_json::from_str(text).with_context(not_ours)?;
     ensure!(
         version <= SCHEMA_VERSION,
         "{source} has format {version}, from a newer fleetramp; use that version"
     );
-    let result: RunResult = serde_json::from_str(text).with_context(not_ours)?;
+    // A later release may have words, such as finding codes, that this one lacks.
+    let result: RunResult = serde_json::from_str(text).with_context(|| match fleetramp_version {
+        Some(theirs) if theirs != env!("CARGO_PKG_VERSION") => {
+            format!("{source} is from fleetramp {theirs}; read it with that version or a later one")
+        }
+        _ => not_ours(),
+    })?;
     // A flattened field that does not parse reads as absent.
     ensure!(
         result.sweep.is_some() == result.plan.sweep.is_some()

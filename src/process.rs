@@ -4,21 +4,29 @@ use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Builder;
 use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::exit::Failure;
 
 pub fn set_up(is_service: bool) {
-    let level = std::env::var("FLEETRAMP_LOG").ok().and_then(|level| level.parse().ok());
-    let logs = tracing_subscriber::fmt().with_max_level(level.unwrap_or(if is_service {
+    let given = std::env::var("FLEETRAMP_LOG").ok().and_then(|level| level.parse().ok());
+    let level = given.unwrap_or(if is_service { Level::INFO } else { Level::WARN });
+    // The libraries have a line for each frame, which only `trace` wants.
+    let levels = Targets::new().with_target("fleetramp", level).with_default(if level == Level::DEBUG {
         Level::INFO
     } else {
-        Level::WARN
-    }));
-    let logs = logs.with_writer(std::io::stderr).log_internal_errors(false).with_target(false);
+        level
+    });
+    let logs = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .with_target(false);
     if is_service {
-        logs.init()
+        logs.finish().with(levels).init()
     } else {
-        logs.without_time().init()
+        logs.without_time().finish().with(levels).init()
     }
     // Each worker takes up to four descriptors, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);

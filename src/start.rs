@@ -146,6 +146,7 @@ async fn submit(
         topology: topology.to_wire(),
         allow_fabric_changes: flags.allow_fabric_changes,
         at_once: matches!(allocation, Allocation::OfTheHook(_)),
+        revision: fleetramp_proto::revision::REVISION,
     };
     let submitted = client
         .submit(request)

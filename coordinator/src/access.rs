@@ -59,6 +59,11 @@ impl Caller {
         self.0.as_ref().map_or("anonymous", Identity::holder)
     }
 
+    /// The node that a worker's certificate is for.
+    pub fn worker_name(&self) -> Option<&NodeName> {
+        self.0.as_ref().filter(|identity| identity.party == Party::Worker)?.name.as_ref()
+    }
+
     pub fn warning(&self) -> Option<String> {
         self.0.as_ref()?.warning(Timestamp::now())
     }

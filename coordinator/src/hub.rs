@@ -67,6 +67,8 @@ struct State {
     scheduler: Scheduler,
     lines: HashMap<NodeName, Line>,
     warnings: HashMap<NodeName, String>,
+    /// Why a worker of another version is not let in.
+    refusals: HashMap<NodeName, String>,
     /// The nodes that runs hold. One that has changed since would spoil the run's figures.
     frozen: HashMap<NodeName, (RunId, String)>,
     connections_made: u64,
@@ -106,6 +108,15 @@ impl Hub {
                 state.scheduler.on_gone(now, node, reason);
             }
         });
+    }
+
+    /// Returns whether it is news.
+    pub(crate) fn note_refusal(&self, node: &NodeName, reason: &str) -> bool {
+        self.with(|state, _| state.refusals.insert(node.clone(), reason.into()).as_deref() != Some(reason))
+    }
+
+    pub fn why_refused(&self, node: &NodeName) -> Option<String> {
+        self.with(|state, _| state.refusals.get(node).cloned())
     }
 
     pub fn is_connected(&self, node: &NodeName) -> bool {
@@ -261,6 +272,7 @@ impl Hub {
             state.connections_made += 1;
             let (node, number) = (hello.inventory.name.clone(), state.connections_made);
             state.lines.insert(node.clone(), Line { number, instance: hello.instance, outbox });
+            state.refusals.remove(&node);
             state.warnings.remove(&node);
             state.warnings.extend(warning.map(|warning| (node.clone(), warning)));
             state.scheduler.on_message(now, &node, ToCoordinator::Hello { hello });

@@ -12,6 +12,7 @@ use fleetramp_model::name::RunId;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::protocol::RoundId;
 use fleetramp_model::result::RunResult;
+use fleetramp_model::text::one_line;
 use tokio::task::block_in_place;
 
 use crate::hub::{Claim, Hub};
@@ -167,6 +168,11 @@ impl Run {
                 stopped.get_or_insert_with(|| "all of its workers were lost".into());
             }
             block_in_place(|| store.commit_round(&run, index, round, &outcome))?;
+            tracing::debug!(
+                "round {index} of {run} is committed after {:.3} s: {}",
+                began.elapsed().as_secs_f64(),
+                one_line(&round.label)
+            );
             hub.committed(&run);
             block_in_place(|| {
                 self.strategy.observe(&outcome);

@@ -11,6 +11,7 @@ use fleetramp_model::plan::{Plan, Profile};
 use fleetramp_model::standing::Party;
 use fleetramp_proto::authority::Authority;
 use fleetramp_proto::channel::{self, Security, root_cause};
+use fleetramp_proto::revision::REVISION;
 use fleetramp_proto::tls::{COORDINATOR_NAME, Credentials};
 use fleetramp_proto::v1::run_service_client::RunServiceClient;
 use fleetramp_proto::v1::worker_service_client::WorkerServiceClient;
@@ -56,8 +57,13 @@ impl Site {
 }
 
 async fn greet(channel: Channel, name: &str, simulated: bool) -> Result<(), tonic::Status> {
-    let inventory = Some(v1::Inventory { name: name.into(), simulated, ..Default::default() });
-    let hello = v1::Greeting { hello: Some(v1::Hello { inventory, ..Default::default() }) };
+    greet_as_of(REVISION, channel, v1::Inventory { name: name.into(), simulated, ..Default::default() }).await
+}
+
+async fn greet_as_of(revision: u32, channel: Channel, inventory: v1::Inventory) -> Result<(), tonic::Status> {
+    let hello = v1::Greeting {
+        hello: Some(v1::Hello { inventory: Some(inventory), revision, ..Default::default() }),
+    };
     let messages =
         tokio_stream::once(v1::ToCoordinator { kind: Some(v1::to_coordinator::Kind::Hello(hello)) });
     WorkerServiceClient::new(channel).session(messages).await.map(drop)
@@ -144,4 +150,30 @@ async fn an_embedded_run_admits_only_its_own_nodes() {
     assert_eq!(refusal("n3").await, "n3 is not one of this run's nodes");
     site.hub.gone(&"n2".parse().unwrap(), "dropped".into());
     assert_eq!(refusal("n2").await, "the run goes on without n2");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn other_versions_work_together_or_say_why_not() {
+    let site = Site::start(None);
+    let (channel, name) = (site.dial_as(Party::Worker, Some("n1")).await, "n1".parse().unwrap());
+    let inventory =
+        v1::Inventory { name: "n1".into(), fleetramp_version: "7.0.0".into(), ..Default::default() };
+    // It has a kind of device that this version cannot read.
+    let later =
+        v1::Inventory { devices: vec![v1::Device { kind: 99, ..Default::default() }], ..inventory.clone() };
+    for (revision, remedy) in [(0, "upgrade the worker"), (REVISION + 1, "upgrade the coordinator first")] {
+        let refusal = greet_as_of(revision, channel.clone(), later.clone()).await.unwrap_err();
+        assert!(
+            refusal.message().contains("fleetramp 7.0.0") && refusal.message().ends_with(remedy),
+            "{refusal}"
+        );
+        assert_eq!(site.hub.why_refused(&name).as_deref(), Some(refusal.message()));
+    }
+    greet_as_of(REVISION, channel, inventory).await.unwrap();
+    assert_eq!(site.hub.why_refused(&name), None);
+
+    let mut runs = RunServiceClient::new(site.dial_as(Party::Admin, Some("ops")).await);
+    let refusal =
+        runs.submit(v1::SubmitRequest { revision: REVISION + 1, ..Default::default() }).await.unwrap_err();
+    assert!(refusal.message().contains("might ignore part of the plan"), "{refusal}");
 }

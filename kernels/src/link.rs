@@ -91,7 +91,7 @@ impl Link {
         result
     }
 
-    /// Publishes this rank's offer, and returns every rank's.
+    /// Publishes this rank's offer, and returns those that its node needs, in rank order.
     pub(crate) fn rendezvous(&self, offer: String) -> &[Offer] {
         self.announce(&FromRank::Offer(offer));
         self.waiting_for_peers(|| self.offers.wait())

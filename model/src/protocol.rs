@@ -56,7 +56,7 @@ pub struct Slot {
     pub rail: Option<String>,
 }
 
-/// What one rank tells all the others so that they can reach it.
+/// What one rank tells the others so that they can reach it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offer {
     pub rank: u32,
@@ -101,7 +101,7 @@ pub enum ToWorker {
     Prepare {
         assignment: Box<Assignment>,
     },
-    /// Every rank's offer, in rank order.
+    /// Sent once every rank has made its offer. It has those that the node needs, in rank order.
     Rendezvous {
         attempt: AttemptId,
         offers: Vec<Offer>,

@@ -1,6 +1,7 @@
 //! What a trial runs. The coordinator sends these typed descriptions, never shell text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -119,6 +120,16 @@ pub struct Traffic {
     pub smaller_sizes_pct: u32,
 }
 
+impl Collective {
+    /// The distances around the ring that a TCP rank sends over. Powers of two carry the barrier.
+    pub fn tcp_distances(self, ranks: usize) -> BTreeSet<usize> {
+        match self {
+            Self::Alltoall => (1..ranks).collect(),
+            _ => (0..usize::BITS).map(|power| 1 << power).take_while(|&distance| distance < ranks).collect(),
+        }
+    }
+}
+
 impl Traffic {
     /// A collective shows progress only between iterations, so deadlines allow for one iteration on
     /// the slowest link that the backend is used on.
@@ -139,6 +150,19 @@ impl Workload {
             Self::Traffic(traffic) => Some(traffic),
             Self::Compute(_) | Self::Script(_) | Self::Watch(_) => None,
         }
+    }
+
+    /// The ranks whose offers a node's own need: those that TCP dials, or the first, which has NCCL's id. Each
+    /// node hearing from all would be 800 million offers at 10,000 nodes.
+    pub fn offers_needed(&self, own: Range<u32>, rank_count: usize) -> BTreeSet<u32> {
+        let Some(traffic) = self.traffic().filter(|traffic| traffic.backend == Backend::Tcp) else {
+            return [0].into();
+        };
+        let distances = traffic.collective.tcp_distances(rank_count);
+        own.flat_map(|rank| {
+            distances.iter().map(move |distance| ((rank as usize + distance) % rank_count) as u32)
+        })
+        .collect()
     }
 
     pub fn uses(&self, backend: Backend) -> bool {

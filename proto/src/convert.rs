@@ -112,8 +112,7 @@ messages! {
     TrafficFigures { points, transports, goodput_bytes_per_s, counters }
     SizePoint { size_bytes, iterations, median_s, mean_s, p99_s, fastest_s }
     Fault { kind, detail }
-    Hello { inventory, instance, held }
-    KnobSetting { node, knob, value, read_back }
+        KnobSetting { node, knob, value, read_back }
     Offer { rank, data }
     Plan {
         profile, seed, nodes, settings, phases, only, precisions, backend, collective, algorithm, size_bytes,
@@ -142,6 +141,26 @@ messages! {
         time_left_s, progress_pct, overall_status, scalability_score
     }
 }
+
+/// The revision is the wire's own affair, and is checked before anything else is read.
+impl Wire<v1::Hello> for Hello {
+    fn to_wire(self) -> v1::Hello {
+        v1::Hello {
+            inventory: self.inventory.to_wire(),
+            instance: self.instance,
+            held: self.held.to_wire(),
+            revision: crate::revision::REVISION,
+        }
+    }
+    fn from_wire(wire: v1::Hello) -> Result<Self, WireError> {
+        Ok(Self {
+            inventory: Wire::from_wire(wire.inventory)?,
+            instance: wire.instance,
+            held: Wire::from_wire(wire.held)?,
+        })
+    }
+}
+required!(Hello);
 
 oneof! { Workload in workload { Compute, Traffic, Script, Watch; } }
 oneof! { RankEnd in rank_end { Computed, Exchanged, Scripted, Watched, Failed; } }

@@ -4,6 +4,7 @@ pub mod authority;
 pub mod channel;
 mod convert;
 pub mod identity;
+pub mod revision;
 pub mod tls;
 mod wire;
 

@@ -8,7 +8,7 @@ use fleetramp_coordinator::dashboard::Dashboard;
 use fleetramp_coordinator::hub::Hub;
 use fleetramp_coordinator::server::Server;
 use fleetramp_coordinator::standing::Coordinator;
-use fleetramp_coordinator::store::Store;
+use fleetramp_coordinator::store::{Retention, Store};
 use fleetramp_engine::scheduler::Settings;
 use fleetramp_model::finding::Status;
 use fleetramp_model::standing::Party;
@@ -39,6 +39,12 @@ pub struct Arguments {
     /// How long a run waits for a worker to come back
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = values::timeout)]
     worker_grace: Duration,
+    /// Remove finished runs beyond the newest N [default: keep all, or 10 under --keep-days]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    keep_runs: Option<u32>,
+    /// Of those, remove only the ones that are older than this
+    #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u32).range(1..=36_500))]
+    keep_days: Option<u32>,
     #[command(flatten)]
     transport: Transport,
     #[command(flatten)]
@@ -55,6 +61,9 @@ pub fn run(arguments: Arguments) -> Ended {
             tracing::info!("the dashboard is at {}", door.url());
             Dashboard::start(door, coordinator.clone())
         });
+        let (pruned, retention) =
+            (coordinator.clone(), Retention { runs: arguments.keep_runs, days: arguments.keep_days });
+        tokio::spawn(async move { pruned.keep_pruned(retention).await });
         server.set_serving(true).await;
         tracing::info!("listening on {}", server.address());
         process::announce_ready();

@@ -7,7 +7,7 @@ use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::{MAX_HOSTS, fold};
 use fleetramp_model::roster::Leaf;
 use fleetramp_worker::Dial;
-use fleetramp_worker::simulated::Simulation;
+use fleetramp_worker::simulated::{Realism, Simulation};
 use tokio::task::JoinSet;
 
 use crate::exit::Ended;
@@ -42,6 +42,9 @@ pub struct Arguments {
     /// Let each window take as long as it would, instead of ending at once
     #[arg(long)]
     real_time: bool,
+    /// Send as many sensor readings as real GPUs do. They are made up
+    #[arg(long)]
+    telemetry: bool,
     /// The start of the nodes' names
     #[arg(long, default_value = "sim")]
     prefix: String,
@@ -66,7 +69,8 @@ pub fn run(arguments: Arguments) -> Ended {
     let dial = Dial { addresses: vec![client.address], security: client.security, patience: None };
     let fleet = fleet(&arguments).map_err(WrongInput)?;
     output::note(&format!("Simulating {} until Ctrl-C", fold(&fleet.names)));
-    let simulation = Simulation::new(fleet, arguments.real_time);
+    let simulation =
+        Simulation::new(fleet, Realism { real_time: arguments.real_time, telemetry: arguments.telemetry });
     process::on_threads(async {
         let mut stop = Stop::listen(None)?;
         let mut workers: JoinSet<_> =

@@ -6,7 +6,7 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::standing::RunState;
 use fleetramp_proto::v1::run_service_server::RunService;
-use fleetramp_proto::{Wire, WireError, v1};
+use fleetramp_proto::{Wire, WireError, revision, v1};
 use fleetramp_report::raw::RawFiles;
 use tokio::sync::mpsc;
 use tokio::task::{block_in_place, spawn_blocking};
@@ -67,6 +67,7 @@ impl RunService for Runs {
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Answer<v1::RunSummary> {
         let caller = self.gate.admit(&request, Right::Steer)?;
+        revision::check_submitter(request.get_ref().revision).map_err(Status::invalid_argument)?;
         let submission =
             submission(request.into_inner()).map_err(|error| Status::invalid_argument(error.to_string()))?;
         Ok(Response::new(self.coordinator.submit(submission, caller.name()).await?.to_wire()))

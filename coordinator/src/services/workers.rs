@@ -1,10 +1,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fleetramp_model::protocol::ToCoordinator;
+use fleetramp_model::protocol::{Hello, ToCoordinator};
 use fleetramp_proto::channel::root_cause;
+use fleetramp_proto::v1::to_coordinator::Kind;
 use fleetramp_proto::v1::worker_service_server::WorkerService;
-use fleetramp_proto::{Wire, v1};
+use fleetramp_proto::{Wire, revision, v1};
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -31,10 +32,21 @@ impl WorkerService for Workers {
         let log = |refusal: &Status| tracing::info!("refused a worker: {}", refusal.message());
         let caller = gate.identify(&request).inspect_err(log)?;
         let mut incoming = request.into_inner();
-        let first = timeout(HELLO_TIMEOUT, next_message(&mut incoming)).await;
-        let Some(ToCoordinator::Hello { hello }) = first.unwrap_or(Ok(None))? else {
+        let first = timeout(HELLO_TIMEOUT, incoming.message()).await.unwrap_or(Ok(None))?;
+        let Some(Kind::Hello(v1::Greeting { hello: Some(hello) })) = first.and_then(|first| first.kind)
+        else {
             return Err(Status::unavailable("a worker must begin with a greeting"));
         };
+        let version = hello.inventory.as_ref().map_or("", |inventory| &inventory.fleetramp_version);
+        // The worker goes on dialling, so upgrading either side is enough.
+        if let Err(reason) = revision::check_worker(hello.revision, version) {
+            if caller.worker_name().is_none_or(|node| hub.note_refusal(node, &reason)) {
+                tracing::warn!("refused {}: {reason}", caller.name());
+            }
+            return Err(Status::failed_precondition(reason));
+        }
+        let hello =
+            Box::<Hello>::from_wire(hello).map_err(|error| Status::invalid_argument(error.to_string()))?;
         gate.admit_worker(&caller, &hello.inventory).inspect_err(log)?;
         let (name, warning) =
             (hello.inventory.name.clone(), caller.warning().filter(|_| !hello.inventory.simulated));

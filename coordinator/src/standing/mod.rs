@@ -3,29 +3,33 @@
 pub mod roster;
 mod views;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::RunId;
 use fleetramp_model::plan::Plan;
+use fleetramp_model::result::RunResult;
 use fleetramp_model::roster::Topology;
 use fleetramp_model::standing::RunSummary;
 use jiff::Timestamp;
 use tokio::sync::watch;
-use tokio::task::block_in_place;
+use tokio::task::{JoinHandle, block_in_place};
 use tokio::time::{Instant, sleep};
 
 use crate::hub::{Claim, Hub};
 use crate::run::{Run, UNFINISHED, load_time, now_utc};
-use crate::store::{Store, StoreError, StoredRun};
+use crate::store::{Retention, Store, StoreError, StoredRun};
 
 /// The most runs that are queued or running. Each keeps its roster in memory.
 const MOST_OPEN_RUNS: usize = 256;
 /// How long a submission waits for workers that it names: the longest of their back-offs, and more.
 const WAIT_FOR_WORKERS: Duration = Duration::from_secs(5);
 const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const PRUNE_EVERY: Duration = Duration::from_hours(1);
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
@@ -71,13 +75,20 @@ pub struct Coordinator {
     /// Held while a run is stored and queued, so that both are in one order.
     is_taking_runs: Mutex<bool>,
     open: Mutex<HashMap<RunId, OpenRun>>,
+    /// Since old runs were last removed. Their users may still be fetching them.
+    lately_finished: Mutex<HashSet<RunId>>,
 }
 
 impl Coordinator {
     /// Queues the store's unfinished runs again, in their order. It needs a multi-threaded runtime.
     pub fn start(hub: Hub, store: Store) -> Result<Arc<Self>, StoreError> {
-        let coordinator =
-            Arc::new(Self { hub, store, is_taking_runs: Mutex::new(true), open: Mutex::default() });
+        let coordinator = Arc::new(Self {
+            hub,
+            store,
+            is_taking_runs: Mutex::new(true),
+            open: Mutex::default(),
+            lately_finished: Mutex::default(),
+        });
         for stored in coordinator.store.open_runs()? {
             tracing::info!("taking up the run {} again", stored.id);
             coordinator.take_up(stored)?;
@@ -104,7 +115,7 @@ impl Coordinator {
             roster::freeze(&mut plan, topology.clone(), self.hub.nodes()).map_err(RequestError::Wrong)?;
         self.hub.survey(known.nodes.into_iter().map(|node| node.name).collect(), None).await;
         let waited = Instant::now() + WAIT_FOR_WORKERS;
-        let roster = loop {
+        let mut roster = loop {
             let roster =
                 roster::freeze(&mut plan, topology.clone(), self.hub.nodes()).map_err(RequestError::Wrong)?;
             if roster.skipped.is_empty() || at_once || Instant::now() >= waited {
@@ -112,6 +123,10 @@ impl Coordinator {
             }
             sleep(5 * POLL).await;
         };
+        for skipped in &mut roster.skipped {
+            skipped.reason =
+                self.hub.why_refused(&skipped.name).unwrap_or(std::mem::take(&mut skipped.reason));
+        }
         block_in_place(|| {
             let is_taking_runs = self.is_taking_runs.lock().unwrap_or_else(PoisonError::into_inner);
             if !*is_taking_runs {
@@ -152,6 +167,19 @@ impl Coordinator {
         self.find(id.as_str())
     }
 
+    /// Removes old runs now and every hour, for ever.
+    pub async fn keep_pruned(&self, retention: Retention) {
+        loop {
+            let spared =
+                std::mem::take(&mut *self.lately_finished.lock().unwrap_or_else(PoisonError::into_inner));
+            match block_in_place(|| self.store.prune(retention, Timestamp::now(), &spared)) {
+                Ok(removed) => removed.iter().for_each(|run| tracing::info!("removed the old run {run}")),
+                Err(error) => tracing::error!("cannot remove old runs: {error}"),
+            }
+            sleep(PRUNE_EVERY).await;
+        }
+    }
+
     /// Stops all load, and leaves the runs for the next coordinator.
     pub async fn stop(&self) {
         block_in_place(|| *self.is_taking_runs.lock().unwrap_or_else(PoisonError::into_inner) = false);
@@ -163,7 +191,44 @@ impl Coordinator {
         }
     }
 
+    /// A bug that one run sets off must not keep the coordinator from starting, nor hold that run open for ever.
     fn take_up(self: &Arc<Self>, stored: StoredRun) -> Result<(), StoreError> {
+        let mut blank = RunResult::new(
+            stored.plan.kind(),
+            stored.id.clone(),
+            stored.run_at_utc.clone(),
+            stored.plan.clone(),
+        );
+        (blank.complete, blank.simulated) = (false, stored.roster.nodes.iter().any(|node| node.simulated));
+        let Ok(driving) = catch_unwind(AssertUnwindSafe(|| self.begin(stored))) else {
+            return self.give_up(blank);
+        };
+        let (driving, coordinator) = (driving?, self.clone());
+        tokio::spawn(async move {
+            if let Some(driving) = driving
+                && driving.await.is_err_and(|error| error.is_panic())
+                && let Err(error) = block_in_place(|| coordinator.give_up(blank))
+            {
+                tracing::error!("cannot close the run: {error}");
+            }
+        });
+        Ok(())
+    }
+
+    /// Closes the run with the last result that it stored, or else with `blank`.
+    fn give_up(&self, blank: RunResult) -> Result<(), StoreError> {
+        self.open().remove(&blank.ramp_run_id);
+        let stored = self.store.result_json(&blank.ramp_run_id)?;
+        let mut result = stored.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or(blank);
+        let message = "The run stopped early, on a bug in fleetramp. The coordinator's log has it.";
+        result.findings.retain(|finding| finding.code != Code::Interrupted);
+        result.findings.push(Finding::new(Status::Inconclusive, Code::Interrupted, message, Vec::new()));
+        result.settle_status();
+        self.store.save_result(&result, true)
+    }
+
+    /// `None` for a run that cannot go on, and is closed.
+    fn begin(self: &Arc<Self>, stored: StoredRun) -> Result<Option<JoinHandle<()>>, StoreError> {
         let submitted = stored.run_at_utc.parse().unwrap_or_else(|_| Timestamp::now());
         let spent = Duration::try_from(Timestamp::now().duration_since(submitted)).unwrap_or_default();
         let deadline = stored.plan.deadline_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -174,7 +239,7 @@ impl Coordinator {
         let mut run = Run::new(stored);
         if let Err(error) = run.replay(&self.store) {
             tracing::error!("the run {} cannot go on: {error}", run.id());
-            return self.store.save_result(&run.result(&error.to_string()), true);
+            return self.store.save_result(&run.result(&error.to_string()), true).map(|()| None);
         }
         self.store.save_result(&run.result(UNFINISHED), false)?;
         let (stop, stopped) = watch::channel(cancelled_by.map(Stop::CancelledBy));
@@ -190,8 +255,7 @@ impl Coordinator {
             },
         );
         self.publish(&run);
-        tokio::spawn(self.clone().drive(run, claim, stopped, deadline));
-        Ok(())
+        Ok(Some(tokio::spawn(self.clone().drive(run, claim, stopped, deadline))))
     }
 
     async fn drive(
@@ -223,6 +287,7 @@ impl Coordinator {
         let why_stopped = driven.await.unwrap_or_else(|error| Some(format!("its store failed ({error})")));
         let is_finished = run.strategy().next().is_none() || !matches!(*stopped.borrow(), Some(Stop::ForNow));
         let why_stopped = why_stopped.unwrap_or_default();
+        self.lately_finished.lock().unwrap_or_else(PoisonError::into_inner).insert(run.id().clone());
         // Until the result is stored, nobody can see that the run is over. A full disk may be cleared.
         while !block_in_place(|| self.save(&run, &why_stopped, is_finished) || self.is_stopping()) {
             sleep(SAVE_AGAIN_AFTER).await;

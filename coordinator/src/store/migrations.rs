@@ -44,6 +44,7 @@ const MIGRATIONS: &[&str] = &["
         json TEXT NOT NULL,
         PRIMARY KEY (node, run)
     ) STRICT;
+    CREATE INDEX node_records_by_run ON node_records (run);
     CREATE TABLE verdicts (
         node TEXT PRIMARY KEY,
         json TEXT NOT NULL

@@ -5,6 +5,7 @@
 
 mod history;
 mod migrations;
+mod retention;
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
@@ -20,6 +21,8 @@ use fleetramp_model::plan::Plan;
 use fleetramp_model::roster::Roster;
 use fleetramp_model::round::Round;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
+
+pub use self::retention::Retention;
 
 pub const FILE_NAME: &str = "store.sqlite";
 pub const LOCK_NAME: &str = "store.lock";
@@ -89,8 +92,10 @@ impl Store {
         let path = std::path::absolute(folder.join(FILE_NAME)).map_err(StoreError::Lock)?;
         let mut db = Connection::open_with_flags_and_vfs(path, flags, "unix-none")?;
         let version = migrations::version(&db)?;
+        // The first two take effect only in a new file. With them, a run that is removed gives its space back.
         db.execute_batch(
-            "PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON;",
+            "PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL;
+             PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON;",
         )?;
         migrations::migrate(&mut db, version)?;
         Ok(Self { db: Mutex::new(db), _lock: lock })

@@ -10,6 +10,7 @@ use fleetramp_model::protocol::{Assignment, AttemptId, NodeReport, Offer, Slot, 
 use fleetramp_model::round::{Role, Round, Trial};
 use fleetramp_model::telemetry::Telemetry;
 use fleetramp_model::time::Moment;
+use fleetramp_model::workload::Workload;
 
 use super::context::{Context, Presence};
 
@@ -40,6 +41,7 @@ enum Order {
 pub struct Attempt {
     pub id: AttemptId,
     pub role: Role,
+    workload: Workload,
     members: Vec<Member>,
     positions: HashMap<NodeName, usize>,
     offers: BTreeMap<u32, String>,
@@ -87,6 +89,7 @@ impl Attempt {
         Self {
             id,
             role: trial.role,
+            workload: trial.workload.clone(),
             positions: members.iter().enumerate().map(|(i, member)| (member.node.clone(), i)).collect(),
             members,
             offers: BTreeMap::new(),
@@ -211,10 +214,11 @@ impl Attempt {
             self.offers.entry(offer.rank).or_insert(offer.data);
         }
         if before < self.rank_count && self.offers.len() == self.rank_count {
-            let offers: Vec<_> =
-                self.offers.iter().map(|(&rank, data)| Offer { rank, data: data.clone() }).collect();
-            for node in self.open_nodes() {
-                cx.send(node, ToWorker::Rendezvous { attempt: self.id.clone(), offers: offers.clone() });
+            for member in self.members.iter().filter(|member| member.state != MemberState::Ended) {
+                let needed = self.workload.offers_needed(member.ranks.clone(), self.rank_count);
+                let offers =
+                    needed.into_iter().map(|rank| Offer { rank, data: self.offers[&rank].clone() }).collect();
+                cx.send(&member.node, ToWorker::Rendezvous { attempt: self.id.clone(), offers });
             }
         }
     }

@@ -218,7 +218,7 @@ impl Node {
             }
             worker::Action::Tell { attempt, message } => match message {
                 ToRank::Rendezvous(offers) => {
-                    assert_eq!(offers.len() as u32, self.jobs[&attempt].assignment.rank_count);
+                    assert_eq!(offers.iter().map(|offer| offer.rank).collect::<Vec<_>>(), [0]);
                     self.say(now, &attempt, FromRank::Ready);
                 }
                 ToRank::Start(at) => self.jobs.get_mut(&attempt)?.start = Some(at),

@@ -86,18 +86,22 @@ impl Listener {
     pub fn connect(
         mut self,
         rank: usize,
+        ranks: usize,
         offers: &[Offer],
         distances: &BTreeSet<usize>,
     ) -> Result<Streams, Fault> {
         let disconnected = |detail: String| Fault::new(FaultKind::Disconnected, detail);
         let mut streams = Streams { to: BTreeMap::new(), from: BTreeMap::new() };
         for &distance in distances {
-            let peer = &offers[(rank + distance) % offers.len()];
-            let (address, token) = parse_offer(&peer.data)
-                .ok_or_else(|| Fault::new(FaultKind::Error, format!("rank {} gave no address", peer.rank)))?;
-            let stream = self.dial(address, token, distance).map_err(|cause| {
-                disconnected(format!("cannot reach rank {} at {address}: {cause}", peer.rank))
-            })?;
+            let peer = ((rank + distance) % ranks) as u32;
+            let (address, token) = offers
+                .binary_search_by_key(&peer, |offer| offer.rank)
+                .ok()
+                .and_then(|place| parse_offer(&offers[place].data))
+                .ok_or_else(|| Fault::new(FaultKind::Error, format!("rank {peer} gave no address")))?;
+            let stream = self
+                .dial(address, token, distance)
+                .map_err(|cause| disconnected(format!("cannot reach rank {peer} at {address}: {cause}")))?;
             streams.to.insert(distance, stream);
         }
         while streams.from.len() < distances.len() {
@@ -159,7 +163,7 @@ mod tests {
         let mut listener = Listener::open(None).unwrap();
         let _stranger = listener.dial(listener.address, listener.token ^ 1, 1).unwrap();
         let offers = [Offer { rank: 0, data: listener.offer() }];
-        let streams = listener.connect(0, &offers, &[1].into()).unwrap();
+        let streams = listener.connect(0, 1, &offers, &[1].into()).unwrap();
         assert_eq!(streams.from[&1].peer_addr().unwrap(), streams.to[&1].local_addr().unwrap());
     }
 }

@@ -3,7 +3,6 @@
 mod connect;
 mod relay;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -26,15 +25,10 @@ pub(crate) struct Mesh {
     moved: Box<dyn Fn() + Send>,
 }
 
-/// The distances around the ring that a rank sends over. Powers of two carry the barrier.
-fn distances(collective: Collective, ranks: usize) -> BTreeSet<usize> {
-    (1..ranks).filter(|distance| distance.is_power_of_two() || collective == Collective::Alltoall).collect()
-}
-
 pub(crate) fn listen(spec: &RankSpec, collective: Collective) -> Result<Listener, Fault> {
     let mut listener = Listener::open(spec.rail.as_ref())?;
     if let Some(algorithm) = &spec.tcp_algorithm {
-        listener.prepare(algorithm, distances(collective, spec.rank_count as usize).len())?;
+        listener.prepare(algorithm, collective.tcp_distances(spec.rank_count as usize).len())?;
     }
     Ok(listener)
 }
@@ -73,8 +67,8 @@ impl Mesh {
             return Err(Fault::new(FaultKind::Error, "a collective needs two ranks or more"));
         }
         let offers = link.rendezvous(listener.offer());
-        let streams =
-            link.waiting_for_peers(|| listener.connect(rank, offers, &distances(collective, ranks)))?;
+        let streams = link
+            .waiting_for_peers(|| listener.connect(rank, ranks, offers, &collective.tcp_distances(ranks)))?;
         let link = link.clone();
         Ok(Self { rank, ranks, streams, partial: Vec::new(), moved: Box::new(move || link.made_progress()) })
     }
@@ -191,7 +185,8 @@ mod tests {
             for (rank, listener) in listeners.into_iter().enumerate() {
                 let (offers, work) = (&offers, &work);
                 scope.spawn(move || {
-                    let streams = listener.connect(rank, offers, &distances(collective, ranks)).unwrap();
+                    let streams =
+                        listener.connect(rank, ranks, offers, &collective.tcp_distances(ranks)).unwrap();
                     work(&mut Mesh { rank, ranks, streams, partial: Vec::new(), moved: Box::new(|| ()) });
                 });
             }

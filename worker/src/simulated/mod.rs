@@ -1,11 +1,14 @@
 //! Simulated workers: the real state machine and connection, with ranks that are a model.
 
+mod readings;
+
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use fleetramp_analysis::simulation::{Ending, Member, SimulatedFleet};
+use fleetramp_engine::worker::Remains;
 use fleetramp_kernels::clock::now;
 use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
 use fleetramp_model::pipe::{FromRank, ToRank};
@@ -26,9 +29,16 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 /// from the network.
 pub struct Simulation {
     fleet: SimulatedFleet,
-    /// Whether a window takes as long as it would. Otherwise it ends at its start.
-    real_time: bool,
+    realism: Realism,
     trials: Mutex<HashMap<AttemptId, Weak<SharedTrial>>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Realism {
+    /// Whether a window takes as long as it would. Otherwise it ends at its start.
+    pub real_time: bool,
+    /// Whether reports carry sensor readings.
+    pub telemetry: bool,
 }
 
 #[derive(Default)]
@@ -44,8 +54,8 @@ pub(crate) struct SimulatedNode {
 }
 
 impl Simulation {
-    pub fn new(fleet: SimulatedFleet, real_time: bool) -> Arc<Self> {
-        Arc::new(Self { fleet, real_time, trials: Mutex::default() })
+    pub fn new(fleet: SimulatedFleet, realism: Realism) -> Arc<Self> {
+        Arc::new(Self { fleet, realism, trials: Mutex::default() })
     }
 
     /// Runs the worker of the fleet's `index`th node, until it is dropped or refused.
@@ -88,7 +98,9 @@ impl SimulatedNode {
             _ = &mut reaping => {}
         }
         self.simulation.leave(&assignment.attempt);
-        events.send(Event::Reaped(Box::default())).await;
+        let telemetry =
+            if self.simulation.realism.telemetry { readings::of(&assignment) } else { Vec::new() };
+        events.send(Event::Reaped(Box::new(Remains { telemetry, ..Remains::default() }))).await;
     }
 
     /// Returns when the ranks have nothing more to say.
@@ -104,7 +116,8 @@ impl SimulatedNode {
                 events.send(Event::Message { rank, message: message.clone() }).await;
             }
         };
-        say(FromRank::Ready).await;
+        // A collective's ranks meet first, as NCCL's do.
+        say(assignment.workload.traffic().map_or(FromRank::Ready, |_| FromRank::Offer(String::new()))).await;
         let (mut due, mut ending): (Option<Moment>, _) = (None, None);
         let mut heartbeat = pin!(sleep(HEARTBEAT));
         loop {
@@ -113,11 +126,12 @@ impl SimulatedNode {
                 Some(Order::Tell(told)) = orders.recv() => match told {
                     ToRank::Start(at) => {
                         ending = Some(self.ending(trial, assignment));
-                        let window = if self.simulation.real_time { assignment.timing.window } else { Duration::ZERO };
+                        let window = if self.simulation.realism.real_time { assignment.timing.window } else { Duration::ZERO };
                         due = (assignment.role == Role::Measured).then(|| at + window);
                     }
                     ToRank::Finish => due = Some(now()),
-                    ToRank::Spec(_) | ToRank::Rendezvous(_) => {}
+                    ToRank::Rendezvous(_) => say(FromRank::Ready).await,
+                    ToRank::Spec(_) => {}
                 },
                 () = sleep(due.unwrap_or_default().since(now())), if due.is_some() && !waiting => {
                     if let Some(Ending::All(end)) = ending {
