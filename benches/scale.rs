@@ -17,9 +17,9 @@ fn main() {
     let given: Vec<usize> = std::env::args().filter_map(|word| word.parse().ok()).collect();
     let sizes = if given.is_empty() { SIZES.into() } else { given };
     println!(
-        "| Workers × 8 GPUs | Connected | After a restart | Round, 1 GPU each | Round, 8 GPUs each | Collective over all | `clush` | Whole ramp | Peak memory |"
+        "| Workers × 8 GPUs | Connected | After a restart | Round, 1 GPU each | Round, 8 GPUs each | Collective over all | Latest start | `clush` | Whole ramp | Peak memory |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|---|");
     for &workers in &sizes {
         measure(workers, "");
     }
@@ -56,13 +56,14 @@ fn measure(workers: usize, flags: &str) {
         seconds(median(&mut like.map(|(_, time)| *time).collect::<Vec<_>>()))
     };
     println!(
-        "| {workers}{} | {} | {} | {} | {} | {} | {} | {}, {} rounds | {:.0} MiB |",
+        "| {workers}{} | {} | {} | {} | {} | {} | {:.0} ms | {} | {}, {} rounds | {:.0} MiB |",
         if flags.is_empty() { "" } else { ", with telemetry" },
         seconds(Some(connected)),
         seconds(Some(restarted)),
         of(&["each device alone"]),
         of(&["bf16 on 8 devices", &format!("bf16 on {workers} nodes")]),
         of(&[&format!("all_reduce on {workers} nodes")]),
+        1e3 * result.steps.iter().filter_map(|step| step.start_skew_s).fold(0.0, f64::max),
         seconds(median(&mut clush)),
         seconds(Some(whole)),
         result.rounds,

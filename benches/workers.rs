@@ -5,6 +5,7 @@
 mod site;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -30,14 +31,13 @@ fn threads(pid: u32, file: &str) -> Vec<String> {
 /// After a run, with the stand-in GPUs if they are built.
 fn idle() {
     let site = Site::start("127.0.0.1:0");
+    // The ranks run as nobody, and the stand-ins keep their state in it.
+    let state = tempfile::NamedTempFile::new().unwrap();
+    fs::set_permissions(&state, fs::Permissions::from_mode(0o666)).unwrap();
     let stand_ins = concat!(env!("CARGO_TARGET_TMPDIR"), "/../nvidia/stand-ins");
+    let mut worker = site.as_holder(&format!("worker --state n1 --library-path {stand_ins}"), "n1");
     let mut worker =
-        site.as_holder(&format!("worker --state n1 --rank-user root --library-path {stand_ins}"), "n1");
-    let mut worker = worker
-        .env("STANDIN_STATE", site.folder.path().join("gpus"))
-        .stderr(std::process::Stdio::null())
-        .spawn()
-        .unwrap();
+        worker.env("STANDIN_STATE", state.path()).stderr(std::process::Stdio::null()).spawn().unwrap();
     site.wait_for_workers(1);
     let loaded = site.result("ramp --profile prolog --only compute").devices;
     std::thread::sleep(TO_COME_TO_REST);

@@ -7,6 +7,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     compiler.open_files(["fleetramp/v1/runs.proto", "fleetramp/v1/worker.proto"])?;
     let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
-    tonic_prost_build::configure().btree_map(".").compile_fds(compiler.file_descriptor_set())?;
+    tonic_prost_build::configure()
+        .btree_map(".")
+        .codec_path("crate::codec::Lean")
+        .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

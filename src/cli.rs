@@ -182,4 +182,22 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn no_damage_to_a_plan_or_a_configuration_makes_it_panic() {
+        let ramp = "nodes = ['n[1-4]', 'm']\nduration = '1m30s'\nsize = '8M'\nnode_counts = [2, 4]\nmin_busbw = '3GB/s'\nmax_power = '9kW'\n\
+                    rsh = 'ssh -p 22'\nrequire = 'model=H100,count>=8'\nbmc = 'https://{host}:443'\n[min_flops]\nbf16 = '700T'\n[set]\n'env:A' = 1\n";
+        let sweep = "repeats = 3\nconstraint = ['victim_p99<=5ms']\nmetric = 'rate=r: (.*)'\n[vary]\n'env:A' = '1..9:2'\n'opensm:threshold' = [1, 15]\n";
+        let worker =
+            "coordinator = 'head:7420'\nmax_trial = '90m'\nfiles = ['/a']\n[setter]\nroce = 'tune set {}'\n";
+        for (name, sample) in [("ramp", ramp), ("sweep", sweep), ("worker", worker)] {
+            let command = Cli::command().find_subcommand(name).unwrap().clone();
+            let given = command
+                .clone()
+                .get_matches_from([name, "--insecure"].into_iter().chain((name == "sweep").then_some("tcp")));
+            let read = |text: &str| flag_file::flags(&command, "plan.toml".as_ref(), text, &given);
+            read(sample).unwrap();
+            fleetramp_mangle::each(&[sample], 300, |text| drop(read(text)));
+        }
+    }
 }

@@ -5,18 +5,19 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use fleetramp_coordinator::store::{self, Store};
 use fleetramp_model::comparison::Comparison;
 use fleetramp_model::finding::Status;
 use fleetramp_model::name::{NodeName, RunId};
-use fleetramp_model::result::{RunResult, SCHEMA_VERSION, StepState};
+use fleetramp_model::result::{RunResult, StepState};
 use fleetramp_model::text::one_line;
 use fleetramp_report::raw::{self, RawFiles};
 use fleetramp_report::{comparison, html, markdown, node, summary, sweep};
 
 use crate::exit::Ended;
 use crate::output::{self, Form, pretty};
+use crate::source::read_result;
 
 pub const RESULT: &str = "result.json";
 const REPORT: &str = "report.md";
@@ -169,38 +170,4 @@ pub fn replace(path: &Path, text: &str) -> Result<()> {
     write()
         .inspect_err(|_| _ = fs::remove_file(&partial))
         .with_context(|| format!("cannot write {}", path.display()))
-}
-
-pub fn read_result(path: &Path) -> Result<RunResult> {
-    parse_result(&crate::input::read_text(path, 1 << 30)?, &path.display().to_string())
-}
-
-/// `source` is where the text came from.
-pub fn parse_result(text: &str, source: &str) -> Result<RunResult> {
-    #[derive(serde::Deserialize)]
-    struct Versioned {
-        schema_version: u32,
-        fleetramp_version: Option<String>,
-    }
-    let not_ours = || format!("{source} is not a fleetramp result; give a run's folder or its {RESULT}");
-    let Versioned { schema_version: version, fleetramp_version } =
-        serde_json::from_str(text).with_context(not_ours)?;
-    ensure!(
-        version <= SCHEMA_VERSION,
-        "{source} has format {version}, from a newer fleetramp; use that version"
-    );
-    // A later release may have words, such as finding codes, that this one lacks.
-    let result: RunResult = serde_json::from_str(text).with_context(|| match fleetramp_version {
-        Some(theirs) if theirs != env!("CARGO_PKG_VERSION") => {
-            format!("{source} is from fleetramp {theirs}; read it with that version or a later one")
-        }
-        _ => not_ours(),
-    })?;
-    // A flattened field that does not parse reads as absent.
-    ensure!(
-        result.sweep.is_some() == result.plan.sweep.is_some()
-            && result.plan.field_out_of_range().is_none_or(|field| field != "sweep"),
-        not_ours()
-    );
-    Ok(result)
 }

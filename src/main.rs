@@ -1,5 +1,6 @@
 //! The command line: arguments in, text and the run's folder out. It wires the crates together.
 
+mod allocator;
 mod arm_files;
 mod backstop;
 mod baseline_file;
@@ -49,6 +50,16 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> ExitCode {
+    if matches!(
+        command,
+        Command::Coordinator(_)
+            | Command::Ramp(_)
+            | Command::Locate(_)
+            | Command::Sweep(_)
+            | Command::Resume(_)
+    ) {
+        allocator::keep_lean();
+    }
     process::set_up(matches!(command, Command::Coordinator(_) | Command::Worker(_)));
     exit::code(match command {
         Command::Power(arguments) => {

@@ -6,8 +6,11 @@ use anyhow::{Context, anyhow};
 use fleetramp_model::result::RunResult;
 
 use crate::exit::Failure::{self, WrongInput};
-use crate::folder::{RESULT, parse_result, read_result};
+use crate::folder::RESULT;
 use crate::remote::Remote;
+
+/// That of 10,000 nodes in seven precisions is over 1 GiB.
+const LIMIT: u64 = 4 << 30;
 
 pub fn result_path(run: &Path) -> Result<PathBuf, Failure> {
     match run {
@@ -27,4 +30,13 @@ pub fn load(run: &Path, remote: &Remote) -> Result<RunResult, Failure> {
         .context("cannot start the event loop")?;
     let mut files = runtime.block_on(remote.client()?.fetch(&run.to_string_lossy(), &[]))?;
     Ok(parse_result(&files.remove(RESULT).unwrap_or_default(), "the coordinator's answer")?)
+}
+
+pub fn read_result(path: &Path) -> anyhow::Result<RunResult> {
+    parse_result(&crate::input::read_text(path, LIMIT)?, &path.display().to_string())
+}
+
+/// `source` is where the text came from.
+pub fn parse_result(text: &str, source: &str) -> anyhow::Result<RunResult> {
+    RunResult::from_json(text).map_err(|unread| anyhow!("{source} {unread}"))
 }

@@ -7,9 +7,9 @@ use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::expand;
 
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::RunResult;
+use fleetramp_model::result::{RunResult, Stage, StepState};
 
-use fleetramp_model::standing::NodeRecord;
+use fleetramp_model::standing::{Load, NodeRecord};
 use fleetramp_model::units::show_size;
 
 pub fn environments(result: &RunResult) -> BTreeMap<NodeName, &Env> {
@@ -32,6 +32,34 @@ pub fn scored_size(result: &RunResult) -> Option<u64> {
         .or(result.plan.size_bytes)
 }
 
+/// A load counts when it was tried, whether or not it gave a figure.
+fn loads<'a>(result: &'a RunResult, traffic: Option<&str>) -> BTreeMap<&'a NodeName, BTreeMap<Load, String>> {
+    let mut loads: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+    for device in result.devices.iter().filter(|_| result.plan.runs_compute()) {
+        let precision =
+            loads.entry(&device.node).or_default().entry(Load::Compute).or_insert_with(String::new);
+        device
+            .precisions
+            .first()
+            .filter(|_| precision.is_empty())
+            .inspect(|first| *precision = first.precision.to_string());
+    }
+    let Some(traffic) = traffic.filter(|_| result.sweep.is_none() && result.plan.runs_collectives()) else {
+        return loads;
+    };
+    let has_fleet_step =
+        result.steps.iter().any(|step| step.stage == Stage::Fleet && step.state != StepState::Skipped);
+    let has_pairs = has_fleet_step || !result.pairs.is_empty();
+    for node in &result.nodes {
+        let own = loads.entry(&node.name).or_default();
+        own.extend(node.interconnect.as_ref().map(|inside| {
+            (Load::Inside, format!("{} of {}", inside.collective, show_size(inside.size_bytes)))
+        }));
+        own.extend(has_pairs.then(|| (Load::Between, traffic.into())));
+    }
+    loads
+}
+
 pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
     let pairs = result.pair_figures();
     let traffic = result.backend.map(|backend| {
@@ -41,6 +69,7 @@ pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
             scored_size(result).map(|size| format!(" of {}", show_size(size))).unwrap_or_default()
         )
     });
+    let loads = loads(result, traffic.as_deref());
     let workload = [Some(format!("{} {}", result.plan.profile, result.kind)), traffic]
         .into_iter()
         .flatten()
@@ -59,6 +88,7 @@ pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
                     status: node.status,
                     env_hash: node.env_hash.clone(),
                     workload: workload.clone(),
+                    loads: loads.get(&node.name).cloned().unwrap_or_default(),
                     flops_per_s: None,
                     busbw_bytes_per_s: node.busbw_bytes_per_s,
                     pair_busbw_bytes_per_s: pairs.get(&node.name).copied(),
@@ -86,10 +116,4 @@ pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
         }
     }
     records
-}
-
-/// Whether it replaces what was known of the node. A sweep or a passive look that passes clears nobody.
-pub fn is_a_verdict(result: &RunResult, record: &NodeRecord) -> bool {
-    let was_tested = result.sweep.is_none() && !result.plan.is_passive();
-    record.status == Status::Fail || (was_tested && record.status != Status::Inconclusive)
 }

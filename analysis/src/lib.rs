@@ -30,3 +30,4 @@ pub mod strategy;
 mod survey;
 pub mod sweep;
 mod traffic;
+pub mod verdict;

@@ -1,6 +1,7 @@
 //! What a trial's outcome amounts to: a figure, trouble, or nothing.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use fleetramp_model::metric::Metrics;
 use fleetramp_model::name::NodeName;
@@ -36,7 +37,7 @@ pub struct Trouble {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Reading {
-    Compute(Window),
+    Compute(Arc<Window>),
     /// With the transports of all its ranks.
     Traffic(TrafficFigures),
     Script(Metrics),
@@ -127,7 +128,7 @@ fn read(trial: &Trial, attempt: &AttemptOutcome) -> Reading {
         Some(RankEnd::Computed(figures)) => {
             let telemetry =
                 attempt.telemetry.first().and_then(|telemetry| telemetry.window()).cloned().map(Box::new);
-            Reading::Compute(Window { figures: figures.clone(), telemetry })
+            Reading::Compute(Arc::new(Window { figures: figures.clone(), telemetry }))
         }
         Some(RankEnd::Exchanged(figures)) if !figures.points.is_empty() => {
             let transports = attempt.ranks.iter().flat_map(|rank| match &rank.end {

@@ -1,6 +1,7 @@
 //! The definitions of the scores. `docs/ramps.md` gives the reasons for them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fleetramp_model::outcome::{ComputeFigures, SizePoint};
 use fleetramp_model::result::{SizeResult, Step, StepState};
@@ -85,12 +86,11 @@ pub struct Window {
     pub telemetry: Option<Box<PhaseTelemetry>>,
 }
 
+/// One device's. A map has room for eleven, and a ramp keeps half a million of these.
+pub type Windows = BTreeMap<Precision, Arc<Window>>;
+
 /// A term that was not measured drops out of the composite, and the other weights are rescaled to 1.
-pub fn scorecard(
-    windows: &BTreeMap<Precision, Window>,
-    sm_count: Option<u32>,
-    node_busbw: Option<f64>,
-) -> Scores {
+pub fn scorecard(windows: &Windows, sm_count: Option<u32>, node_busbw: Option<f64>) -> Scores {
     let weight = |precision| match precision {
         Precision::Fp64 => 2.0,
         Precision::Fp32 => 1.0,
@@ -165,6 +165,10 @@ mod tests {
         assert_eq!(marginal_busbw(&sizes[..1]), None);
     }
 
+    fn shared<const N: usize>(windows: [(Precision, Window); N]) -> Windows {
+        windows.map(|(precision, window)| (precision, Arc::new(window))).into()
+    }
+
     fn window(flops_per_s: f64, cv: f64) -> Window {
         Window {
             figures: ComputeFigures { flops_per_s, cv_pct: Some(cv), ..Default::default() },
@@ -187,7 +191,7 @@ mod tests {
     #[test]
     fn a_cpus_scorecard_weighs_precisions_and_steadiness() {
         let card = scorecard(
-            &[(Precision::Fp64, window(1e12, 0.0)), (Precision::Fp32, window(2e12, 50.0))].into(),
+            &shared([(Precision::Fp64, window(1e12, 0.0)), (Precision::Fp32, window(2e12, 50.0))]),
             None,
             None,
         );
@@ -215,7 +219,7 @@ mod tests {
         };
         let windows =
             [(Precision::Bf16, Window { telemetry: Some(Box::new(telemetry)), ..window(800e12, 10.0) })];
-        let card = scorecard(&windows.into(), Some(100), Some(460e9));
+        let card = scorecard(&shared(windows), Some(100), Some(460e9));
         assert_eq!(card.interconnect, Some(460.0));
         // 400 × (0.35 + 0.35 × 0.7 + 0.15 × 0.4 + 0.15 × 0.8)
         assert_eq!(rounded(card), [400.0, 2.0, 40.0, 80.0, 70.0, 310.0].map(Some));

@@ -90,4 +90,15 @@ mod tests {
             .1;
         assert_eq!(fleetramp_model::hostlist::fold(hosts(&job).names()), "n[1-2]");
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(
+            &[
+                "Job Id: 7.head\n    exec_host = n1/0*8+n2/0\n\t*8\n    Resource_List.walltime = 01:00:00\n\nn1\n     state = free,offline\n",
+            ],
+            2000,
+            |text| drop(records(text)),
+        );
+    }
 }

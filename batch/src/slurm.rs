@@ -181,4 +181,17 @@ mod tests {
             ]
         );
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(
+            &[
+                "gpu[01-04],b",
+                "   Nodes=n[1-2] CPU_IDs=0-3 Mem=0 GRES=gpu:h100:2(IDX:0-1)",
+                "n1|drained*|fleetramp: slow\nn2|idle|none",
+            ],
+            2000,
+            |text| drop((hosts(text), gpu_counts(text), states(text))),
+        );
+    }
 }

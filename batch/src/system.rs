@@ -127,4 +127,9 @@ mod tests {
             .map(|text| clock_time(text).map(|time| time.as_secs()));
         assert_eq!(seconds, [Some(245), Some(360_001), Some(176_400), None, None]);
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(&["1-02:03:04", "59:59"], 2000, |text| _ = clock_time(text));
+    }
 }

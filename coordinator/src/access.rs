@@ -170,3 +170,16 @@ pub fn read_serials(path: &std::path::Path) -> io::Result<HashSet<String>> {
     };
     words.map(serial).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fleetramp_mangle::each(&["00:AB:12 # gpu07\r\nff31\n"], 300, |text| {
+            drop((fs::write(&file, text), read_serials(file.path())))
+        });
+    }
+}

@@ -7,7 +7,6 @@ use fleetramp_analysis::strategy::Strategy;
 use fleetramp_engine::scheduler::SubmitError;
 use fleetramp_model::name::RunId;
 use fleetramp_model::protocol::{RoundId, ToCoordinator, ToWorker};
-use fleetramp_proto::Wire;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::hub::Hub;
@@ -70,7 +69,7 @@ async fn relay(
     loop {
         tokio::select! {
             message = from_worker.recv() => hub.receive(&connection, message?).then_some(())?,
-            message = outgoing.recv() => to_worker.try_send(ToWorker::from_wire(message?.ok()?).ok()?).ok()?,
+            message = outgoing.recv() => to_worker.try_send(*message?).ok()?,
         }
     }
 }

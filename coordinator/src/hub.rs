@@ -9,11 +9,10 @@ use fleetramp_model::environment::Env;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::outcome::RoundOutcome;
-use fleetramp_model::protocol::{Hello, RoundId, ToCoordinator};
+use fleetramp_model::protocol::{Hello, RoundId, ToCoordinator, ToWorker};
 use fleetramp_model::round::Round;
 use fleetramp_model::standing::{FleetState, NodeState, NodeSummary, Presence};
 use fleetramp_model::time::Moment;
-use fleetramp_proto::{Wire, v1};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
@@ -25,7 +24,8 @@ const OUTBOX: usize = 1024;
 const SURVEY_WITHIN: Duration = Duration::from_secs(50);
 const SURVEY_POLL: Duration = Duration::from_millis(20);
 
-pub(crate) type Outgoing = Result<v1::ToWorker, Status>;
+/// Boxed, since a channel takes room for 32 at a time.
+pub(crate) type Outgoing = Box<ToWorker>;
 
 /// One of a worker's connections. A newer one replaces it, and it is then no longer heard.
 #[derive(Debug, Clone)]
@@ -358,7 +358,7 @@ impl State {
                         if self
                             .lines
                             .get(&node)
-                            .is_some_and(|line| line.outbox.try_send(Ok(message.to_wire())).is_err())
+                            .is_some_and(|line| line.outbox.try_send(Box::new(message)).is_err())
                         {
                             self.lines.remove(&node);
                             self.scheduler.on_disconnected(now, &node);

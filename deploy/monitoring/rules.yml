@@ -7,14 +7,14 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.node }} failed its last test"
-          description: "The dashboard's page nodes/{{ $labels.node }} leads to the evidence. A passing ramp clears this."
+          description: "The dashboard's page nodes/{{ $labels.node }} leads to the evidence. Repeat that run to clear this."
 
       - alert: FleetrampSettingLeftChanged
-        expr: fleetramp_last_run_finding{code="knob_not_restored", simulated="false"} == 1
+        expr: fleetramp_node_setting_in_doubt == 1
         labels: { severity: critical }
         annotations:
-          summary: "The last {{ $labels.kind }} may have left a setting changed"
-          description: "Its report names the nodes. Run `fleetramp restore` on them."
+          summary: "A run may have left a setting changed on {{ $labels.node }}"
+          description: "Run `fleetramp restore` there. The next run that tests the node clears this."
 
       - alert: FleetrampRunDidNotPass
         expr: fleetramp_last_run_status{status=~"fail|inconclusive", simulated="false"} == 1

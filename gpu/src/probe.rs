@@ -255,3 +255,13 @@ fn find_nccl(search: &Search, cuda_major: u32, least: [usize; 3]) -> Result<Libr
     });
     found.map(|(path, version)| Library { path, version }).map_err(|missing| missing.to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(&["0,2,GPU-ab,-1"], 2000, |text| _ = chosen_count(text, 8));
+    }
+}

@@ -64,4 +64,9 @@ mod tests {
             (Counters([("a", 5), ("b", 5)].into()), Counters([("a", 8), ("b", 1), ("c", 9)].into()));
         assert_eq!(after.since(&before), [("a".to_owned(), 3)].into());
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(&["Tcp: InSegs RetransSegs\nTcp: 10 4\n"], 2000, |text| _ = retransmits(text));
+    }
 }

@@ -119,6 +119,29 @@ impl Rail {
 }
 
 impl Inventory {
+    /// Of a node that has nothing.
+    pub fn bare(name: NodeName) -> Self {
+        Self {
+            boot_id: name.to_string(),
+            name,
+            fleetramp_version: env!("CARGO_PKG_VERSION").into(),
+            server_model: None,
+            serial: None,
+            memory_bytes: 0,
+            devices: Vec::new(),
+            gpus: Vec::new(),
+            rails: Vec::new(),
+            unused_gpus: Vec::new(),
+            gpu_libraries: None,
+            mpi: None,
+            mpi_problem: None,
+            env: Env::new(),
+            env_hash: String::new(),
+            policy: None,
+            simulated: false,
+        }
+    }
+
     /// The port of that name, or the bundle of the ports that it lists.
     pub fn rail_or_bundle(&self, name: &str) -> Option<Rail> {
         let ports = || name.split(',').map(|port| self.rail(port)).collect::<Option<Vec<_>>>();

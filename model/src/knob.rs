@@ -158,3 +158,23 @@ impl fmt::Display for Knob {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(
+            &[
+                "env:NCCL_IB_TC",
+                "file:/proc/sys/net/a*",
+                "opensm:threshold",
+                "dcqcn:rpg_ai_rate",
+                "program:roce",
+            ],
+            2000,
+            |text| drop(text.parse::<Knob>()),
+        );
+    }
+}

@@ -22,6 +22,7 @@ pub mod protocol;
 pub mod ranking;
 pub mod requirement;
 pub mod result;
+pub mod result_file;
 pub mod roster;
 pub mod round;
 pub mod scorecard;

@@ -135,14 +135,25 @@ impl RunResult {
         !self.imported.is_empty() && self.rounds == 0
     }
 
-    /// The nodes that get reports and telemetry files of their own: all of a small run's, those with
-    /// findings, and those asked for.
     pub fn nodes_in_detail(&self, asked: &[NodeName]) -> BTreeSet<&NodeName> {
-        let named = self.findings.iter().filter(|finding| finding.status > Status::Pass);
-        let chosen: HostSet = named.flat_map(|finding| &finding.nodes).chain(asked).cloned().collect();
-        let all = self.nodes.iter().map(|node| &node.name);
-        all.filter(|node| self.nodes.len() <= ALL_IN_DETAIL_UP_TO || chosen.contains(node)).collect()
+        nodes_in_detail(&self.nodes, &self.findings, asked)
     }
+}
+
+/// The nodes that get reports and telemetry files of their own: all of a small run's, those with
+/// findings, and those asked for.
+pub fn nodes_in_detail<'a>(
+    nodes: &'a [NodeResult],
+    findings: &[Finding],
+    asked: &[NodeName],
+) -> BTreeSet<&'a NodeName> {
+    let named = findings.iter().filter(|finding| finding.status > Status::Pass);
+    let chosen: HostSet = named.flat_map(|finding| &finding.nodes).chain(asked).cloned().collect();
+    nodes
+        .iter()
+        .map(|node| &node.name)
+        .filter(|node| nodes.len() <= ALL_IN_DETAIL_UP_TO || chosen.contains(node))
+        .collect()
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

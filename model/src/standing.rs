@@ -1,6 +1,6 @@
 //! What a standing coordinator says of its callers, its nodes and its runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +61,15 @@ pub struct NodeSummary {
     pub warning: Option<String>,
 }
 
+word_enum! {
+    Load {
+        Compute = "compute",
+        /// A collective over its own devices.
+        Inside = "inside",
+        Between = "between",
+    }
+}
+
 /// What one finished run found of one node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NodeRecord {
@@ -71,6 +80,8 @@ pub struct NodeRecord {
     pub env_hash: Option<String>,
     /// The run's profile, and what the two figures are of.
     pub workload: String,
+    /// What it was given to do, each with what its figure can be compared under.
+    pub loads: BTreeMap<Load, String>,
     /// Of its slowest device.
     pub flops_per_s: Option<f64>,
     /// Inside the node.
@@ -81,12 +92,26 @@ pub struct NodeRecord {
     pub codes: Vec<String>,
 }
 
+impl NodeRecord {
+    /// With what it can be compared under.
+    pub fn figure(&self, load: Load) -> Option<(&str, f64)> {
+        let figure = match load {
+            Load::Compute => self.flops_per_s,
+            Load::Inside => self.busbw_bytes_per_s,
+            Load::Between => self.pair_busbw_bytes_per_s,
+        };
+        Some((self.loads.get(&load)?, figure?))
+    }
+}
+
 /// What the dashboard and the metrics say of the fleet.
 #[derive(Debug, Clone, Default)]
 pub struct FleetState {
     /// Those that have connected since the coordinator started, and those that an earlier run judged.
     pub nodes: Vec<NodeState>,
     pub envs: BTreeMap<String, Env>,
+    /// The nodes on which a run may have left a setting changed, and which have run no trial since.
+    pub unrestored: BTreeSet<NodeName>,
 }
 
 word_enum! {
@@ -108,11 +133,11 @@ pub struct NodeState {
     pub devices: Option<String>,
     /// Set when its certificate expires soon.
     pub warning: Option<String>,
-    /// From the last run that failed it, or that loaded it and came to a verdict.
+    /// From the last run that failed it or could have.
     pub verdict: Option<NodeRecord>,
 }
 
-/// The newest finished run of one kind.
+/// The run of one kind that finished last.
 #[derive(Debug, Clone)]
 pub struct LastRun {
     pub summary: RunSummary,

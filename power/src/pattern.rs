@@ -59,4 +59,11 @@ mod tests {
         assert_eq!(matches, [true, true, true, false, false, false]);
         assert_eq!(Pattern::new("hdeem/BLADE/E").quantity, Some(Quantity::Energy));
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(&["rapl/package*/E", "{ipmi,hwmon}/*[0-9]?"], 2000, |text| {
+            drop(Pattern::new(text))
+        });
+    }
 }

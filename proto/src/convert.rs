@@ -125,7 +125,7 @@ messages! {
     BaselineTraffic { backend, collective, algorithm, size_bytes, busbw_bytes_per_s }
     Expected { value, spread_pct }
     NodeRecord {
-        ramp_run_id, run_at_utc, simulated, status, env_hash, workload, flops_per_s, busbw_bytes_per_s,
+        ramp_run_id, run_at_utc, simulated, status, env_hash, workload, loads, flops_per_s, busbw_bytes_per_s,
         pair_busbw_bytes_per_s, codes
     }
     Phases { idle, warm_up, steady, solo, soak, stagger_s, setup_timeout, progress_timeout }

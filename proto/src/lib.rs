@@ -2,6 +2,7 @@
 
 pub mod authority;
 pub mod channel;
+mod codec;
 mod convert;
 pub mod identity;
 pub mod revision;

@@ -62,3 +62,20 @@ impl Credentials {
             .timeout(HANDSHAKE_TIMEOUT)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        let own = crate::authority::Authority::generate()
+            .unwrap()
+            .issue(fleetramp_model::standing::Party::Admin, None, None)
+            .unwrap();
+        fleetramp_mangle::each(&[&own.certificate], 1000, |text| {
+            drop(Credentials { certificate: text.into(), ..own.clone() }.check(Timestamp::now()));
+            drop(crate::authority::Authority::from_pem(text, &own.key));
+        });
+    }
+}

@@ -10,6 +10,7 @@ use std::time::Duration;
 use fleetramp_model::knob::Knob;
 use fleetramp_model::name::{JobId, NodeName, RunId};
 use fleetramp_model::requirement::Spec;
+use fleetramp_model::standing::Load;
 use fleetramp_model::telemetry::{Counter, Throttle};
 use fleetramp_model::time::{Moment, nanos};
 use fleetramp_model::workload::Precision;
@@ -65,6 +66,7 @@ scalar! {
     Precision => String, |precision: Precision| precision.to_string(), parsed;
     Throttle => String, |cause: Throttle| cause.to_string(), parsed;
     Counter => String, |counter: Counter| counter.to_string(), parsed;
+    Load => String, |load: Load| load.to_string(), parsed;
     Duration => u64, nanos, |wire| Ok(Duration::from_nanos(wire));
     Moment => u64, |moment: Moment| moment.0, |wire| Ok(Moment(wire));
     NodeName => String, |name: NodeName| name.to_string(), parsed;
@@ -79,7 +81,9 @@ impl<W, T: Wire<W>> Wire<Vec<W>> for Vec<T> {
     }
 
     fn from_wire(wire: Vec<W>) -> Result<Self, WireError> {
-        wire.into_iter().map(T::from_wire).collect()
+        // `collect` would keep the wire's own allocation, or round up, and these are held by the hundred thousand.
+        let mut items = Vec::with_capacity(wire.len());
+        wire.into_iter().try_for_each(|item| T::from_wire(item).map(|item| items.push(item))).map(|()| items)
     }
 }
 

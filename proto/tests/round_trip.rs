@@ -354,6 +354,20 @@ proptest! {
     }
 
     #[test]
+    fn no_damage_to_a_message_makes_its_reader_panic(down in to_worker(), up in to_coordinator(), place: usize, byte: u8) {
+        let (down, up): (v1::ToWorker, v1::ToCoordinator) = (down.to_wire(), up.to_wire());
+        for mut bytes in [down.encode_to_vec(), up.encode_to_vec()] {
+            let place = place % bytes.len();
+            bytes[place] = byte;
+            let read = v1::ToWorker::decode(&bytes[..]).ok().and_then(|wire| ToWorker::from_wire(wire).ok());
+            if let Some(message) = read {
+                prop_assert_eq!(through_bytes::<v1::ToWorker, _>(message.clone()), Ok(message));
+            }
+            let _ = v1::ToCoordinator::decode(&bytes[..]).map(ToCoordinator::from_wire);
+        }
+    }
+
+    #[test]
     fn messages_to_workers_survive(message in to_worker()) {
         prop_assert_eq!(through_bytes::<v1::ToWorker, _>(message.clone()), Ok(message));
     }

@@ -1,8 +1,10 @@
 //! What to do about a run, the most pressing thing first.
 
+use std::collections::HashSet;
+
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::hostlist::fold;
-use fleetramp_model::result::{RunKind, RunResult};
+use fleetramp_model::result::{Culprit, CulpritKind, RunKind, RunResult};
 use fleetramp_model::text::{count, one_line, shortened};
 
 /// Of a host list in a sentence.
@@ -23,22 +25,23 @@ fn run(text: impl Into<String>, command: String) -> Advice {
 
 /// Never empty.
 pub fn of_run(result: &RunResult) -> Vec<Advice> {
-    let mut steps: Vec<_> = [restore, keep_away, finish, bring_back, retest, follow_the_knee]
-        .into_iter()
-        .filter_map(|step| step(result))
-        .collect();
+    let mut steps: Vec<_> =
+        [restore, keep_away, missed_limits, congest, finish, bring_back, retest, follow_the_knee]
+            .into_iter()
+            .filter_map(|step| step(result))
+            .collect();
     let serious = result.findings.iter().filter(|finding| finding.status > Status::Pass).count();
     match crate::sweep::View::of(result).map(|sweep| sweep.snippets()).unwrap_or_default().first() {
         Some((name, _)) => steps
             .push(say(format!("To keep the winner, apply {name} from the run's folder. It is shown below."))),
-        None if result.sweep.is_some() && result.overall_status <= Status::Warn => {
+        None if result.sweep.is_some() && result.overall_status <= Status::Warn && steps.is_empty() => {
             steps.push(say("Keep the current settings."))
         }
         None if serious == 0 => steps.push(all_is_well(result)),
         None => {}
     }
     if steps.is_empty() {
-        steps.push(say(format!("Read the {} below. No part is blamed.", count(serious, "finding"))));
+        steps.push(say(format!("Read the {} below.", count(serious, "finding"))));
     }
     steps
 }
@@ -69,17 +72,36 @@ fn restore(result: &RunResult) -> Option<Advice> {
 }
 
 fn keep_away(result: &RunResult) -> Option<Advice> {
+    let name = |culprit: &Culprit| match culprit.kind {
+        CulpritKind::Uplink => format!("the uplink of {}", culprit.name),
+        CulpritKind::Switch => format!("the switch {}", culprit.name),
+        _ => culprit.name.clone(),
+    };
     let names = match &result.culprits[..] {
         [] => return None,
-        few @ ([_] | [_, _] | [_, _, _]) => {
-            few.iter().map(|culprit| culprit.name.as_str()).collect::<Vec<_>>().join(", ")
-        }
+        few @ ([_] | [_, _] | [_, _, _]) => few.iter().map(name).collect::<Vec<_>>().join(", "),
         many => format!("the {} culprits", many.len()),
     };
     let nodes = one_line(&result.exclude_nodes);
     let text =
         format!("Have {names} repaired: the evidence and the parts are below. Until then, keep jobs away:");
     Some(run(text, format!("sbatch --exclude {} job.sh", shlex::try_quote(&nodes).ok()?)))
+}
+
+/// Nodes that failed and are no culprits.
+fn missed_limits(result: &RunResult) -> Option<Advice> {
+    let blamed: HashSet<_> = result.culprits.iter().flat_map(|culprit| &culprit.nodes).collect();
+    let failed =
+        result.nodes.iter().filter(|node| node.status == Status::Fail && !blamed.contains(&node.name));
+    let nodes = shortened(&fold(failed.map(|node| &node.name)), MOST_SHOWN);
+    (!nodes.is_empty()).then(|| {
+        say(format!("{nodes} failed, though no part was singled out. See which limit was missed, below."))
+    })
+}
+
+fn congest(result: &RunResult) -> Option<Advice> {
+    let was_quiet = result.findings.iter().any(|finding| finding.code == Code::NotCongested);
+    was_quiet.then(|| say("The fabric was never congested, so the settings were not put to the test. Sweep again with more nodes or another --pattern."))
 }
 
 fn finish(result: &RunResult) -> Option<Advice> {

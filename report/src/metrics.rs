@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::finding::Status;
-use fleetramp_model::standing::{FleetState, LastRun, NodeRecord, Presence, RunState, RunSummary};
+use fleetramp_model::standing::{FleetState, LastRun, Load, Presence, RunState, RunSummary};
 use fleetramp_model::text::one_line;
 pub use prometheus::{Error, TEXT_FORMAT};
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
@@ -69,6 +69,12 @@ fn of_workers(gauges: &Gauges, fleet: &FleetState) -> Result<(), Error> {
         ["node", "simulated"],
         connected,
     )?;
+    let unrestored = fleet.unrestored.iter().map(|node| ([node.to_string()], 1.0));
+    gauges.add(
+        ("node_setting_in_doubt", "1 for a node on which a run may have left a setting changed."),
+        ["node"],
+        unrestored,
+    )?;
     let expiring =
         fleet.nodes.iter().filter(|node| node.warning.is_some()).map(|node| ([node.name.to_string()], 1.0));
     gauges.add(
@@ -104,21 +110,18 @@ fn of_verdicts(gauges: &Gauges, fleet: &FleetState) -> Result<(), Error> {
         ["node", "simulated"],
         times,
     )?;
-    type Figure = fn(&NodeRecord) -> Option<f64>;
-    let figures: [(_, Figure); 3] = [
-        (("node_flops_per_second", "The node's slowest device in its last verdict."), |last| {
-            last.flops_per_s
-        }),
-        (("node_busbw_bytes_per_second", "The collective inside the node in its last verdict."), |last| {
-            last.busbw_bytes_per_s
-        }),
-        (("node_pair_busbw_bytes_per_second", "The node's slowest rail in its last verdict."), |last| {
-            last.pair_busbw_bytes_per_s
-        }),
+    let figures = [
+        (Load::Compute, ("node_flops_per_second", "The node's slowest device in its last verdict.")),
+        (
+            Load::Inside,
+            ("node_busbw_bytes_per_second", "The collective inside the node in its last verdict."),
+        ),
+        (Load::Between, ("node_pair_busbw_bytes_per_second", "The node's slowest rail in its last verdict.")),
     ];
-    figures.into_iter().try_for_each(|(about, figure)| {
+    figures.into_iter().try_for_each(|(load, about)| {
         let series = verdicts().filter_map(|(node, last)| {
-            Some(([node, last.workload.clone(), last.simulated.to_string()], figure(last)?))
+            last.figure(load)
+                .map(|(workload, figure)| ([node, workload.into(), last.simulated.to_string()], figure))
         });
         gauges.add(about, ["node", "workload", "simulated"], series)
     })

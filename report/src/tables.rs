@@ -117,6 +117,7 @@ pub fn verdict(result: &RunResult) -> String {
         Some(Locate::Passive) => (count(result.oddities.len(), "odd reading"), "watched"),
         None => (score, "tested"),
     };
+    let tested = if result.complete { tested } else { "begun" };
     format!("{score}{knee}, {} of {} {tested}{simulated}", coverage.tested, count(coverage.requested, "node"))
 }
 

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::standing::{NodeRecord, NodeSummary, RunSummary};
+use fleetramp_model::units::show_size;
 use fleetramp_proto::channel::{self, CallError, MAX_MESSAGE_BYTES, Security};
 use fleetramp_proto::v1::run_service_client::RunServiceClient;
 use fleetramp_proto::{Wire, v1};
+use prost::Message;
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 
@@ -26,6 +28,12 @@ fn from_wire<W, T: Wire<W>>(wire: W) -> Result<T, CallError> {
 
 impl Client {
     pub async fn submit(&self, request: v1::SubmitRequest) -> Result<RunSummary, CallError> {
+        if request.encoded_len() > MAX_MESSAGE_BYTES {
+            let [own, most] = [request.encoded_len(), MAX_MESSAGE_BYTES].map(|bytes| show_size(bytes as u64));
+            return Err(CallError::Refused(format!(
+                "the plan and its topology take {own}, which is over the limit of {most}"
+            )));
+        }
         from_wire(self.answer(self.connect().await?.submit(request).await)?)
     }
 

@@ -10,9 +10,10 @@ use fleetramp_proto::channel::CallError;
 
 use super::Client;
 use crate::exit::Failure;
-use crate::folder::{Folder, RESULT, parse_result};
+use crate::folder::{Folder, RESULT};
 use crate::output::Form;
 use crate::progress::Progress;
+use crate::source::parse_result;
 
 /// How long a coordinator may be away, as for a restart, before we stop following its run.
 const PATIENCE: Duration = Duration::from_secs(300);

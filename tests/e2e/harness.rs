@@ -119,18 +119,26 @@ impl Scratch {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
-    /// Makes `corrupt.sh`, a set-up file under which one host's ranks send wrong data.
-    pub fn corrupt(&self, host: &str, variables: &str) {
-        let (source, library) =
-            (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults/corrupt.c"), self.path("corrupt.so"));
+    /// Builds a file of `tests/faults`.
+    pub fn compile(&self, name: &str, flags: &str) -> PathBuf {
+        let (source, built) =
+            (format!("{}/tests/faults/{name}.c", env!("CARGO_MANIFEST_DIR")), self.path(name));
         assert!(
             Command::new("cc")
-                .args(["-shared", "-fPIC", source, "-ldl", "-o"])
-                .arg(&library)
+                .arg(source)
+                .args(flags.split_whitespace())
+                .arg("-o")
+                .arg(&built)
                 .status()
                 .unwrap()
                 .success()
         );
+        built
+    }
+
+    /// Makes `corrupt.sh`, a set-up file under which one host's ranks send wrong data.
+    pub fn corrupt(&self, host: &str, variables: &str) {
+        let library = self.compile("corrupt", "-shared -fPIC -ldl");
         self.write(
             "corrupt.sh",
             format!("[ $TEST_HOST = {host} ] && export LD_PRELOAD={} {variables}\r\n", library.display()),
@@ -205,6 +213,10 @@ impl Running<'_> {
 
     fn output(&self, name: &str) -> String {
         self.scratch.read(&format!("{name}.{}", self.number))
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub fn find(&self, chosen: impl Fn(&Process) -> bool) -> Process {

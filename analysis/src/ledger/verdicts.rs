@@ -69,15 +69,21 @@ impl Ledger {
         self.list_suspects(fleet, verdicts);
     }
 
-    fn list_suspects(&mut self, fleet: &Fleet, verdicts: &[(Hearing, Verdict)]) {
+    pub fn list_suspects(&mut self, fleet: &Fleet, verdicts: &[(Hearing, Verdict)]) {
         let mut cleared = self.suspects.iter().filter(|known| known.verdict == Verdict::Cleared).count();
         for (Hearing { case, retests, .. }, verdict) in verdicts {
             cleared += usize::from(*verdict == Verdict::Cleared);
             let in_traffic =
                 case.tests.iter().any(|test| test.job[test.judged[0]].workload.traffic().is_some());
+            // A leaf is tried on each of its rails.
+            let first = case.tests.first().map(|test| &test.job[test.judged[0]].ranks[0]);
+            let rail = first
+                .filter(|rank| case.part.nodes().is_empty() && fleet.rail_count(&rank.node) > 1)
+                .and_then(|rank| rank.rail.as_ref());
             self.suspects.extend((*verdict != Verdict::Cleared || cleared <= MOST_CLEARED_LISTED).then(
                 || Suspect {
-                    name: name(fleet, &case.part),
+                    name: name(fleet, &case.part)
+                        + &rail.map(|rail| format!(" on {rail}")).unwrap_or_default(),
                     nodes: case.part.nodes().to_vec(),
                     verdict: *verdict,
                     metric: if in_traffic { BUSBW } else { "flops_per_s" }.into(),

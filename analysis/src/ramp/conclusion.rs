@@ -8,6 +8,7 @@ use super::Ramp;
 use super::agenda::Task;
 use crate::ledger::Ledger;
 use crate::scores::{knee, scalability_score};
+use crate::search::Verdict;
 use crate::strategy::{RunInfo, Strategy};
 
 impl Ramp {
@@ -16,6 +17,9 @@ impl Ramp {
         let mut ledger = self.ledger.clone();
         if let Some((Task::Hunt(hunt), _)) = &self.current {
             ledger.enter_verdicts(&self.fleet, &hunt.search.closed);
+            let open: Vec<_> =
+                hunt.search.open.iter().map(|hearing| (hearing.clone(), Verdict::Unresolved)).collect();
+            ledger.list_suspects(&self.fleet, &open);
         }
         ledger.close_incidents();
         if !complete {

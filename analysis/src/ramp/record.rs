@@ -13,9 +13,9 @@ use super::Ramp;
 use crate::fleet::ALL_RAILS;
 use crate::power::{self, RoundPower};
 use crate::reading::{Observed, Reading};
-use crate::scores::{Window, fabric_share, percent};
+use crate::scores::{Windows, fabric_share, percent};
 
-pub type DeviceFigures = BTreeMap<(NodeName, u32), BTreeMap<Precision, Window>>;
+pub type DeviceFigures = BTreeMap<(NodeName, u32), Windows>;
 
 #[derive(Debug)]
 pub struct StepRecord {
@@ -77,7 +77,7 @@ impl StepRecord {
 
     /// The devices' summed throughput, and the same devices' in another step, over those that have both.
     pub fn against<'a>(
-        devices: impl Iterator<Item = (&'a (NodeName, u32), &'a BTreeMap<Precision, Window>)>,
+        devices: impl Iterator<Item = (&'a (NodeName, u32), &'a Windows)>,
         other: &DeviceFigures,
         precision: Precision,
     ) -> (f64, f64) {
@@ -88,10 +88,7 @@ impl StepRecord {
         })
     }
 
-    pub fn of_node(
-        &self,
-        node: &NodeName,
-    ) -> impl Iterator<Item = (&(NodeName, u32), &BTreeMap<Precision, Window>)> + Clone {
+    pub fn of_node(&self, node: &NodeName) -> impl Iterator<Item = (&(NodeName, u32), &Windows)> + Clone {
         self.compute.range((node.clone(), 0)..=(node.clone(), u32::MAX))
     }
 }

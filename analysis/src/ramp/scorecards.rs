@@ -16,7 +16,7 @@ use super::record::StepRecord;
 use crate::ledger::Ledger;
 use crate::peak;
 use crate::reading::{Observed, Reading};
-use crate::scores::{Window, percent, scorecard};
+use crate::scores::{Window, Windows, percent, scorecard};
 use crate::stats::Reference;
 use crate::strategy::RunInfo;
 
@@ -67,10 +67,12 @@ impl Ramp {
         let in_turn = || {
             Precision::IN_TURN.into_iter().filter_map(|precision| Some((precision, scored.get(&precision)?)))
         };
-        let throughputs = |windows: &BTreeMap<Precision, Window>| {
+        let throughputs = |windows: &Windows| {
             windows.iter().map(|(&precision, window)| (precision, window.figures.flops_per_s)).collect()
         };
         let (gpu, health) = (device.gpu.as_ref(), self.ledger.health.get(&key).cloned().unwrap_or_default());
+        let mut precisions = Vec::with_capacity(scored.len());
+        precisions.extend(in_turn().map(|(precision, window)| detail(device, precision, window)));
         DeviceResult {
             node: node.clone(),
             index,
@@ -92,7 +94,7 @@ impl Ramp {
             scores: scorecard(scored, gpu.map(|gpu| gpu.sm_count), busbw),
             solo_flops_per_s: throughputs(solo),
             loaded_flops_per_s: throughputs(loaded),
-            precisions: in_turn().map(|(precision, window)| detail(device, precision, window)).collect(),
+            precisions,
             unsupported_precisions: Precision::ALL
                 .iter()
                 .copied()

@@ -29,7 +29,7 @@ const RAILS_OF_A_BAD_NODE: usize = 3;
 
 #[derive(Debug, Default)]
 pub struct Search {
-    open: Vec<Hearing>,
+    pub open: Vec<Hearing>,
     pub closed: Vec<(Hearing, Verdict)>,
     /// For each open hearing that is in the current pass, the places of its job and of its control's.
     in_pass: Vec<Option<[usize; 2]>>,

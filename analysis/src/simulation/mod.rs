@@ -176,23 +176,19 @@ impl SimulatedFleet {
         .map(|(key, value)| (key.into(), value))
         .into();
         Inventory {
-            name: self.names[node].clone(),
             gpus: vec![Card { model: Some(model.into()), ..Card::default() }; devices],
             boot_id: format!("simulated {}", self.names[node]),
-            fleetramp_version: env!("CARGO_PKG_VERSION").into(),
+
             memory_bytes: 2 << 40,
             devices: vec![device; devices],
             rails: (0..rails).map(rail).collect(),
-            server_model: None,
-            serial: None,
-            unused_gpus: Vec::new(),
-            gpu_libraries: None,
+
             mpi: Some("simulated".into()),
-            mpi_problem: None,
+
             env_hash: hash(&env),
             env,
-            policy: None,
             simulated: true,
+            ..Inventory::bare(self.names[node].clone())
         }
     }
 

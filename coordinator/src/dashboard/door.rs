@@ -147,3 +147,13 @@ fn token(authorization: &str) -> Option<String> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(&["Basic bWU6MDEyMw==", "Bearer abc"], 2000, |text| drop(token(text)));
+    }
+}

@@ -128,10 +128,10 @@ async fn file(State(site): State<Site>, Path((run, file)): Path<(String, String)
         let id = coordinator.find(&run)?.ramp_run_id;
         match file.as_str() {
             "result.json" => {
-                Ok(([(CONTENT_TYPE, "application/json")], parts::result_json(coordinator, &id)?)
+                Ok(([(CONTENT_TYPE, "application/json")], parts::result(coordinator, &id)?.whole_text()?)
                     .into_response())
             }
-            "report.html" => Ok(Html(html::run(&parts::result(coordinator, &id)?)).into_response()),
+            "report.html" => Ok(Html(html::run(&parts::result(coordinator, &id)?.unpack()?)).into_response()),
             _ => Err(RequestError::Wrong("a run has result.json and report.html here".into())),
         }
     };

@@ -3,12 +3,11 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use fleetramp_model::name::{NodeName, RunId};
-use fleetramp_model::result::RunResult;
 use fleetramp_model::standing::RunState;
 use fleetramp_report::html::dashboard;
 
 use crate::standing::{Coordinator, RequestError};
-use crate::store::StoreError;
+use crate::store::Packed;
 
 const RECENT_RUNS: u32 = 8;
 const MOST_RUNS: u32 = 2000;
@@ -112,17 +111,13 @@ impl Part {
             Self::Progress(id) => dashboard::progress(&coordinator.find(id.as_str())?),
             Self::Report(id) => {
                 let is_open = coordinator.find(id.as_str())?.state != RunState::Finished;
-                dashboard::report(&result(coordinator, id)?, is_open)
+                dashboard::report(&result(coordinator, id)?.unpack()?, is_open)
             }
         };
         Ok(Drawn { version: version.unwrap_or_else(|| tag(&html)), html })
     }
 }
 
-pub fn result(coordinator: &Coordinator, id: &RunId) -> Result<RunResult, RequestError> {
-    Ok(serde_json::from_str(&result_json(coordinator, id)?).map_err(StoreError::from)?)
-}
-
-pub fn result_json(coordinator: &Coordinator, id: &RunId) -> Result<String, RequestError> {
-    coordinator.store.result_json(id)?.ok_or_else(|| RequestError::NoSuchRun(id.to_string()))
+pub fn result(coordinator: &Coordinator, id: &RunId) -> Result<Packed, RequestError> {
+    coordinator.store.result(id)?.ok_or_else(|| RequestError::NoSuchRun(id.to_string()))
 }

@@ -2,8 +2,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fleetramp_model::finding::Finding;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::RunResult;
+use fleetramp_model::result::nodes_in_detail;
+use fleetramp_model::scorecard::NodeResult;
 use fleetramp_model::standing::RunState;
 use fleetramp_proto::v1::run_service_server::RunService;
 use fleetramp_proto::{Wire, WireError, revision, v1};
@@ -23,6 +25,13 @@ const PART_BYTES: usize = 256 << 10;
 
 type Items<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 type Answer<T> = Result<Response<T>, Status>;
+
+/// Of a result, without its devices, which are most of it.
+#[derive(serde::Deserialize)]
+struct Outline {
+    findings: Vec<Finding>,
+    nodes: Vec<NodeResult>,
+}
 
 pub struct Runs {
     pub coordinator: Arc<Coordinator>,
@@ -143,10 +152,16 @@ impl RunService for Runs {
                 text.as_bytes().chunks(PART_BYTES).all(|data| sender.blocking_send(part(data)).is_ok())
             };
             let send_all = || -> Result<(), StoreError> {
-                let json = coordinator.store.result_json(&id)?.unwrap_or_default();
+                let json = coordinator
+                    .store
+                    .result(&id)?
+                    .map(|json| json.whole_text())
+                    .transpose()?
+                    .unwrap_or_default();
                 send("result.json", &json);
-                let mut files =
-                    RawFiles::new(serde_json::from_str::<RunResult>(&json)?.nodes_in_detail(&asked));
+                let Outline { findings, nodes } = serde_json::from_str(&json)?;
+                drop(json);
+                let mut files = RawFiles::new(nodes_in_detail(&nodes, &findings, &asked));
                 for (index, stored) in (0..).zip(coordinator.store.rounds(&id)) {
                     let (round, outcome) = stored?;
                     if !files.parts(index, &round, &outcome).iter().all(|(path, text)| send(path, text)) {

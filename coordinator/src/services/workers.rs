@@ -7,6 +7,8 @@ use fleetramp_proto::v1::to_coordinator::Kind;
 use fleetramp_proto::v1::worker_service_server::WorkerService;
 use fleetramp_proto::{Wire, revision, v1};
 use tokio::time::timeout;
+use tokio_stream::StreamExt;
+use tokio_stream::adapters::Map;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -22,7 +24,7 @@ pub struct Workers {
 
 #[tonic::async_trait]
 impl WorkerService for Workers {
-    type SessionStream = ReceiverStream<Outgoing>;
+    type SessionStream = Map<ReceiverStream<Outgoing>, fn(Outgoing) -> Result<v1::ToWorker, Status>>;
 
     async fn session(
         &self,
@@ -69,7 +71,7 @@ impl WorkerService for Workers {
             }
             hub.disconnect(&connection);
         });
-        Ok(Response::new(ReceiverStream::new(outgoing)))
+        Ok(Response::new(ReceiverStream::new(outgoing).map(|message| Ok(message.to_wire()))))
     }
 }
 

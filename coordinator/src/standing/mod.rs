@@ -218,8 +218,8 @@ impl Coordinator {
     /// Closes the run with the last result that it stored, or else with `blank`.
     fn give_up(&self, blank: RunResult) -> Result<(), StoreError> {
         self.open().remove(&blank.ramp_run_id);
-        let stored = self.store.result_json(&blank.ramp_run_id)?;
-        let mut result = stored.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or(blank);
+        let stored = self.store.result(&blank.ramp_run_id)?;
+        let mut result = stored.and_then(|json| json.unpack().ok()).unwrap_or(blank);
         let message = "The run stopped early, on a bug in fleetramp. The coordinator's log has it.";
         result.findings.retain(|finding| finding.code != Code::Interrupted);
         result.findings.push(Finding::new(Status::Inconclusive, Code::Interrupted, message, Vec::new()));
@@ -314,7 +314,13 @@ impl Coordinator {
                 .get_mut(run.id())
                 .into_iter()
                 .for_each(|open| open.rounds_saved = run.strategy().rounds()),
-            Err(error) => tracing::error!("cannot store the result of {}: {error}", run.id()),
+            Err(error) => {
+                tracing::error!("cannot store the result of {}: {error}", run.id());
+                if let Some(open) = self.open().get_mut(run.id()) {
+                    open.activity =
+                        Some(format!("waiting for the coordinator's store, which has failed ({error})"));
+                }
+            }
         }
         saved.is_ok()
     }

@@ -40,6 +40,7 @@ impl Coordinator {
     /// Sorted by name. A node that has not come back since a restart is still known by its verdict.
     pub(crate) fn fleet(&self) -> Result<FleetState, RequestError> {
         let (mut fleet, mut verdicts) = (self.hub.fleet(), self.store.verdicts()?);
+        fleet.unrestored = self.store.unrestored()?;
         for node in &mut fleet.nodes {
             node.verdict = verdicts.remove(&node.name).filter(|last| last.simulated == node.simulated);
         }

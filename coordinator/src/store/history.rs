@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetramp_analysis::history;
+use fleetramp_analysis::{history, verdict};
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::standing::{LastRun, NodeRecord, RunState, RunSummary};
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::{Row, params};
 
-use super::{Store, StoreError, parsed};
+use super::{Packed, Store, StoreError, parsed};
 
 impl Store {
     /// The runs whose ids start with `prefix`: an exact match first, and then the newest. One that is
@@ -29,13 +29,13 @@ impl Store {
         select.query_and_then([], summary)?.collect()
     }
 
-    /// One of each kind, simulated and not. A run that was cancelled does not count, unless it left a setting in doubt.
+    /// One of each kind, simulated and not. A run that was cancelled does not count.
     pub fn last_runs(&self) -> Result<Vec<LastRun>, StoreError> {
         let db = self.db();
         let mut select = db.prepare_cached(
-            "SELECT *, max(rowid) FROM runs WHERE finished AND (cancelled_by IS NULL OR instr(codes, ?1)) GROUP BY kind, simulated",
+            "SELECT *, max(finished) FROM runs WHERE finished AND cancelled_by IS NULL GROUP BY kind, simulated",
         )?;
-        let rows = select.query_and_then([Code::KnobNotRestored.word()], |row| {
+        let rows = select.query_and_then([], |row| {
             let codes = row.get::<_, String>("codes")?.split_whitespace().map(String::from).collect();
             Ok(LastRun { summary: summary(row)?, codes })
         })?;
@@ -51,28 +51,40 @@ impl Store {
 
     /// Keeps the result so far or, when `finished`, for good.
     pub fn save_result(&self, result: &RunResult, finished: bool) -> Result<(), StoreError> {
-        let (id, json) = (result.ramp_run_id.as_str(), serde_json::to_string(result)?);
+        let (id, json) = (result.ramp_run_id.as_str(), Packed::of(result)?);
+        let standing = if finished { self.verdicts()? } else { BTreeMap::new() };
         let mut db = self.db();
         let transaction = db.transaction()?;
-        transaction.execute("INSERT OR REPLACE INTO documents VALUES (?1, 'result', ?2)", [id, &json])?;
+        transaction
+            .execute("INSERT OR REPLACE INTO documents VALUES (?1, 'result', ?2)", params![id, json.0])?;
         if finished {
             let serious = result.findings.iter().filter(|finding| finding.status > Status::Pass);
             let codes =
                 Vec::from_iter(serious.map(|finding| finding.code.word()).collect::<BTreeSet<_>>()).join(" ");
-            let update = "UPDATE runs SET finished = 1, overall_status = ?2, scalability_score = ?3, codes = ?4 WHERE id = ?1";
+            let update = "UPDATE runs SET finished = (SELECT max(finished) + 1 FROM runs), overall_status = ?2, scalability_score = ?3, codes = ?4 WHERE id = ?1";
             transaction.execute(
                 update,
                 params![id, result.overall_status.word(), result.scalability_score, codes],
             )?;
+            let records = history::records(result);
             let mut insert =
                 transaction.prepare("INSERT OR REPLACE INTO node_records VALUES (?1, ?2, ?3)")?;
-            let mut judge = transaction.prepare("INSERT OR REPLACE INTO verdicts VALUES (?1, ?2)")?;
-            for (node, record) in history::records(result) {
-                let json = serde_json::to_string(&record)?;
-                insert.execute([node.as_str(), id, &json])?;
-                if history::is_a_verdict(result, &record) {
-                    judge.execute([node.as_str(), &json])?;
+            let [mut doubt, mut trust] = [
+                transaction.prepare("INSERT OR IGNORE INTO unrestored VALUES (?1)")?,
+                transaction.prepare("DELETE FROM unrestored WHERE node = ?1")?,
+            ];
+            for (node, record) in &records {
+                insert.execute([node.as_str(), id, &serde_json::to_string(record)?])?;
+                // A worker runs no trial until its old values are back.
+                if record.codes.iter().any(|code| code == Code::KnobNotRestored.word()) && !result.simulated {
+                    doubt.execute([node.as_str()])?;
+                } else if record.status <= Status::Warn && result.complete {
+                    trust.execute([node.as_str()])?;
                 }
+            }
+            let mut judge = transaction.prepare("INSERT OR REPLACE INTO verdicts VALUES (?1, ?2)")?;
+            for node in verdict::replaced(result, &records, &standing) {
+                judge.execute([node.as_str(), &serde_json::to_string(&records[node])?])?;
             }
         }
         Ok(transaction.commit()?)
@@ -99,9 +111,14 @@ impl Store {
         rows.collect()
     }
 
-    pub fn result_json(&self, run: &RunId) -> Result<Option<String>, StoreError> {
-        let select = "SELECT json FROM documents WHERE run = ?1 AND name = 'result'";
-        Ok(self.db().query_row(select, [run.as_str()], |row| row.get(0)).optional()?)
+    pub fn unrestored(&self) -> Result<BTreeSet<NodeName>, StoreError> {
+        let db = self.db();
+        let mut select = db.prepare_cached("SELECT node FROM unrestored")?;
+        select.query_and_then([], |row| parsed(&row.get::<_, String>(0)?))?.collect()
+    }
+
+    pub fn result(&self, run: &RunId) -> Result<Option<Packed>, StoreError> {
+        self.document(run, "result")
     }
 }
 

@@ -7,8 +7,9 @@ use super::StoreError;
 /// "frmp", which tells our files from other SQLite databases.
 const APPLICATION_ID: u32 = 0x6672_6d70;
 
-/// Documents, rounds and outcomes are the model's JSON. A run's documents are `plan`, `roster`,
+/// Documents, rounds and outcomes are the model's JSON in LZ4 frames. A run's documents are `plan`, `roster`,
 /// `env_after` and `result`; they are large, and so apart from the row that is listed and updated.
+/// `finished` is 0 for an open run, and otherwise its place in the order of finishing.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE runs (
         id TEXT PRIMARY KEY,
@@ -28,14 +29,14 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE documents (
         run TEXT NOT NULL REFERENCES runs (id),
         name TEXT NOT NULL,
-        json TEXT NOT NULL,
+        json BLOB NOT NULL,
         PRIMARY KEY (run, name)
     ) STRICT;
     CREATE TABLE rounds (
         run TEXT NOT NULL REFERENCES runs (id),
         position INTEGER NOT NULL,
-        round TEXT NOT NULL,
-        outcome TEXT NOT NULL,
+        round BLOB NOT NULL,
+        outcome BLOB NOT NULL,
         PRIMARY KEY (run, position)
     ) STRICT;
     CREATE TABLE node_records (
@@ -45,6 +46,7 @@ const MIGRATIONS: &[&str] = &["
         PRIMARY KEY (node, run)
     ) STRICT;
     CREATE INDEX node_records_by_run ON node_records (run);
+    CREATE TABLE unrestored (node TEXT PRIMARY KEY) STRICT;
     CREATE TABLE verdicts (
         node TEXT PRIMARY KEY,
         json TEXT NOT NULL

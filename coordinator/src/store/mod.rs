@@ -5,6 +5,7 @@
 
 mod history;
 mod migrations;
+mod packed;
 mod retention;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use fleetramp_model::roster::Roster;
 use fleetramp_model::round::Round;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
+pub use self::packed::Packed;
 pub use self::retention::Retention;
 
 pub const FILE_NAME: &str = "store.sqlite";
@@ -103,8 +105,7 @@ impl Store {
 
     pub fn add_run(&self, run: &StoredRun) -> Result<(), StoreError> {
         let (id, simulated) = (run.id.as_str(), run.roster.nodes.iter().any(|node| node.simulated));
-        let documents =
-            [("plan", serde_json::to_string(&run.plan)?), ("roster", serde_json::to_string(&run.roster)?)];
+        let documents = [("plan", Packed::of(&run.plan)?), ("roster", Packed::of(&run.roster)?)];
         let mut db = self.db();
         let transaction = db.transaction()?;
         let insert = "INSERT OR IGNORE INTO runs (id, run_at_utc, started_by, nodes, simulated, kind) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
@@ -123,7 +124,7 @@ impl Store {
             return Err(StoreError::IdInUse(run.id.clone()));
         }
         for (name, json) in documents {
-            transaction.execute("INSERT INTO documents VALUES (?1, ?2, ?3)", [id, name, &json])?;
+            transaction.execute("INSERT INTO documents VALUES (?1, ?2, ?3)", params![id, name, json.0])?;
         }
         Ok(transaction.commit()?)
     }
@@ -143,8 +144,8 @@ impl Store {
                 id: parsed(&text(0)?)?,
                 run_at_utc: text(1)?,
                 started_by: row.get(2)?,
-                plan: serde_json::from_str(&text(3)?)?,
-                roster: serde_json::from_str(&text(4)?)?,
+                plan: Packed(row.get(3)?).unpack()?,
+                roster: Packed(row.get(4)?).unpack()?,
             })
         })?;
         rows.collect()
@@ -164,26 +165,27 @@ impl Store {
         round: &Round,
         outcome: &RoundOutcome,
     ) -> Result<(), StoreError> {
-        let values =
-            params![run.as_str(), index, serde_json::to_string(round)?, serde_json::to_string(outcome)?];
+        let values = params![run.as_str(), index, Packed::of(round)?.0, Packed::of(outcome)?.0];
         self.db().execute("INSERT INTO rounds VALUES (?1, ?2, ?3, ?4)", values)?;
         Ok(())
     }
 
     pub fn save_env_after(&self, run: &RunId, envs: &BTreeMap<NodeName, Env>) -> Result<(), StoreError> {
-        let json = serde_json::to_string(envs)?;
+        let json = Packed::of(envs)?;
         self.db().execute(
             "INSERT OR REPLACE INTO documents VALUES (?1, 'env_after', ?2)",
-            [run.as_str(), &json],
+            params![run.as_str(), json.0],
         )?;
         Ok(())
     }
 
     pub fn env_after(&self, run: &RunId) -> Result<BTreeMap<NodeName, Env>, StoreError> {
-        let select = "SELECT json FROM documents WHERE run = ?1 AND name = 'env_after'";
-        let json: Option<String> =
-            self.db().query_row(select, [run.as_str()], |row| row.get(0)).optional()?;
-        Ok(serde_json::from_str(json.as_deref().unwrap_or("{}"))?)
+        Ok(self.document(run, "env_after")?.map(|json| json.unpack()).transpose()?.unwrap_or_default())
+    }
+
+    fn document(&self, run: &RunId, name: &str) -> Result<Option<Packed>, StoreError> {
+        let select = "SELECT json FROM documents WHERE run = ?1 AND name = ?2";
+        Ok(self.db().query_row(select, [run.as_str(), name], |row| row.get(0).map(Packed)).optional()?)
     }
 
     /// The run's rounds in order. Each is read only when it is asked for, and holds nobody up after.
@@ -193,8 +195,10 @@ impl Store {
             let texts = self
                 .db()
                 .query_row(select, params![run.as_str(), index], |row| Ok((row.get(0)?, row.get(1)?)));
-            let Some((round, outcome)): Option<(String, String)> = texts.optional()? else { return Ok(None) };
-            Ok(Some((serde_json::from_str(&round)?, serde_json::from_str(&outcome)?)))
+            let Some((round, outcome)): Option<(Vec<u8>, Vec<u8>)> = texts.optional()? else {
+                return Ok(None);
+            };
+            Ok(Some((Packed(round).unpack()?, Packed(outcome).unpack()?)))
         };
         (0..).map_while(move |index| read(index).transpose())
     }

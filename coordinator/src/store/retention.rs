@@ -29,7 +29,7 @@ impl Store {
         let older: Vec<(String, String)> = {
             let db = self.db();
             let mut select = db.prepare(
-                "SELECT id, run_at_utc FROM runs WHERE finished ORDER BY rowid DESC LIMIT -1 OFFSET ?1",
+                "SELECT id, run_at_utc FROM runs WHERE finished ORDER BY finished DESC LIMIT -1 OFFSET ?1",
             )?;
             select.query_map([newest], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?
         };

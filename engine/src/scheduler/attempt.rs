@@ -61,7 +61,8 @@ impl Attempt {
         trial: &Trial,
         delay: impl Fn(&NodeName) -> Duration,
     ) -> Self {
-        let mut members: Vec<Member> = Vec::new();
+        // A round has up to 80,000 attempts of one rank, so nothing here takes more room than it needs.
+        let mut members: Vec<Member> = Vec::with_capacity(trial.nodes().count());
         let mut layout = Some(trial.ranks_by_node().map(|ranks| ranks.len() as u32).collect());
         for ranks in trial.ranks_by_node() {
             let node = &ranks[0].node;
@@ -97,7 +98,10 @@ impl Attempt {
             ready: 0,
             ended: 0,
             order: Order::Run,
-            outcome: AttemptOutcome::default(),
+            outcome: AttemptOutcome {
+                ranks: Vec::with_capacity(trial.ranks.len()),
+                ..AttemptOutcome::default()
+            },
         }
     }
 
@@ -236,6 +240,9 @@ impl Attempt {
         }
         self.outcome.power.extend(report.power.map(|power| (member.node.clone(), *power)));
         let is_its_own = |telemetry: &Telemetry| member.ranks.contains(&telemetry.rank);
+        if self.outcome.telemetry.is_empty() && !report.telemetry.is_empty() {
+            self.outcome.telemetry.reserve_exact(self.rank_count);
+        }
         self.outcome.telemetry.extend(report.telemetry.into_iter().filter(is_its_own));
         if expired {
             return self.lose(cx, position);

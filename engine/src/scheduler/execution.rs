@@ -342,7 +342,9 @@ impl Execution {
             }
             lost_nodes.extend(outcome.lost.iter().cloned());
             lateness.extend(outcome.ranks.iter().filter_map(|rank| rank.late_s));
-            self.outcome.trials[trial as usize].attempts.push(outcome);
+            let attempts = &mut self.outcome.trials[trial as usize].attempts;
+            attempts.reserve_exact(1);
+            attempts.push(outcome);
         }
         let (first, last) =
             (lateness.iter().copied().reduce(f64::min), lateness.iter().copied().reduce(f64::max));

@@ -81,6 +81,9 @@ pub struct Worker {
     attempts: BTreeMap<AttemptId, Attempt>,
     spool: BTreeMap<AttemptId, NodeReport>,
     knobs_set_for: Option<RoundId>,
+    restores_under_way: usize,
+    /// What starts these attempts. It waits until nothing is left of another round, which would spoil their figures.
+    held_back: BTreeMap<AttemptId, Vec<Action>>,
     /// A process outlived SIGKILL, so the node is out of use.
     wedged: bool,
     /// The whole node's present draw, which its heartbeats carry.
@@ -134,16 +137,18 @@ impl Worker {
                 self.lease_end = now + lease;
                 self.send(ToCoordinator::Pong { sent, clock: now, power_w: self.power_w });
             }
-            ToWorker::Apply { round, knobs } if self.knobs_set_for.as_ref() != Some(&round) => {
-                self.restore_knobs();
+            ToWorker::Apply { round, knobs }
+                if self.knobs_set_for.as_ref() != Some(&round) && !self.is_stale(&round) =>
+            {
+                self.leave_other_rounds(now, &round);
                 self.knobs_set_for = Some(round.clone());
                 self.actions.push(Action::ApplyKnobs { round, knobs });
             }
             ToWorker::Apply { .. } => {}
             // Even with nothing set, the answer has to come from the journal: an earlier try may have failed.
             ToWorker::Restore { round } if self.knobs_set_for.as_ref().is_none_or(|set| *set == round) => {
-                self.knobs_set_for = None;
-                self.actions.push(Action::RestoreKnobs { round });
+                self.knobs_set_for = Some(round);
+                self.restore_knobs();
             }
             ToWorker::Restore { .. } => {}
             ToWorker::Prepare { assignment } => self.on_prepare(now, *assignment),
@@ -153,7 +158,10 @@ impl Worker {
                     && matches!(attempt.phase, Phase::Preparing { .. })
                     && !std::mem::replace(&mut attempt.relayed, true)
                 {
-                    self.actions.push(Action::StartDaemon { attempt: id, words });
+                    self.held_back
+                        .get_mut(&id)
+                        .unwrap_or(&mut self.actions)
+                        .push(Action::StartDaemon { attempt: id, words });
                 }
             }
             ToWorker::Start { attempt: id, at } => {
@@ -211,6 +219,7 @@ impl Worker {
         self.spool.insert(id.clone(), report.clone());
         self.actions.push(Action::Spool(report.clone()));
         self.send(ToCoordinator::Report { report });
+        self.release_what_can_start();
     }
 
     pub fn on_applied(&mut self, round: RoundId, error: Option<String>, is_refusal: bool) {
@@ -222,13 +231,16 @@ impl Worker {
     }
 
     pub fn on_restored(&mut self, round: RoundId, error: Option<String>) {
+        self.restores_under_way = self.restores_under_way.saturating_sub(1);
         self.send(ToCoordinator::Restored { round, error });
+        self.release_what_can_start();
     }
 
     pub fn on_time(&mut self, now: Moment) {
-        let pause = Some(now.since(self.last_tick)).filter(|&gap| gap > LONGEST_TICK).unwrap_or_default();
-        self.last_tick = now;
-        self.attempts.values_mut().for_each(|attempt| attempt.excuse(pause));
+        let gap = now.since(std::mem::replace(&mut self.last_tick, now));
+        let excused =
+            self.attempts.iter_mut().filter(|(id, _)| gap > LONGEST_TICK || self.held_back.contains_key(id));
+        excused.for_each(|(_, attempt)| attempt.excuse(gap));
         if now > self.lease_end {
             return self.let_go(now, "the coordinator was not heard from, and the lease ran out");
         }
@@ -239,9 +251,10 @@ impl Worker {
 
     fn on_prepare(&mut self, now: Moment, assignment: Assignment) {
         let id = assignment.attempt.clone();
-        if self.attempts.contains_key(&id) || self.spool.contains_key(&id) {
+        if self.attempts.contains_key(&id) || self.spool.contains_key(&id) || self.is_stale(&id.round) {
             return;
         }
+        self.leave_other_rounds(now, &id.round);
         if self.attempts.is_empty() {
             self.last_tick = now;
         }
@@ -253,8 +266,32 @@ impl Worker {
                 "an earlier rank outlived SIGKILL; the node needs a reboot".into(),
             );
         } else {
-            self.actions.push(Action::Spawn(assignment));
+            self.held_back.insert(id, vec![Action::Spawn(assignment)]);
+            self.release_what_can_start();
         }
+    }
+
+    /// Whether a later round of the same run is under way here.
+    fn is_stale(&self, round: &RoundId) -> bool {
+        let latest = self.attempts.keys().next_back().map(|id| &id.round);
+        latest.into_iter().chain(&self.knobs_set_for).any(|own| own.run == round.run && own > round)
+    }
+
+    /// A node is in one round at a time, even if the word to end the last one never came.
+    fn leave_other_rounds(&mut self, now: Moment, round: &RoundId) {
+        let fault = Fault::new(FaultKind::LeaseExpired, "the coordinator has gone on to another round");
+        self.end_where(now, &fault, |attempt| attempt.assignment.attempt.round != *round);
+        if self.knobs_set_for.as_ref() != Some(round) {
+            self.restore_knobs();
+        }
+    }
+
+    fn release_what_can_start(&mut self) {
+        let is_clear = |id: &AttemptId| {
+            self.restores_under_way == 0 && self.attempts.keys().all(|own| own.round == id.round)
+        };
+        self.actions
+            .extend(self.held_back.extract_if(.., |id, _| is_clear(id)).flat_map(|(_, actions)| actions));
     }
 
     /// Applies an event to an attempt that is still going, and does what follows from it.
@@ -266,6 +303,7 @@ impl Worker {
         let clean = !attempt.has_fault();
         if attempt.is_ended() {
             attempt.phase = Phase::Reaping { started: attempt.is_started() };
+            self.held_back.remove(id);
             self.actions.push(Action::Reap { attempt: id.clone(), clean });
         } else if let Some(offers) = attempt.take_offers() {
             self.send(ToCoordinator::Offers { attempt: id.clone(), offers });
@@ -289,11 +327,12 @@ impl Worker {
     }
 
     fn restore_knobs(&mut self) {
+        self.restores_under_way += usize::from(self.knobs_set_for.is_some());
         self.actions.extend(self.knobs_set_for.take().map(|round| Action::RestoreKnobs { round }));
     }
 
     fn tell(&mut self, attempt: AttemptId, message: ToRank) {
-        if self.attempts.contains_key(&attempt) {
+        if self.attempts.contains_key(&attempt) && !self.held_back.contains_key(&attempt) {
             self.actions.push(Action::Tell { attempt, message });
         }
     }

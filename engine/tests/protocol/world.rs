@@ -92,25 +92,7 @@ impl World {
     }
 
     pub fn connect(&mut self, node: &str) {
-        let inventory = Inventory {
-            name: name(node),
-            boot_id: node.into(),
-            fleetramp_version: String::new(),
-            memory_bytes: 0,
-            devices: Vec::new(),
-            rails: Vec::new(),
-            server_model: None,
-            serial: None,
-            gpus: Vec::new(),
-            unused_gpus: Vec::new(),
-            gpu_libraries: None,
-            mpi: None,
-            mpi_problem: None,
-            env: BTreeMap::new(),
-            env_hash: String::new(),
-            policy: None,
-            simulated: false,
-        };
+        let inventory = Inventory::bare(name(node));
         self.node(node).connected = true;
         self.node(node).worker.on_connected(inventory, 0);
         self.deliver();

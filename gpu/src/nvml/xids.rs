@@ -88,4 +88,13 @@ mod tests {
         assert_eq!(read("4,9,17,-;NVRM: Xid (PCI:0000:5b:00): 79, pid=1\n"), None);
         assert_eq!(read("12,9,17,-;NVRM: Xid (PCI:0000:3b:00): 79, pid=1\n"), None);
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(
+            &["4,812,99,-;NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus."],
+            2000,
+            |text| _ = parse(text, &["0000:3b:00.0"]),
+        );
+    }
 }

@@ -71,4 +71,15 @@ n:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> 8[0] [send] via NET/IB/3(2)/GDRDMA(PC
 n:1:2 [0] NCCL INFO Channel 00/0 : 9[0] -> 0[0] [receive] via NET/AWS Libfabric/0";
         assert_eq!(transports(log), ["NET/AWS Libfabric", "NET/IB/GDRDMA", "P2P", "SHM"]);
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(
+            &[
+                "n1:7:7 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[1] [send] via NET/IB/0/GDRDMA\nChannel 01 : 1[1] -> 0[0] via P2P/CUMEM",
+            ],
+            2000,
+            |text| drop(transports(text)),
+        );
+    }
 }

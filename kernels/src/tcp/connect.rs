@@ -166,4 +166,9 @@ mod tests {
         let streams = listener.connect(0, 1, &offers, &[1].into()).unwrap();
         assert_eq!(streams.from[&1].peer_addr().unwrap(), streams.to[&1].local_addr().unwrap());
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(&["10.0.0.1:4000 ab12", "[fd00::1]:9 f"], 2000, |text| _ = parse_offer(text));
+    }
 }

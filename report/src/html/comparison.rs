@@ -25,6 +25,7 @@ pub fn comparison(found: &Comparison) -> String {
     ];
     let head = Opening {
         title: &title,
+        when: &found.after.run_at_utc,
         status: found.overall_status.word(),
         verdict: &(verdict(found) + "."),
         simulated: found.simulated,

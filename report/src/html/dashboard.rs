@@ -2,9 +2,10 @@
 
 use fleetramp_model::environment;
 use fleetramp_model::finding::Status;
+use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
-use fleetramp_model::standing::{FleetState, NodeRecord, NodeState, Presence, RunState, RunSummary};
+use fleetramp_model::standing::{FleetState, Load, NodeRecord, NodeState, Presence, RunState, RunSummary};
 use fleetramp_model::text::{count, one_line, shortened};
 use fleetramp_model::units::{show_bandwidth, show_flops};
 use maud::{Markup, PreEscaped, html};
@@ -150,6 +151,9 @@ pub fn fleet(fleet: &FleetState) -> String {
         header.opening {
             h1 { "The fleet" @if having(&|node| node.simulated) > 0 { " " span.simulated { (having(&|node| node.simulated)) " SIMULATED" } } }
             (page::tiles(&tiles))
+            @if !fleet.unrestored.is_empty() {
+                p { (page::status("fail")) " A setting may still be changed on " (shortened(&fold(&fleet.unrestored), 300)) ". Run " code { "fleetramp restore" } " there." }
+            }
             @if fleet.nodes.is_empty() { p.note { "No worker has connected." } }
         }
     };
@@ -238,16 +242,16 @@ pub fn node(name: &NodeName, fleet: &FleetState, records: &[NodeRecord]) -> Stri
     let env = state.and_then(|node| fleet.envs.get(node.env_hash.as_ref()?));
     let fields = env.into_iter().flatten().map(|(key, value)| vec![key.clone(), value.clone()]);
     let charts = [
-        trend(records, ("Its slowest device", "Compute", "FLOP/s"), |record| record.flops_per_s),
-        trend(records, ("The collective inside it", "busbw", "B/s"), |record| record.busbw_bytes_per_s),
-        trend(records, ("Its slowest rail", "busbw", "B/s"), |record| record.pair_busbw_bytes_per_s),
+        trend(records, ("Its slowest device", "Compute", "FLOP/s"), Load::Compute),
+        trend(records, ("The collective inside it", "busbw", "B/s"), Load::Inside),
+        trend(records, ("Its slowest rail", "busbw", "B/s"), Load::Between),
     ];
     let part = html! {
         header.opening {
             h1 { (name) @if state.is_some_and(|node| node.simulated) { " " span.simulated { "SIMULATED" } } }
             p.verdict {
                 @match state.and_then(|node| node.verdict.as_ref()) {
-                    Some(last) => { (page::status(last.status.word())) " in " a href={ "../runs/" (last.ramp_run_id) "#node=" (name) } { (last.ramp_run_id) } "." }
+                    Some(last) => { (page::status(last.status.word())) " in " a href={ "../runs/" (last.ramp_run_id) "#node=" (name) } { (last.ramp_run_id) } ", at " (one_line(&last.run_at_utc)) "." }
                     None => "It has no verdict yet.",
                 }
                 " Its worker is " (state.map_or("not connected", presence))
@@ -264,16 +268,13 @@ pub fn node(name: &NodeName, fleet: &FleetState, records: &[NodeRecord]) -> Stri
 }
 
 /// Over the runs of the same workload as the newest, since others cannot be set beside it.
-fn trend(
-    records: &[NodeRecord],
-    (title, name, unit): (&str, &str, &str),
-    figure: fn(&NodeRecord) -> Option<f64>,
-) -> Option<Markup> {
-    let newest = records.iter().find(|record| figure(record).is_some())?;
-    let like = records
-        .iter()
-        .filter(|record| (&record.workload, record.simulated) == (&newest.workload, newest.simulated));
-    let measured: Vec<_> = like.filter_map(|record| Some((record, figure(record)?))).collect();
+fn trend(records: &[NodeRecord], (title, name, unit): (&str, &str, &str), load: Load) -> Option<Markup> {
+    let (is_simulated, (workload, _)) =
+        records.iter().find_map(|record| Some((record.simulated, record.figure(load)?)))?;
+    let like =
+        |record| Some((record, NodeRecord::figure(record, load).filter(|(own, _)| *own == workload)?.1));
+    let measured: Vec<_> =
+        records.iter().filter(|record| record.simulated == is_simulated).filter_map(like).collect();
     measured.get(1)?;
     let point = |(age, &(record, y)): (usize, &(&NodeRecord, f64))| Point {
         x: -(age as f64),
@@ -285,7 +286,7 @@ fn trend(
     x.ticks.retain(|(at, _)| at.fract() == 0.0);
     x.ticks.iter_mut().for_each(|(at, label)| *label = format!("{:.0}", at.abs()));
     let mut plot = Plot::new(x, Axis::from_zero(name, unit, points.iter().map(|point| point.y)));
-    plot.series(Look::Series(0), &newest.workload, &points);
+    plot.series(Look::Series(0), workload, &points);
     if let Some(age) = measured.windows(2).position(|pair| pair[0].0.env_hash != pair[1].0.env_hash) {
         plot.flag(-(age as f64), "new env_hash");
     }

@@ -3,10 +3,11 @@
 
 const evidence = document.getElementById("evidence");
 
-function rowsOf(node) {
+// `names` are the node's, and those of its switches that are culprits.
+function rowsOf(names) {
   return [...document.querySelectorAll("main div.table[data-of-nodes]")].flatMap((box) => {
     const { columns, rows } = model(box);
-    const own = rows.filter(([first]) => first === node || first.startsWith(`${node}/`));
+    const own = rows.filter(([first]) => names.includes(first.split(/[/ ]/)[0]));
     if (!own.length) return [];
     const plain = columns.map((column) => ({ ...column, link: undefined }));
     const headings = plain.map(({ name, isFigure }) => element("th", { className: isFigure ? "figure" : "" }, name));
@@ -28,7 +29,7 @@ function showEvidence() {
   // A culprit's card has its finding's words already.
   const said = cards.map((card) => card.querySelector("p").textContent);
   const findings = about(".finding").filter((finding) => !said.some((words) => finding.textContent.endsWith(words)));
-  const rows = rowsOf(node);
+  const rows = rowsOf([node, ...cards.map((card) => card.dataset.name)]);
   const nothing = rows.length ? "No finding names this node." : "This run has no such node.";
   const { history } = document.querySelector("main").dataset;
   evidence.replaceChildren(

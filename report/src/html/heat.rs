@@ -29,6 +29,7 @@ const SHADES: [(f64, &str); 5] = [
 /// Cells from this shade on are slashed too.
 const SLASHED_FROM: usize = 2;
 const LARGE_CELLS_UP_TO: usize = 16;
+const MEDIUM_CELLS_UP_TO: usize = 128;
 const MOST_IN_A_BLOCK: usize = 64;
 const WITHOUT_A_LEAF: usize = 32;
 const MOST_BLOCKS_OPEN: usize = 32;
@@ -43,6 +44,7 @@ struct Sizes {
 }
 
 const SMALL: Sizes = Sizes { left: 42, top: 14, width: 7, height: 7 };
+const MEDIUM: Sizes = Sizes { left: 42, top: 16, width: 15, height: 15 };
 const LARGE: Sizes = Sizes { left: 76, top: 38, width: 64, height: 22 };
 
 struct Map<'a> {
@@ -52,7 +54,7 @@ struct Map<'a> {
     rows: BTreeMap<&'a Part<'a>, (String, u32)>,
     blamed: HashSet<&'a str>,
     /// The nodes of a switch or an uplink that is a culprit.
-    behind: HashMap<&'a NodeName, &'a Culprit>,
+    behind: HashMap<&'a NodeName, Vec<&'a Culprit>>,
     sizes: Sizes,
     is_large: bool,
 }
@@ -60,7 +62,7 @@ struct Map<'a> {
 struct Block<'a> {
     leaf: Option<&'a str>,
     nodes: &'a [&'a NodeResult],
-    culprit: Option<&'a Culprit>,
+    culprits: Vec<&'a Culprit>,
 }
 
 pub fn map(result: &RunResult, shares: &Shares) -> Markup {
@@ -79,16 +81,13 @@ pub fn map(result: &RunResult, shares: &Shares) -> Markup {
         .flat_map(|nodes| {
             nodes.chunks(if nodes[0].leaf.is_some() { MOST_IN_A_BLOCK } else { WITHOUT_A_LEAF })
         })
-        .map(|nodes| Block {
-            leaf: nodes[0].leaf.as_deref(),
-            nodes,
-            culprit: nodes.iter().find_map(|node| map.behind.get(&node.name).copied()),
-        })
+        .map(|nodes| Block { leaf: nodes[0].leaf.as_deref(), nodes, culprits: map.of_the_fabric(nodes) })
         .collect();
     blocks.sort_by_key(|block| {
         Reverse(
             block
-                .culprit
+                .culprits
+                .first()
                 .map(|_| Status::Fail)
                 .or_else(|| block.nodes.iter().filter_map(|node| map.flag(node)).max()),
         )
@@ -114,13 +113,17 @@ pub fn map(result: &RunResult, shares: &Shares) -> Markup {
 }
 
 fn shade(pct: f64) -> usize {
-    SHADES.iter().position(|&(least, _)| pct >= least).unwrap_or(0)
+    SHADES.iter().position(|&(least, _)| pct.round() >= least).unwrap_or(0)
 }
 
 impl<'a> Map<'a> {
     fn new(result: &'a RunResult, shares: &'a Shares<'a>) -> Self {
         let is_large = result.nodes.len() <= LARGE_CELLS_UP_TO;
-        let sizes = if is_large { LARGE } else { SMALL };
+        let sizes = match result.nodes.len() {
+            _ if is_large => LARGE,
+            ..=MEDIUM_CELLS_UP_TO => MEDIUM,
+            _ => SMALL,
+        };
         let labels: HashMap<_, _> = result.devices.iter().map(|device| (device.index, device)).collect();
         let mut rows: BTreeMap<_, _> =
             shares.values().flat_map(BTreeMap::keys).map(|part| (part, (String::new(), 0))).collect();
@@ -140,8 +143,10 @@ impl<'a> Map<'a> {
             .culprits
             .iter()
             .filter(|culprit| matches!(culprit.kind, CulpritKind::Switch | CulpritKind::Uplink));
-        let behind =
-            of_fabric.flat_map(|culprit| culprit.nodes.iter().map(move |node| (node, culprit))).collect();
+        let mut behind: HashMap<_, Vec<_>> = HashMap::new();
+        of_fabric.for_each(|culprit| {
+            culprit.nodes.iter().for_each(|node| behind.entry(node).or_default().push(culprit))
+        });
         Self { result, shares, rows, blamed, behind, sizes, is_large }
     }
 
@@ -154,6 +159,14 @@ impl<'a> Map<'a> {
             Status::Inconclusive if !self.result.complete => None,
             status => Some(status),
         }
+    }
+
+    fn of_the_fabric(&self, nodes: &[&NodeResult]) -> Vec<&'a Culprit> {
+        let all = nodes.iter().filter_map(|node| self.behind.get(&node.name)).flatten();
+        all.map(|&culprit| ((&culprit.name, culprit.kind), culprit))
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .collect()
     }
 
     fn floor(&self) -> u32 {
@@ -181,9 +194,10 @@ impl<'a> Map<'a> {
             shortened(&fold(block.nodes.iter().map(|node| &node.name)), 60),
         );
         html! {
-            figure.blamed[block.culprit.is_some()] {
+            figure.blamed[!block.culprits.is_empty()] {
                 figcaption {
-                    @if let Some(leaf) = block.leaf { b { (shortened(&one_line(leaf), 60)) } " " }
+                    // Where each rail has a leaf of its own, the first rail's may be a healthy one.
+                    @if let Some(leaf) = block.culprits.first().map(|culprit| culprit.name.as_str()).or(block.leaf) { b { (shortened(&one_line(leaf), 60)) } " " }
                     @if !self.is_large { span.note { (names) } }
                 }
                 svg width=(left + across + 3) height=(self.floor() + 3) {
@@ -195,9 +209,9 @@ impl<'a> Map<'a> {
                     @if !slashes.is_empty() { path.slash d=(slashes) {} }
                     @for (node, x) in columns() { (self.column(node, x)) }
                 }
-                @if block.culprit.is_some() || !(flagged.is_empty() || self.is_large) {
+                @if !block.culprits.is_empty() || !(flagged.is_empty() || self.is_large) {
                     p.named {
-                        @if let Some(culprit) = block.culprit {
+                        @for culprit in &block.culprits {
                             a.status.fail href="#culprits" { (one_line(&culprit.name)) ": " (culprit.code.word().replace('_', " ")) } " "
                         }
                         @for (status, name) in flagged.iter().take(MOST_NAMED) { a class={ "status " (status) } href={ (EVIDENCE) (name) } { (name) } " " }

@@ -1,13 +1,15 @@
 
 // Keeps the dashboard's parts fresh, and says so when it cannot: an old "pass" must not look current.
 
-const staleSince = new Map();
+const PATIENCE_MS = 5000;
+const freshAt = new Map();
 
 function tellOfStaleParts() {
+  const late = [...freshAt].filter(([part, at]) => Date.now() - at > part.dataset.every * 1000 + PATIENCE_MS);
   const banner = document.getElementById("stale");
-  banner.hidden = staleSince.size === 0;
-  const since = new Date(Math.min(...staleSince.values())).toLocaleTimeString();
-  banner.textContent = banner.hidden ? "" : `The coordinator does not answer. This page is as of ${since}.`;
+  banner.hidden = late.length === 0;
+  const since = new Date(Math.min(...late.map(([, at]) => at))).toLocaleString();
+  banner.textContent = banner.hidden ? "" : `The coordinator has not answered. This page is as of ${since}.`;
 }
 
 async function refresh(part) {
@@ -31,18 +33,13 @@ async function refresh(part) {
 }
 
 async function keepFresh(part) {
-  for (let freshAt = Date.now(); ; ) {
+  for (freshAt.set(part, Date.now()); ; ) {
     await new Promise((wake) => setTimeout(wake, part.dataset.every * 1000));
-    if (document.hidden) continue;
-    try {
-      await refresh(part);
-      freshAt = Date.now();
-      staleSince.delete(part);
-    } catch {
-      staleSince.set(part, freshAt);
-    }
+    if (document.hidden) await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+    await refresh(part).then(() => freshAt.set(part, Date.now()), () => {});
     tellOfStaleParts();
   }
 }
 
 document.querySelectorAll("[data-live]").forEach(keepFresh);
+if (freshAt.size) setInterval(tellOfStaleParts, 1000);

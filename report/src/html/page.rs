@@ -77,6 +77,7 @@ pub fn tiles(tiles: &[Tile]) -> Markup {
 /// What a report opens with.
 pub struct Opening<'a> {
     pub title: &'a str,
+    pub when: &'a str,
     pub status: &'a str,
     pub verdict: &'a str,
     pub simulated: bool,
@@ -88,7 +89,7 @@ impl Opening<'_> {
     pub fn render(&self) -> Markup {
         html! {
             header class={ "opening " (self.status) } {
-                h1 { (one_line(self.title)) @if self.simulated { " " span.simulated { "SIMULATED" } } }
+                h1 { (one_line(self.title)) " " span.note { (one_line(self.when)) } @if self.simulated { " " span.simulated { "SIMULATED" } } }
                 p.verdict { (status(self.status)) " " (one_line(self.verdict)) }
                 (tiles(self.tiles))
                 @if !self.advice.is_empty() {

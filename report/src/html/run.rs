@@ -30,6 +30,7 @@ pub(super) fn body(result: &RunResult, is_open: bool) -> Markup {
     let (sweep, shares) = (sweep::View::of(result), shares::of(result));
     let opening = Opening {
         title: &title(result),
+        when: &result.run_at_utc,
         status: if is_open { "unfinished" } else { result.overall_status.word() },
         verdict: &if is_open {
             "This is what has been measured so far.".into()
@@ -65,7 +66,7 @@ pub(super) fn body(result: &RunResult, is_open: bool) -> Markup {
                 (section("Devices", "In each device's first precision.", table::of_nodes(&scorecards::devices(result, &shares))))
             }
         }
-        (section("Not tested", "", table::of_nodes(&tables::skipped(result))))
+        @if !is_open { (section("Not tested", "", table::of_nodes(&tables::skipped(result)))) }
         (section("Power, temperature and clock", "", html! {
             @if let Some(sentence) = power::sentence(result) { p.note { (one_line(&sentence)) } }
             (timeline::charts(result))
@@ -96,12 +97,20 @@ fn tiles(result: &RunResult) -> Vec<Tile> {
         ));
     }
     let (coverage, unresolved) = (&result.coverage, result.unresolved.len());
-    let tested = if result.plan.is_passive() { "Nodes watched" } else { "Nodes tested" };
+    let tested = match result.complete {
+        false => "Nodes begun",
+        true if result.plan.is_passive() => "Nodes watched",
+        true => "Nodes tested",
+    };
     tiles.push(tile(tested, coverage.tested, format!("of {}", coverage.requested)));
     tiles.push(tile(
         "Culprits",
         result.culprits.len(),
-        if unresolved > 0 { format!("and {unresolved} unresolved") } else { String::new() },
+        match unresolved {
+            0 if result.complete => String::new(),
+            0 => "so far".into(),
+            _ => format!("and {unresolved} unresolved"),
+        },
     ));
     let last = |figure: fn(&fleetramp_model::result::Step) -> Option<f64>| {
         let step =

@@ -38,7 +38,7 @@ fn card(culprit: &Culprit, status: &str) -> Markup {
     parts.rows.iter_mut().for_each(|row| _ = row.remove(0));
     parts.rows.retain(|row| row[1..].iter().any(|cell| !cell.is_empty()));
     html! {
-        article.card data-nodes=(words(&culprit.nodes)) {
+        article.card data-name=(one_line(&culprit.name)) data-nodes=(words(&culprit.nodes)) {
             h3 {
                 (page::status(status)) " "
                 @match &culprit.nodes[..] {

@@ -2,10 +2,12 @@
 
 mod gpu;
 mod locate;
+mod mishaps;
 mod mpi;
 mod opensm;
 mod power;
 mod slurm;
+mod soak;
 mod ssh;
 mod sweep;
 mod tcp;

@@ -92,8 +92,7 @@ fn redfish() -> (Repeating, String) {
 #[test]
 fn a_known_curve_integrates_to_within_a_percent_through_every_source() {
     let scratch = Scratch::for_load();
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults/hdeem.c");
-    assert_eq!(scratch.shell(&format!("cc -shared -fPIC {source} -lm -o libhdeem.so")).code, Some(0));
+    std::fs::rename(scratch.compile("hdeem", "-shared -fPIC -lm"), scratch.path("libhdeem.so")).unwrap();
     scratch.write("password", "\u{feff}open sesame\r\n");
     let (_tree, (_server, address)) = (sysfs(&scratch), redfish());
     let flags = format!(

@@ -52,6 +52,6 @@ fn a_run_is_seen_to_queue_advance_and_end_and_its_slow_node_leads_to_the_evidenc
     browser.wait_for("#nodes tbody tr:first-child", "sim3 idle fail slow_node weekly");
     browser.assert_clean(&top);
 
-    site.coordinator.signal(Signal::KILL);
-    browser.wait_for("#stale", "The coordinator does not answer");
+    site.coordinator.signal(Signal::STOP);
+    browser.wait_for("#stale", "The coordinator has not answered");
 }

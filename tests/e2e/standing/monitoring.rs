@@ -66,7 +66,7 @@ fn promtool_accepts_the_metrics_the_rules_and_grafanas_queries() {
     let used = scratch.shell(&format!("grep -oh 'fleetramp_[a-z_]*' {MONITORING}/*")).stdout;
     let absent: BTreeSet<_> =
         used.lines().filter(|name| !metrics.contains(&format!("# TYPE {name} "))).collect();
-    assert_eq!(absent, ["fleetramp_worker_certificate_expiring"].into());
+    assert_eq!(absent, ["fleetramp_node_setting_in_doubt", "fleetramp_worker_certificate_expiring"].into());
 }
 
 #[test]

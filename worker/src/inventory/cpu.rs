@@ -150,4 +150,9 @@ mod tests {
         let models: Vec<_> = devices(&tree, &[0, 1], 2).into_iter().map(|device| device.model).collect();
         assert_eq!(models, ["Hybrid", "Hybrid (1 of 1 are efficiency cores)"]);
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(&["0-3,8,10-11\n"], 2000, |text| drop(cpu_list(text)));
+    }
 }

@@ -194,4 +194,9 @@ mod tests {
         ];
         assert_eq!(found, expected);
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(&["^=mlx5_0:1,mlx5_1"], 2000, |text| _ = is_in_nccl_list(text, "mlx5_0", "1"));
+    }
 }

@@ -78,4 +78,15 @@ mod tests {
         assert_eq!(parsed(&["orted", ";", "hostname"]), Err(Refusal::NotAllowed(";".into())));
         assert_eq!(parsed(&["orted", "-mca", "ess"]), Err(Refusal::NotAllowed("-mca".into())));
     }
+
+    #[test]
+    fn no_damage_makes_it_panic() {
+        fleetramp_mangle::each(
+            &[
+                "PATH=/opt/bin:$PATH ; export PATH ; orted --daemonize -mca ess \"env\" -mca ess_base_vpid 1 -mca orte_hnp_uri \"1.0;tcp://10.0.0.1:5\"",
+            ],
+            2000,
+            |text| drop(parse(&text.split(' ').map(String::from).collect::<Vec<_>>())),
+        );
+    }
 }

@@ -119,12 +119,15 @@ impl SimulatedNode {
         // A collective's ranks meet first, as NCCL's do.
         say(assignment.workload.traffic().map_or(FromRank::Ready, |_| FromRank::Offer(String::new()))).await;
         let (mut due, mut ending): (Option<Moment>, _) = (None, None);
+        // It is late only if the word to start is.
+        let mut late_s = None;
         let mut heartbeat = pin!(sleep(HEARTBEAT));
         loop {
             let waiting = matches!(ending, Some(&Ending::HangsOn(_)));
             tokio::select! {
                 Some(Order::Tell(told)) = orders.recv() => match told {
                     ToRank::Start(at) => {
+                        late_s = Some(now().since(at).as_secs_f64());
                         ending = Some(self.ending(trial, assignment));
                         let window = if self.simulation.realism.real_time { assignment.timing.window } else { Duration::ZERO };
                         due = (assignment.role == Role::Measured).then(|| at + window);
@@ -135,7 +138,7 @@ impl SimulatedNode {
                 },
                 () = sleep(due.unwrap_or_default().since(now())), if due.is_some() && !waiting => {
                     if let Some(Ending::All(end)) = ending {
-                        say(FromRank::Done { end: end.clone(), late_s: None }).await;
+                        say(FromRank::Done { end: end.clone(), late_s }).await;
                     }
                     return;
                 }

@@ -1,0 +1,51 @@
+//! JSON in an LZ4 frame, which `lz4 -d` reads too. A round of 10,000 nodes is 300 MB as text, so the text is
+//! never held whole. The frame's checksum finds damage that SQLite does not.
+
+use std::io::{BufReader, BufWriter, Read};
+
+use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::StoreError;
+
+pub struct Packed(pub(super) Vec<u8>);
+
+fn damaged(error: impl ToString) -> StoreError {
+    StoreError::Damaged(error.to_string())
+}
+
+impl Packed {
+    pub fn of(value: &impl Serialize) -> Result<Self, StoreError> {
+        let frame = FrameInfo::new().block_size(BlockSize::Max256KB).content_checksum(true);
+        let mut text = BufWriter::with_capacity(64 << 10, FrameEncoder::with_frame_info(frame, Vec::new()));
+        serde_json::to_writer(&mut text, value)?;
+        Ok(Self(text.into_inner().map_err(damaged)?.finish().map_err(damaged)?))
+    }
+
+    fn text(&self) -> impl Read + '_ {
+        FrameDecoder::new(&self.0[..])
+    }
+
+    pub fn whole_text(&self) -> Result<String, StoreError> {
+        std::io::read_to_string(self.text()).map_err(damaged)
+    }
+
+    pub fn unpack<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
+        Ok(serde_json::from_reader(BufReader::with_capacity(64 << 10, self.text()))?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_changed_digit_is_found_and_not_read_as_another_figure() {
+        let mut packed = Packed::of(&[1234.5]).unwrap();
+        assert_eq!(packed.unpack::<Vec<f64>>().unwrap(), [1234.5]);
+        let place = packed.0.windows(4).position(|bytes| bytes == b"1234").unwrap();
+        packed.0[place] = b'9';
+        assert!(matches!(packed.unpack::<Vec<f64>>(), Err(StoreError::Damaged(_))));
+    }
+}

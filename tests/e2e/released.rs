@@ -1,0 +1,134 @@
+//! What each release stored opens whole in this one. A release adds its folder to `tests/released`, and no
+//! folder there is ever changed.
+
+use std::fs;
+
+use fleetramp_coordinator::store::Store;
+use fleetramp_model::result::RunResult;
+use serde_json::Value;
+
+use crate::harness::Scratch;
+
+pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
+
+/// A scratch folder with a copy of each release's files.
+fn releases() -> Vec<Scratch> {
+    let copy = |entry: std::io::Result<fs::DirEntry>| {
+        let scratch = Scratch::new();
+        assert_eq!(scratch.shell(&format!("cp -r '{}'/. .", entry.unwrap().path().display())).code, Some(0));
+        scratch
+    };
+    let all: Vec<_> = fs::read_dir(RELEASED).unwrap().map(copy).collect();
+    assert!(!all.is_empty());
+    all
+}
+
+/// Fields may have been added.
+#[track_caller]
+fn assert_is_within(old: &Value, new: &Value, path: &str) {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => old.iter().for_each(|(key, own)| {
+            assert_is_within(
+                own,
+                new.get(key).unwrap_or_else(|| panic!("{path}/{key} is gone")),
+                &format!("{path}/{key}"),
+            )
+        }),
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            old.iter().zip(new).for_each(|(old, new)| assert_is_within(old, new, path))
+        }
+        _ => assert_eq!(old, new, "{path}"),
+    }
+}
+
+#[track_caller]
+fn assert_prints(scratch: &Scratch, words: &str, file: &str) {
+    let (ended, old) = (scratch.run(words), serde_json::from_str(&scratch.read(file)).unwrap());
+    assert_is_within(
+        &old,
+        &serde_json::from_str(&ended.stdout).unwrap_or_else(|_| panic!("{ended:?}")),
+        file,
+    );
+}
+
+#[test]
+fn a_store_has_all_its_runs_results_rounds_and_histories() {
+    for scratch in releases() {
+        let store = Store::open(&scratch.path("head")).unwrap();
+        for run in ["ramp", "sweep", "search"] {
+            let result: RunResult = serde_json::from_str(&scratch.read(&format!("{run}.json"))).unwrap();
+            assert_eq!(store.rounds(&result.ramp_run_id).map(Result::unwrap).count(), result.rounds as usize);
+        }
+        drop(store);
+        let mut coordinator = scratch.start("coordinator --listen 127.0.0.1:0 --state head --insecure");
+        let site = format!("--json --insecure --coordinator {}", coordinator.wait_for_line("listening on "));
+        assert_prints(&scratch, &format!("runs {site}"), "runs.json");
+        assert_prints(&scratch, &format!("nodes --history n2 {site}"), "history.json");
+        for run in ["ramp", "sweep", "search"] {
+            assert_prints(&scratch, &format!("report {run} {site}"), &format!("{run}.json"));
+        }
+        assert!(scratch.read("fleetramp-runs/ramp/telemetry/n2/gpu0.csv").contains(",steady,"));
+    }
+}
+
+#[test]
+fn results_plans_and_baselines_mean_what_they_did() {
+    for scratch in releases() {
+        for run in ["ramp", "sweep", "search"] {
+            assert_prints(&scratch, &format!("report {run}.json --json"), &format!("{run}.json"));
+        }
+        for kind in ["ramp", "sweep"] {
+            let planned = scratch.run(&format!("{kind} {kind}-plan.toml --dry-run --json")).json();
+            let mut old: Value = serde_json::from_str(&scratch.read(&format!("{kind}-plan.json"))).unwrap();
+            // It has this machine's paths.
+            old.as_object_mut().unwrap().remove("launch");
+            assert_is_within(&old, &planned["plan"], kind);
+        }
+        let planned = scratch.run("ramp --dry-run --json --baseline baseline.toml").json();
+        assert_is_within(
+            &toml::from_str(&scratch.read("baseline.toml")).unwrap(),
+            &planned["plan"]["baseline"],
+            "baseline",
+        );
+        let stored = Store::open(&scratch.path("stopped")).unwrap().open_runs().unwrap();
+        assert_is_within(
+            &serde_json::from_str(&scratch.read("stopped.json")).unwrap(),
+            &serde_json::to_value(&stored[0].plan).unwrap(),
+            "stopped",
+        );
+        assert!(stored[0].roster.nodes[0].devices[0].gpu.is_some());
+    }
+}
+
+#[test]
+fn a_setting_that_a_dead_worker_left_changed_is_put_back() {
+    for scratch in releases() {
+        scratch.write("knob", "new\n");
+        let entry =
+            scratch.read("journal-entry.json").replace("FOLDER", &scratch.path("").display().to_string());
+        scratch.write("journal/entry.json", entry);
+        scratch.shell("chmod 700 journal");
+        assert_eq!((scratch.run("restore").code, scratch.read("knob").trim()), (Some(0), "old"));
+    }
+}
+
+#[test]
+fn what_a_newer_release_stored_is_refused_untouched() {
+    let scratch = releases().pop().unwrap();
+    // SQLite keeps user_version at this place in its header.
+    let mut store = fs::read(scratch.path("head/store.sqlite")).unwrap();
+    store[60..64].copy_from_slice(&99u32.to_be_bytes());
+    scratch.write("head/store.sqlite", &store);
+    scratch
+        .run("coordinator --listen 127.0.0.1:0 --state head --insecure")
+        .assert_refused("format 99, from a newer fleetramp");
+    scratch.run("resume head").assert_refused("format 99, from a newer fleetramp");
+    assert!(fs::read(scratch.path("head/store.sqlite")).unwrap() == store);
+
+    let mut result: Value = serde_json::from_str(&scratch.read("ramp.json")).unwrap();
+    (result["fleetramp_version"], result["findings"][0]["code"]) = ("99.0.0".into(), "not_yet_known".into());
+    scratch.write("later.json", result.to_string());
+    scratch.run("report later.json").assert_refused("is from fleetramp 99.0.0");
+    scratch.write("later.toml", scratch.read("baseline.toml").replace("format = ", "format = 9"));
+    scratch.run("ramp --dry-run --baseline later.toml").assert_refused("from a newer fleetramp");
+}
