@@ -115,8 +115,9 @@ impl Folder {
 
     /// Writes the logs and the telemetry that the store has.
     pub fn export(&self, store: &Store, result: &RunResult, asked: &[NodeName]) {
+        let devices = result.devices.iter().map(|device| (&device.node, device.index, device.driver_index));
         let (mut raw, mut files) =
-            (RawFiles::new(result.nodes_in_detail(asked)), BTreeMap::<_, String>::new());
+            (RawFiles::new(result.nodes_in_detail(asked), devices), BTreeMap::<_, String>::new());
         for (index, stored) in (0..).zip(store.rounds(&result.ramp_run_id)) {
             let Ok((round, outcome)) = stored.inspect_err(|error| output::note(&format!("warning: {error}")))
             else {

@@ -115,7 +115,7 @@ impl Run {
     pub async fn drive(
         &mut self,
         hub: &Hub,
-        mut claim: Claim,
+        claim: &mut Claim,
         store: &Store,
         stop: impl Future<Output = String>,
         mut on_round: impl FnMut(&Self, &RoundOutcome),

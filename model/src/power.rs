@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::word::word_enum;
 
+/// Readings that cover less of a window give it no energy.
+pub const LEAST_COVERAGE_PCT: f64 = 50.0;
+
 word_enum! {
     /// The best for a whole node first.
     Source {

@@ -154,6 +154,11 @@ pub struct Scores {
 impl DeviceResult {
     /// `gpu3`.
     pub fn label(&self) -> String {
-        format!("{}{}", self.kind, self.driver_index.unwrap_or(self.index))
+        format!("{}{}", self.kind, self.number())
+    }
+
+    /// The one in its names, which is `nvidia-smi`'s.
+    pub fn number(&self) -> u32 {
+        self.driver_index.unwrap_or(self.index)
     }
 }

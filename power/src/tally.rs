@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use fleetramp_model::power::{Energy, Sensor};
+use fleetramp_model::power::{Energy, LEAST_COVERAGE_PCT, Sensor};
 use fleetramp_model::time::Moment;
-
-/// With less, the gaps would be most of the figure.
-const LEAST_COVERAGE_PCT: f64 = 50.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Tally {

@@ -1,6 +1,6 @@
 //! The files that come from a run's rounds and not from its result: logs, and telemetry as CSV.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::RoundOutcome;
@@ -36,13 +36,25 @@ pub fn telemetry_paths(node: &NodeName, device: u32) -> [String; 2] {
 /// Takes a run's rounds in order.
 pub struct RawFiles {
     nodes: BTreeSet<NodeName>,
+    /// By node and place, where `nvidia-smi` has another number.
+    numbers: HashMap<(NodeName, u32), u32>,
     begun: HashSet<String>,
 }
 
 impl RawFiles {
-    /// `nodes` are those whose telemetry is wanted.
-    pub fn new<'a>(nodes: impl IntoIterator<Item = &'a NodeName>) -> Self {
-        Self { nodes: nodes.into_iter().cloned().collect(), begun: HashSet::new() }
+    /// `nodes` are those whose telemetry is wanted. Each of `devices` is a node, an `index` and a `driver_index`.
+    pub fn new<'a>(
+        nodes: impl IntoIterator<Item = &'a NodeName>,
+        devices: impl Iterator<Item = (&'a NodeName, u32, Option<u32>)>,
+    ) -> Self {
+        let numbers = devices.filter_map(|(node, place, number)| {
+            Some(((node.clone(), place), number.filter(|&own| own != place)?))
+        });
+        Self {
+            nodes: nodes.into_iter().cloned().collect(),
+            numbers: numbers.collect(),
+            begun: HashSet::new(),
+        }
     }
 
     /// What the round adds to the end of each file, by its path in the run's folder.
@@ -53,10 +65,13 @@ impl RawFiles {
             for telemetry in outcome.attempts.iter().flat_map(|attempt| &attempt.telemetry) {
                 let rank =
                     trial.ranks.get(telemetry.rank as usize).filter(|rank| self.nodes.contains(&rank.node));
-                let Some(paths) = rank.and_then(|rank| Some(telemetry_paths(&rank.node, rank.device?)))
-                else {
+                let Some((node, device)) = rank.and_then(|rank| Some((&rank.node, rank.device?))) else {
                     continue;
                 };
+                let paths = telemetry_paths(
+                    node,
+                    self.numbers.get(&(node.clone(), device)).copied().unwrap_or(device),
+                );
                 let texts = [
                     (samples_header as fn() -> _, samples(&place, telemetry)),
                     (phases_header, phases(&place, telemetry)),

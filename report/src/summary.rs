@@ -73,7 +73,8 @@ pub(crate) fn of_node(View { run, node, devices, findings }: &View) -> String {
         busbw: node.busbw_bytes_per_s,
     };
     let of_device = |device: &&DeviceResult| {
-        let (name, score) = (format!("{}_{}", device.kind, device.index), number(device.scores.composite, 4));
+        let (name, score) =
+            (format!("{}_{}", device.kind, device.number()), number(device.scores.composite, 4));
         format!("{name}_status={}\n{name}_composite_score={score}\n", device.status)
     };
     lines(run, &scope) + &devices.iter().map(of_device).collect::<String>()

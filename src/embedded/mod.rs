@@ -51,8 +51,8 @@ impl Session {
                 .for_each(|round| progress.update(&round.label, run.strategy().time_left()))
         };
         show(&run);
-        let claim = run.claim(cluster.hub());
-        let driven = run.drive(cluster.hub(), claim, &store, stop.reason(), |run, outcome| {
+        let mut claim = run.claim(cluster.hub());
+        let driven = run.drive(cluster.hub(), &mut claim, &store, stop.reason(), |run, outcome| {
             let _ = folder.write_log(run.strategy().rounds() - 1, &outcome.log());
             if milestones != run.strategy().milestones() {
                 milestones = run.strategy().milestones();
@@ -63,7 +63,7 @@ impl Session {
             }
         });
         let why_stopped = driven.await.unwrap_or_else(|error| Some(format!("its store failed ({error})")));
-        drop(show);
+        drop((show, claim));
         cluster.stop().await;
 
         let result = run.result(&why_stopped.unwrap_or_default());

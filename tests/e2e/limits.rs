@@ -52,8 +52,10 @@ fn released(name: &str) -> String {
 fn no_damage_to_a_result_makes_a_report_panic() {
     for name in ["ramp.json", "sweep.json", "search.json"] {
         let whole: RunResult = serde_json::from_str(&released(name)).unwrap();
+        let mut read = 0;
         each(&[&serde_json::to_string(&whole).unwrap()], 150, |text| {
             let Ok(result) = RunResult::from_json(text) else { return };
+            read += 1;
             drop((
                 html::run(&result),
                 markdown::render(&result),
@@ -73,6 +75,7 @@ fn no_damage_to_a_result_makes_a_report_panic() {
                 fleetramp_analysis::baseline::of(&result),
             ));
         });
+        assert!(read > 5, "only {read} of {name} got as far as the reports");
     }
 }
 

@@ -19,14 +19,11 @@ use self::uplinks::Uplinks;
 use crate::batch::{Batch, Job};
 use crate::fleet::Fleet;
 use crate::ledger::Ledger;
-use crate::pairing;
+use crate::pairing::{self, ALL_PAIRS_UP_TO};
 use crate::reading::{Observed, Reading};
 use crate::scores::percent;
 use crate::search::{Limit, Part, Search, Test, Verdict, Yardstick};
 use crate::stats::mean;
-
-/// Up to this many nodes, the pair screen has already run every pair.
-const ALL_PAIRS_UP_TO: usize = pairing::ALL_PAIRS_UP_TO;
 
 /// Trials across leaves that a lost worker spoiled are run again this often.
 const MOST_REPEATS: usize = 2;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::name::NodeName;
-use fleetramp_model::power::{Energy, Sensor, StepPower};
+use fleetramp_model::power::{Energy, LEAST_COVERAGE_PCT, Sensor, StepPower};
 use fleetramp_model::result::Stage;
 use fleetramp_model::workload::Workload;
 
@@ -14,7 +14,6 @@ use crate::stats::mean;
 const LEAST_RATIO: f64 = 0.05;
 /// In a window of fewer, a BMC may still show the load before.
 const LEAST_READINGS: u32 = 10;
-const LEAST_COVERAGE_PCT: f64 = 50.0;
 
 /// Each machine's rounds under the step's first workload.
 fn headline(rounds: &[RoundPower]) -> BTreeMap<&str, Vec<&Machine>> {

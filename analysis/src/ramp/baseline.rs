@@ -20,12 +20,9 @@ use super::step::compute_job;
 use crate::batch::{Batch, Company, Job};
 use crate::reading::Observed;
 use crate::scores::is_about_as_many;
-use crate::search::Limit;
+use crate::search::{CPU_FAILS_UNDER, Limit, TRIALS};
 
-const TRIALS: usize = 3;
 const SPREADS: f64 = 3.0;
-/// A CPU that is merely slow fails only under this share.
-const CPU_FAILS_UNDER: f64 = 0.5;
 /// A window up to this many times the baseline's is like it.
 const LIKE_WINDOWS_WITHIN: f64 = 2.5;
 

@@ -6,7 +6,7 @@ use super::{Case, Limit, Part};
 use crate::reading::{Observed, Trouble};
 use crate::stats::mean;
 
-const TRIALS: usize = 3;
+pub const TRIALS: usize = 3;
 const NEEDED: usize = 2;
 /// Trials that say nothing, because a partner or a worker failed, are made up for this often.
 const SPARE_PASSES: usize = 1;
@@ -15,7 +15,7 @@ pub const MOST_PASSES: usize = 6;
 /// The healthy parts that a search may be expected to blame by chance.
 const MOST_BY_CHANCE: f64 = 0.001;
 /// A CPU that is merely slow fails only under this share of its reference, in all three trials.
-const CPU_FAILS_UNDER: f64 = 0.5;
+pub const CPU_FAILS_UNDER: f64 = 0.5;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Strike {

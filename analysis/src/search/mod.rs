@@ -18,7 +18,7 @@ pub use fleetramp_model::timeline::Verdict;
 
 pub use self::case::{Case, Part, Test};
 use self::hearing::Chance;
-pub use self::hearing::{Hearing, MOST_PASSES, Strike};
+pub use self::hearing::{CPU_FAILS_UNDER, Hearing, MOST_PASSES, Strike, TRIALS};
 pub use self::yardstick::{Limit, Yardstick};
 use crate::batch::{Batch, Company, Job};
 use crate::fleet::Fleet;

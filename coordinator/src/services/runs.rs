@@ -26,11 +26,19 @@ const PART_BYTES: usize = 256 << 10;
 type Items<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 type Answer<T> = Result<Response<T>, Status>;
 
-/// Of a result, without its devices, which are most of it.
+/// Of a result, without its devices' figures, which are most of it.
 #[derive(serde::Deserialize)]
 struct Outline {
     findings: Vec<Finding>,
     nodes: Vec<NodeResult>,
+    devices: Vec<Numbers>,
+}
+
+#[derive(serde::Deserialize)]
+struct Numbers {
+    node: NodeName,
+    index: u32,
+    driver_index: Option<u32>,
 }
 
 pub struct Runs {
@@ -159,9 +167,10 @@ impl RunService for Runs {
                     .transpose()?
                     .unwrap_or_default();
                 send("result.json", &json);
-                let Outline { findings, nodes } = serde_json::from_str(&json)?;
+                let Outline { findings, nodes, devices } = serde_json::from_str(&json)?;
                 drop(json);
-                let mut files = RawFiles::new(nodes_in_detail(&nodes, &findings, &asked));
+                let devices = devices.iter().map(|device| (&device.node, device.index, device.driver_index));
+                let mut files = RawFiles::new(nodes_in_detail(&nodes, &findings, &asked), devices);
                 for (index, stored) in (0..).zip(coordinator.store.rounds(&id)) {
                     let (round, outcome) = stored?;
                     if !files.parts(index, &round, &outcome).iter().all(|(path, text)| send(path, text)) {

@@ -39,22 +39,21 @@ impl Coordinator {
 
     /// Sorted by name. A node that has not come back since a restart is still known by its verdict.
     pub(crate) fn fleet(&self) -> Result<FleetState, RequestError> {
-        let (mut fleet, mut verdicts) = (self.hub.fleet(), self.store.verdicts()?);
+        let mut fleet = self.hub.fleet();
+        let (mut verdicts, mut simulated) = (self.store.verdicts(false)?, self.store.verdicts(true)?);
         fleet.unrestored = self.store.unrestored()?;
         for node in &mut fleet.nodes {
-            node.verdict = verdicts.remove(&node.name).filter(|last| last.simulated == node.simulated);
+            node.verdict = if node.simulated { &mut simulated } else { &mut verdicts }.remove(&node.name);
         }
-        fleet.nodes.extend(verdicts.into_iter().filter(|(_, last)| !last.simulated).map(|(name, last)| {
-            NodeState {
-                name,
-                presence: Presence::Away,
-                run: None,
-                simulated: false,
-                env_hash: None,
-                devices: None,
-                warning: None,
-                verdict: Some(last),
-            }
+        fleet.nodes.extend(verdicts.into_iter().map(|(name, last)| NodeState {
+            name,
+            presence: Presence::Away,
+            run: None,
+            simulated: false,
+            env_hash: None,
+            devices: None,
+            warning: None,
+            verdict: Some(last),
         }));
         fleet.nodes.sort_by_cached_key(|node| (node.name.as_str().len(), node.name.clone()));
         Ok(fleet)

@@ -1,9 +1,9 @@
 //! What a standing coordinator keeps of its runs: who started and cancelled each, and its result.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use fleetramp_analysis::{history, verdict};
-use fleetramp_model::finding::{Code, Status};
+use fleetramp_analysis::history;
+use fleetramp_model::finding::Status;
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::standing::{LastRun, NodeRecord, RunState, RunSummary};
@@ -52,7 +52,7 @@ impl Store {
     /// Keeps the result so far or, when `finished`, for good.
     pub fn save_result(&self, result: &RunResult, finished: bool) -> Result<(), StoreError> {
         let (id, json) = (result.ramp_run_id.as_str(), Packed::of(result)?);
-        let standing = if finished { self.verdicts()? } else { BTreeMap::new() };
+
         let mut db = self.db();
         let transaction = db.transaction()?;
         transaction
@@ -69,23 +69,10 @@ impl Store {
             let records = history::records(result);
             let mut insert =
                 transaction.prepare("INSERT OR REPLACE INTO node_records VALUES (?1, ?2, ?3)")?;
-            let [mut doubt, mut trust] = [
-                transaction.prepare("INSERT OR IGNORE INTO unrestored VALUES (?1)")?,
-                transaction.prepare("DELETE FROM unrestored WHERE node = ?1")?,
-            ];
             for (node, record) in &records {
                 insert.execute([node.as_str(), id, &serde_json::to_string(record)?])?;
-                // A worker runs no trial until its old values are back.
-                if record.codes.iter().any(|code| code == Code::KnobNotRestored.word()) && !result.simulated {
-                    doubt.execute([node.as_str()])?;
-                } else if record.status <= Status::Warn && result.complete {
-                    trust.execute([node.as_str()])?;
-                }
             }
-            let mut judge = transaction.prepare("INSERT OR REPLACE INTO verdicts VALUES (?1, ?2)")?;
-            for node in verdict::replaced(result, &records, &standing) {
-                judge.execute([node.as_str(), &serde_json::to_string(&records[node])?])?;
-            }
+            super::verdicts::update(&transaction, result, &records)?;
         }
         Ok(transaction.commit()?)
     }
@@ -101,20 +88,11 @@ impl Store {
         rows.collect()
     }
 
-    /// Each node's last.
-    pub fn verdicts(&self) -> Result<BTreeMap<NodeName, NodeRecord>, StoreError> {
-        let db = self.db();
-        let mut select = db.prepare_cached("SELECT node, json FROM verdicts")?;
-        let rows = select.query_and_then([], |row| {
-            Ok((parsed(&row.get::<_, String>(0)?)?, serde_json::from_str(&row.get::<_, String>(1)?)?))
-        })?;
-        rows.collect()
-    }
-
-    pub fn unrestored(&self) -> Result<BTreeSet<NodeName>, StoreError> {
-        let db = self.db();
-        let mut select = db.prepare_cached("SELECT node FROM unrestored")?;
-        select.query_and_then([], |row| parsed(&row.get::<_, String>(0)?))?.collect()
+    /// For a run whose plan or roster cannot be read.
+    pub fn close_damaged(&self, run: &RunId) -> Result<(), StoreError> {
+        let update = "UPDATE runs SET finished = (SELECT max(finished) + 1 FROM runs), overall_status = ?2 WHERE id = ?1";
+        self.db().execute(update, [run.as_str(), Status::Inconclusive.word()])?;
+        Ok(())
     }
 
     pub fn result(&self, run: &RunId) -> Result<Option<Packed>, StoreError> {

@@ -48,8 +48,10 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX node_records_by_run ON node_records (run);
     CREATE TABLE unrestored (node TEXT PRIMARY KEY) STRICT;
     CREATE TABLE verdicts (
-        node TEXT PRIMARY KEY,
-        json TEXT NOT NULL
+        node TEXT NOT NULL,
+        simulated INTEGER NOT NULL,
+        json TEXT NOT NULL,
+        PRIMARY KEY (simulated, node)
     ) STRICT;
 "];
 

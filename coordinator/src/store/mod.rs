@@ -7,6 +7,7 @@ mod history;
 mod migrations;
 mod packed;
 mod retention;
+mod verdicts;
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
@@ -131,24 +132,22 @@ impl Store {
 
     /// The runs that no standing coordinator has finished, the oldest first.
     pub fn open_runs(&self) -> Result<Vec<StoredRun>, StoreError> {
-        let db = self.db();
-        let mut select = db.prepare(
-            "SELECT id, run_at_utc, started_by, plan.json, roster.json FROM runs
-             JOIN documents plan ON plan.run = id AND plan.name = 'plan'
-             JOIN documents roster ON roster.run = id AND roster.name = 'roster'
-             WHERE NOT finished ORDER BY runs.rowid",
-        )?;
-        let rows = select.query_and_then([], |row| {
-            let text = |column| row.get::<_, String>(column);
-            Ok(StoredRun {
-                id: parsed(&text(0)?)?,
-                run_at_utc: text(1)?,
-                started_by: row.get(2)?,
-                plan: Packed(row.get(3)?).unpack()?,
-                roster: Packed(row.get(4)?).unpack()?,
-            })
-        })?;
-        rows.collect()
+        self.open_summaries()?.iter().map(|run| self.run(&run.ramp_run_id)).collect()
+    }
+
+    pub fn run(&self, id: &RunId) -> Result<StoredRun, StoreError> {
+        let select = "SELECT run_at_utc, started_by FROM runs WHERE id = ?1";
+        let (run_at_utc, started_by) =
+            self.db().query_row(select, [id.as_str()], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let document =
+            |name| self.document(id, name)?.ok_or_else(|| StoreError::Damaged(format!("{id} has no {name}")));
+        Ok(StoredRun {
+            id: id.clone(),
+            run_at_utc,
+            started_by,
+            plan: document("plan")?.unpack()?,
+            roster: document("roster")?.unpack()?,
+        })
     }
 
     /// A number that no earlier coordinator has used in this run's attempts.

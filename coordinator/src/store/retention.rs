@@ -1,11 +1,11 @@
-//! Removing old runs. Open runs and the nodes' last verdicts always stay.
+//! Removing old runs. Open runs, the last of each kind, and the nodes' last verdicts always stay.
 
 use std::collections::HashSet;
 
 use fleetramp_model::name::RunId;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Store, StoreError, parsed};
+use super::{Store, StoreError};
 
 /// Kept under `days` alone, so that a wrong clock cannot empty the store.
 const LEAST_RUNS: u32 = 10;
@@ -33,13 +33,15 @@ impl Store {
             )?;
             select.query_map([newest], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?
         };
+        let last_of_a_kind: HashSet<_> =
+            self.last_runs()?.into_iter().map(|last| last.summary.ramp_run_id).collect();
         let mut removed = Vec::new();
         for (id, run_at_utc) in older {
-            let (run, began): (RunId, Timestamp) = (parsed(&id)?, parsed(&run_at_utc)?);
+            let (Ok(run), Ok(began)) = (id.parse::<RunId>(), run_at_utc.parse()) else { continue };
             let is_young = keep.days.is_some_and(|days| {
                 now.duration_since(began) <= SignedDuration::from_hours(24 * i64::from(days))
             });
-            if is_young || spared.contains(&run) {
+            if is_young || spared.contains(&run) || last_of_a_kind.contains(&run) {
                 continue;
             }
             let mut db = self.db();
@@ -90,7 +92,7 @@ mod tests {
             .unwrap();
         let left = store.summaries("", 99).unwrap();
         assert_eq!(store.node_history(&node, 99).unwrap().len(), left.len() - 1);
-        assert_eq!(store.verdicts().unwrap()[&node].status, Status::Fail);
+        assert_eq!(store.verdicts(false).unwrap()[&node].status, Status::Fail);
         left.iter().rev().map(|run| run.ramp_run_id.as_str()[1..].parse().unwrap()).collect()
     }
 

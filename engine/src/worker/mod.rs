@@ -82,8 +82,8 @@ pub struct Worker {
     spool: BTreeMap<AttemptId, NodeReport>,
     knobs_set_for: Option<RoundId>,
     restores_under_way: usize,
-    /// What starts these attempts. It waits until nothing is left of another round, which would spoil their figures.
-    held_back: BTreeMap<AttemptId, Vec<Action>>,
+    /// What starts these attempts. It waits until nothing is left of another round or an earlier try, which would spoil their figures.
+    held_back: BTreeMap<AttemptId, (Moment, Vec<Action>)>,
     /// A process outlived SIGKILL, so the node is out of use.
     wedged: bool,
     /// The whole node's present draw, which its heartbeats carry.
@@ -102,7 +102,7 @@ impl Worker {
         std::mem::take(&mut self.actions)
     }
 
-    /// No load runs and no knob is set.
+    /// No load runs, and no knob is held for a round. One may still be on its way back.
     pub fn is_idle(&self) -> bool {
         self.attempts.is_empty() && self.knobs_set_for.is_none()
     }
@@ -160,7 +160,7 @@ impl Worker {
                 {
                     self.held_back
                         .get_mut(&id)
-                        .unwrap_or(&mut self.actions)
+                        .map_or(&mut self.actions, |(_, held)| held)
                         .push(Action::StartDaemon { attempt: id, words });
                 }
             }
@@ -244,6 +244,7 @@ impl Worker {
         if now > self.lease_end {
             return self.let_go(now, "the coordinator was not heard from, and the lease ran out");
         }
+        self.end_what_cannot_start(now);
         for id in self.attempts.keys().cloned().collect::<Vec<_>>() {
             self.with_attempt(now, &id, |attempt| attempt.check_deadlines(now));
         }
@@ -251,23 +252,38 @@ impl Worker {
 
     fn on_prepare(&mut self, now: Moment, assignment: Assignment) {
         let id = assignment.attempt.clone();
-        if self.attempts.contains_key(&id) || self.spool.contains_key(&id) || self.is_stale(&id.round) {
+        if self.attempts.contains_key(&id)
+            || self.spool.contains_key(&id)
+            || self.is_stale(&id.round)
+            || self.attempts.keys().any(|own| own.round == id.round && own.number > id.number)
+        {
             return;
         }
         self.leave_other_rounds(now, &id.round);
+        let fault = Fault::new(FaultKind::LeaseExpired, "the coordinator has gone on to another try");
+        self.end_where(now, &fault, |attempt| attempt.assignment.attempt.number < id.number);
         if self.attempts.is_empty() {
             self.last_tick = now;
         }
         self.attempts.insert(id.clone(), Attempt::new(now, assignment.clone()));
-        if self.wedged {
-            self.on_launch_ended(
-                now,
-                &id,
-                "an earlier rank outlived SIGKILL; the node needs a reboot".into(),
-            );
-        } else {
-            self.held_back.insert(id, vec![Action::Spawn(assignment)]);
-            self.release_what_can_start();
+        self.held_back.insert(id, (now, vec![Action::Spawn(assignment)]));
+        self.release_what_can_start();
+        self.end_what_cannot_start(now);
+    }
+
+    /// Its peers' deadlines are running, and they would give no cause.
+    fn end_what_cannot_start(&mut self, now: Moment) {
+        let is_late = |id: &AttemptId, since: Moment| {
+            now.since(since) > self.attempts[id].assignment.timing.setup_timeout / 2
+        };
+        let hopeless = self.held_back.iter().filter(|(id, (since, _))| self.wedged || is_late(id, *since));
+        for id in hopeless.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            let why = match self.restores_under_way {
+                _ if self.wedged => "an earlier rank outlived SIGKILL; the node needs a reboot",
+                0 => "an earlier trial's processes are still being cleared away",
+                _ => "an earlier round's settings are still being put back",
+            };
+            self.on_launch_ended(now, &id, why.into());
         }
     }
 
@@ -287,11 +303,13 @@ impl Worker {
     }
 
     fn release_what_can_start(&mut self) {
-        let is_clear = |id: &AttemptId| {
-            self.restores_under_way == 0 && self.attempts.keys().all(|own| own.round == id.round)
-        };
-        self.actions
-            .extend(self.held_back.extract_if(.., |id, _| is_clear(id)).flat_map(|(_, actions)| actions));
+        let is_of_its_wave =
+            |id: &AttemptId, own: &AttemptId| (&own.round, own.number) == (&id.round, id.number);
+        let can_start = self.restores_under_way == 0 && !self.wedged;
+        let is_clear = |id: &AttemptId| can_start && self.attempts.keys().all(|own| is_of_its_wave(id, own));
+        self.actions.extend(
+            self.held_back.extract_if(.., |id, _| is_clear(id)).flat_map(|(_, (_, actions))| actions),
+        );
     }
 
     /// Applies an event to an attempt that is still going, and does what follows from it.

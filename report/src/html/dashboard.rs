@@ -152,7 +152,7 @@ pub fn fleet(fleet: &FleetState) -> String {
             h1 { "The fleet" @if having(&|node| node.simulated) > 0 { " " span.simulated { (having(&|node| node.simulated)) " SIMULATED" } } }
             (page::tiles(&tiles))
             @if !fleet.unrestored.is_empty() {
-                p { (page::status("fail")) " A setting may still be changed on " (shortened(&fold(&fleet.unrestored), 300)) ". Run " code { "fleetramp restore" } " there." }
+                p { (page::status("fail")) " A setting may still be changed on " (shortened(&fold(&fleet.unrestored), 300)) ". Run " code { "fleetramp restore" } " there. This stays until a run has tested them." }
             }
             @if fleet.nodes.is_empty() { p.note { "No worker has connected." } }
         }

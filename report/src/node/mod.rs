@@ -179,7 +179,7 @@ impl View<'_> {
         let watched = self.devices.iter().filter(|device| {
             device.precisions.iter().any(|run| run.telemetry.is_some()) || !device.errors.is_empty()
         });
-        let telemetry = watched.flat_map(|device| raw::telemetry_paths(&device.node, device.index));
+        let telemetry = watched.flat_map(|device| raw::telemetry_paths(&device.node, device.number()));
         let items: String = ["result.json".into(), "steps/".into()]
             .into_iter()
             .chain(telemetry)

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::Lab;
 use crate::gpu::Nodes;
-use crate::harness::{BY_RSH, Scratch, TOLERANT, culprits, finding};
+use crate::harness::{BY_RSH, Running, Scratch, TOLERANT, culprits, finding};
 use crate::processes::Process;
 
 const LONG_ENOUGH: &str = "--only compute --duration 50ms --soak 2s --cpu-least-effect 100";
@@ -18,14 +18,11 @@ fn with_a_disk() -> Lab {
     lab
 }
 
-fn fill(scratch: &Scratch) {
-    // A commit that was under way gives its journal's room back.
-    assert!(
-        scratch
-            .shell("for i in 1 2 3; do cat /dev/zero >> disk/filler; sleep 0.1; done")
-            .stderr
-            .contains("No space left")
-    );
+/// The owner of the store is paused meanwhile, so that it cannot finish first.
+fn fill(scratch: &Scratch, owner: &Running) {
+    owner.signal(Signal::STOP);
+    assert!(scratch.shell("cat /dev/zero > disk/filler").stderr.contains("No space left"));
+    owner.signal(Signal::CONT);
 }
 
 #[test]
@@ -34,7 +31,7 @@ fn a_full_disk_stops_a_run_with_its_cause_and_the_run_resumes_from_a_whole_store
     let Lab { scratch, .. } = &with_a_disk();
     let mut running = scratch.start(&format!("ramp --json --out disk/run {LONG_ENOUGH}"));
     running.wait_for_line("the soak");
-    fill(scratch);
+    fill(scratch, &running);
     let ended = running.wait();
     let before = ended.result(3);
     assert!(
@@ -60,7 +57,7 @@ fn a_coordinator_with_a_full_disk_says_so_and_goes_on_once_there_is_room() {
     worker.wait_for_line("connected to the coordinator");
     let mut running = scratch.start(&format!("ramp --json {LONG_ENOUGH} {site}"));
     running.wait_for_line("the soak");
-    fill(scratch);
+    fill(scratch, &coordinator);
     running.wait_for_line("disk is full");
     let refused = scratch.run(&format!("ramp --detach {site}"));
     assert!(refused.code == Some(3) && refused.stderr.contains("disk is full"), "{refused:?}");
@@ -68,7 +65,7 @@ fn a_coordinator_with_a_full_disk_says_so_and_goes_on_once_there_is_room() {
 
     scratch.shell("rm disk/filler");
     let result = running.wait().result(3);
-    assert!(result.steps.iter().all(|step| step.state == StepState::Measured));
+    assert!(!result.steps.is_empty() && result.steps.iter().all(|step| step.state == StepState::Measured));
     assert!(
         scratch
             .run(&format!("ramp --json --profile prolog --only compute --duration 20ms {site}"))
@@ -115,6 +112,7 @@ fn a_wall_clock_that_keeps_jumping_changes_no_figure() {
     assert!(times.all(|seconds| (0.0..began.elapsed().as_secs_f64()).contains(&seconds)));
 
     let samples = nodes.0.read("run/telemetry/n1/gpu0.csv");
+    assert_eq!(samples.lines().next().unwrap().rsplit(',').nth(6), Some("unix_time_s"));
     let labels: Vec<f64> =
         samples.lines().skip(1).map(|row| row.rsplit(',').nth(6).unwrap().parse().unwrap()).collect();
     let own = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
@@ -142,7 +140,8 @@ fn a_rank_that_outlives_sigkill_fails_its_node_which_is_not_loaded_again() {
             && finding(&result, Code::RankUnkillable).nodes[0].as_str() == "n1"
     );
     assert!(
-        result.steps[1..].iter().all(|step| !step.nodes.contains("n1") && !step.nodes.contains("[1")),
+        result.steps.len() > 1
+            && result.steps[1..].iter().all(|step| !step.nodes.contains("n1") && !step.nodes.contains("[1")),
         "{:#?}",
         result.steps
     );

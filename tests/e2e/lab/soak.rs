@@ -77,7 +77,9 @@ impl<'a> Site<'a> {
         let own = format!("--state {} ", HOSTS[place]);
         let (ranks, others): (Vec<_>, Vec<_>) = processes.into_iter().partition(Process::is_live_rank);
         let service = others.into_iter().find(|process| process.command.contains(&own));
-        let victim = rng.choice(ranks).filter(|_| rng.bool()).or(service);
+        // The draws do not depend on what is alive, so a seed gives the same schedule.
+        let (is_of_a_rank, which, count) = (rng.bool(), rng.usize(..1000), ranks.len().max(1));
+        let victim = ranks.into_iter().nth(which % count).filter(|_| is_of_a_rank).or(service);
         match (rng.u8(..3), victim) {
             (0, Some(victim)) => {
                 victim.signal(Signal::KILL);
@@ -159,8 +161,9 @@ fn two_hundred_kills_pauses_and_partitions_lose_nothing_and_leave_nothing() {
     let watch =
         |number| serde_json::from_str(&run(&format!("watch r{number:02} --json {ADMIN}")).stdout).unwrap();
     let results: Vec<RunResult> = (0..RUNS).map(watch).collect();
+    wait_for("the sysctl to be back", || lab.is_as_found().then_some(()));
     for result in &results {
-        // A rank that was killed or cut off time and again is blamed rightly.
+        // Every host has its ranks killed and cut off time and again, and may rightly be blamed for that.
         let is_of_a_fault = |code| [Code::RankCrashed, Code::RankHung, Code::TrafficFailed].contains(&code);
         assert!(result.culprits.iter().all(|culprit| is_of_a_fault(culprit.code)), "{:#?}", result.findings);
         let is_ours = |message: &str| {
@@ -176,9 +179,11 @@ fn two_hundred_kills_pauses_and_partitions_lose_nothing_and_leave_nothing() {
         );
     }
     assert!(run(&format!("{ramp} --json --profile prolog {light}")).result(0).complete);
-    assert!(lab.is_as_found());
+
     wait_for("only the services and no report to be left", || {
-        let is_spooled = lab.scratch.shell("find h?/spool journal -name '*.json'").stdout.contains("json");
+        let found = lab.scratch.shell("find h2/spool h3/spool h4/spool journal -name '*.json'");
+        assert_eq!(found.stderr, "");
+        let is_spooled = !found.stdout.is_empty();
         (lab.scratch.processes().len() == HOSTS.len() && !is_spooled).then_some(())
     });
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use fleetramp_engine::worker::{Action, Worker};
+use fleetramp_engine::worker::{Action, Remains, Worker};
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::{ComputeFigures, RankEnd};
@@ -42,6 +42,8 @@ pub struct Node {
     /// It has not yet seen that its connection is gone.
     thinks_it_is_connected: bool,
     dial_at: Moment,
+    /// A rank has outlived SIGKILL under this worker.
+    is_wedged: bool,
     pub paused_until: Moment,
     pub cut_off_until: Moment,
     pub jobs: BTreeMap<AttemptId, Job>,
@@ -63,6 +65,7 @@ impl Node {
             connection: None,
             thinks_it_is_connected: false,
             dial_at: Moment(0),
+            is_wedged: false,
             paused_until: Moment(0),
             cut_off_until: Moment(0),
             jobs: BTreeMap::new(),
@@ -85,6 +88,7 @@ impl Node {
         world.tally.restarts += 1;
         (self.worker, self.connection, self.thinks_it_is_connected, self.paused_until) =
             (None, None, false, until);
+        self.is_wedged = false;
         self.jobs.clear();
         self.knob_work.clear();
     }
@@ -127,8 +131,9 @@ impl Node {
         }
         if let Some((_, round, sets)) = self.knob_work.pop_front_if(|(at, ..)| *at <= world.now) {
             self.knob = sets.then(|| round.clone());
+            let error = (world.rng.u8(..30) == 0).then(|| "it did not read back".into());
             self.event(world, |worker, _| {
-                if sets { worker.on_applied(round, None, false) } else { worker.on_restored(round, None) }
+                if sets { worker.on_applied(round, error, false) } else { worker.on_restored(round, None) }
             });
         }
         for attempt in self.jobs.keys().cloned().collect::<Vec<_>>() {
@@ -143,8 +148,13 @@ impl Node {
         let (job, now) = (self.jobs.get_mut(attempt).unwrap(), world.now + self.clock_ahead);
         if let Some(at) = job.reaped_at {
             if at <= world.now {
+                let rank = job.assignment.first_rank;
                 self.jobs.remove(attempt);
-                self.event(world, |worker, _| worker.on_reaped(attempt, Default::default()));
+                let survivors = Vec::from_iter((world.rng.u16(..500) == 0).then_some(rank));
+                self.is_wedged |= !survivors.is_empty();
+                self.event(world, |worker, _| {
+                    worker.on_reaped(attempt, Remains { survivors, ..Remains::default() })
+                });
             }
             return;
         }
@@ -190,6 +200,10 @@ impl Node {
                 (None, _) => {}
             },
             Action::Spawn(assignment) => {
+                assert!(
+                    !self.is_wedged && self.jobs.keys().all(|own| own.round == assignment.attempt.round),
+                    "a rank starts beside what is left of another"
+                );
                 let (attempt, rank) = (assignment.attempt.clone(), assignment.first_rank);
                 let job = Job {
                     assignment,

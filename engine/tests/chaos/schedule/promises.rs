@@ -29,9 +29,13 @@ pub fn check_runs(runs: &[Run]) {
 
 pub fn check_node(node: &Node, now: Moment) {
     let loaded = node.jobs.values().filter(|job| job.start.is_some() && job.reaped_at.is_none());
-    let mut rounds = loaded.map(|job| &job.assignment.attempt.round);
+    let mut rounds = loaded.map(|job| (&job.assignment.attempt.round, job.assignment.attempt.number));
     let first = rounds.next();
-    assert!(rounds.all(|other| Some(other) == first), "{} carries the load of two rounds", node.name);
+    assert!(
+        rounds.all(|other| Some(other) == first),
+        "{} carries the load of two rounds or tries",
+        node.name
+    );
     if now > node.lease_end + 2 * TICK {
         let stays_changed = node.knob_work.back().map_or(node.knob.is_some(), |&(.., sets)| sets);
         assert!(!stays_changed, "{} keeps its knob past the lease", node.name);

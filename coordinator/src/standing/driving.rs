@@ -1,0 +1,180 @@
+//! One open run, from its place in the queue to its stored result.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use fleetramp_model::finding::{Code, Finding, Status};
+use fleetramp_model::name::RunId;
+use fleetramp_model::result::RunResult;
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, block_in_place};
+use tokio::time::{Instant, sleep};
+
+use super::{Coordinator, OpenRun, Stop};
+use crate::hub::Claim;
+use crate::run::{Run, UNFINISHED, load_time};
+use crate::store::{StoreError, StoredRun};
+
+const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(5);
+
+impl Coordinator {
+    /// A bug that one run sets off must not keep the coordinator from starting, nor hold that run open for ever.
+    pub(super) fn take_up(self: &Arc<Self>, stored: StoredRun) -> Result<(), StoreError> {
+        let mut blank = RunResult::new(
+            stored.plan.kind(),
+            stored.id.clone(),
+            stored.run_at_utc.clone(),
+            stored.plan.clone(),
+        );
+        (blank.complete, blank.simulated) = (false, stored.roster.nodes.iter().any(|node| node.simulated));
+        let Ok(driving) = catch_unwind(AssertUnwindSafe(|| self.begin(stored))) else {
+            self.open().remove(&blank.ramp_run_id);
+            return self.give_up(blank);
+        };
+        let (driving, coordinator) = (driving?, self.clone());
+        tokio::spawn(async move {
+            if let Some(driving) = driving
+                && driving.await.is_err_and(|error| error.is_panic())
+            {
+                let save = || {
+                    coordinator
+                        .give_up(blank.clone())
+                        .inspect_err(|error| tracing::error!("cannot close a run: {error}"))
+                        .is_ok()
+                };
+                coordinator.until_stored(&blank.ramp_run_id, save).await;
+            }
+        });
+        Ok(())
+    }
+
+    /// Closes the run with the last result that it stored, or else with `blank`.
+    fn give_up(&self, blank: RunResult) -> Result<(), StoreError> {
+        let stored = self.store.result(&blank.ramp_run_id)?;
+        let mut result = stored.and_then(|json| json.unpack().ok()).unwrap_or(blank);
+        let message = "The run stopped early, on a bug in fleetramp. The coordinator's log has it.";
+        result.findings.retain(|finding| finding.code != Code::Interrupted);
+        result.findings.push(Finding::new(Status::Inconclusive, Code::Interrupted, message, Vec::new()));
+        if result.plan.knobs().any(|knob| knob.affects_others()) {
+            let message =
+                "The workers were told to put their settings back, and nothing shows that they did.";
+            result.findings.push(Finding::new(
+                Status::Inconclusive,
+                Code::KnobNotRestored,
+                message,
+                result.plan.nodes.clone(),
+            ));
+        }
+        result.settle_status();
+        self.store.save_result(&result, true)
+    }
+
+    /// `None` for a run that cannot go on, and is closed.
+    fn begin(self: &Arc<Self>, stored: StoredRun) -> Result<Option<JoinHandle<()>>, StoreError> {
+        let submitted = stored.run_at_utc.parse().unwrap_or_else(|_| Timestamp::now());
+        let spent = Duration::try_from(Timestamp::now().duration_since(submitted)).unwrap_or_default();
+        let deadline = stored.plan.deadline_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let deadline = deadline.map(|deadline| Instant::now() + load_time(deadline).saturating_sub(spent));
+        let cancelled_by =
+            self.store.summaries(stored.id.as_str(), 1)?.pop().and_then(|summary| summary.cancelled_by);
+
+        let mut run = Run::new(stored);
+        if let Err(error) = run.replay(&self.store) {
+            tracing::error!("the run {} cannot go on: {error}", run.id());
+            return self.store.save_result(&run.result(&error.to_string()), true).map(|()| None);
+        }
+        self.store.save_result(&run.result(UNFINISHED), false)?;
+        let (stop, stopped) = watch::channel(cancelled_by.map(Stop::CancelledBy));
+        let claim = run.claim(&self.hub);
+        self.open().insert(
+            run.id().clone(),
+            OpenRun {
+                stop,
+                activity: None,
+                time_left: Duration::ZERO,
+                planned: Duration::ZERO,
+                rounds_saved: run.strategy().rounds(),
+            },
+        );
+        self.publish(&run);
+        Ok(Some(tokio::spawn(self.clone().drive(run, claim, stopped, deadline))))
+    }
+
+    async fn drive(
+        self: Arc<Self>,
+        mut run: Run,
+        mut claim: Claim,
+        stopped: watch::Receiver<Option<Stop>>,
+        deadline: Option<Instant>,
+    ) {
+        let mut told = stopped.clone();
+        let stop = async {
+            tokio::select! {
+                biased;
+                stop = async { told.wait_for(Option::is_some).await.ok()?.clone() } => match stop {
+                    Some(Stop::CancelledBy(who)) => format!("it was cancelled by {who}"),
+                    _ => "the coordinator was stopped".into(),
+                },
+                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => "the deadline came".into(),
+
+            }
+        };
+        let mut milestones = run.strategy().milestones();
+        let driven = run.drive(&self.hub, &mut claim, &self.store, stop, |run, _| {
+            if std::mem::replace(&mut milestones, run.strategy().milestones()) != milestones {
+                self.save(run, UNFINISHED, false);
+            }
+            self.publish(run);
+        });
+        let why_stopped = driven.await.unwrap_or_else(|error| Some(format!("its store failed ({error})")));
+        let is_finished = run.strategy().next().is_none() || !matches!(*stopped.borrow(), Some(Stop::ForNow));
+        let why_stopped = why_stopped.unwrap_or_default();
+        // The nodes stay held until then, so that their verdicts are stored in order.
+        self.until_stored(run.id(), || self.save(&run, &why_stopped, is_finished)).await;
+    }
+
+    /// Until the result is stored, nobody can see that the run is over. A full disk may be cleared.
+    async fn until_stored(&self, run: &RunId, save: impl Fn() -> bool) {
+        self.lately_finished.lock().unwrap_or_else(PoisonError::into_inner).insert(run.clone());
+        while !block_in_place(|| save() || self.is_stopping()) {
+            sleep(SAVE_AGAIN_AFTER).await;
+        }
+        self.open().remove(run);
+    }
+
+    fn publish(&self, run: &Run) {
+        if let Some(open) = self.open().get_mut(run.id()) {
+            (open.activity, open.time_left) =
+                (run.strategy().next().map(|round| round.label.clone()), run.strategy().time_left());
+            open.planned = open.planned.max(open.time_left);
+        }
+    }
+
+    /// Returns whether it is stored.
+    fn save(&self, run: &Run, why_stopped: &str, is_finished: bool) -> bool {
+        let result = run.result(why_stopped);
+        let saved = self.store.save_result(&result, is_finished);
+        match &saved {
+            Ok(()) if is_finished => tracing::info!("the run {} ended: {}", run.id(), result.overall_status),
+            Ok(()) => self
+                .open()
+                .get_mut(run.id())
+                .into_iter()
+                .for_each(|open| open.rounds_saved = run.strategy().rounds()),
+            Err(error) => {
+                tracing::error!("cannot store the result of {}: {error}", run.id());
+                if let Some(open) = self.open().get_mut(run.id()) {
+                    open.activity =
+                        Some(format!("waiting for the coordinator's store, which has failed ({error})"));
+                }
+            }
+        }
+        saved.is_ok()
+    }
+
+    fn is_stopping(&self) -> bool {
+        !*self.is_taking_runs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,59 @@
+//! Where each node stands after the runs so far. Simulated nodes are kept apart, whatever their names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleetramp_analysis::verdict::{self, Standing};
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::name::NodeName;
+use fleetramp_model::result::RunResult;
+use fleetramp_model::standing::NodeRecord;
+use rusqlite::{Connection, params};
+
+use super::{Store, StoreError, parsed};
+
+impl Store {
+    /// Each node's last.
+    pub fn verdicts(&self, simulated: bool) -> Result<BTreeMap<NodeName, NodeRecord>, StoreError> {
+        Ok(standings(&self.db(), simulated)?
+            .into_iter()
+            .map(|(node, standing)| (node, standing.record))
+            .collect())
+    }
+
+    pub fn unrestored(&self) -> Result<BTreeSet<NodeName>, StoreError> {
+        let db = self.db();
+        let mut select = db.prepare_cached("SELECT node FROM unrestored")?;
+        select.query_and_then([], |row| parsed(&row.get::<_, String>(0)?))?.collect()
+    }
+}
+
+fn standings(db: &Connection, simulated: bool) -> Result<BTreeMap<NodeName, Standing>, StoreError> {
+    let mut select = db.prepare_cached("SELECT node, json FROM verdicts WHERE simulated = ?1")?;
+    let rows = select.query_and_then([simulated], |row| {
+        Ok((parsed(&row.get::<_, String>(0)?)?, serde_json::from_str(&row.get::<_, String>(1)?)?))
+    })?;
+    rows.collect()
+}
+
+/// Inside the commit of the run's result.
+pub(super) fn update(
+    db: &Connection,
+    result: &RunResult,
+    records: &BTreeMap<&NodeName, NodeRecord>,
+) -> Result<(), StoreError> {
+    let mut judge = db.prepare("INSERT OR REPLACE INTO verdicts VALUES (?1, ?2, ?3)")?;
+    for (node, standing) in verdict::after(result, records, &standings(db, result.simulated)?) {
+        judge.execute(params![node.as_str(), result.simulated, serde_json::to_string(&standing)?])?;
+    }
+    let mut doubt = db.prepare("INSERT OR IGNORE INTO unrestored VALUES (?1)")?;
+    let mut trust = db.prepare("DELETE FROM unrestored WHERE node = ?1")?;
+    for (node, record) in records.iter().filter(|_| !result.simulated) {
+        if record.codes.iter().any(|code| code == Code::KnobNotRestored.word()) {
+            doubt.execute([node.as_str()])?;
+        // A worker runs no trial until its old values are back.
+        } else if record.status <= Status::Warn && result.complete {
+            trust.execute([node.as_str()])?;
+        }
+    }
+    Ok(())
+}
