@@ -111,9 +111,9 @@ pub enum ToWorker {
         attempt: AttemptId,
         words: Vec<String>,
     },
-    /// `at` is on the worker's own clock.
+    /// All of the node's at once, so that the last node hears in time. `at` is on the worker's own clock.
     Start {
-        attempt: AttemptId,
+        attempts: Vec<AttemptId>,
         at: Moment,
     },
     /// End background load and report its figures.
@@ -123,9 +123,9 @@ pub enum ToWorker {
     Abort {
         attempt: AttemptId,
     },
-    /// The report is committed, or no longer wanted.
+    /// The reports are committed, or no longer wanted.
     Ack {
-        attempt: AttemptId,
+        attempts: Vec<AttemptId>,
     },
     /// Take the inventory afresh.
     Survey {

@@ -173,10 +173,10 @@ oneof! {
         Prepare as Prepare { assignment }
         Rendezvous as Offers { attempt, offers }
         Relay as Daemon { attempt, words }
-        Start as Start { attempt, at }
+        Start as Start { attempts, at }
         Finish as AboutAttempt { attempt }
         Abort as AboutAttempt { attempt }
-        Ack as AboutAttempt { attempt }
+        Ack as Ack { attempts }
         Survey as Survey { number }
     }
 }

@@ -306,10 +306,10 @@ fn to_worker() -> impl Strategy<Value = ToWorker> {
         each!(ToWorker::Prepare { assignment: assignment().prop_map(Box::new) }),
         each!(ToWorker::Rendezvous { attempt: attempt(), offers: offers() }),
         each!(ToWorker::Relay { attempt: attempt(), words: vec(TEXT, 0..3) }),
-        each!(ToWorker::Start { attempt: attempt(), at: moment() }),
+        each!(ToWorker::Start { attempts: vec(attempt(), 0..3), at: moment() }),
         each!(ToWorker::Finish { attempt: attempt() }),
         each!(ToWorker::Abort { attempt: attempt() }),
-        each!(ToWorker::Ack { attempt: attempt() }),
+        each!(ToWorker::Ack { attempts: vec(attempt(), 0..3) }),
         each!(ToWorker::Survey { number: any::<u64>() }),
     ]
 }

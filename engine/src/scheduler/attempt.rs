@@ -14,6 +14,9 @@ use fleetramp_model::workload::Workload;
 
 use super::context::{Context, Presence};
 
+/// By node: the moment on its own clock, and its attempts.
+pub type Starts = BTreeMap<NodeName, (Moment, Vec<AttemptId>)>;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum MemberState {
     Preparing,
@@ -164,7 +167,8 @@ impl Attempt {
         }
     }
 
-    pub fn start(&mut self, cx: &mut Context, at: Moment) {
+    /// Adds itself to what each of its nodes is to start.
+    pub fn start(&mut self, cx: &mut Context, at: Moment, starts: &mut Starts) {
         for position in 0..self.members.len() {
             let member = &mut self.members[position];
             if member.state != MemberState::Ready {
@@ -173,7 +177,7 @@ impl Attempt {
             match cx.links.get(&member.node).and_then(|link| link.clock.on_worker(at)) {
                 Some(at) => {
                     member.state = MemberState::Started;
-                    cx.send(&member.node, ToWorker::Start { attempt: self.id.clone(), at });
+                    starts.entry(member.node.clone()).or_insert((at, Vec::new())).1.push(self.id.clone());
                 }
                 None => self.lose(cx, position),
             }

@@ -54,7 +54,7 @@ pub struct Execution {
     has_lapsed: bool,
     gone: BTreeMap<NodeName, String>,
     outcome: RoundOutcome,
-    unacknowledged: Vec<(NodeName, AttemptId)>,
+    unacknowledged: BTreeMap<NodeName, Vec<AttemptId>>,
 }
 
 impl Execution {
@@ -73,7 +73,7 @@ impl Execution {
             has_lapsed: false,
             gone: BTreeMap::new(),
             outcome: RoundOutcome { trials: vec![TrialOutcome::default(); trials], ..Default::default() },
-            unacknowledged: Vec::new(),
+            unacknowledged: BTreeMap::new(),
         };
         execution.gather(cx);
         execution.advance(cx);
@@ -194,8 +194,8 @@ impl Execution {
     }
 
     pub fn acknowledge(self, cx: &mut Context) {
-        for (node, attempt) in self.unacknowledged {
-            cx.send(&node, ToWorker::Ack { attempt });
+        for (node, attempts) in self.unacknowledged {
+            cx.send(&node, ToWorker::Ack { attempts });
         }
     }
 
@@ -334,7 +334,9 @@ impl Execution {
         let mut lost_nodes = Vec::new();
         for attempt in self.wave.take_attempts() {
             let (trial, role) = (attempt.id.trial, attempt.role);
-            self.unacknowledged.extend(attempt.nodes().map(|node| (node.clone(), attempt.id.clone())));
+            attempt.nodes().for_each(|node| {
+                self.unacknowledged.entry(node.clone()).or_default().push(attempt.id.clone())
+            });
             let outcome = attempt.into_outcome();
             // A retry runs under the same background load as the first try.
             if !outcome.lost.is_empty() || role == Role::Background {

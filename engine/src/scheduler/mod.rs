@@ -340,7 +340,7 @@ impl Scheduler {
 /// Answers a message about something that is over, so that the worker lets go of it too.
 fn dismiss(cx: &mut Context, node: &NodeName, message: ToCoordinator) {
     let answer = match message {
-        ToCoordinator::Report { report } => ToWorker::Ack { attempt: report.attempt },
+        ToCoordinator::Report { report } => ToWorker::Ack { attempts: vec![report.attempt] },
         ToCoordinator::Applied { round, .. } => ToWorker::Restore { round },
         ToCoordinator::Offers { attempt, .. }
         | ToCoordinator::Relay { attempt, .. }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
-use fleetramp_model::protocol::{AttemptId, RoundId};
+use fleetramp_model::protocol::{AttemptId, RoundId, ToWorker};
 use fleetramp_model::round::{Role, Round};
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Starts};
 use super::context::Context;
 
 /// The start is set this far ahead, plus the time to tell every node, so that all hear of it first.
@@ -67,8 +67,11 @@ impl Wave {
         let round_trips = self.trials_of.keys().filter_map(|node| cx.links.get(node)?.clock.round_trip());
         let lead =
             LEAD + 2 * round_trips.max().unwrap_or_default() + LEAD_PER_NODE * self.trials_of.len() as u32;
-        let at = cx.now + lead.min(LONGEST_LEAD);
-        self.with_all(cx, |attempt, cx| attempt.start(cx, at));
+        let (at, mut starts) = (cx.now + lead.min(LONGEST_LEAD), Starts::new());
+        self.with_all(cx, |attempt, cx| attempt.start(cx, at, &mut starts));
+        starts
+            .into_iter()
+            .for_each(|(node, (at, attempts))| cx.send(&node, ToWorker::Start { attempts, at }));
     }
 
     /// Background load ends when the last measured trial has.
@@ -109,9 +112,9 @@ impl Wave {
         }
     }
 
-    pub fn with_all(&mut self, cx: &mut Context, event: impl Fn(&mut Attempt, &mut Context)) {
+    pub fn with_all(&mut self, cx: &mut Context, mut event: impl FnMut(&mut Attempt, &mut Context)) {
         for trial in self.attempts.keys().copied().collect::<Vec<_>>() {
-            self.with_trial(cx, trial, &event);
+            self.with_trial(cx, trial, &mut event);
         }
     }
 

@@ -164,12 +164,14 @@ impl Worker {
                         .push(Action::StartDaemon { attempt: id, words });
                 }
             }
-            ToWorker::Start { attempt: id, at } => {
-                if let Some(attempt) =
-                    self.attempts.get_mut(&id).filter(|attempt| attempt.phase == Phase::Ready)
-                {
-                    attempt.phase = Phase::Started { at };
-                    self.tell(id, ToRank::Start(at));
+            ToWorker::Start { attempts, at } => {
+                for id in attempts {
+                    if let Some(attempt) =
+                        self.attempts.get_mut(&id).filter(|attempt| attempt.phase == Phase::Ready)
+                    {
+                        attempt.phase = Phase::Started { at };
+                        self.tell(id, ToRank::Start(at));
+                    }
                 }
             }
             ToWorker::Survey { number } => self.actions.push(Action::Survey { number }),
@@ -178,10 +180,9 @@ impl Worker {
                 let fault = Fault::new(FaultKind::Aborted, "the coordinator stopped the trial");
                 self.with_attempt(now, &attempt, |attempt| attempt.end_rest(now, &fault));
             }
-            ToWorker::Ack { attempt } => {
-                if self.spool.remove(&attempt).is_some() {
-                    self.actions.push(Action::Unspool(attempt));
-                }
+            ToWorker::Ack { attempts } => {
+                let spooled = attempts.into_iter().filter(|attempt| self.spool.remove(attempt).is_some());
+                self.actions.extend(spooled.map(Action::Unspool));
             }
         }
     }

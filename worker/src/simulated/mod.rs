@@ -22,8 +22,8 @@ use crate::ranks::{Event, Events, Order, Ranks};
 use crate::runtime::{self, Parts};
 use crate::{Dial, WorkerError};
 
-/// Under the shortest progress time-out, and rare enough for thousands of workers in one process.
-const HEARTBEAT: Duration = Duration::from_millis(500);
+/// In one progress time-out. A real rank has a core to send more from, and here 80,000 share one.
+const HEARTBEATS: u32 = 4;
 
 /// The workers of one process. They tell each other here who is in a trial, as real ranks learn it
 /// from the network.
@@ -121,7 +121,7 @@ impl SimulatedNode {
         let (mut due, mut ending): (Option<Moment>, _) = (None, None);
         // It is late only if the word to start is.
         let mut late_s = None;
-        let mut heartbeat = pin!(sleep(HEARTBEAT));
+        let mut heartbeat = pin!(sleep(assignment.timing.progress_timeout / HEARTBEATS));
         loop {
             let waiting = matches!(ending, Some(&Ending::HangsOn(_)));
             tokio::select! {
@@ -144,7 +144,7 @@ impl SimulatedNode {
                 }
                 () = &mut heartbeat => {
                     say(FromRank::Alive { progress: if waiting { 0 } else { now().0 }, waiting }).await;
-                    heartbeat.set(sleep(HEARTBEAT));
+                    heartbeat.set(sleep(assignment.timing.progress_timeout / HEARTBEATS));
                 }
             }
             if ending == Some(&Ending::HangsOn(self.index)) {

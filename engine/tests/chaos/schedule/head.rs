@@ -174,7 +174,9 @@ impl Head {
                 let of = |runs: &[Run], id: &RunId| runs.iter().position(|run| run.id == *id).unwrap();
                 match action {
                     Action::Send { node, message } => {
-                        if let ToWorker::Ack { attempt } = &message {
+                        for attempt in
+                            if let ToWorker::Ack { attempts } = &message { &attempts[..] } else { &[] }
+                        {
                             promises::check_acknowledgement(
                                 &self.runs[of(&self.runs, &attempt.round.run)],
                                 attempt,
