@@ -28,7 +28,7 @@ fn the_configuration_files_are_valid_with_every_comment_taken_in() {
     for (name, command, lacks) in [
         ("check", "check --config", "--baseline: cannot read /etc/fleetramp/baseline.toml"),
         ("gate", "ramp", "gate-tls is not a credentials folder"),
-        ("coordinator", "coordinator --config", "coordinator-tls is not a credentials folder"),
+        ("coordinator", "coordinator --config", "cannot read /etc/fleetramp/dashboard/cert.pem"),
         ("worker", "worker --config", "worker-tls is not a credentials folder"),
     ] {
         let text = fs::read_to_string(format!("{DEPLOY}/etc/{name}.toml"))

@@ -99,7 +99,8 @@ fn bits_flipped_in_a_running_product_fail_its_device() {
 fn signals_leave_no_process_and_a_report_of_the_finished_steps() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let scratch = Scratch::for_load();
-        let mut running = scratch.start(&format!(
+        // The tests themselves may be under nohup.
+        let mut running = scratch.start_after(&["env".into(), "--default-signal=HUP".into()], &format!(
             "ramp --json --out run --nodes a,b {BY_RSH} {TOLERANT} --only compute --duration 100ms --soak 1h"
         ));
         running.wait_for_line("the soak");

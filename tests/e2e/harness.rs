@@ -74,7 +74,7 @@ impl Scratch {
     }
 
     /// For a test that loads the machine. Such tests take turns, on two cores whatever it has. `tests/run`
-    /// gives those that mostly wait a lane of their own.
+    /// runs two lanes of them.
     pub fn for_load() -> Self {
         let lock = format!("load{}.lock", std::env::var("FLEETRAMP_TEST_LANE").unwrap_or_default());
         let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join(lock)).unwrap();

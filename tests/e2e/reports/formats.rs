@@ -131,7 +131,7 @@ fn a_terminal_gets_80_columns_the_worst_nodes_first_and_colour_unless_that_is_tu
     );
 
     let on_a_terminal = |variables: &str| {
-        let env = "env -u NO_COLOR -u CLICOLOR -u CLICOLOR_FORCE TERM=xterm";
+        let env = "env -u CI -u NO_COLOR -u CLICOLOR -u CLICOLOR_FORCE TERM=xterm";
         scratch
             .shell(&format!(
                 "{env} {variables} script -qec '{PROGRAM} report ramp; {PROGRAM} --help' /dev/null"

@@ -7,7 +7,8 @@ use crate::harness::{Scratch, culprits};
 fn a_ramp_over_a_thousand_simulated_workers_names_the_slow_one() {
     let scratch = Scratch::for_load();
     let site = Site::start(&scratch, "");
-    let _fleet = site.simulate(1000, "--fault node:sim0417 --seed 1 --write-topology topology.conf");
+    let _fleet =
+        site.simulate(1000, "--rails 2 --fault node:sim0417 --seed 1 --write-topology topology.conf");
     let result = site
         .run_as(
             "first",
