@@ -23,6 +23,10 @@ pub use crate::ranks::user::RankUser;
 pub use crate::real::{Config, Confinement, WorkerError, run};
 pub use crate::telemetry::sampler::run as run_sampler;
 
+/// The readers of sensors stay this long after a trial, which spans the rest before the next step. Then
+/// they leave, so that an idle standing worker neither keeps a GPU from being reset nor asks its BMC.
+const LINGER: std::time::Duration = std::time::Duration::from_secs(30);
+
 /// The hidden commands of the `fleetramp` program that a worker starts its children with.
 pub mod commands {
     /// `rank NUMBER`, with the worker's socket as standard input.

@@ -7,25 +7,20 @@ use crate::inventory::tree::Tree;
 
 pub fn symptoms(tree: &Tree) -> Vec<(Code, String)> {
     let mut found = Vec::new();
-    for device in tree.list("sys/class/infiniband") {
-        for port in tree.list(&format!("sys/class/infiniband/{device}/ports")) {
-            let read = |file| {
-                tree.read(&format!("sys/class/infiniband/{device}/ports/{port}/{file}")).unwrap_or_default()
-            };
-            let (state, rate) = (read("state"), read("rate"));
-            let is_degraded = rate.contains("(1X") || rate.contains("SDR");
-            match state.split_once(": ").map(|(_, word)| word) {
-                Some(word @ ("INIT" | "ARMED")) => found.push((
-                    Code::MissingRail,
-                    format!(
-                        "{device}:{port} has a link, and no subnet manager has made it active (it is {word})"
-                    ),
-                )),
-                Some("ACTIVE") if is_degraded && read("link_layer") == "InfiniBand" => {
-                    found.push((Code::SlowRail, format!("{device}:{port} came up at only {rate}")))
-                }
-                _ => {}
+    for (device, port, read) in tree.rdma_ports() {
+        let (state, rate) = (read("state"), read("rate"));
+        let is_degraded = rate.contains("(1X") || rate.contains("SDR");
+        match state.split_once(": ").map(|(_, word)| word) {
+            Some(word @ ("INIT" | "ARMED")) => found.push((
+                Code::MissingRail,
+                format!(
+                    "{device}:{port} has a link, and no subnet manager has made it active (it is {word})"
+                ),
+            )),
+            Some("ACTIVE") if is_degraded && read("link_layer") == "InfiniBand" => {
+                found.push((Code::SlowRail, format!("{device}:{port} came up at only {rate}")))
             }
+            _ => {}
         }
     }
     found

@@ -94,32 +94,27 @@ fn is_in_nccl_list(list: &str, device: &str, port: &str) -> bool {
 
 fn rdma_ports(tree: &Tree, nccl_ports: Option<&str>) -> Vec<Rail> {
     let mut rails = Vec::new();
-    for device in tree.list("sys/class/infiniband") {
-        for port in tree.list(&format!("sys/class/infiniband/{device}/ports")) {
-            let read = |file| {
-                tree.read(&format!("sys/class/infiniband/{device}/ports/{port}/{file}")).unwrap_or_default()
-            };
-            if read("state") == "4: ACTIVE" {
-                let gigabits = read("rate").split(' ').next().and_then(|rate| rate.parse::<f64>().ok());
-                let rate_bits_per_s = gigabits.map(|rate| (rate * 1e9) as u64);
-                rails.push(Rail {
-                    name: format!("{device}:{port}"),
-                    kind: RailKind::Rdma,
-                    address: None,
-                    rate_bits_per_s,
-                    port: Port {
-                        // The first GID is the subnet's prefix and then the port's GUID.
-                        guid: read("gids/0")
-                            .replace(':', "")
-                            .get(16..32)
-                            .filter(|_| read("link_layer") == "InfiniBand")
-                            .map(|digits| format!("0x{digits}")),
-                        is_ethernet: read("link_layer") == "Ethernet",
-                        is_passed_over: nccl_ports.is_some_and(|list| !is_in_nccl_list(list, &device, &port)),
-                        ..Port::default()
-                    },
-                });
-            }
+    for (device, port, read) in tree.rdma_ports() {
+        if read("state") == "4: ACTIVE" {
+            let gigabits = read("rate").split(' ').next().and_then(|rate| rate.parse::<f64>().ok());
+            let rate_bits_per_s = gigabits.map(|rate| (rate * 1e9) as u64);
+            rails.push(Rail {
+                name: format!("{device}:{port}"),
+                kind: RailKind::Rdma,
+                address: None,
+                rate_bits_per_s,
+                port: Port {
+                    // The first GID is the subnet's prefix and then the port's GUID.
+                    guid: read("gids/0")
+                        .replace(':', "")
+                        .get(16..32)
+                        .filter(|_| read("link_layer") == "InfiniBand")
+                        .map(|digits| format!("0x{digits}")),
+                    is_ethernet: read("link_layer") == "Ethernet",
+                    is_passed_over: nccl_ports.is_some_and(|list| !is_in_nccl_list(list, &device, &port)),
+                    ..Port::default()
+                },
+            });
         }
     }
     rails

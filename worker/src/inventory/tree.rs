@@ -53,6 +53,19 @@ impl Tree {
         names
     }
 
+    /// Each RDMA device's name with each of its ports' numbers, and a reader of that port's files.
+    pub fn rdma_ports(&self) -> impl Iterator<Item = (String, String, impl Fn(&str) -> String)> {
+        self.list("sys/class/infiniband").into_iter().flat_map(move |device| {
+            let ports = format!("sys/class/infiniband/{device}/ports");
+            self.list(&ports).into_iter().map(move |port| {
+                let folder = format!("{ports}/{port}");
+                (device.clone(), port, move |file: &str| {
+                    self.read(&format!("{folder}/{file}")).unwrap_or_default()
+                })
+            })
+        })
+    }
+
     /// A tree of these files. A text that starts with `->` makes a link.
     #[cfg(test)]
     pub fn of(files: &[(impl AsRef<str>, impl AsRef<str>)]) -> (tempfile::TempDir, Self) {

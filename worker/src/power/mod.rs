@@ -20,10 +20,8 @@ use tokio::time::{interval, timeout};
 
 use self::reader::Reader;
 use self::sampler::Said;
-use crate::{Confinement, child, commands};
+use crate::{Confinement, LINGER, child, commands};
 
-/// An idle standing worker asks nothing of its BMC.
-const LINGER: Duration = Duration::from_secs(30);
 const FIRST_READING_WITHIN: Duration = Duration::from_secs(30);
 /// Before this, a rest's readings still have some of the load in them.
 const SETTLES_AFTER: Duration = Duration::from_secs(3);

@@ -7,7 +7,6 @@ mod trace;
 use std::io;
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetramp_kernels::clock::now;
 use fleetramp_model::inventory::Inventory;
@@ -21,11 +20,7 @@ use tokio::time::interval;
 pub use self::guard::Guard;
 use self::sampler::Said;
 use self::trace::Trace;
-use crate::commands;
-
-/// The sampler stays this long after a trial, which spans the rest before the next step. Then it
-/// leaves, so that an idle standing worker does not keep a GPU from being reset.
-const LINGER: Duration = Duration::from_secs(30);
+use crate::{LINGER, commands};
 
 #[derive(Default)]
 struct State {
