@@ -178,7 +178,8 @@ mod tests {
                 .flat_map(clap::Command::get_arguments)
                 .filter_map(|argument| argument.get_long())
             {
-                assert!(manual.contains(&format!("`--{flag}")), "--{flag} of {command}");
+                let forms = [format!("`--{flag}"), format!("`{} --{flag}", command.get_name())];
+                assert!(forms.iter().any(|form| manual.contains(form)), "--{flag} of {command}");
             }
         }
     }

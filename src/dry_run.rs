@@ -128,7 +128,12 @@ fn described(plan: &Plan, ramp: &Ramp, assumption: &str) -> String {
     {
         text += &format!("The deadline of {} will cut it short.\n", show_duration(deadline));
     }
-    text
+    text + consent(plan)
+}
+
+fn consent(plan: &Plan) -> &'static str {
+    let is_needed = plan.knobs().any(Knob::needs_consent);
+    if is_needed { "These changes affect other users, and need --allow-fabric-changes.\n" } else { "" }
 }
 
 /// The nodes, and every change that the run would make on them.
@@ -211,8 +216,5 @@ fn of_sweep(
         }
         None => format!("About {} in all.\n", show_duration(estimate)),
     };
-    if plan.knobs().any(Knob::needs_consent) {
-        text += "These changes affect other users, and need --allow-fabric-changes.\n";
-    }
-    Ok(text + assumption + "\n")
+    Ok(text + consent(plan) + assumption + "\n")
 }

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use fleetramp_coordinator::store::{self, Store};
+use fleetramp_coordinator::store::{self, Store, StoreError};
 use fleetramp_model::comparison::Comparison;
 use fleetramp_model::finding::Status;
 use fleetramp_model::name::{NodeName, RunId};
@@ -115,12 +115,12 @@ impl Folder {
 
     /// Writes the logs and the telemetry that the store has.
     pub fn export(&self, store: &Store, result: &RunResult, asked: &[NodeName]) {
-        let devices = result.devices.iter().map(|device| (&device.node, device.index, device.driver_index));
+        let warn = |error: &StoreError| output::note(&format!("warning: {error}"));
+        let Ok(run) = store.run(&result.ramp_run_id).inspect_err(warn) else { return };
         let (mut raw, mut files) =
-            (RawFiles::new(result.nodes_in_detail(asked), devices), BTreeMap::<_, String>::new());
+            (RawFiles::new(result.nodes_in_detail(asked), &run.roster), BTreeMap::<_, String>::new());
         for (index, stored) in (0..).zip(store.rounds(&result.ramp_run_id)) {
-            let Ok((round, outcome)) = stored.inspect_err(|error| output::note(&format!("warning: {error}")))
-            else {
+            let Ok((round, outcome)) = stored.inspect_err(warn) else {
                 break;
             };
             for (path, text) in raw.parts(index, &round, &outcome) {

@@ -1,14 +1,13 @@
 //! A run's headline figures for each node, which are set beside those of other runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use fleetramp_model::environment::Env;
 use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::expand;
-
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{RunResult, Stage, StepState};
-
+use fleetramp_model::scorecard::NodeResult;
 use fleetramp_model::standing::{Load, NodeRecord};
 use fleetramp_model::units::show_size;
 
@@ -32,8 +31,14 @@ pub fn scored_size(result: &RunResult) -> Option<u64> {
         .or(result.plan.size_bytes)
 }
 
+/// The collective that the node's class ran.
+fn traffic(result: &RunResult, node: &NodeResult) -> Option<String> {
+    let size = scored_size(result).map(|size| format!(" of {}", show_size(size))).unwrap_or_default();
+    Some(format!("{}{size} on {}", result.plan.collective, node.backend.or(result.backend)?))
+}
+
 /// A load counts when it was tried, whether or not it gave a figure.
-fn loads<'a>(result: &'a RunResult, traffic: Option<&str>) -> BTreeMap<&'a NodeName, BTreeMap<Load, String>> {
+fn loads(result: &RunResult) -> BTreeMap<&NodeName, BTreeMap<Load, String>> {
     let mut loads: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
     for device in result.devices.iter().filter(|_| result.plan.runs_compute()) {
         let precision =
@@ -44,37 +49,33 @@ fn loads<'a>(result: &'a RunResult, traffic: Option<&str>) -> BTreeMap<&'a NodeN
             .filter(|_| precision.is_empty())
             .inspect(|first| *precision = first.precision.to_string());
     }
-    let Some(traffic) = traffic.filter(|_| result.sweep.is_none() && result.plan.runs_collectives()) else {
+    if result.sweep.is_some() || !result.plan.runs_collectives() {
         return loads;
-    };
-    let has_fleet_step =
-        result.steps.iter().any(|step| step.stage == Stage::Fleet && step.state != StepState::Skipped);
-    let has_pairs = has_fleet_step || !result.pairs.is_empty();
+    }
+    let paired: HashSet<_> = result.pairs.iter().flat_map(|pair| &pair.nodes).collect();
+    let of_pairs =
+        result.nodes.iter().filter(|node| paired.contains(&node.name)).filter_map(|node| node.class.as_ref());
+    let steps =
+        result.steps.iter().filter(|step| step.stage == Stage::Fleet && step.state != StepState::Skipped);
+    let classes: HashSet<_> = steps.map(|step| &step.class).chain(of_pairs).collect();
     for node in &result.nodes {
         let own = loads.entry(&node.name).or_default();
         own.extend(node.interconnect.as_ref().map(|inside| {
             (Load::Inside, format!("{} of {}", inside.collective, show_size(inside.size_bytes)))
         }));
-        own.extend(has_pairs.then(|| (Load::Between, traffic.into())));
+        let has_pairs = node.class.as_ref().is_some_and(|class| classes.contains(class));
+        own.extend(traffic(result, node).filter(|_| has_pairs).map(|traffic| (Load::Between, traffic)));
     }
     loads
 }
 
 pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
     let pairs = result.pair_figures();
-    let traffic = result.backend.map(|backend| {
-        format!(
-            "{}{} on {backend}",
-            result.plan.collective,
-            scored_size(result).map(|size| format!(" of {}", show_size(size))).unwrap_or_default()
-        )
-    });
-    let loads = loads(result, traffic.as_deref());
-    let workload = [Some(format!("{} {}", result.plan.profile, result.kind)), traffic]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(", ");
+    let loads = loads(result);
+    let workload = |node| {
+        let traffic = traffic(result, node).map(|traffic| format!(", {traffic}")).unwrap_or_default();
+        format!("{} {}{traffic}", result.plan.profile, result.kind)
+    };
     let mut records: BTreeMap<_, _> = result
         .nodes
         .iter()
@@ -87,7 +88,7 @@ pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
                     simulated: result.simulated,
                     status: node.status,
                     env_hash: node.env_hash.clone(),
-                    workload: workload.clone(),
+                    workload: workload(node),
                     loads: loads.get(&node.name).cloned().unwrap_or_default(),
                     flops_per_s: None,
                     busbw_bytes_per_s: node.busbw_bytes_per_s,

@@ -77,6 +77,7 @@ async fn admitted(channel: Channel) -> Vec<&'static str> {
         ("simulate", greet(channel, "n2", true).await),
         ("submit", runs.submit(v1::SubmitRequest::default()).await.map(drop)),
         ("cancel", runs.cancel(run()).await.map(drop)),
+        ("forget", runs.forget_failures(v1::NodeNames::default()).await.map(drop)),
         ("nodes", runs.list_nodes(v1::ListNodesRequest {}).await.map(drop)),
         ("runs", runs.list_runs(v1::ListRunsRequest::default()).await.map(drop)),
         ("watch", runs.watch(run()).await.map(drop)),
@@ -97,7 +98,10 @@ async fn each_role_gets_its_own_rpcs_and_no_others() {
     let of = async |party| admitted(site.dial_as(party, Some("n1")).await).await;
     assert_eq!(of(Party::Worker).await, ["work"]);
     assert_eq!(of(Party::Viewer).await, ["nodes", "runs", "watch", "fetch"]);
-    assert_eq!(of(Party::Admin).await, ["simulate", "submit", "cancel", "nodes", "runs", "watch", "fetch"]);
+    assert_eq!(
+        of(Party::Admin).await,
+        ["simulate", "submit", "cancel", "forget", "nodes", "runs", "watch", "fetch"]
+    );
     assert_eq!(of(Party::Coordinator).await, [""; 0]);
 }
 

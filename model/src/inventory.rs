@@ -150,8 +150,12 @@ impl Inventory {
 
     /// `gpu3`, for the device at this place.
     pub fn device_label(&self, place: u32) -> String {
-        let device = &self.devices[place as usize];
-        format!("{}{}", device.kind, device.gpu.as_ref().and_then(|gpu| gpu.index).unwrap_or(place))
+        format!("{}{}", self.devices[place as usize].kind, self.device_number(place))
+    }
+
+    /// As `nvidia-smi` has it.
+    pub fn device_number(&self, place: u32) -> u32 {
+        self.devices[place as usize].gpu.as_ref().and_then(|gpu| gpu.index).unwrap_or(place)
     }
 
     pub fn loads_gpus(&self) -> bool {

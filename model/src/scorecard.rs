@@ -12,7 +12,7 @@ use crate::name::NodeName;
 use crate::outcome::Burn;
 use crate::telemetry::{Counter, PhaseTelemetry};
 use crate::word::word_enum;
-use crate::workload::{Collective, Precision};
+use crate::workload::{Backend, Collective, Precision};
 
 word_enum! {
     /// Whether the GPUs ran at a locked clock. Ordered from best to worst.
@@ -34,6 +34,8 @@ pub struct NodeResult {
     /// Absent if the node was not there to be asked at the end.
     pub env_hash_after: Option<String>,
     pub class: Option<String>,
+    /// Of its class's collectives.
+    pub backend: Option<Backend>,
     /// The leaf switch of its first rail, where the topology has it.
     pub leaf: Option<String>,
     pub server_model: Option<String>,
@@ -57,6 +59,7 @@ impl NodeResult {
             env_hash: None,
             env_hash_after: None,
             class: None,
+            backend: None,
             leaf: None,
             server_model: None,
             gpu_libraries: None,

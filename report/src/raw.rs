@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::RoundOutcome;
+use fleetramp_model::roster::Roster;
 use fleetramp_model::round::Round;
 use fleetramp_model::telemetry::{Counter, PhaseTelemetry, Sample, Spread, Telemetry, Throttle};
 
@@ -35,26 +36,20 @@ pub fn telemetry_paths(node: &NodeName, device: u32) -> [String; 2] {
 
 /// Takes a run's rounds in order.
 pub struct RawFiles {
-    nodes: BTreeSet<NodeName>,
-    /// By node and place, where `nvidia-smi` has another number.
-    numbers: HashMap<(NodeName, u32), u32>,
+    /// Of each node whose telemetry is wanted, its devices' numbers.
+    numbers: HashMap<NodeName, Vec<u32>>,
     begun: HashSet<String>,
 }
 
 impl RawFiles {
-    /// `nodes` are those whose telemetry is wanted. Each of `devices` is a node, an `index` and a `driver_index`.
-    pub fn new<'a>(
-        nodes: impl IntoIterator<Item = &'a NodeName>,
-        devices: impl Iterator<Item = (&'a NodeName, u32, Option<u32>)>,
-    ) -> Self {
-        let numbers = devices.filter_map(|(node, place, number)| {
-            Some(((node.clone(), place), number.filter(|&own| own != place)?))
+    pub fn new(wanted: BTreeSet<&NodeName>, roster: &Roster) -> Self {
+        let numbers = roster.nodes.iter().filter(|node| wanted.contains(&node.name)).map(|node| {
+            (
+                node.name.clone(),
+                (0..node.devices.len() as u32).map(|place| node.device_number(place)).collect(),
+            )
         });
-        Self {
-            nodes: nodes.into_iter().cloned().collect(),
-            numbers: numbers.collect(),
-            begun: HashSet::new(),
-        }
+        Self { numbers: numbers.collect(), begun: HashSet::new() }
     }
 
     /// What the round adds to the end of each file, by its path in the run's folder.
@@ -63,15 +58,13 @@ impl RawFiles {
         let place = format!("{index},{}", crate::csv::text_cell(&round.label));
         for (trial, outcome) in round.trials.iter().zip(&outcome.trials) {
             for telemetry in outcome.attempts.iter().flat_map(|attempt| &attempt.telemetry) {
-                let rank =
-                    trial.ranks.get(telemetry.rank as usize).filter(|rank| self.nodes.contains(&rank.node));
-                let Some((node, device)) = rank.and_then(|rank| Some((&rank.node, rank.device?))) else {
-                    continue;
-                };
-                let paths = telemetry_paths(
-                    node,
-                    self.numbers.get(&(node.clone(), device)).copied().unwrap_or(device),
-                );
+                let paths = trial.ranks.get(telemetry.rank as usize).and_then(|rank| {
+                    Some(telemetry_paths(
+                        &rank.node,
+                        *self.numbers.get(&rank.node)?.get(rank.device? as usize)?,
+                    ))
+                });
+                let Some(paths) = paths else { continue };
                 let texts = [
                     (samples_header as fn() -> _, samples(&place, telemetry)),
                     (phases_header, phases(&place, telemetry)),

@@ -4,6 +4,7 @@ use anyhow::{Context, anyhow};
 use fleetramp_formats::inventories;
 use fleetramp_model::environment::hash;
 use fleetramp_model::finding::Status;
+use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::requirement::{Hardware, Spec};
 use fleetramp_model::standing::NodeSummary;
@@ -13,14 +14,15 @@ use serde_json::json;
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::remote::Remote;
-use crate::values::{self, Requirement};
+use crate::values::{self, Hosts, Requirement};
 use crate::{input, output, process};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleetramp nodes --require 'model=H100,count>=8,driver>=550'
   fleetramp nodes --from fleet.json
-  fleetramp nodes --history gpu17")]
+  fleetramp nodes --history gpu17
+  fleetramp nodes --forget-failures 'gpu[01-64]'")]
 pub struct Arguments {
     /// Say which nodes qualify, and why the others do not
     #[arg(long, value_name = "SPEC|@FILE", value_parser = values::requirement)]
@@ -34,6 +36,9 @@ pub struct Arguments {
     /// How many runs of the history, or 0 for all
     #[arg(long, value_name = "N", default_value_t = 20, requires = "history")]
     limit: u32,
+    /// Drop these nodes' standing failures, where no run can clear them. For admins
+    #[arg(long, value_name = "HOSTLIST|@FILE", value_parser = values::hosts, conflicts_with_all = ["require", "from", "history"])]
+    forget_failures: Option<Hosts>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -41,7 +46,12 @@ pub struct Arguments {
     remote: Remote,
 }
 
-pub fn run(Arguments { require, from, history, limit, json, remote }: Arguments) -> Ended {
+pub fn run(Arguments { require, from, history, limit, forget_failures, json, remote }: Arguments) -> Ended {
+    let to_forget = forget_failures
+        .map(|hosts| hosts.load())
+        .transpose()
+        .context("--forget-failures")
+        .map_err(WrongInput)?;
     let spec = require.map(|given| given.load()).transpose().context("--require").map_err(WrongInput)?;
     if let Some(path) = from {
         let nodes = input::read_list(&path, inventories::read).map_err(WrongInput)?;
@@ -65,10 +75,15 @@ pub fn run(Arguments { require, from, history, limit, json, remote }: Arguments)
     }
     process::on_threads(async {
         let client = remote.client()?;
-        output::text(&match history {
-            Some(node) if json => output::pretty(&client.history(&node, limit).await?)?,
-            Some(node) => listings::history(&node, &client.history(&node, limit).await?),
-            None => of_coordinator(&client.nodes().await?, &spec, json)?,
+        output::text(&match (history, to_forget) {
+            (Some(node), _) if json => output::pretty(&client.history(&node, limit).await?)?,
+            (Some(node), _) => listings::history(&node, &client.history(&node, limit).await?),
+            (_, Some(nodes)) => match client.forget_failures(nodes.names().to_vec()).await? {
+                nodes if json => output::pretty(&json!({"forgotten": nodes}))?,
+                nodes if nodes.is_empty() => "None of them has a failure.\n".into(),
+                nodes => format!("Forgot the failures of {}.\n", fold(&nodes)),
+            },
+            (None, None) => of_coordinator(&client.nodes().await?, &spec, json)?,
         })?;
         Ok(Status::Pass)
     })

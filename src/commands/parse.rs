@@ -56,8 +56,9 @@ pub fn run(arguments: Arguments) -> Ended {
 
 /// Each as soon as it is read, since a log may have more than fit in memory.
 fn print_nccl_runs(file: &Path, json: bool) -> Result<()> {
-    let mut before = "{\"runs\": [\n";
-    each_nccl_run(file, |run| {
+    const OPENING: &str = "{\"runs\": [\n";
+    let mut before = OPENING;
+    let read = each_nccl_run(file, |run| {
         if json {
             return output::text(&format!(
                 "{}{}",
@@ -81,8 +82,13 @@ fn print_nccl_runs(file: &Path, json: bool) -> Result<()> {
         };
         let name = one_line(run.name.as_deref().unwrap_or("A run"));
         output::text(&format!("{name}{}{state}\n{}", size.unwrap_or_default(), rows.collect::<String>()))
-    })?;
-    output::text(if json { "\n]}\n" } else { "" })
+    });
+    if json && before != OPENING {
+        let error =
+            read.as_ref().err().map(|error| format!(", \"error\": {}", Value::from(format!("{error:#}"))));
+        output::text(&format!("\n]{}}}\n", error.unwrap_or_default()))?;
+    }
+    read
 }
 
 /// As text and as JSON, unless it has been printed already.

@@ -48,7 +48,11 @@ pub fn run(Arguments { plan, print_plan, own, flags }: Arguments) -> Ended {
         .context("--opensm-conf")
         .map_err(WrongInput)?;
     if flags.dry_run {
-        output::text(&format!("It would write {}.\n", count(sweep.arm_count(), "file")))?;
+        output::text(&if flags.json {
+            output::pretty(&serde_json::json!({"files": sweep.arm_count()}))?
+        } else {
+            format!("It would write {}.\n", count(sweep.arm_count(), "file"))
+        })?;
         return Ok(Status::Pass);
     }
     let folder = Folder::create(flags.out.as_deref(), &start::run_id(flags.ramp_run_id.clone())?)

@@ -51,10 +51,10 @@ pub struct Flags {
     /// What runs the collectives
     #[arg(long, help_heading = LOAD, default_value = "auto", ignore_case = true, value_parser = ["auto", "nccl", "mpi", "tcp"])]
     backend: String,
-    /// The collective to measure
-    #[arg(long, help_heading = LOAD, value_name = "NAME", default_value = "all_reduce")]
+    /// The collective to measure [default: all_reduce]
+    #[arg(long, help_heading = LOAD, value_name = "NAME")]
     #[arg(ignore_case = true, value_parser = word::<Collective>(Collective::WORDS))]
-    pub collective: Collective,
+    pub collective: Option<Collective>,
     /// The scored message size [default: 1G on NCCL and else 8M, and more for large fleets]
     #[arg(long, help_heading = LOAD, value_parser = values::size)]
     pub size: Option<u64>,

@@ -8,7 +8,7 @@ use fleetramp_model::knob::Knob;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::{Launch, Launcher, Phases, Plan};
 use fleetramp_model::text::count;
-use fleetramp_model::workload::Backend;
+use fleetramp_model::workload::{Backend, Collective};
 
 use super::{Allocation, Flags};
 use crate::output;
@@ -32,7 +32,7 @@ pub fn resolve(flags: &Flags, allocation: &Allocation, nodes: Vec<NodeName>) -> 
         settings: flags.set.iter().cloned().chain(clock).collect(),
         phases: phases(flags, defaults.phases),
         backend: flags.backend(),
-        collective: flags.collective,
+        collective: flags.collective.unwrap_or(Collective::AllReduce),
 
         size_bytes: flags.size,
         interfaces: names(&flags.interface),

@@ -96,7 +96,7 @@ pub struct SweepFlags {
     #[arg(long, help_heading = OPENSM)]
     pub generate_only: bool,
     /// --settle, in seconds, as ib-cc-tester has it
-    #[arg(long, help_heading = OPENSM, value_name = "SECONDS", value_parser = |text: &str| parse_duration(text).or_else(|_| parse_duration(&format!("{text}s"))))]
+    #[arg(long, help_heading = OPENSM, value_name = "SECONDS", overrides_with = "settle", value_parser = |text: &str| parse_duration(text).or_else(|_| parse_duration(&format!("{text}s"))))]
     timer: Option<Duration>,
 }
 
@@ -247,6 +247,13 @@ impl SweepFlags {
         }
         if sweep.pattern == Pattern::Alltoall {
             plan.collective = Collective::Alltoall;
+        }
+        if let Some(asked) = flags.collective {
+            ensure!(
+                matches!(sweep.pattern, Pattern::Collective | Pattern::Alltoall) && plan.collective == asked,
+                "the pattern is {}, so {asked} would not run; add --pattern collective",
+                sweep.pattern
+            );
         }
         Ok(Plan { sweep: Some(sweep), ..plan })
     }

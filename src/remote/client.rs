@@ -41,6 +41,11 @@ impl Client {
         from_wire(self.answer(self.connect().await?.cancel(request(run)).await)?)
     }
 
+    pub async fn forget_failures(&self, nodes: Vec<NodeName>) -> Result<Vec<NodeName>, CallError> {
+        let request = v1::NodeNames { nodes: nodes.to_wire() };
+        from_wire(self.answer(self.connect().await?.forget_failures(request).await)?.nodes)
+    }
+
     pub async fn nodes(&self) -> Result<Vec<NodeSummary>, CallError> {
         from_wire(self.all(self.connect().await?.list_nodes(v1::ListNodesRequest {}).await).await?)
     }

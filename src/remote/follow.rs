@@ -11,7 +11,7 @@ use fleetramp_proto::channel::CallError;
 use super::Client;
 use crate::exit::Failure;
 use crate::folder::{Folder, RESULT};
-use crate::output::Form;
+use crate::output::{self, Form};
 use crate::progress::Progress;
 use crate::source::parse_result;
 
@@ -60,6 +60,12 @@ pub async fn fetch_into(
 ) -> Result<RunResult, Failure> {
     let mut files = client.fetch(run.as_str(), asked).await?;
     let result = parse_result(&files.remove(RESULT).unwrap_or_default(), "the coordinator's answer")?;
+    // Another run may have been given the same folder while this one was under way.
+    let own = |out| Folder::of_run(out, run, &result.run_at_utc);
+    let folder = own(Some(&folder.0)).or_else(|_| {
+        output::note(&format!("warning: {} has another run by now, or cannot be made", folder.0.display()));
+        own(None)
+    })?;
     folder.write_raw(&files);
     folder.deliver(&result, asked, form).map(|_| result)
 }

@@ -78,6 +78,8 @@ fn wrong_flags_are_refused_with_the_remedy() {
         assert_refused(&scratch, &format!("ramp --dry-run {flags}"), message);
     }
     assert_refused(&scratch, "ramp --set file:/proc/sys/x=1", "confirm with --allow-fabric-changes");
+    let rehearsal = scratch.run("ramp --set file:/proc/sys/x=1 --dry-run").stdout;
+    assert!(rehearsal.contains("need --allow-fabric-changes"), "{rehearsal}");
     assert_refused(&scratch, "ramp --out hosts/run", "cannot make the folder hosts/run");
 }
 

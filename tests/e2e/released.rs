@@ -59,6 +59,7 @@ fn a_store_has_all_its_runs_results_rounds_and_histories() {
             let result: RunResult = serde_json::from_str(&scratch.read(&format!("{run}.json"))).unwrap();
             assert_eq!(store.rounds(&result.ramp_run_id).map(Result::unwrap).count(), result.rounds as usize);
         }
+        assert_eq!(store.verdicts(false).unwrap()[&"n2".parse().unwrap()].codes, ["slow_device"]);
         drop(store);
         let mut coordinator = scratch.start("coordinator --listen 127.0.0.1:0 --state head --insecure");
         let site = format!("--json --insecure --coordinator {}", coordinator.wait_for_line("listening on "));

@@ -74,7 +74,7 @@ pub async fn serve<L: Future<Output = CallError>>(
     let mut link = pin!(link(link_events));
     let mut stop = pin!(stop);
     // Thousands of simulated workers share the cores with the coordinator that they are to measure.
-    let tick = if matches!(runtime.ranks, Ranks::Simulated(_)) { 8 * TICK } else { TICK };
+    let tick = if matches!(runtime.ranks, Ranks::Simulated(_)) { 4 * TICK } else { TICK };
     let [mut ticks, mut retries] = [tick, RETRY_RESTORE_EVERY].map(|period| {
         let mut ticks = interval(period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -168,6 +168,7 @@ impl Ramp {
             for node in &class.nodes {
                 let result = NodeResult {
                     class: Some(class.name.clone()),
+                    backend: class.traffic().map(|traffic| traffic.backend),
                     scalability_score: full
                         .and_then(|step| self.node_efficiency(step, node))
                         .map(|pct| pct.min(100.0)),

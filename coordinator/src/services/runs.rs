@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetramp_model::finding::Finding;
+use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::nodes_in_detail;
 use fleetramp_model::scorecard::NodeResult;
@@ -31,14 +32,6 @@ type Answer<T> = Result<Response<T>, Status>;
 struct Outline {
     findings: Vec<Finding>,
     nodes: Vec<NodeResult>,
-    devices: Vec<Numbers>,
-}
-
-#[derive(serde::Deserialize)]
-struct Numbers {
-    node: NodeName,
-    index: u32,
-    driver_index: Option<u32>,
 }
 
 pub struct Runs {
@@ -95,6 +88,18 @@ impl RunService for Runs {
         Ok(Response::new(
             block_in_place(|| self.coordinator.cancel(&request.get_ref().run, caller.name()))?.to_wire(),
         ))
+    }
+
+    async fn forget_failures(&self, request: Request<v1::NodeNames>) -> Answer<v1::NodeNames> {
+        let caller = self.gate.admit(&request, Right::Steer)?;
+        let nodes: Vec<NodeName> = Wire::from_wire(request.into_inner().nodes)
+            .map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let nodes =
+            block_in_place(|| self.coordinator.store.forget_failures(&nodes)).map_err(RequestError::from)?;
+        if !nodes.is_empty() {
+            tracing::info!("{} had the failures of {} forgotten", caller.name(), fold(&nodes));
+        }
+        Ok(Response::new(v1::NodeNames { nodes: nodes.to_wire() }))
     }
 
     async fn list_nodes(&self, request: Request<v1::ListNodesRequest>) -> Answer<Self::ListNodesStream> {
@@ -167,10 +172,10 @@ impl RunService for Runs {
                     .transpose()?
                     .unwrap_or_default();
                 send("result.json", &json);
-                let Outline { findings, nodes, devices } = serde_json::from_str(&json)?;
+                let Outline { findings, nodes } = serde_json::from_str(&json)?;
                 drop(json);
-                let devices = devices.iter().map(|device| (&device.node, device.index, device.driver_index));
-                let mut files = RawFiles::new(nodes_in_detail(&nodes, &findings, &asked), devices);
+                let in_detail = nodes_in_detail(&nodes, &findings, &asked);
+                let mut files = RawFiles::new(in_detail, &coordinator.store.run(&id)?.roster);
                 for (index, stored) in (0..).zip(coordinator.store.rounds(&id)) {
                     let (round, outcome) = stored?;
                     if !files.parts(index, &round, &outcome).iter().all(|(path, text)| send(path, text)) {

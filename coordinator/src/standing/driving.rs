@@ -18,6 +18,7 @@ use crate::run::{Run, UNFINISHED, load_time};
 use crate::store::{StoreError, StoredRun};
 
 const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const ON_A_BUG: &str = "The run stopped early, on a bug in fleetramp. The coordinator's log has it.";
 
 impl Coordinator {
     /// A bug that one run sets off must not keep the coordinator from starting, nor hold that run open for ever.
@@ -31,7 +32,7 @@ impl Coordinator {
         (blank.complete, blank.simulated) = (false, stored.roster.nodes.iter().any(|node| node.simulated));
         let Ok(driving) = catch_unwind(AssertUnwindSafe(|| self.begin(stored))) else {
             self.open().remove(&blank.ramp_run_id);
-            return self.give_up(blank);
+            return self.give_up(blank, ON_A_BUG);
         };
         let (driving, coordinator) = (driving?, self.clone());
         tokio::spawn(async move {
@@ -40,7 +41,7 @@ impl Coordinator {
             {
                 let save = || {
                     coordinator
-                        .give_up(blank.clone())
+                        .give_up(blank.clone(), ON_A_BUG)
                         .inspect_err(|error| tracing::error!("cannot close a run: {error}"))
                         .is_ok()
                 };
@@ -50,11 +51,20 @@ impl Coordinator {
         Ok(())
     }
 
+    /// For a run whose plan or roster cannot be read.
+    pub(super) fn close_damaged(&self, run: &RunId) -> Result<(), StoreError> {
+        match self.store.result(run)?.and_then(|json| json.unpack().ok()) {
+            Some(last) => {
+                self.give_up(last, "The run stopped early: its plan or roster in the store is damaged.")
+            }
+            None => self.store.close_without_result(run),
+        }
+    }
+
     /// Closes the run with the last result that it stored, or else with `blank`.
-    fn give_up(&self, blank: RunResult) -> Result<(), StoreError> {
+    fn give_up(&self, blank: RunResult, message: &str) -> Result<(), StoreError> {
         let stored = self.store.result(&blank.ramp_run_id)?;
         let mut result = stored.and_then(|json| json.unpack().ok()).unwrap_or(blank);
-        let message = "The run stopped early, on a bug in fleetramp. The coordinator's log has it.";
         result.findings.retain(|finding| finding.code != Code::Interrupted);
         result.findings.push(Finding::new(Status::Inconclusive, Code::Interrupted, message, Vec::new()));
         if result.plan.knobs().any(|knob| knob.affects_others()) {

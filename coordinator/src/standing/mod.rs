@@ -91,7 +91,7 @@ impl Coordinator {
             match coordinator.store.run(&id) {
                 Err(damage @ StoreError::Damaged(_)) => {
                     tracing::error!("the run {id} cannot go on: {damage}");
-                    coordinator.store.close_damaged(&id)?;
+                    coordinator.close_damaged(&id)?;
                 }
                 stored => coordinator.take_up(stored?)?,
             }

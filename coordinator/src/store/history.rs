@@ -88,8 +88,7 @@ impl Store {
         rows.collect()
     }
 
-    /// For a run whose plan or roster cannot be read.
-    pub fn close_damaged(&self, run: &RunId) -> Result<(), StoreError> {
+    pub fn close_without_result(&self, run: &RunId) -> Result<(), StoreError> {
         let update = "UPDATE runs SET finished = (SELECT max(finished) + 1 FROM runs), overall_status = ?2 WHERE id = ?1";
         self.db().execute(update, [run.as_str(), Status::Inconclusive.word()])?;
         Ok(())

@@ -20,6 +20,20 @@ impl Store {
             .collect())
     }
 
+    /// Returns those of the nodes that had any.
+    pub fn forget_failures(&self, nodes: &[NodeName]) -> Result<Vec<NodeName>, StoreError> {
+        let (mut db, mut forgotten) = (self.db(), Vec::new());
+        let transaction = db.transaction()?;
+        let delete = "DELETE FROM verdicts WHERE simulated IN (0, 1) AND node = ?1 AND json ->> '$.record.status' = ?2";
+        for node in nodes {
+            if transaction.prepare_cached(delete)?.execute([node.as_str(), Status::Fail.word()])? > 0 {
+                forgotten.push(node.clone());
+            }
+        }
+        transaction.commit()?;
+        Ok(forgotten)
+    }
+
     pub fn unrestored(&self) -> Result<BTreeSet<NodeName>, StoreError> {
         let db = self.db();
         let mut select = db.prepare_cached("SELECT node FROM unrestored")?;

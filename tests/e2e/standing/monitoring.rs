@@ -51,6 +51,15 @@ fn promtool_accepts_the_metrics_the_rules_and_grafanas_queries() {
         assert!(metrics.lines().any(|own| own == line), "{line}: {metrics}");
     }
 
+    let forget = |who| site.run_as(who, "nodes --json --forget-failures sim[2-4]");
+    assert_ne!(forget("guest").code, Some(0));
+    assert_eq!(forget("first").json(), json!({"forgotten": ["sim3"]}));
+    let after = agent(None).get(&address).call().unwrap().body_mut().read_to_string().unwrap();
+    assert!(
+        !after.contains("node_status{node=\"sim3") && after.contains("node_status{node=\"sim4"),
+        "{after}"
+    );
+
     let grafana: Value =
         serde_json::from_str(&std::fs::read_to_string(format!("{MONITORING}/grafana.json")).unwrap())
             .unwrap();

@@ -130,3 +130,18 @@ fn a_worker_looks_at_its_node_afresh_around_each_run_and_its_history_is_kept() {
     assert!(history[0]["codes"][0] == "env_changed" && history[1]["flops_per_s"].as_f64() > Some(0.0));
     assert!(site.run_as("guest", "compare first second").stdout.contains("window 100 ms → 1 s"));
 }
+
+#[test]
+fn a_run_keeps_out_of_a_folder_that_another_has_taken_meanwhile() {
+    let scratch = Scratch::for_load();
+    let site = Site::start(&scratch, "");
+    let _fleet = site.simulate(2, "--real-time");
+    let ramp = "ramp --json --out shared --profile prolog --only compute --progress-timeout 1m";
+    let mut long = site.start_as("first", &format!("{ramp} --ramp-run-id long --nodes sim1 --duration 1h"));
+    long.wait_for_line("Submitted");
+    site.run_as("first", &format!("{ramp} --ramp-run-id short --nodes sim2 --duration 10ms")).result(0);
+    site.run_as("first", "cancel long");
+    long.wait().result(3);
+    assert!(scratch.read("shared/result.json").contains("\"ramp_run_id\": \"short\""));
+    assert!(scratch.read("fleetramp-runs/long/result.json").contains("\"ramp_run_id\": \"long\""));
+}

@@ -31,6 +31,7 @@ fn a_wrong_sweep_is_refused_before_anything_is_touched() {
             "it has goodput_bytes_per_s, fairness, energy_j, power_w, retransmits",
         ),
         ("tcp --constraint fairness=1", "METRIC<=LIMIT"),
+        ("nccl --collective all_reduce", "add --pattern collective"),
         ("tcp --repeats 1", "not in 2..=1000"),
         ("tcp --generate-only", "has none"),
         ("nccl --script policy --metric 'latency_us=(.*)'", "--goal max or --goal min"),
@@ -119,4 +120,16 @@ fn parse_shows_a_benchmarks_figures_and_refuses_output_with_none() {
     ["osu", "perftest", "nccl-tests"]
         .iter()
         .for_each(|kind| scratch.run(&format!("parse {kind} out")).assert_refused("has no result"));
+}
+
+#[test]
+fn a_flag_overrides_its_other_name_in_a_plan_and_every_dry_run_has_json() {
+    let scratch = Scratch::new();
+    scratch.write("plan.toml", "timer = 9\nvary = ['env:A=1,2']");
+    let sweep = |flags: &str| scratch.run(&format!("sweep {flags} --dry-run --json")).json();
+    assert_eq!(
+        sweep("plan.toml --settle 2s")["plan"]["sweep"],
+        sweep("--vary env:A=1,2 --timer 2")["plan"]["sweep"]
+    );
+    assert_eq!(sweep("opensm --generate-only")["files"], 20);
 }
