@@ -55,12 +55,26 @@ impl Credentials {
     }
 
     pub(crate) fn client(&self) -> ClientTlsConfig {
+        prefer_x25519();
         ClientTlsConfig::new()
             .domain_name(COORDINATOR_NAME)
             .ca_certificate(Certificate::from_pem(&self.ca))
             .identity(transport::Identity::from_pem(&self.certificate, &self.key))
             .timeout(HANDSHAKE_TIMEOUT)
     }
+}
+
+/// tonic takes the process's provider. ring's offers P-384 first, which costs more than all the rest of a
+/// handshake, and a coordinator that restarts has thousands at once. The client's first choice decides.
+fn prefer_x25519() {
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, and is the one provider that is built in"
+    )]
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    // It fails if there is one already.
+    let _ = provider.install_default();
 }
 
 #[cfg(test)]
