@@ -28,7 +28,10 @@ impl Packed {
     }
 
     pub fn whole_text(&self) -> Result<String, StoreError> {
-        std::io::read_to_string(self.text()).map_err(damaged)
+        // The decoder's own `read_to_string` refuses a character that lies across two blocks.
+        let mut bytes = Vec::new();
+        self.text().read_to_end(&mut bytes).map_err(damaged)?;
+        String::from_utf8(bytes).map_err(damaged)
     }
 
     pub fn unpack<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
@@ -39,6 +42,16 @@ impl Packed {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn text_of_many_blocks_comes_back_whole_wherever_they_part() {
+        for start in ["", "a", "ab"] {
+            let text = start.to_owned() + &"→".repeat(200_000);
+            let packed = Packed::of(&text).unwrap();
+            assert!(packed.whole_text().unwrap() == format!("\"{text}\""));
+            assert!(packed.unpack::<String>().unwrap() == text);
+        }
+    }
 
     #[test]
     fn a_changed_digit_is_found_and_not_read_as_another_figure() {
