@@ -55,7 +55,7 @@ impl Credentials {
     }
 
     pub(crate) fn client(&self) -> ClientTlsConfig {
-        prefer_x25519();
+        offer_no_p384();
         ClientTlsConfig::new()
             .domain_name(COORDINATOR_NAME)
             .ca_certificate(Certificate::from_pem(&self.ca))
@@ -64,15 +64,15 @@ impl Credentials {
     }
 }
 
-/// tonic takes the process's provider. ring's offers P-384 first, which costs more than all the rest of a
-/// handshake, and a coordinator that restarts has thousands at once. The client's first choice decides.
-fn prefer_x25519() {
+/// A rustls server picks P-384 for the key exchange whenever it is offered. That costs more than all the rest
+/// of a handshake, and a coordinator that restarts has thousands at once. tonic takes the process's provider.
+fn offer_no_p384() {
     #[allow(
         deprecated,
         reason = "ring has no post-quantum key exchange, and is the one provider that is built in"
     )]
     let mut provider = rustls::crypto::ring::default_provider();
-    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
     // It fails if there is one already.
     let _ = provider.install_default();
 }
