@@ -23,6 +23,7 @@ pub const TICK: Duration = Duration::from_millis(100);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 /// The most reports kept. A round leaves at most a few for each device.
 const SPOOL_LIMIT: usize = 256;
+const LEASE_OVER: &str = "the coordinator was not heard from, and the lease ran out";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
@@ -142,6 +143,10 @@ impl Worker {
             {
                 self.leave_other_rounds(now, &round);
                 self.knobs_set_for = Some(round.clone());
+                // With no lease nothing is set, and the coordinator hears of a lapse.
+                if now > self.lease_end {
+                    return self.restore_knobs();
+                }
                 self.actions.push(Action::ApplyKnobs { round, knobs });
             }
             ToWorker::Apply { .. } => {}
@@ -164,6 +169,7 @@ impl Worker {
                         .push(Action::StartDaemon { attempt: id, words });
                 }
             }
+            ToWorker::Start { .. } if now > self.lease_end => self.let_go(now, LEASE_OVER),
             ToWorker::Start { attempts, at } => {
                 for id in attempts {
                     if let Some(attempt) =
@@ -243,7 +249,7 @@ impl Worker {
             self.attempts.iter_mut().filter(|(id, _)| gap > LONGEST_TICK || self.held_back.contains_key(id));
         excused.for_each(|(_, attempt)| attempt.excuse(gap));
         if now > self.lease_end {
-            return self.let_go(now, "the coordinator was not heard from, and the lease ran out");
+            return self.let_go(now, LEASE_OVER);
         }
         self.end_what_cannot_start(now);
         for id in self.attempts.keys().cloned().collect::<Vec<_>>() {

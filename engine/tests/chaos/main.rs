@@ -6,7 +6,8 @@ mod schedule;
 #[test]
 fn lost_repeated_and_late_messages_and_restarts_break_no_promise() {
     let mut tally = schedule::Tally::default();
-    (0..200).for_each(|seed| schedule::run(seed, &mut tally));
+    // In the last two, a worker with no lease is told to make a setting, and to start.
+    (0..200).chain([981, 4639]).for_each(|seed| schedule::run(seed, &mut tally));
     // Otherwise the promises would hold for want of trying.
     let counts =
         [tally.dropped, tally.repeated, tally.restarts, tally.figures, tally.retries, tally.leases_ended];
