@@ -1,35 +1,6 @@
 //! What a figure is held against.
 
-use fleetramp_model::telemetry::Spread;
-
-pub fn mean(figures: &[f64]) -> Option<f64> {
-    (!figures.is_empty()).then(|| figures.iter().sum::<f64>() / figures.len() as f64)
-}
-
-pub fn median(figures: &[f64]) -> Option<f64> {
-    let sorted = sorted(figures);
-    Some(sorted.get(sorted.len() / 2)?.midpoint(sorted[(sorted.len() - 1) / 2]))
-}
-
-/// The median absolute deviation, scaled to be the standard deviation of normal figures.
-pub fn robust_sigma(figures: &[f64]) -> Option<f64> {
-    let middle = median(figures)?;
-    Some(1.4826 * median(&figures.iter().map(|figure| (figure - middle).abs()).collect::<Vec<_>>())?)
-}
-
-/// The standard deviation, in percent of the mean.
-pub fn cv_pct(figures: &[f64]) -> Option<f64> {
-    let average = mean(figures).filter(|&average| average > 0.0 && figures.len() > 1)?;
-    let squares: Vec<_> = figures.iter().map(|figure| (figure - average).powi(2)).collect();
-    Some(100.0 * mean(&squares)?.sqrt() / average)
-}
-
-/// The percentile is by nearest rank.
-pub fn spread(figures: &[f64]) -> Option<Spread> {
-    let (mean, sorted) = (mean(figures)?, sorted(figures));
-    let p95 = sorted[(sorted.len() * 95).div_ceil(100) - 1];
-    Some(Spread { mean, p95, max: *sorted.last()?, cv_pct: cv_pct(figures) })
-}
+pub use fleetramp_model::stats::{cv_pct, mean, median, robust_sigma, spread};
 
 fn sorted(figures: &[f64]) -> Vec<f64> {
     let mut sorted = figures.to_vec();

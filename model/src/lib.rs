@@ -27,6 +27,7 @@ pub mod roster;
 pub mod round;
 pub mod scorecard;
 pub mod standing;
+pub mod stats;
 pub mod sweep;
 pub mod telemetry;
 pub mod text;
