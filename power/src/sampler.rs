@@ -5,11 +5,11 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fleetramp_kernels::clock::{now, sleep_until};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::power::{PowerSettings, Scope, Sensor, Source};
 use fleetramp_model::text::one_line;
 use fleetramp_model::time::Moment;
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use crate::Pattern;
@@ -182,13 +182,14 @@ fn sample(
             }
         }
         let is_a_counter = values.iter().flatten().any(|value| matches!(value, Value::Counter { .. }));
-        sleep_until(
-            began
-                + if is_a_counter && turn < FIRST_READS.into() {
-                    interval.min(FIRST_INTERVAL)
-                } else {
-                    interval
-                },
-        );
+        let is_starting = is_a_counter && turn < FIRST_READS.into();
+        let next_read = began + if is_starting { interval.min(FIRST_INTERVAL) } else { interval };
+        thread::sleep(next_read.since(now()));
     }
+}
+
+/// Reads the monotonic clock. The worker places these readings in its trials, which it times by the same one.
+fn now() -> Moment {
+    let time = clock_gettime(ClockId::Monotonic);
+    Moment(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
