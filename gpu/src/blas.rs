@@ -17,8 +17,8 @@ use fleetramp_model::outcome::FaultKind;
 use fleetramp_model::workload::Precision;
 
 use crate::cuda::{Context, Span, Stream};
-use crate::table::{call, raw, table, text};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::ffi::{call, raw, table, text};
 
 /// CUBLAS_OP_T, which cuBLASLt's bindings lack.
 const TRANSPOSED: i32 = 1;

@@ -16,8 +16,8 @@ use cudarc::driver::sys::{
 };
 use fleetramp_model::outcome::FaultKind;
 
-use crate::table::{call, raw, table, text};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::ffi::{call, raw, table, text};
 
 table! {
     Api {

@@ -8,7 +8,7 @@ use std::ffi::CString;
 use cudarc::driver::sys::CUfunction;
 
 use crate::cuda::{Context, Pinned, Span, Stream};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const PTX: &str = include_str!("kernels.ptx");
 const THREADS: u32 = 256;

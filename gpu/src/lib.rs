@@ -4,35 +4,17 @@
 //! processes.
 
 pub mod blas;
+mod compat;
 pub mod cuda;
-pub mod glance;
+mod error;
+mod ffi;
 pub mod kernels;
+pub mod library_path;
 pub mod nccl;
 pub mod nvml;
+pub mod nvml_probe;
 pub mod probe;
-pub mod search;
-mod table;
 
-use fleetramp_model::outcome::{Fault, FaultKind};
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    /// What it says of the hardware.
-    pub kind: FaultKind,
-    pub message: String,
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl Error {
-    fn of_software(message: impl ToString) -> Self {
-        Self { kind: FaultKind::Error, message: message.to_string() }
-    }
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self::new(error.kind, error.message)
-    }
-}
+#[allow(deprecated)]
+pub use self::compat::{glance, search};
+pub use self::error::{Error, Result};

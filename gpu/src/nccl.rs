@@ -17,8 +17,8 @@ use fleetramp_model::outcome::FaultKind;
 use fleetramp_model::workload::Collective;
 
 use crate::cuda::{Context, Span, Stream};
-use crate::table::{call, raw, table, text};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::ffi::{call, raw, table, text};
 
 /// What a "system error" names when the cause is the node's set-up, and not a link.
 const OF_THE_SET_UP: [&str; 7] = [

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::blas::Blas;
 use crate::cuda::{Device, Driver};
+use crate::library_path::LibraryPath;
 use crate::nccl::Nccl;
 use crate::nvml;
-use crate::search::Search;
 
 const LEAST_CUDA: u32 = 12;
 const NEWEST_CUDA: u32 = 13;
@@ -49,7 +49,7 @@ type Devices = Vec<(String, Device)>;
 /// `first` are folders to search before the usual ones.
 pub fn run(first: &[PathBuf]) -> Probe {
     let open = |path: &Path| nvml::open(path).map_err(|error| error.to_string());
-    let (path, nvml) = match Search::for_driver(first).find(&["libnvidia-ml.so.1"], open) {
+    let (path, nvml) = match LibraryPath::for_driver(first).find(&["libnvidia-ml.so.1"], open) {
         Ok(found) => found,
         Err(missing) => return Probe { no_driver: Some(missing.to_string()), ..Probe::default() },
     };
@@ -61,12 +61,12 @@ pub fn run(first: &[PathBuf]) -> Probe {
             probe.unused.extend(all);
         }
     }
-    probe.cards.retain(|card| {
-        !probe.unused.iter().any(|gpu| gpu.kind == Unused::Broken && gpu.bus_id == card.bus_id)
-    });
+    probe.drop_broken_cards();
     // With forward compatibility, the library that ranks load is newer than the one that NVML knows.
     if let Some(libraries) = &probe.libraries {
-        probe.cards.iter_mut().for_each(|card| card.framework_version = Some(libraries.cuda.version.clone()));
+        for card in &mut probe.cards {
+            card.framework_version = Some(libraries.cuda.version.clone());
+        }
     }
     probe
 }
@@ -116,10 +116,17 @@ pub(crate) fn list(nvml: &Nvml) -> Probe {
         };
         probe.unused.push(UnusedGpu { bus_id, kind, reason });
     }
+    probe.drop_broken_cards();
     probe
 }
 
 impl Probe {
+    fn drop_broken_cards(&mut self) {
+        self.cards.retain(|card| {
+            !self.unused.iter().any(|gpu| gpu.kind == Unused::Broken && gpu.bus_id == card.bus_id)
+        });
+    }
+
     /// CUDA and NVML number devices differently, so they are matched by UUID.
     fn join_with_cuda(&mut self, first: &[PathBuf], nvml: Library) -> Result<(), Obstacle> {
         let (cuda, major, devices) = find_driver(first, &nvml.version)?;
@@ -151,7 +158,7 @@ impl Probe {
             self.unused.push(unused(gpu.bus_id, kind, &reason));
         }
         if !self.gpus.is_empty() {
-            let search = Search::for_toolkit(first);
+            let search = LibraryPath::for_toolkit(first);
             let ages = || {
                 self.gpus.iter().map(|(_, gpu)| (gpu.compute_capability_major, gpu.compute_capability_minor))
             };
@@ -181,7 +188,7 @@ fn chosen_count(list: &str, all: usize) -> usize {
 /// Also gives its major version of CUDA, and its devices.
 fn find_driver(first: &[PathBuf], version: &str) -> Result<(Library, u32, Devices), Obstacle> {
     let mut has_failed = false;
-    let found = Search::for_driver(first).find(&["libcuda.so.1"], |path| {
+    let found = LibraryPath::for_driver(first).find(&["libcuda.so.1"], |path| {
         let driver = Driver::load(path).map_err(|error| error.message)?;
         let (major, minor) = driver.version().map_err(|error| error.message)?;
         if major < LEAST_CUDA {
@@ -203,7 +210,7 @@ fn dotted([major, minor, patch]: [usize; 3]) -> String {
     format!("{major}.{minor}.{patch}")
 }
 
-fn find_blas(search: &Search, cuda_major: u32, least: [usize; 3]) -> Result<Library, Obstacle> {
+fn find_blas(search: &LibraryPath, cuda_major: u32, least: [usize; 3]) -> Result<Library, Obstacle> {
     let found = search.find(&["libcublasLt.so.13", "libcublasLt.so.12"], |path| {
         // Once loaded, a library stays, so one that cannot work is told by its name.
         if path.extension().and_then(|major| major.to_str()?.parse().ok()) > Some(cuda_major) {
@@ -239,7 +246,7 @@ fn cuda_of_nccl(path: &Path) -> Option<u32> {
     None
 }
 
-fn find_nccl(search: &Search, cuda_major: u32, least: [usize; 3]) -> Result<Library, String> {
+fn find_nccl(search: &LibraryPath, cuda_major: u32, least: [usize; 3]) -> Result<Library, String> {
     let found = search.find(&["libnccl.so.2"], |path| {
         if let Some(built_for) =
             (cuda_major < NEWEST_CUDA).then(|| cuda_of_nccl(path)).flatten().filter(|&own| own > cuda_major)

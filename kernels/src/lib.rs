@@ -1,10 +1,11 @@
 //! What a rank runs: verified compute, and verified collectives.
 
 mod burn;
-mod card;
 pub mod clock;
+mod compat;
 pub mod compute;
 mod counters;
+mod gpu_context;
 pub mod link;
 mod nccl;
 mod script;
@@ -20,29 +21,29 @@ use fleetramp_model::workload::{Backend, Workload};
 
 /// The whole life of a rank that its worker started directly. The process must have no other thread.
 pub fn run_rank(socket: UnixStream, rank: u32) -> io::Result<()> {
-    let greeting = link::Greeting::exchange(socket, rank)?;
-    let spec = greeting.spec.clone();
+    let handshake = link::Handshake::exchange(socket, rank)?;
+    let spec = handshake.spec.clone();
     match (&spec.workload, &spec.gpu) {
         (Workload::Compute(compute), None) => {
-            greeting.run(|spec, link| compute::measure(spec, compute.precision, link))
+            handshake.run(|spec, link| compute::measure(spec, compute.precision, link))
         }
         (Workload::Compute(compute), Some(gpu)) => {
-            card::set_variables(card::variables_for_compute(gpu));
-            greeting.run(|spec, link| burn::measure(spec, gpu, compute.precision, link))
+            gpu_context::set_variables(gpu_context::variables_for_compute(gpu));
+            handshake.run(|spec, link| burn::measure(spec, gpu, compute.precision, link))
         }
         (Workload::Traffic(traffic), Some(gpu)) if traffic.backend == Backend::Nccl => {
             let log = nccl::Log::new()?;
-            card::set_variables(nccl::variables(&spec, gpu, traffic, &log));
-            greeting.run(|spec, link| nccl::measure(spec, gpu, traffic, log, link))
+            gpu_context::set_variables(nccl::variables(&spec, gpu, traffic, &log));
+            handshake.run(|spec, link| nccl::measure(spec, gpu, traffic, log, link))
         }
         (Workload::Traffic(traffic), _) if traffic.backend == Backend::Tcp => {
             let listener = tcp::listen(&spec, traffic.collective);
             spec.user.map_or(Ok(()), link::become_user)?;
-            greeting.run(|spec, link| tcp::measure(spec, traffic, listener?, link))
+            handshake.run(|spec, link| tcp::measure(spec, traffic, listener?, link))
         }
-        (Workload::Watch(_), _) => greeting.run(|spec, link| Ok(watch::measure(spec, link))),
-        (Workload::Script(script), _) => greeting.run(|spec, link| script::measure(spec, script, link)),
-        (Workload::Traffic(traffic), _) => greeting.run(|_, _| {
+        (Workload::Watch(_), _) => handshake.run(|spec, link| Ok(watch::measure(spec, link))),
+        (Workload::Script(script), _) => handshake.run(|spec, link| script::measure(spec, script, link)),
+        (Workload::Traffic(traffic), _) => handshake.run(|_, _| {
             Err(Fault::new(FaultKind::Error, format!("this rank cannot run {}", traffic.backend)))
         }),
     }

@@ -18,6 +18,9 @@ use rustix::thread::{
     CpuSet, Gid, Uid, sched_setaffinity, set_thread_groups, set_thread_res_gid, set_thread_res_uid,
 };
 
+#[allow(deprecated)]
+pub use crate::compat::Greeting;
+
 /// A rank's figures, and how late its window began.
 pub struct Measured {
     pub end: RankEnd,
@@ -25,7 +28,7 @@ pub struct Measured {
 }
 
 /// A rank that knows its task and has no other thread yet.
-pub struct Greeting {
+pub struct Handshake {
     pub spec: RankSpec,
     reader: BufReader<UnixStream>,
     link: Arc<Link>,
@@ -40,7 +43,7 @@ pub struct Link {
     start: OnceLock<Moment>,
 }
 
-impl Greeting {
+impl Handshake {
     pub fn exchange(socket: UnixStream, rank: u32) -> io::Result<Self> {
         // A stopped rank cannot notice that its worker has gone, so the kernel has to end it.
         set_parent_process_death_signal(Some(Signal::KILL))?;

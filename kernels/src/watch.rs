@@ -3,10 +3,10 @@
 use std::fs;
 use std::time::Duration;
 
-use fleetramp_analysis::stats::mean;
 use fleetramp_model::inventory::{Rail, RailKind};
 use fleetramp_model::outcome::{RankEnd, Watched};
 use fleetramp_model::pipe::RankSpec;
+use fleetramp_model::stats::mean;
 
 use crate::clock::{now, sleep_until};
 use crate::counters::Counters;

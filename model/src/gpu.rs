@@ -94,6 +94,16 @@ pub struct GpuLibraries {
     pub nccl_problem: Option<String>,
 }
 
+impl GpuLibraries {
+    /// Gives the form in which a result records a passive check, which looks for no library but NVML.
+    /// The JSON cannot leave CUDA or cuBLASLt out, and an absent `nccl` would mean that the node has
+    /// none, so their versions are `unknown`.
+    pub fn with_only_nvml(nvml: Library) -> Self {
+        let unknown = || Library { path: String::new(), version: crate::environment::UNKNOWN.into() };
+        Self { nvml, cuda: unknown(), cublas_lt: unknown(), nccl: Some(unknown()), nccl_problem: None }
+    }
+}
+
 word_enum! {
     Unused {
         /// It is kept from this worker on purpose, as by a batch system or a container.

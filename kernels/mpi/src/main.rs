@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::{env, io};
 
-use fleetramp_kernels::link::Greeting;
+use fleetramp_kernels::link::Handshake;
 use fleetramp_kernels::traffic;
 use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::pipe::SOCKET_VARIABLE;
@@ -45,9 +45,9 @@ fn run() -> io::Result<()> {
             "this program is started by fleetramp; run `fleetramp ramp --backend mpi`",
         ));
     };
-    let greeting = Greeting::exchange(UnixStream::connect(&socket)?, rank)?;
+    let handshake = Handshake::exchange(UnixStream::connect(&socket)?, rank)?;
     let scratch = Path::new(&socket).parent().and_then(Path::to_str).unwrap_or("/dev/shm");
-    for (name, value) in tuning::variables(&greeting.spec, scratch) {
+    for (name, value) in tuning::variables(&handshake.spec, scratch) {
         #[allow(unsafe_code)]
         // SAFETY: no other thread exists yet. The C library reads these in MPI_Init.
         unsafe {
@@ -57,7 +57,7 @@ fn run() -> io::Result<()> {
 
     // MPI_Finalize runs when this is dropped, after the report has gone: it waits for all ranks.
     let mut universe = None;
-    greeting.run(|spec, link| {
+    handshake.run(|spec, link| {
         let error = |detail: &str| Fault::new(FaultKind::Error, detail);
         let traffic = spec.workload.traffic().ok_or_else(|| error("fleetramp-mpi runs only collectives"))?;
         let initialised = link.waiting_for_peers(|| mpi::initialize_with_threading(Threading::Funneled));

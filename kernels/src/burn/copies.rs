@@ -4,7 +4,7 @@ use fleetramp_gpu::cuda::Span;
 use fleetramp_gpu::kernels::{Answer, Noise};
 use fleetramp_model::outcome::{Burn, Fault, FaultKind};
 
-use crate::card::Card;
+use crate::gpu_context::GpuContext;
 
 /// Far beyond any cache.
 const INSIDE_BYTES: usize = 1 << 30;
@@ -12,8 +12,8 @@ const FROM_HOST_BYTES: usize = 128 << 20;
 const REPEATS: usize = 6;
 
 /// Fills in the two bandwidths, each by its fastest copy.
-pub fn measure(card: Card, seed: u64) -> Result<Burn, Fault> {
-    let Card { context, kernels, stream } = card;
+pub fn measure(gpu_context: GpuContext, seed: u64) -> Result<Burn, Fault> {
+    let GpuContext { context, kernels, stream } = gpu_context;
     let bytes = INSIDE_BYTES.min(1 << (context.memory()?.1 / 8).ilog2());
     let (source, target) = (context.allocate(bytes)?, context.allocate(bytes)?);
     kernels.fill_operand(stream, source, Noise { seed, keep: u64::MAX, set: 0 })?;

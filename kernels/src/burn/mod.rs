@@ -1,10 +1,10 @@
 //! GPU compute: matrix products at full speed, each one verified on the device.
 
 mod copies;
+mod gemm_bench;
 mod operands;
 mod queue;
 mod reference;
-mod rig;
 mod window;
 
 use fleetramp_model::outcome::{Burn, Fault, FaultKind, RankEnd};
@@ -12,11 +12,11 @@ use fleetramp_model::pipe::{RankGpu, RankSpec};
 use fleetramp_model::round::Role;
 use fleetramp_model::workload::Precision;
 
+use self::gemm_bench::{GemmBench, STREAMS};
 use self::queue::{Judged, Queue};
-use self::rig::{Rig, STREAMS};
 use self::window::Window;
-use crate::card::Card;
 use crate::clock::now;
+use crate::gpu_context::GpuContext;
 use crate::link::{Link, Measured};
 
 pub(crate) fn measure(
@@ -25,13 +25,13 @@ pub(crate) fn measure(
     precision: Precision,
     link: &Link,
 ) -> Result<Measured, Fault> {
-    let card = Card::open(gpu)?;
+    let gpu_context = GpuContext::open(gpu)?;
     std::thread::sleep(spec.delay);
-    let copies = copies::measure(card, spec.seed)?;
-    let rig = Rig::new(card, gpu, precision, spec.seed)?;
-    let known = reference::establish(&rig)?;
+    let copies = copies::measure(gpu_context, spec.seed)?;
+    let bench = GemmBench::new(gpu_context, gpu, precision, spec.seed)?;
+    let known = reference::establish(&bench)?;
     let mut burner =
-        Burner { queue: Queue::start(&rig, &known)?, link, precision, right: 0, planted_caught: 0 };
+        Burner { queue: Queue::start(&bench, &known)?, link, precision, right: 0, planted_caught: 0 };
 
     let warm = now() + spec.timing.warm_up;
     while now() < warm || burner.right == 0 {
@@ -56,13 +56,13 @@ pub(crate) fn measure(
     let cooled = now() + spec.delay;
     while burner.next(now() < cooled)?.is_some() {}
 
-    let mut figures = window.figures(rig.shape.flops());
+    let mut figures = window.figures(bench.shape.flops());
     figures.burn = Some(Box::new(Burn {
-        side: rig.shape.side as u64,
-        depth: rig.shape.depth as u64,
+        side: bench.shape.side as u64,
+        depth: bench.shape.depth as u64,
         streams: STREAMS as u32,
-        algorithms_tried: rig.algorithms.len() as u32,
-        operand_bytes: (rig.pool.len() * rig.shape.operand_bytes()) as u64,
+        algorithms_tried: bench.algorithms.len() as u32,
+        operand_bytes: (bench.pool.len() * bench.shape.operand_bytes()) as u64,
         planted_errors_caught: burner.planted_caught,
         ..copies
     }));

@@ -7,8 +7,8 @@ use fleetramp_gpu::cuda::Event;
 use fleetramp_gpu::kernels::Answer;
 use fleetramp_model::outcome::Fault;
 
+use super::gemm_bench::{GemmBench, STREAMS};
 use super::operands::MATRICES;
-use super::rig::{Rig, STREAMS};
 
 /// Tens of milliseconds of work, which outlasts a host thread's wait for a core.
 const IN_FLIGHT: usize = 6 * STREAMS;
@@ -21,7 +21,7 @@ struct Slot {
 }
 
 pub struct Queue<'a> {
-    rig: &'a Rig,
+    bench: &'a GemmBench,
     known: &'a [u64],
     flying: VecDeque<Slot>,
     /// When each stream's latest judged product ended.
@@ -39,8 +39,8 @@ pub struct Judged {
 
 impl<'a> Queue<'a> {
     /// The first product of each stream gets one bit flipped, which the checks have to catch.
-    pub fn start(rig: &'a Rig, known: &'a [u64]) -> Result<Self, Fault> {
-        let context = rig.card.context;
+    pub fn start(bench: &'a GemmBench, known: &'a [u64]) -> Result<Self, Fault> {
+        let context = bench.gpu_context.context;
         let slot = |number| -> Result<_, Fault> {
             Ok(Slot {
                 number,
@@ -50,8 +50,8 @@ impl<'a> Queue<'a> {
             })
         };
         let slots: Vec<_> = (0..IN_FLIGHT).map(slot).collect::<Result<_, _>>()?;
-        let mut queue = Self { rig, known, flying: VecDeque::new(), marks: Vec::new(), queued: 0 };
-        for lane in rig.lanes {
+        let mut queue = Self { bench, known, flying: VecDeque::new(), marks: Vec::new(), queued: 0 };
+        for lane in bench.lanes {
             let mark = context.event()?;
             lane.stream.record(mark)?;
             queue.marks.push(mark);
@@ -80,14 +80,14 @@ impl<'a> Queue<'a> {
     }
 
     fn launch(&mut self, slot: Slot) -> Result<(), Fault> {
-        let (rig, lane) = (self.rig, self.rig.lanes[slot.number % STREAMS]);
-        rig.queue(lane, slot.number)?;
+        let (bench, lane) = (self.bench, self.bench.lanes[slot.number % STREAMS]);
+        bench.queue(lane, slot.number)?;
         if slot.is_planted {
             let word =
-                fastrand::Rng::with_seed(rig.seed ^ slot.number as u64).usize(..lane.output.bytes() / 8);
-            rig.card.kernels.flip(lane.stream, lane.output, word)?;
+                fastrand::Rng::with_seed(bench.seed ^ slot.number as u64).usize(..lane.output.bytes() / 8);
+            bench.gpu_context.kernels.flip(lane.stream, lane.output, word)?;
         }
-        rig.card.kernels.checksum(lane.stream, lane.output, &slot.answer)?;
+        bench.gpu_context.kernels.checksum(lane.stream, lane.output, &slot.answer)?;
         lane.stream.record(slot.ended)?;
         self.flying.push_back(slot);
         self.queued += 1;

@@ -6,23 +6,23 @@
 use fleetramp_gpu::kernels::{Answer, Tolerance};
 use fleetramp_model::outcome::{Fault, FaultKind};
 
+use super::gemm_bench::GemmBench;
 use super::operands::MATRICES;
-use super::rig::Rig;
 
 /// The host checks this many rows in each of this many columns.
 const SAMPLES: usize = 16;
 
-pub fn establish(rig: &Rig) -> Result<Vec<u64>, Fault> {
-    let (context, kernels, shape) = (rig.card.context, rig.card.kernels, rig.shape);
+pub fn establish(bench: &GemmBench) -> Result<Vec<u64>, Fault> {
+    let (context, kernels, shape) = (bench.gpu_context.context, bench.gpu_context.kernels, bench.shape);
     let (checksum, comparison) = (Answer::new(context)?, Answer::new(context)?);
-    let [own, other] = rig.lanes;
+    let [own, other] = bench.lanes;
     // Both sides are inexact, and may be so in opposite directions.
     let Tolerance { relative, absolute } = shape.tolerance();
     let tolerance = Tolerance { relative: 2.0 * relative, absolute: 2.0 * absolute };
     let of_product = |number| {
-        rig.queue_mirrored(other, number)?;
+        bench.queue_mirrored(other, number)?;
         other.stream.wait()?;
-        rig.queue(own, number)?;
+        bench.queue(own, number)?;
         kernels.checksum(own.stream, own.output, &checksum)?;
         let (both, form) = ([own.output, other.output], (shape.side, shape.format()));
         kernels.compare_mirrored(own.stream, both, form, tolerance, &comparison)?;
@@ -38,22 +38,22 @@ pub fn establish(rig: &Rig) -> Result<Vec<u64>, Fault> {
             );
             return Err(Fault::new(FaultKind::Wrong, detail));
         }
-        check_on_host(rig, number).map(|()| checksum.checksum())
+        check_on_host(bench, number).map(|()| checksum.checksum())
     };
     (0..MATRICES).map(of_product).collect()
 }
 
-fn check_on_host(rig: &Rig, number: usize) -> Result<(), Fault> {
-    let (shape, lane) = (rig.shape, rig.lanes[0]);
-    let mut rng = fastrand::Rng::with_seed(rig.seed ^ number as u64);
+fn check_on_host(bench: &GemmBench, number: usize) -> Result<(), Fault> {
+    let (shape, lane) = (bench.shape, bench.lanes[0]);
+    let mut rng = fastrand::Rng::with_seed(bench.seed ^ number as u64);
     let mut sample = |matrix: usize| -> Vec<_> {
-        let (stride, noise) = (shape.side / SAMPLES, shape.noise(rig.seed, matrix % MATRICES));
+        let (stride, noise) = (shape.side / SAMPLES, shape.noise(bench.seed, matrix % MATRICES));
         let places = (0..SAMPLES).map(|stretch| stretch * stride + rng.usize(..stride));
         places.map(|place| (place, shape.column(noise, place))).collect()
     };
     let (rows, columns) = (sample(number), sample(number + 1));
     let (bits, Tolerance { relative, absolute }) = (shape.output_bits(), shape.tolerance());
-    let on_host = rig.card.context.pin(shape.side * bits / 64)?;
+    let on_host = bench.gpu_context.context.pin(shape.side * bits / 64)?;
     for (column, b) in &columns {
         lane.stream.download(lane.output.share(*column, shape.side), &on_host)?;
         lane.stream.wait()?;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use fleetramp_analysis::stats::cv_pct;
 use fleetramp_model::outcome::ComputeFigures;
+use fleetramp_model::stats::cv_pct;
 
-use super::rig::STREAMS;
+use super::gemm_bench::STREAMS;
 use crate::compute::SLICES;
 
 pub struct Window {

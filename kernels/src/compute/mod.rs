@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use fleetramp_analysis::stats::cv_pct;
 use fleetramp_model::outcome::{ComputeFigures, Fault, FaultKind, RankEnd};
 use fleetramp_model::pipe::RankSpec;
 use fleetramp_model::round::Role;
+use fleetramp_model::stats::cv_pct;
 use fleetramp_model::time::Moment;
 use fleetramp_model::workload::Precision;
 

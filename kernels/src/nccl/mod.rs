@@ -10,7 +10,7 @@ use fleetramp_model::workload::{Algorithm, Traffic};
 
 pub use self::log::Log;
 use self::ranks::Ranks;
-use crate::card::Variable;
+use crate::gpu_context::Variable;
 use crate::link::{Link, Measured};
 use crate::traffic;
 

@@ -16,7 +16,7 @@ use fleetramp_model::round::Role;
 use fleetramp_model::units::show_duration;
 use fleetramp_model::workload::{Algorithm, Traffic};
 
-use crate::card::Card;
+use crate::gpu_context::GpuContext;
 use crate::link::Link;
 use crate::traffic::Backend;
 use crate::traffic::data::Layout;
@@ -32,7 +32,7 @@ const HEAD_START_CYCLES: u64 = 2_000_000;
 const SETUP_SHARE: f64 = 0.8;
 
 pub struct Ranks<'a> {
-    card: Card,
+    gpu_context: GpuContext,
     communicator: Communicator,
     link: &'a Link,
     /// For one operation. The first of each kind also connects, so it lasts until the set-up's end.
@@ -57,9 +57,9 @@ impl<'a> Ranks<'a> {
     pub fn join(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, link: &'a Link) -> Result<Self, Fault> {
         let set_up_by = Instant::now() + spec.timing.setup_timeout.mul_f64(SETUP_SHARE) + spec.delay;
         let lacking = || Fault::new(FaultKind::Error, gpu.libraries.nccl_problem.clone().unwrap_or_default());
-        let card = Card::open(gpu)?;
+        let gpu_context = GpuContext::open(gpu)?;
         let nccl = Nccl::load(gpu.libraries.nccl.as_ref().ok_or_else(lacking)?.path.as_ref())?;
-        let context = card.context;
+        let context = gpu_context.context;
         let (word, answer) = ((context.allocate(8)?, context.pin(1)?), Answer::new(context)?);
         let events = [context.event()?, context.event()?];
 
@@ -75,7 +75,7 @@ impl<'a> Ranks<'a> {
         let floats = (traffic.algorithm == Algorithm::Library)
             .then_some((spec.rank as usize, spec.rank_count as usize));
         Ok(Self {
-            card,
+            gpu_context,
             communicator,
             link,
             patience,
@@ -138,11 +138,11 @@ impl<'a> Ranks<'a> {
     }
 
     fn wait_until_done(&self) -> Result<(), Fault> {
-        self.wait_for(|| Ok(self.card.stream.is_done()? & self.communicator.is_ready()?))
+        self.wait_for(|| Ok(self.gpu_context.stream.is_done()? & self.communicator.is_ready()?))
     }
 
     fn queue_greatest(&self) -> Result<(), Fault> {
-        self.communicator.queue_greatest(self.card.stream, self.word.0)?;
+        self.communicator.queue_greatest(self.gpu_context.stream, self.word.0)?;
         self.wait_until_queued()
     }
 }
@@ -154,7 +154,7 @@ impl Backend for Ranks<'_> {
         if let Some((rank, ranks)) = self.floats {
             layout = layout.into_floats(rank, ranks);
         }
-        let Card { context, kernels, stream } = self.card;
+        let GpuContext { context, kernels, stream } = self.gpu_context;
         let (input, output) =
             (context.allocate(4 * layout.input_words)?, context.allocate(4 * layout.output_words)?);
         kernels.fill_words(stream, input, layout.own)?;
@@ -164,9 +164,9 @@ impl Backend for Ranks<'_> {
     }
 
     fn time(&mut self, buffers: &mut Buffers) -> Result<Duration, Fault> {
-        let (stream, [before, after]) = (self.card.stream, self.events);
+        let (stream, [before, after]) = (self.gpu_context.stream, self.events);
         if self.is_timed {
-            self.card.kernels.idle(stream, HEAD_START_CYCLES)?;
+            self.gpu_context.kernels.idle(stream, HEAD_START_CYCLES)?;
         }
         // A barrier on the GPUs, so that the time leaves out how far the hosts are apart.
         self.queue_greatest()?;
@@ -186,7 +186,7 @@ impl Backend for Ranks<'_> {
     }
 
     fn verify_and_spoil(&mut self, buffers: &mut Buffers) -> Result<(), Fault> {
-        let Card { kernels, stream, .. } = self.card;
+        let GpuContext { kernels, stream, .. } = self.gpu_context;
         let known: Vec<_> = buffers.layout.expected.iter().map(|stretch| stretch.words).collect();
         kernels.check_and_spoil_words(stream, buffers.output, &known, &self.answer)?;
         stream.wait()?;
@@ -195,9 +195,9 @@ impl Backend for Ranks<'_> {
 
     fn greatest(&mut self, value: u64) -> Result<u64, Fault> {
         self.word.1.set(0, value);
-        self.card.stream.upload(&self.word.1, self.word.0)?;
+        self.gpu_context.stream.upload(&self.word.1, self.word.0)?;
         self.queue_greatest()?;
-        self.card.stream.download(self.word.0, &self.word.1)?;
+        self.gpu_context.stream.download(self.word.0, &self.word.1)?;
         self.wait_until_done()?;
         Ok(self.word.1.words().next().unwrap_or_default())
     }

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::ptr::null;
 
-use fleetramp_gpu::search::Search;
+use fleetramp_gpu::library_path::LibraryPath;
 use fleetramp_model::power::{Scope, Source};
 use libloading::Library;
 
@@ -62,7 +62,7 @@ struct Hdeem {
 pub fn open(request: &Request) -> Opened {
     // SAFETY: the library's initialisers make no demand of the caller.
     let load = |path: &Path| unsafe { Library::new(path) }.map_err(|error| error.to_string());
-    let found = Search::for_driver(&request.library_path)
+    let found = LibraryPath::for_driver(&request.library_path)
         .find(&["libhdeem.so", "libhdeem.so.2", "libhdeem.so.1", "libhdeem.so.0"], load);
     let (_, library) = found
         .map_err(|missing| if missing.is_absent() { "no libhdeem".into() } else { missing.to_string() })?;

@@ -1,7 +1,7 @@
 //! The GPUs' own counters, in millijoules, which cards have from Volta on.
 
+use fleetramp_gpu::library_path::LibraryPath;
 use fleetramp_gpu::nvml::{self, Nvml};
-use fleetramp_gpu::search::Search;
 use fleetramp_model::power::Scope;
 
 use super::{Meter, Offer, Opened};
@@ -17,7 +17,7 @@ fn millijoules(nvml: &Nvml, index: u32) -> Option<u64> {
 }
 
 pub fn open(request: &Request) -> Opened {
-    let found = Search::for_driver(&request.library_path)
+    let found = LibraryPath::for_driver(&request.library_path)
         .find(&["libnvidia-ml.so.1"], |path| nvml::open(path).map_err(|error| error.to_string()));
     let (_, nvml) =
         found.map_err(|missing| if missing.is_absent() { "no NVML".into() } else { missing.to_string() })?;

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
-use fleetramp_gpu::glance::{self, Glance};
+use fleetramp_gpu::nvml_probe::{self, NvmlProbe};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
@@ -26,12 +26,12 @@ pub enum Unanswered {
 
 /// The child's side.
 pub fn run_glance(library_path: &[PathBuf]) -> io::Result<()> {
-    let glance = glance::run(library_path, || _ = writeln!(io::stdout(), "\n{ASKING}"));
+    let glance = nvml_probe::run(library_path, || _ = writeln!(io::stdout(), "\n{ASKING}"));
     writeln!(io::stdout(), "\n{}", serde_json::to_string(&glance)?)
 }
 
 /// A driver that has to start its GPUs first may take any time, so it is waited for and never called hung.
-pub async fn ask(tree: &Tree, library_path: &[PathBuf], patience: Duration) -> Result<Glance, Unanswered> {
+pub async fn ask(tree: &Tree, library_path: &[PathBuf], patience: Duration) -> Result<NvmlProbe, Unanswered> {
     let is_cold = has_sleeping_gpus(tree);
     let ((asking, on_asking), (asking_again, on_asking_again)) = (oneshot::channel(), oneshot::channel());
     let stuck = |on_asking: oneshot::Receiver<()>| async move {
@@ -54,7 +54,7 @@ pub async fn ask(tree: &Tree, library_path: &[PathBuf], patience: Duration) -> R
     }
 }
 
-async fn attempt(library_path: &[PathBuf], asking: oneshot::Sender<()>) -> Result<Glance, Unanswered> {
+async fn attempt(library_path: &[PathBuf], asking: oneshot::Sender<()>) -> Result<NvmlProbe, Unanswered> {
     let failed = |error: io::Error| Unanswered::Failed(error.to_string());
     let mut command = child::own(&[OsStr::new(commands::GPU_GLANCE)]);
     command.args(library_path).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fleetramp_gpu::glance::Glance;
-use fleetramp_gpu::search::Search;
+use fleetramp_gpu::library_path::LibraryPath;
+use fleetramp_gpu::nvml_probe::NvmlProbe;
 use fleetramp_model::environment::UNKNOWN;
 use fleetramp_model::finding::{Code, Finding, Status};
-use fleetramp_model::gpu::{Gpu, Unused, UnusedGpu};
+use fleetramp_model::gpu::{Gpu, GpuLibraries, Unused, UnusedGpu};
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Level;
@@ -95,7 +95,7 @@ pub async fn prepare(
     let wants_gpus = request.level == Level::Active && !free.is_empty();
     // As with NVML, jobs may find it by a variable that a hook lacks.
     let no_cuda = wants_gpus
-        .then(|| Search::for_driver(&request.library_path).find(&["libcuda.so.1"], |_| Ok(())).err())
+        .then(|| LibraryPath::for_driver(&request.library_path).find(&["libcuda.so.1"], |_| Ok(())).err())
         .flatten();
     seen.extend(no_cuda.iter().map(|missing| {
         request.finding(Status::Inconclusive, Code::GpusUntested, missing.to_string().trim_end_matches('.'))
@@ -106,7 +106,7 @@ pub async fn prepare(
         on_stage("CUDA's libraries");
         gpus::probe(&request.library_path, Some(&free)).await
     } else {
-        glance.map(|Glance { mut probe, .. }| {
+        glance.map(|NvmlProbe { mut probe, nvml, .. }| {
             let others = probe.gpus.extract_if(.., |(_, gpu)| !request.share.has(gpu));
             let hidden = |(_, gpu): (_, Gpu)| UnusedGpu {
                 bus_id: Some(gpu.bus_id),
@@ -114,7 +114,9 @@ pub async fn prepare(
                 reason: String::new(),
             };
             probe.unused.extend(others.map(hidden));
-            probe.libraries.take_if(|_| probe.gpus.is_empty());
+            if !probe.gpus.is_empty() {
+                probe.libraries = nvml.map(GpuLibraries::with_only_nvml);
+            }
             probe
         })
     };
@@ -148,7 +150,7 @@ pub async fn prepare(
 }
 
 /// The error is our own trouble, and says nothing of the GPUs.
-type Looked = Result<Glance, String>;
+type Looked = Result<NvmlProbe, String>;
 
 impl Request {
     fn finding(&self, status: Status, code: Code, what: &str) -> Finding {
@@ -158,7 +160,7 @@ impl Request {
     async fn glance(&self, tree: &Tree) -> Result<Looked, Finding> {
         match driver::ask(tree, &self.library_path, self.patience).await {
             // A hook has none of the variables through which jobs may find the library.
-            Ok(Glance { lacks_library: true, probe, .. }) if tree.exists("sys/module/nvidia") => {
+            Ok(NvmlProbe { lacks_library: true, probe, .. }) if tree.exists("sys/module/nvidia") => {
                 Ok(Err(probe.no_driver.unwrap_or_default()))
             }
             Ok(glance) => Ok(Ok(glance)),

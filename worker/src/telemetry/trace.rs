@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetramp_analysis::stats::spread;
 use fleetramp_gpu::nvml::sensors::{Reading, State};
+use fleetramp_model::stats::spread;
 use fleetramp_model::telemetry::{Counter, Phase, PhaseTelemetry, Sample, Telemetry, Throttle};
 use fleetramp_model::time::Moment;
 

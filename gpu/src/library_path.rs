@@ -40,7 +40,7 @@ enum Place {
 }
 
 #[derive(Debug, Clone)]
-pub struct Search(Vec<Place>);
+pub struct LibraryPath(Vec<Place>);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("no usable {names} was found.{rejected} Looked in: {places}. Add its folder with --library-path")]
@@ -68,7 +68,7 @@ fn under(folder: &Path, pattern: &str) -> Place {
     Place::Folders(format!("{folder}{pattern}"))
 }
 
-impl Search {
+impl LibraryPath {
     /// For the libraries that come with the driver.
     pub fn for_driver(first: &[PathBuf]) -> Self {
         let mut search = Self::as_configured(first);
@@ -179,7 +179,7 @@ mod tests {
             std::fs::create_dir(root.path().join(version)).unwrap();
             std::fs::write(root.path().join(version).join("libx.so"), version).unwrap();
         }
-        let search = Search(vec![under(root.path(), "/*"), Place::System]);
+        let search = LibraryPath(vec![under(root.path(), "/*"), Place::System]);
         let read = |path: &Path| Ok(std::fs::read_to_string(path).unwrap());
         assert_eq!(search.find(&["libx.so"], read).unwrap().1, "12.10");
 
@@ -190,6 +190,6 @@ mod tests {
 
     #[test]
     fn the_system_path_has_the_c_library() {
-        assert!(Search(vec![Place::System]).find(&["libc.so.6"], |_| Ok(())).is_ok());
+        assert!(LibraryPath(vec![Place::System]).find(&["libc.so.6"], |_| Ok(())).is_ok());
     }
 }

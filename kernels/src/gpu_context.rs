@@ -9,13 +9,13 @@ use fleetramp_model::pipe::RankGpu;
 pub type Variable = (&'static str, Option<String>);
 
 #[derive(Clone, Copy)]
-pub struct Card {
+pub struct GpuContext {
     pub context: Context,
     pub kernels: Kernels,
     pub stream: Stream,
 }
 
-impl Card {
+impl GpuContext {
     pub fn open(gpu: &RankGpu) -> Result<Self, Fault> {
         let context = Driver::load(gpu.libraries.cuda.path.as_ref())?.enter(&gpu.uuid)?;
         Ok(Self { context, kernels: Kernels::load(context)?, stream: context.stream()? })

@@ -10,7 +10,7 @@ use fleetramp_model::units::show_size;
 use fleetramp_model::workload::Precision;
 
 use super::operands::{LEAST_POOL, MATRICES, Shape};
-use crate::card::Card;
+use crate::gpu_context::GpuContext;
 
 /// While one stream's product is being checked, or is in its last wave, the other's keeps the SMs busy.
 pub const STREAMS: usize = 2;
@@ -30,8 +30,8 @@ pub struct Lane {
     workspace: Span,
 }
 
-pub struct Rig {
-    pub card: Card,
+pub struct GemmBench {
+    pub gpu_context: GpuContext,
     pub shape: Shape,
     pub seed: u64,
     pub lanes: [Lane; STREAMS],
@@ -42,12 +42,17 @@ pub struct Rig {
     product: Product,
 }
 
-impl Rig {
-    pub fn new(card: Card, gpu: &RankGpu, precision: Precision, seed: u64) -> Result<Self, Fault> {
-        let (context, total) = (card.context, card.context.memory()?.1);
+impl GemmBench {
+    pub fn new(
+        gpu_context: GpuContext,
+        gpu: &RankGpu,
+        precision: Precision,
+        seed: u64,
+    ) -> Result<Self, Fault> {
+        let (context, total) = (gpu_context.context, gpu_context.context.memory()?.1);
         let error = |what: String| Fault::new(FaultKind::Error, what);
         // By the total and not by what is free, so that like cards always multiply like matrices.
-        let shape = Shape::fitting(precision, most_side(card, precision)?, total)
+        let shape = Shape::fitting(precision, most_side(gpu_context, precision)?, total)
             .ok_or_else(|| error(format!("{} of GPU memory is too little", show_size(total as u64))))?;
         let blas = Blas::load(gpu.libraries.cublas_lt.path.as_ref())?;
         let product = blas.product(context, precision, shape.side, shape.depth)?;
@@ -64,15 +69,22 @@ impl Rig {
                 (context.allocate(shape.output_bytes())?, context.allocate(workspace_bytes)?);
             Ok(Lane { stream: context.stream()?, output, workspace })
         };
-        let mut rig =
-            Self { card, shape, seed, lanes: [lane()?, lane()?], pool: Vec::new(), algorithms, product };
+        let mut bench = Self {
+            gpu_context,
+            shape,
+            seed,
+            lanes: [lane()?, lane()?],
+            pool: Vec::new(),
+            algorithms,
+            product,
+        };
         // The library loads its kernels as they are first used, and needs free memory for that.
-        rig.grow_pool(LEAST_POOL)?;
-        rig.tune()?;
+        bench.grow_pool(LEAST_POOL)?;
+        bench.tune()?;
         let is_integrated = context.device.attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
         let room = context.memory()?.0 as f64 * if is_integrated { POOL_SHARE_OF_HOST } else { POOL_SHARE };
-        rig.grow_pool(room as usize / shape.operand_bytes() / LEAST_POOL * LEAST_POOL)?;
-        Ok(rig)
+        bench.grow_pool(room as usize / shape.operand_bytes() / LEAST_POOL * LEAST_POOL)?;
+        Ok(bench)
     }
 
     /// The `number`th product is of two neighbours in the pool, and so one of `MATRICES` different ones.
@@ -91,7 +103,7 @@ impl Rig {
     }
 
     fn grow_pool(&mut self, more: usize) -> Result<(), Fault> {
-        let Card { context, kernels, stream } = self.card;
+        let GpuContext { context, kernels, stream } = self.gpu_context;
         for _ in 0..more {
             let span = context.allocate(self.shape.operand_bytes())?;
             kernels.fill_operand(stream, span, self.shape.noise(self.seed, self.pool.len() % MATRICES))?;
@@ -103,7 +115,7 @@ impl Rig {
     /// The algorithms take turns, since the clock falls as the card reaches its power limit.
     fn tune(&mut self) -> Result<(), Fault> {
         let lane = self.lanes[0];
-        let (before, after) = (self.card.context.event()?, self.card.context.event()?);
+        let (before, after) = (self.gpu_context.context.event()?, self.gpu_context.context.event()?);
         let time = |algorithm: &Algorithm| -> Result<Duration, Fault> {
             lane.stream.record(before)?;
             self.queue_with(algorithm, lane, [0, 1])?;
@@ -137,8 +149,8 @@ impl Rig {
 }
 
 /// Small cards, and those with few fp64 units, get products that still take milliseconds.
-fn most_side(card: Card, precision: Precision) -> Result<usize, Fault> {
-    let device = card.context.device;
+fn most_side(gpu_context: GpuContext, precision: Precision) -> Result<usize, Fault> {
+    let device = gpu_context.context.device;
     let fp64_is_slow =
         device.attribute(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)? > 4;
     Ok(match device.sm_count()? {

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use libloading::os::unix::Library;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The library stays loaded: these do not survive being unloaded under their own threads.
 pub fn open(path: &Path) -> Result<&'static Library> {
@@ -41,11 +41,11 @@ macro_rules! table {
 
         impl $name {
             fn load(path: &std::path::Path) -> $crate::Result<&'static Self> {
-                let opened = $crate::table::open(path)?;
+                let opened = $crate::ffi::open(path)?;
                 Ok(Box::leak(Box::new(Self {$(
                     // SAFETY: the signature is that of the vendor's header. The tests call it on a
                     // stand-in that is compiled against that header.
-                    $function: *unsafe { opened.get(stringify!($function)) }.map_err($crate::table::cause)?,
+                    $function: *unsafe { opened.get(stringify!($function)) }.map_err($crate::ffi::cause)?,
                 )+})))
             }
         }
@@ -64,7 +64,7 @@ macro_rules! raw {
 /// Calls a function that returns a status, which the table's `check` turns into a result.
 macro_rules! call {
     ($api:expr, $function:ident($($argument:expr),*)) => {
-        $api.check(stringify!($function), $crate::table::raw!($api, $function($($argument),*)))
+        $api.check(stringify!($function), $crate::ffi::raw!($api, $function($($argument),*)))
     };
 }
 
