@@ -39,6 +39,7 @@ enum Place {
     System,
 }
 
+/// The places to look for a library, in order.
 #[derive(Debug, Clone)]
 pub struct LibraryPath(Vec<Place>);
 
@@ -57,7 +58,8 @@ impl NotFound {
     }
 }
 
-/// Absolute ones only: an empty entry means the working folder, where anyone may have left a file.
+/// Returns the absolute folders that a variable lists. An empty entry means the working folder,
+/// where anyone may have left a file.
 fn listed_in(variable: &str) -> Vec<PathBuf> {
     let list = env::var_os(variable).unwrap_or_default();
     env::split_paths(&list).filter(|folder| folder.is_absolute()).collect()
@@ -69,37 +71,37 @@ fn under(folder: &Path, pattern: &str) -> Place {
 }
 
 impl LibraryPath {
-    /// For the libraries that come with the driver.
+    /// Lists the places for the libraries that come with the driver.
     pub fn for_driver(first: &[PathBuf]) -> Self {
-        let mut search = Self::as_configured(first);
-        search.add(DRIVER_FOLDERS.map(|folder| Place::Folders(folder.into())));
-        search
+        let mut library_path = Self::as_configured(first);
+        library_path.add(DRIVER_FOLDERS.map(|folder| Place::Folders(folder.into())));
+        library_path
     }
 
-    /// For those that come with a toolkit, a module or a Python package.
+    /// Lists the places for the libraries that come with a toolkit, a module or a Python package.
     pub fn for_toolkit(first: &[PathBuf]) -> Self {
         const WHEELS: &str = "/lib/python3*/*-packages/nvidia/*/lib";
-        let mut search = Self::as_configured(first);
+        let mut library_path = Self::as_configured(first);
         for root in ROOT_VARIABLES.into_iter().flat_map(listed_in) {
-            search.add(["/lib64", "/lib", WHEELS].map(|pattern| under(&root, pattern)));
+            library_path.add(["/lib64", "/lib", WHEELS].map(|pattern| under(&root, pattern)));
         }
-        search.add(TOOLKIT_FOLDERS.map(|folders| Place::Folders(folders.into())));
-        search.add(listed_in("PYTHONPATH").iter().map(|folder| under(folder, "/nvidia/*/lib")));
+        library_path.add(TOOLKIT_FOLDERS.map(|folders| Place::Folders(folders.into())));
+        library_path.add(listed_in("PYTHONPATH").iter().map(|folder| under(folder, "/nvidia/*/lib")));
         let with_python = listed_in("PATH").into_iter().filter(|folder| folder.join("python3").exists());
         let prefixes = with_python.filter_map(|folder| Some(folder.parent()?.to_owned()));
         let of_user = listed_in("HOME").into_iter().map(|home| home.join(".local"));
         let prefixes = prefixes.chain(of_user).chain(["/usr/local".into()]);
-        search.add(prefixes.map(|prefix| under(&prefix, WHEELS)));
-        search
+        library_path.add(prefixes.map(|prefix| under(&prefix, WHEELS)));
+        library_path
     }
 
     fn as_configured(first: &[PathBuf]) -> Self {
         let folders = [first.to_vec(), listed_in(PATH_VARIABLE), listed_in("LD_LIBRARY_PATH")].concat();
         // The toolkit's stubs are for linking, and fail every call.
         let real = folders.iter().filter(|folder| !folder.ends_with("stubs"));
-        let mut search = Self(Vec::new());
-        search.add(real.map(|folder| under(folder, "")).chain([Place::System]));
-        search
+        let mut library_path = Self(Vec::new());
+        library_path.add(real.map(|folder| under(folder, "")).chain([Place::System]));
+        library_path
     }
 
     fn add(&mut self, places: impl IntoIterator<Item = Place>) {
@@ -110,7 +112,7 @@ impl LibraryPath {
         }
     }
 
-    /// The first file of one of these names that `load` accepts.
+    /// Finds the first file of one of these names that `load` accepts.
     pub fn find<T>(
         &self,
         names: &[&str],
@@ -150,7 +152,7 @@ impl Place {
     }
 }
 
-/// So that cuda-12.10 is newer than cuda-12.9.
+/// Paths are sorted by their numbers, so that cuda-12.10 is newer than cuda-12.9.
 fn numbers_in(path: &Path) -> Vec<u64> {
     path.to_string_lossy()
         .split(|c: char| !c.is_ascii_digit())
@@ -179,13 +181,13 @@ mod tests {
             std::fs::create_dir(root.path().join(version)).unwrap();
             std::fs::write(root.path().join(version).join("libx.so"), version).unwrap();
         }
-        let search = LibraryPath(vec![under(root.path(), "/*"), Place::System]);
+        let library_path = LibraryPath(vec![under(root.path(), "/*"), Place::System]);
         let read = |path: &Path| Ok(std::fs::read_to_string(path).unwrap());
-        assert_eq!(search.find(&["libx.so"], read).unwrap().1, "12.10");
+        assert_eq!(library_path.find(&["libx.so"], read).unwrap().1, "12.10");
 
-        let refused = search.find(&["libx.so"], |_| Err::<(), _>("too old".into())).unwrap_err();
+        let refused = library_path.find(&["libx.so"], |_| Err::<(), _>("too old".into())).unwrap_err();
         assert!(refused.to_string().contains("11.8/libx.so: too old. Looked in: /") && !refused.is_absent());
-        assert!(search.find(&["liby.so"], read).unwrap_err().is_absent());
+        assert!(library_path.find(&["liby.so"], read).unwrap_err().is_absent());
     }
 
     #[test]

@@ -16,7 +16,7 @@ use crate::blas::Blas;
 use crate::cuda::{Device, Driver};
 use crate::library_path::LibraryPath;
 use crate::nccl::Nccl;
-use crate::nvml;
+use crate::nvml::{self, device};
 
 const LEAST_CUDA: u32 = 12;
 const NEWEST_CUDA: u32 = 13;
@@ -29,13 +29,13 @@ pub const SPLIT: &str = "it is split by MIG, and only whole GPUs are loaded";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Probe {
-    /// With their models, in NVML's order, which is that of the bus.
+    /// The GPUs that can be loaded, each with its model. They are in NVML's order, which is that of the bus.
     pub gpus: Vec<(String, Gpu)>,
-    /// Those that the driver lists, and that cannot be loaded.
+    /// The GPUs that the driver lists, and that cannot be loaded.
     pub unused: Vec<UnusedGpu>,
-    /// All that NVML could describe, loaded or not.
+    /// Every GPU that NVML could describe, whether or not it can be loaded.
     pub cards: Vec<Card>,
-    /// Present when there are `gpus`.
+    /// The files that ranks load. A full probe finds them whenever there are `gpus`.
     pub libraries: Option<GpuLibraries>,
     /// Why the driver could not be asked.
     pub no_driver: Option<String>,
@@ -43,7 +43,7 @@ pub struct Probe {
 
 /// What keeps all the GPUs from being loaded.
 type Obstacle = (Unused, String);
-/// With their UUIDs.
+/// CUDA's devices, each with its UUID.
 type Devices = Vec<(String, Device)>;
 
 /// `first` are folders to search before the usual ones.
@@ -96,13 +96,13 @@ pub(crate) fn list(nvml: &Nvml) -> Probe {
         Probe { no_driver: count.as_ref().err().map(|error| format!("NVML: {error}")), ..Probe::default() };
     for index in 0..count.unwrap_or(0) {
         let found = nvml.device_by_index(index);
-        let bus_id = found.as_ref().ok().and_then(|device| nvml::bus_id(device).ok());
+        let bus_id = found.as_ref().ok().and_then(|found| device::bus_id(found).ok());
         let is_split =
             found.as_ref().is_ok_and(|device| device.mig_mode().is_ok_and(|mode| mode.current == 1));
-        let identity = found.and_then(|device| nvml::identify(&device));
+        let identity = found.and_then(|found| device::identify(&found));
         probe.cards.extend(identity.iter().map(|(model, gpu)| card(nvml, model, gpu)));
         let (kind, reason) = match identity {
-            // The bus tells of those that a cgroup keeps from us.
+            // A cgroup hides this GPU. The worker finds it on the PCI bus instead.
             Err(NvmlError::NoPermission) => continue,
             Err(error) => (Unused::Broken, format!("NVML: {error}")),
             Ok(_) if is_split => (Unused::Unsupported, SPLIT.into()),
@@ -159,12 +159,12 @@ impl Probe {
         }
         if !self.gpus.is_empty() {
             let search = LibraryPath::for_toolkit(first);
-            let ages = || {
+            let capabilities = || {
                 self.gpus.iter().map(|(_, gpu)| (gpu.compute_capability_major, gpu.compute_capability_minor))
             };
             // CUDA 13 has dropped what is older than Turing.
-            let major = if ages().any(|age| age < (7, 5)) { LEAST_CUDA } else { major };
-            let [least_blas, least_nccl] = if ages().any(|age| age.0 >= 10) {
+            let major = if capabilities().any(|capability| capability < (7, 5)) { LEAST_CUDA } else { major };
+            let [least_blas, least_nccl] = if capabilities().any(|(major, _)| major >= 10) {
                 FOR_BLACKWELL
             } else {
                 [[LEAST_CUDA as usize, 0, 0], LEAST_NCCL]
@@ -185,7 +185,7 @@ fn chosen_count(list: &str, all: usize) -> usize {
     list.split(',').map(str::trim).take_while(names_one).collect::<BTreeSet<_>>().len()
 }
 
-/// Also gives its major version of CUDA, and its devices.
+/// Returns the driver's file, its major version of CUDA, and its devices.
 fn find_driver(first: &[PathBuf], version: &str) -> Result<(Library, u32, Devices), Obstacle> {
     let mut has_failed = false;
     let found = LibraryPath::for_driver(first).find(&["libcuda.so.1"], |path| {
@@ -194,8 +194,13 @@ fn find_driver(first: &[PathBuf], version: &str) -> Result<(Library, u32, Device
         if major < LEAST_CUDA {
             return Err(format!("driver {version} runs CUDA {major}.{minor}, and {LEAST_CUDA}.0 is needed"));
         }
-        let devices = driver.devices().inspect_err(|_| has_failed = true).map_err(|error| error.message)?;
-        Ok((major, minor, devices))
+        match driver.devices() {
+            Ok(devices) => Ok((major, minor, devices)),
+            Err(error) => {
+                has_failed = true;
+                Err(error.message)
+            }
+        }
     });
     match found {
         Ok((path, (major, minor, devices))) => {
@@ -226,7 +231,8 @@ fn find_blas(search: &LibraryPath, cuda_major: u32, least: [usize; 3]) -> Result
         .map_err(|missing| (Unused::Unsupported, missing.to_string()))
 }
 
-/// The file holds a text such as `NCCL version 2.30.7+cuda12.9`. Its name is the same for every CUDA.
+/// Returns the major version of CUDA that an NCCL was built for. The file has the same name for every
+/// CUDA, but holds a text such as `NCCL version 2.30.7+cuda12.9`.
 fn cuda_of_nccl(path: &Path) -> Option<u32> {
     const MARK: &[u8] = b"+cuda";
     let (mut file, mut text) = (File::open(path).ok()?, Vec::new());
@@ -248,8 +254,9 @@ fn cuda_of_nccl(path: &Path) -> Option<u32> {
 
 fn find_nccl(search: &LibraryPath, cuda_major: u32, least: [usize; 3]) -> Result<Library, String> {
     let found = search.find(&["libnccl.so.2"], |path| {
-        if let Some(built_for) =
-            (cuda_major < NEWEST_CUDA).then(|| cuda_of_nccl(path)).flatten().filter(|&own| own > cuda_major)
+        if cuda_major < NEWEST_CUDA
+            && let Some(built_for) = cuda_of_nccl(path)
+            && built_for > cuda_major
         {
             return Err(format!(
                 "it is built for CUDA {built_for}, and the driver or the GPUs need {cuda_major}"

@@ -8,7 +8,7 @@ use nvml_wrapper::enums::device::GpuLockedClocksSetting;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 
-use super::is_lost;
+use super::device::{find, is_lost};
 
 /// Clocks go in steps of up to this, and the driver takes a step near to what it is asked for.
 pub const STEP_MHZ: u32 = 15;
@@ -37,9 +37,9 @@ impl From<NvmlError> for ClockError {
     }
 }
 
-/// Whether a lock can be set without harm. It changes nothing.
+/// Checks that a lock can be set without harm. It changes nothing.
 pub fn check(nvml: &Nvml, gpu: &str) -> Result<(), ClockError> {
-    let (device, began) = (super::find(nvml, gpu)?, Instant::now());
+    let (device, began) = (find(nvml, gpu)?, Instant::now());
     // NVML lists our own last rank for a moment after its end.
     while !device.running_compute_processes()?.is_empty() {
         if began.elapsed() > TAKES_EFFECT_WITHIN {
@@ -56,14 +56,14 @@ pub fn check(nvml: &Nvml, gpu: &str) -> Result<(), ClockError> {
     }
 }
 
-/// A setting holds the clock down, and it is not the application clock.
+/// Whether a setting other than the application clock holds the clock down.
 fn seems_locked(device: &Device) -> Result<bool, NvmlError> {
     let is_held = device.current_throttle_reasons()?.contains(ThrottleReasons::APPLICATIONS_CLOCKS_SETTING);
     Ok(is_held && device.applications_clock(Clock::Graphics).ok() != Some(device.clock_info(Clock::SM)?))
 }
 
 pub fn lock(nvml: &Nvml, gpu: &str, mhz: u32) -> Result<(), ClockError> {
-    let mut device = super::find(nvml, gpu)?;
+    let mut device = find(nvml, gpu)?;
     device
         .set_gpu_locked_clocks(GpuLockedClocksSetting::Numeric { min_clock_mhz: mhz, max_clock_mhz: mhz })?;
     let began = Instant::now();
@@ -77,8 +77,8 @@ pub fn lock(nvml: &Nvml, gpu: &str, mhz: u32) -> Result<(), ClockError> {
 }
 
 pub fn unlock(nvml: &Nvml, gpu: &str) -> Result<(), ClockError> {
-    match super::find(nvml, gpu).and_then(|mut device| device.reset_gpu_locked_clocks()) {
-        // Only a reset brings it back, and that lifts the lock.
+    match find(nvml, gpu).and_then(|mut device| device.reset_gpu_locked_clocks()) {
+        // Only a reset brings a lost GPU back, and that lifts the lock.
         Err(error) if is_lost(&error) => Ok(()),
         lifted => Ok(lifted?),
     }

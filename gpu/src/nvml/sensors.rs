@@ -11,7 +11,8 @@ use nvml_wrapper::{Device, Nvml};
 use nvml_wrapper_sys::bindings::field_id::*;
 use serde::{Deserialize, Serialize};
 
-use super::{fields, is_lost};
+use super::device::{find, is_lost};
+use super::fields;
 
 /// Each cause's counter of nanoseconds, and its bit among the present reasons.
 const THROTTLES: [(Throttle, u32, ThrottleReasons); 5] = [
@@ -45,7 +46,7 @@ const COUNTERS: [(Counter, u32); 7] = [
     (Counter::RowRemapFailed, NVML_FI_DEV_REMAPPED_FAILURE),
     (Counter::PcieReplays, NVML_FI_DEV_PCIE_REPLAY_COUNTER),
 ];
-/// Up to NVLink 4, and from NVLink 5. A card has one kind or the other.
+/// The `DL` fields exist up to NVLink 4, and the `COUNT` fields from NVLink 5. A card has one kind.
 const NVLINK_COUNTERS: [(Counter, &[u32]); 2] = [
     (
         Counter::NvlinkErrors,
@@ -65,7 +66,7 @@ const MOST_LINKS: u64 = 64;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     pub sample: Sample,
-    /// Since the reading before, as are the throttle times.
+    /// The time since the previous reading. The throttle times cover the same interval.
     pub interval_s: f64,
     pub throttle_s: BTreeMap<Throttle, f64>,
     pub pcie_width: Option<u32>,
@@ -78,7 +79,7 @@ pub struct Reading {
 pub struct State {
     pub totals: BTreeMap<Counter, u64>,
     pub power_limit_w: Option<u32>,
-    /// Those with a compute context, by their ids on the host.
+    /// The processes that have a compute context, by their ids on the host.
     pub processes: Vec<u32>,
 }
 
@@ -89,11 +90,11 @@ pub struct Sensors<'a> {
 }
 
 impl<'a> Sensors<'a> {
-    /// `None` for a GPU that has fallen off the bus.
+    /// Returns `None` for a GPU that has fallen off the bus.
     pub fn open(nvml: &'a Nvml, gpu: &str) -> Result<Option<Self>, NvmlError> {
         let driver = nvml.sys_driver_version()?.split('.').next().and_then(|major| major.parse().ok());
         let has_all_counters = driver.is_some_and(|major: u32| major >= ALL_COUNTERS_FROM_DRIVER);
-        match super::find(nvml, gpu) {
+        match find(nvml, gpu) {
             Err(error) if is_lost(&error) => Ok(None),
             found => Ok(Some(Self { device: found?, has_all_counters, last: None })),
         }
@@ -126,7 +127,8 @@ impl<'a> Sensors<'a> {
         }
     }
 
-    /// From the counters. A cause that has none counts for the whole interval if it holds now.
+    /// Returns the time since the last call, and how much of it each cause throttled the GPU. A cause
+    /// with no counter counts for the whole interval if it is active now.
     fn throttling(&mut self) -> (Duration, BTreeMap<Throttle, f64>) {
         let mut counters = fields::read(&self.device, THROTTLES.map(|(_, field, _)| field));
         if !self.has_all_counters {

@@ -10,6 +10,8 @@ use nvml_wrapper::enums::event::XidError;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{EventSet, Nvml};
 
+use super::device::find;
+
 /// NVML's number for an Xid that it has none for.
 const UNKNOWN: u32 = 999;
 const WAIT_MS: u32 = 60_000;
@@ -21,7 +23,7 @@ pub struct Events<'a>(EventSet<'a>);
 impl<'a> Events<'a> {
     pub fn register(nvml: &'a Nvml, gpu: &str) -> Result<Self, NvmlError> {
         let registered =
-            super::find(nvml, gpu)?.register_events(EventTypes::CRITICAL_XID_ERROR, nvml.create_event_set()?);
+            find(nvml, gpu)?.register_events(EventTypes::CRITICAL_XID_ERROR, nvml.create_event_set()?);
         registered.map(Self).map_err(|failure| failure.error)
     }
 
@@ -37,7 +39,7 @@ impl<'a> Events<'a> {
     }
 }
 
-/// The log from now on. Most systems let only root read it.
+/// The kernel's log from the moment that it is opened. Most systems let only root read it.
 pub struct KernelLog(File);
 
 impl KernelLog {
@@ -47,7 +49,7 @@ impl KernelLog {
         Some(Self(file))
     }
 
-    /// The next Xid of one of the GPUs with these bus ids, and that GPU's position.
+    /// Waits for an Xid of one of the GPUs with these bus ids, and returns that GPU's position and the Xid.
     pub fn wait(&mut self, bus_ids: &[&str]) -> Option<(usize, u32)> {
         let mut record = [0; 8192];
         loop {
