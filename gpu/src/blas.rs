@@ -1,4 +1,6 @@
 //! Matrix products on cuBLASLt.
+//!
+//! No handle, description or layout is ever destroyed, so each stays valid once the library has given it.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_int, c_void};
@@ -18,12 +20,12 @@ use fleetramp_model::workload::Precision;
 
 use crate::cuda::{Context, Span, Stream};
 use crate::error::{Error, Result};
-use crate::ffi::{call, raw, table, text};
+use crate::ffi::{call, function_table, text};
 
-/// CUBLAS_OP_T, which cuBLASLt's bindings lack.
+/// This is CUBLAS_OP_T, which cuBLASLt's bindings lack.
 const TRANSPOSED: i32 = 1;
 
-table! {
+function_table! {
     Api {
         cublasLtGetVersion() -> usize;
         cublasLtGetStatusName(c_int) -> *const c_char;
@@ -38,7 +40,8 @@ table! {
         ) -> c_int;
         cublasLtMatmul(
             Handle, Description, *const c_void, *const c_void, Layout, *const c_void, Layout, *const c_void,
-            *const c_void, Layout, *mut c_void, Layout, *const cublasLtMatmulAlgo_t, *mut c_void, usize, CUstream
+            *const c_void, Layout, *mut c_void, Layout, *const cublasLtMatmulAlgo_t, *mut c_void, usize,
+            CUstream
         ) -> c_int;
     }
 }
@@ -48,14 +51,31 @@ impl Api {
         if status == 0 {
             return Ok(());
         }
+        // SAFETY: the library takes any status, and returns a static string.
+        let name = unsafe { text((self.cublasLtGetStatusName)(status)) };
         let is_fault = status == cublasStatus_t::CUBLAS_STATUS_EXECUTION_FAILED as c_int;
         Err(Error {
             kind: if is_fault { FaultKind::Crashed } else { FaultKind::Error },
-            message: format!(
-                "{function} gave {} ({status})",
-                text(raw!(self, cublasLtGetStatusName(status)))
-            ),
+            message: format!("{function} gave {name} ({status})"),
         })
+    }
+
+    /// Describes a matrix that is stored by columns, with no gap between them.
+    fn matrix(&self, element: Type, rows: usize, columns: usize) -> Result<Matrix> {
+        let element_bytes = match element {
+            Type::CUDA_R_8F_E4M3 | Type::CUDA_R_8I => 1,
+            Type::CUDA_R_16F | Type::CUDA_R_16BF => 2,
+            Type::CUDA_R_32F | Type::CUDA_R_32I => 4,
+            Type::CUDA_R_64F => 8,
+            other => return Err(Error::of_software(format!("the size of {other:?} is not known"))),
+        };
+        let bytes = rows.saturating_mul(columns).saturating_mul(element_bytes);
+        let (mut layout, stride) = (null_mut(), rows as i64);
+        // SAFETY: the library writes one handle to a local.
+        unsafe {
+            call!(self, cublasLtMatrixLayoutCreate(&mut layout, element, rows as u64, columns as u64, stride))
+        }?;
+        Ok(Matrix { layout, bytes })
     }
 }
 
@@ -65,25 +85,35 @@ pub struct Blas(&'static Api);
 #[derive(Clone, Copy)]
 pub struct Algorithm(cublasLtMatmulAlgo_t);
 
+#[derive(Clone, Copy)]
+struct Matrix {
+    layout: Layout,
+    /// The library reads or writes this many bytes of a matrix with this layout.
+    bytes: usize,
+}
+
 /// C = AᵀB, where A and B are `depth` × `side` and all three are stored by columns. That is the one
 /// layout that fp8 and int8 allow.
 pub struct Product {
     api: &'static Api,
     handle: Handle,
     description: Description,
-    operand: Layout,
-    output: Layout,
-    /// In the scale type, padded with zeros.
+    operand: Matrix,
+    output: Matrix,
+    /// This is the number 1 in the scale type, padded with zeros.
     one: u64,
 }
 
 impl Blas {
     pub fn load(path: &Path) -> Result<Self> {
-        Api::load(path).map(Self)
+        // SAFETY: the table has the signatures of cublasLt.h. The tests call each function on a
+        // stand-in that is compiled against that header.
+        unsafe { Api::load(path) }.map(Self)
     }
 
     pub fn version(self) -> [usize; 3] {
-        let version = raw!(self.0, cublasLtGetVersion());
+        // SAFETY: the call takes no argument, and needs no GPU.
+        let version = unsafe { (self.0.cublasLtGetVersion)() };
         [version / 10_000, version / 100 % 100, version % 100]
     }
 
@@ -110,51 +140,23 @@ impl Blas {
             _ => (Type::CUDA_R_32F, 1f32.to_bits().into()),
         };
         let (api, mut handle, mut description) = (self.0, null_mut(), null_mut());
-        call!(api, cublasLtCreate(&mut handle))?;
-        call!(api, cublasLtMatmulDescCreate(&mut description, compute, scale))?;
+        // SAFETY: the library writes one handle to a local.
+        unsafe { call!(api, cublasLtCreate(&mut handle)) }?;
+        // SAFETY: the library writes one handle to a local.
+        unsafe { call!(api, cublasLtMatmulDescCreate(&mut description, compute, scale)) }?;
         let attribute = DescriptionAttribute::CUBLASLT_MATMUL_DESC_TRANSA;
-        call!(api, cublasLtMatmulDescSetAttribute(description, attribute, from_ref(&TRANSPOSED).cast(), 4))?;
-        let layout = |kind, rows: usize| {
-            let mut layout = null_mut();
-            call!(api, cublasLtMatrixLayoutCreate(&mut layout, kind, rows as u64, side as u64, rows as i64))
-                .map(|()| layout)
-        };
-        Ok(Product {
-            api,
-            handle,
-            description,
-            operand: layout(operand, depth)?,
-            output: layout(output, side)?,
-            one,
-        })
+        let (value, bytes) = (from_ref(&TRANSPOSED).cast(), size_of_val(&TRANSPOSED));
+        // SAFETY: the description was just made, and the library copies `bytes` from a value of that size.
+        unsafe { call!(api, cublasLtMatmulDescSetAttribute(description, attribute, value, bytes)) }?;
+        let (operand, output) = (api.matrix(operand, depth, side)?, api.matrix(output, side, side)?);
+        Ok(Product { api, handle, description, operand, output, one })
     }
 }
 
 impl Product {
-    /// At most `most`, the library's own favourite first.
+    /// Returns up to `most` algorithms, with the one that the library expects to be fastest first.
     pub fn algorithms(&self, most: usize, workspace_bytes: usize) -> Result<Vec<Algorithm>> {
-        let Self { api, handle, description, operand, output, .. } = *self;
-        let mut preference = null_mut();
-        call!(api, cublasLtMatmulPreferenceCreate(&mut preference))?;
-        let prefer = |attribute, value: &[u8]| {
-            call!(
-                api,
-                cublasLtMatmulPreferenceSetAttribute(
-                    preference,
-                    attribute,
-                    value.as_ptr().cast(),
-                    value.len()
-                )
-            )
-        };
-        prefer(
-            PreferenceAttribute::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-            &(workspace_bytes as u64).to_ne_bytes(),
-        )?;
-        // The other ways to split a sum round its parts to the output's type.
-        let reduction = cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
-        prefer(PreferenceAttribute::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &reduction.to_ne_bytes())?;
-
+        let preference = self.preference(workspace_bytes)?;
         let blank = Heuristic {
             algo: cublasLtMatmulAlgo_t { data: [0; 8] },
             workspaceSize: 0,
@@ -163,28 +165,53 @@ impl Product {
             reserved: [0; 4],
         };
         let (mut found, mut count) = (vec![blank; most], 0);
-        let (wanted, results) = (most as c_int, found.as_mut_ptr());
-        call!(
-            api,
-            cublasLtMatmulAlgoGetHeuristic(
-                handle,
-                description,
-                operand,
-                operand,
-                output,
-                output,
-                preference,
-                wanted,
-                results,
-                &mut count
+        let (operand, output) = (self.operand.layout, self.output.layout);
+        // SAFETY: every handle is the library's own. It writes at most `most` results to a vector of
+        // that length, and their count to a local.
+        unsafe {
+            call!(
+                self.api,
+                cublasLtMatmulAlgoGetHeuristic(
+                    self.handle,
+                    self.description,
+                    operand,
+                    operand,
+                    output,
+                    output,
+                    preference,
+                    most as c_int,
+                    found.as_mut_ptr(),
+                    &mut count
+                )
             )
-        )?;
+        }?;
         found.truncate(count as usize);
         found.retain(|result| result.state == cublasStatus_t::CUBLAS_STATUS_SUCCESS);
         Ok(found.into_iter().map(|result| Algorithm(result.algo)).collect())
     }
 
-    /// With one algorithm and a workspace for each stream, the same operands give the same bits.
+    /// Tells the library which algorithms it may propose.
+    fn preference(&self, workspace_bytes: usize) -> Result<Preference> {
+        let mut preference = null_mut();
+        // SAFETY: the library writes one handle to a local.
+        unsafe { call!(self.api, cublasLtMatmulPreferenceCreate(&mut preference)) }?;
+        let set = |attribute, value: &[u8]| {
+            let (value, bytes) = (value.as_ptr().cast(), value.len());
+            // SAFETY: the preference was just made, and the library copies `bytes` from a slice of that size.
+            unsafe {
+                call!(self.api, cublasLtMatmulPreferenceSetAttribute(preference, attribute, value, bytes))
+            }
+        };
+        let workspace_bytes = workspace_bytes as u64;
+        set(PreferenceAttribute::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace_bytes.to_ne_bytes())?;
+        // The other ways to split a sum round its parts to the output's type.
+        let reduction = cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
+        set(PreferenceAttribute::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &reduction.to_ne_bytes())?;
+        Ok(preference)
+    }
+
+    /// Queues the product. With one algorithm and a workspace for each stream, the same operands give
+    /// the same bits. A span that is too short for its matrix is an error.
     pub fn queue(
         &self,
         stream: Stream,
@@ -192,28 +219,33 @@ impl Product {
         [a, b, c, workspace]: [Span; 4],
     ) -> Result<()> {
         let Self { api, handle, description, operand, output, one } = *self;
+        let (a, b) = (a.hold_first(operand.bytes)?, b.hold_first(operand.bytes)?);
+        let (c, workspace) = (c.hold_first(output.bytes)?, workspace.hold()?);
         let (alpha, beta) = (from_ref(&one).cast(), from_ref(&0u64).cast());
-        let (a, b, c) = (a.pointer(), b.pointer(), c.pointer());
-        call!(
-            api,
-            cublasLtMatmul(
-                handle,
-                description,
-                alpha,
-                a,
-                operand,
-                b,
-                operand,
-                beta,
-                c,
-                output,
-                c,
-                output,
-                &algorithm.0,
-                workspace.pointer(),
-                workspace.bytes(),
-                stream.handle
+        // SAFETY: every handle is the library's own. Each span is held, and is as long as its layout
+        // says. The scalars are as wide as any scale type, and the library reads them before it returns.
+        unsafe {
+            call!(
+                api,
+                cublasLtMatmul(
+                    handle,
+                    description,
+                    alpha,
+                    a.pointer(),
+                    operand.layout,
+                    b.pointer(),
+                    operand.layout,
+                    beta,
+                    c.pointer(),
+                    output.layout,
+                    c.pointer(),
+                    output.layout,
+                    &algorithm.0,
+                    workspace.pointer(),
+                    workspace.bytes(),
+                    stream.handle
+                )
             )
-        )
+        }
     }
 }

@@ -1,7 +1,10 @@
-//! A library's functions, looked up all at once.
+//! Loading a C library's functions, all at once.
 //!
 //! cudarc gives the types. Its own loader cannot be told a path, never tries `libnccl.so.2`, panics
 //! at a missing symbol, and reads a status into an enum that a newer library may outgrow.
+//!
+//! Neither macro hides an `unsafe` block: each caller writes its own, and says why its call is sound.
+//! Like any program that links a library, this crate trusts that the file it is given is that library.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char};
@@ -11,61 +14,63 @@ use libloading::os::unix::Library;
 
 use crate::error::{Error, Result};
 
-/// The library stays loaded: these do not survive being unloaded under their own threads.
-pub fn open(path: &Path) -> Result<&'static Library> {
-    // SAFETY: it is the vendor's library, whose initialisers make no demand of the caller.
+/// Loads a library for good. NVIDIA's libraries start threads, and do not survive being unloaded.
+pub(crate) fn open(path: &Path) -> Result<&'static Library> {
+    // SAFETY: the initialisers of NVIDIA's libraries ask nothing of the caller, and the library is
+    // leaked, so it is never unloaded.
     let opened = unsafe { Library::new(path) };
-    Ok(Box::leak(Box::new(opened.map_err(cause)?)))
+    Ok(Box::leak(Box::new(opened.map_err(loader_error)?)))
 }
 
-pub fn cause(error: libloading::Error) -> Error {
+/// Keeps the dynamic linker's own message, which names the file or the symbol.
+pub(crate) fn loader_error(error: libloading::Error) -> Error {
     let source = std::error::Error::source(&error).map(ToString::to_string);
     Error::of_software(source.unwrap_or_else(|| error.to_string()))
 }
 
-/// A message that a library owns.
-pub fn text(message: *const c_char) -> String {
+/// Copies a string that a library owns. Null gives the empty string.
+///
+/// # Safety
+///
+/// `message` must be null, or point to a terminated string that lasts until this returns.
+pub(crate) unsafe fn text(message: *const c_char) -> String {
     if message.is_null() {
         return String::new();
     }
-    // SAFETY: the libraries return terminated strings, which last at least until their next call.
+    // SAFETY: the pointer is not null, and the caller vouches for the rest.
     unsafe { CStr::from_ptr(message) }.to_string_lossy().into_owned()
 }
 
-macro_rules! table {
+/// Declares a struct with a pointer to each function, and a `load` that looks them all up.
+macro_rules! function_table {
     ($name:ident { $($function:ident($($argument:ty),*) -> $returned:ty;)+ }) => {
         #[allow(non_snake_case)]
-        struct $name {
-            $($function: unsafe extern "C" fn($($argument),*) -> $returned,)+
+        pub(crate) struct $name {
+            $(pub(crate) $function: unsafe extern "C" fn($($argument),*) -> $returned,)+
         }
 
         impl $name {
-            fn load(path: &std::path::Path) -> $crate::Result<&'static Self> {
-                let opened = $crate::ffi::open(path)?;
+            /// # Safety
+            ///
+            /// Each signature in the table must be that of the library's function of the same name.
+            pub(crate) unsafe fn load(path: &std::path::Path) -> $crate::error::Result<&'static Self> {
+                let library = $crate::ffi::open(path)?;
                 Ok(Box::leak(Box::new(Self {$(
-                    // SAFETY: the signature is that of the vendor's header. The tests call it on a
-                    // stand-in that is compiled against that header.
-                    $function: *unsafe { opened.get(stringify!($function)) }.map_err($crate::ffi::cause)?,
+                    // SAFETY: the caller vouches for the signature, and the library is never unloaded.
+                    $function: *unsafe { library.get(stringify!($function)) }
+                        .map_err($crate::ffi::loader_error)?,
                 )+})))
             }
         }
     };
 }
 
-/// Calls a function of a table.
-macro_rules! raw {
-    ($api:expr, $function:ident($($argument:expr),*)) => {{
-        // SAFETY: the modules that use this pass only handles that the library gave out, pointers to
-        // locals that outlive the call, and spans of memory whose bounds they have checked.
-        unsafe { ($api.$function)($($argument),*) }
-    }};
-}
-
-/// Calls a function that returns a status, which the table's `check` turns into a result.
+/// Calls a function that returns a status, and has the table's `check` turn that into a result. It
+/// compiles only inside the caller's `unsafe` block.
 macro_rules! call {
     ($api:expr, $function:ident($($argument:expr),*)) => {
-        $api.check(stringify!($function), $crate::ffi::raw!($api, $function($($argument),*)))
+        $api.check(stringify!($function), ($api.$function)($($argument),*))
     };
 }
 
-pub(crate) use {call, raw, table};
+pub(crate) use {call, function_table};

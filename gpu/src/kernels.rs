@@ -1,13 +1,14 @@
 //! The launches of `kernels.cu`.
 //!
 //! Its PTX is embedded, so nodes need no compiler. A driver refuses PTX that is newer than itself,
-//! so that is made by the NVRTC of CUDA 12.0.
+//! so the NVRTC of CUDA 12.0 makes it.
+#![allow(unsafe_code)]
 
 use std::ffi::CString;
 
 use cudarc::driver::sys::CUfunction;
 
-use crate::cuda::{Context, Pinned, Span, Stream};
+use crate::cuda::{Context, HeldSpan, Pinned, Span, Stream};
 use crate::error::{Error, Result};
 
 const PTX: &str = include_str!("kernels.ptx");
@@ -47,7 +48,7 @@ pub struct Words {
     pub first: u32,
     pub factor: u32,
     pub offset: u32,
-    /// Unless it is zero, the hash loses this many bits, and the word is that whole number as a float.
+    /// Unless this is zero, the hash loses this many bits, and the word is that whole number as a float.
     pub shift: u32,
 }
 
@@ -77,8 +78,18 @@ pub struct Kernels {
     idle: CUfunction,
 }
 
+impl Format {
+    fn element_bytes(self) -> usize {
+        match self {
+            Self::F64 => 8,
+            Self::F32 | Self::I32 => 4,
+            Self::F16 | Self::Bf16 => 2,
+        }
+    }
+}
+
 impl Noise {
-    /// What `fill_operand` writes, worked out on the host.
+    /// Works out on the host what `fill_operand` writes at this index.
     pub fn word(self, index: u64) -> u64 {
         let x = self.seed.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -95,13 +106,13 @@ impl Words {
         if self.shift == 0 { word } else { (word as f32).to_bits() }
     }
 
-    fn parameters(self, span: Span) -> [u64; 6] {
+    fn parameters(self, span: &HeldSpan) -> [u64; 6] {
         let count = (span.bytes() / size_of::<u32>()) as u64;
         [span.address(), count, self.first.into(), self.factor.into(), self.offset.into(), self.shift.into()]
     }
 }
 
-/// Each reading holds once the stream has done the work that was queued for it.
+/// Read an answer only after its stream has done the work that was queued for it.
 impl Answer {
     pub fn new(context: Context) -> Result<Self> {
         let words = THREADS as usize;
@@ -118,9 +129,10 @@ impl Answer {
         (count > 0).then_some(Wrong { count, index: (first >> 32) as usize, word: first as u32 })
     }
 
-    fn gather(&self, stream: Stream, launch: impl FnOnce(u64) -> Result<()>) -> Result<()> {
+    /// Clears the answer, lets `launch` add to its `THREADS` words, and copies them to the host.
+    fn gather(&self, stream: Stream, launch: impl FnOnce(&HeldSpan) -> Result<()>) -> Result<()> {
         stream.set(self.on_device, 0)?;
-        launch(self.on_device.address())?;
+        launch(&self.on_device.hold()?)?;
         stream.download(self.on_device, &self.on_host)
     }
 }
@@ -142,25 +154,30 @@ impl Kernels {
     }
 
     pub fn fill_operand(&self, stream: Stream, span: Span, Noise { seed, keep, set }: Noise) -> Result<()> {
-        stream.launch(
-            self.fill_operand,
-            self.blocks,
-            THREADS,
-            &[span.address(), pairs(span), seed, keep, set],
-        )
+        let span = span.hold()?;
+        let parameters = [span.address(), pairs(&span), seed, keep, set];
+        // SAFETY: these are the kernel's five parameters, and it writes only the pairs of the held span.
+        unsafe { stream.launch(self.fill_operand, self.blocks, THREADS, &parameters) }
     }
 
     pub fn checksum(&self, stream: Stream, span: Span, answer: &Answer) -> Result<()> {
+        let span = span.hold()?;
         answer.gather(stream, |sums| {
-            stream.launch(self.checksum, self.blocks, THREADS, &[span.address(), pairs(span), sums])
+            let parameters = [span.address(), pairs(&span), sums.address()];
+            // SAFETY: these are the kernel's three parameters. It reads the pairs of the held span, and
+            // adds to one word of `sums` for each of the `THREADS`.
+            unsafe { stream.launch(self.checksum, self.blocks, THREADS, &parameters) }
         })
     }
 
     /// Flips the lowest bit of the span's `index`th 64-bit word.
     pub fn flip(&self, stream: Stream, span: Span, index: usize) -> Result<()> {
-        stream.launch(self.flip, 1, 1, &[span.part(8 * index, 8).address(), 1])
+        let word = span.part(8 * index, 8).hold()?;
+        // SAFETY: these are the kernel's two parameters, and it changes only the held word.
+        unsafe { stream.launch(self.flip, 1, 1, &[word.address(), 1]) }
     }
 
+    /// Counts the elements of a square matrix that differ from their place in the transposed `mirror`.
     pub fn compare_mirrored(
         &self,
         stream: Stream,
@@ -169,23 +186,38 @@ impl Kernels {
         tolerance: Tolerance,
         answer: &Answer,
     ) -> Result<()> {
-        let (relative, absolute) = (tolerance.relative.to_bits(), tolerance.absolute.to_bits());
+        let bytes = side.saturating_mul(side).saturating_mul(format.element_bytes());
+        let (matrix, mirror) = (matrix.hold_first(bytes)?, mirror.hold_first(bytes)?);
         answer.gather(stream, |tally| {
-            let parameters =
-                [matrix.address(), mirror.address(), side as u64, format as u64, relative, absolute, tally];
-            stream.launch(self.compare_mirrored, self.blocks, THREADS, &parameters)
+            let parameters = [
+                matrix.address(),
+                mirror.address(),
+                side as u64,
+                format as u64,
+                tolerance.relative.to_bits(),
+                tolerance.absolute.to_bits(),
+                tally.address(),
+            ];
+            // SAFETY: these are the kernel's seven parameters. It reads `side` × `side` elements of each
+            // held matrix, which has that many, and changes the first two words of the tally.
+            unsafe { stream.launch(self.compare_mirrored, self.blocks, THREADS, &parameters) }
         })
     }
 
+    /// Keeps the stream busy for this many cycles of an SM.
     pub fn idle(&self, stream: Stream, cycles: u64) -> Result<()> {
-        stream.launch(self.idle, 1, 1, &[cycles])
+        // SAFETY: this is the kernel's one parameter, and it touches no memory.
+        unsafe { stream.launch(self.idle, 1, 1, &[cycles]) }
     }
 
     pub fn fill_words(&self, stream: Stream, span: Span, words: Words) -> Result<()> {
-        stream.launch(self.fill_words, self.blocks, THREADS, &words.parameters(span))
+        let span = span.hold()?;
+        // SAFETY: these are the kernel's six parameters, and it writes only the words of the held span.
+        unsafe { stream.launch(self.fill_words, self.blocks, THREADS, &words.parameters(&span)) }
     }
 
-    /// `known` are the equal parts of the span, in order.
+    /// Counts the words that differ from `known`, which describes equal parts of the span in order. Every
+    /// word is then left wrong.
     pub fn check_and_spoil_words(
         &self,
         stream: Stream,
@@ -194,16 +226,20 @@ impl Kernels {
         answer: &Answer,
     ) -> Result<()> {
         answer.gather(stream, |tally| {
-            known.iter().enumerate().try_for_each(|(part, words)| {
-                let own = words.parameters(span.share(part, known.len()));
-                let parameters = [&own[..], &[part as u64 * own[1], tally]].concat();
-                stream.launch(self.check_and_spoil_words, self.blocks, THREADS, &parameters)
-            })
+            for (index, words) in known.iter().enumerate() {
+                let part = span.share(index, known.len()).hold()?;
+                let words_before = (index * (part.bytes() / size_of::<u32>())) as u64;
+                let parameters = [&words.parameters(&part)[..], &[words_before, tally.address()]].concat();
+                // SAFETY: these are the kernel's eight parameters. It touches only the words of the held
+                // part, and the first two words of the tally.
+                unsafe { stream.launch(self.check_and_spoil_words, self.blocks, THREADS, &parameters) }?;
+            }
+            Ok(())
         })
     }
 }
 
-fn pairs(span: Span) -> u64 {
+fn pairs(span: &HeldSpan) -> u64 {
     assert!(span.bytes().is_multiple_of(PAIR_BYTES), "no byte is left out");
     (span.bytes() / PAIR_BYTES) as u64
 }

@@ -2,9 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::ptr::{null, null_mut};
-use std::sync::mpsc;
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -16,12 +17,12 @@ use cudarc::nccl::sys::{
 use fleetramp_model::outcome::FaultKind;
 use fleetramp_model::workload::Collective;
 
-use crate::cuda::{Context, Span, Stream};
+use crate::cuda::{Context, HeldSpan, Span, Stream};
 use crate::error::{Error, Result};
-use crate::ffi::{call, raw, table, text};
+use crate::ffi::{call, function_table, text};
 
-/// What a "system error" names when the cause is the node's set-up, and not a link.
-const OF_THE_SET_UP: [&str; 7] = [
+/// A "system error" that names one of these is caused by the node's set-up, and not by a link.
+const SET_UP_PROBLEMS: [&str; 7] = [
     "libnvidia-ml",
     "/dev/shm",
     "shared memory",
@@ -30,9 +31,10 @@ const OF_THE_SET_UP: [&str; 7] = [
     "Permission denied",
     "IMEX",
 ];
+const WORD_BYTES: usize = size_of::<u32>();
 const IN_PROGRESS: c_int = ncclResult_t::ncclInProgress as c_int;
 
-table! {
+function_table! {
     Api {
         ncclGetVersion(*mut c_int) -> c_int;
         ncclGetErrorString(c_int) -> *const c_char;
@@ -59,14 +61,16 @@ impl Api {
         if status == 0 || status == IN_PROGRESS {
             return Ok(());
         }
-        let of_links =
+        let link_errors =
             [ncclResult_t::ncclSystemError, ncclResult_t::ncclRemoteError, ncclResult_t::ncclTimeout];
-        let (name, detail) =
-            (text(raw!(self, ncclGetErrorString(status))), text(raw!(self, ncclGetLastError(null_mut()))));
-        let is_of_a_link = of_links.iter().any(|&result| result as c_int == status)
-            && !OF_THE_SET_UP.iter().any(|cause| detail.contains(cause));
+        // SAFETY: the library takes any status, and returns a static string.
+        let name = unsafe { text((self.ncclGetErrorString)(status)) };
+        // SAFETY: the library ignores the communicator, and returns a static, terminated buffer.
+        let detail = unsafe { text((self.ncclGetLastError)(null_mut())) };
+        let is_link_error = link_errors.iter().any(|&result| result as c_int == status)
+            && !SET_UP_PROBLEMS.iter().any(|cause| detail.contains(cause));
         Err(Error {
-            kind: if is_of_a_link { FaultKind::Disconnected } else { FaultKind::Error },
+            kind: if is_link_error { FaultKind::Disconnected } else { FaultKind::Error },
             message: format!("{function} gave \"{name}\" {detail}").trim_end().into(),
         })
     }
@@ -75,31 +79,40 @@ impl Api {
 #[derive(Clone, Copy)]
 pub struct Nccl(&'static Api);
 
-/// After any call, nothing else may be done with it or its stream until [`Self::is_ready`].
+/// After any call, do nothing else with the communicator or its stream until [`Self::is_ready`].
 pub struct Communicator {
     api: &'static Api,
+    /// The handle stays valid until [`Self::end`], which takes the communicator.
     handle: Handle,
     rank: usize,
     ranks: usize,
+    /// A call returns before one of NCCL's threads has put its work on the stream, so its buffers stay
+    /// held until the communicator is ready. If it is dropped before that, they stay held for good.
+    pending: ManuallyDrop<Mutex<Vec<HeldSpan>>>,
 }
 
 impl Nccl {
     pub fn load(path: &Path) -> Result<Self> {
-        Api::load(path).map(Self)
+        // SAFETY: the table has the signatures of nccl.h. The tests call each function on a stand-in
+        // that is compiled against that header.
+        unsafe { Api::load(path) }.map(Self)
     }
 
     pub fn version(self) -> Result<[usize; 3]> {
         let mut code = 0;
-        call!(self.0, ncclGetVersion(&mut code))?;
+        // SAFETY: the library writes one integer to a local.
+        unsafe { call!(self.0, ncclGetVersion(&mut code)) }?;
         // Up to 2.8, the minor version had one digit.
         let (code, major) = (code as usize, if code < 10_000 { 1000 } else { 10_000 });
         Ok([code / major, code % major / 100, code % 100])
     }
 
-    /// In hex. It opens a listener in this process, which therefore has to be rank 0's.
+    /// Makes the id that all ranks join with, in hex. This opens a listener in this process, which
+    /// therefore has to be rank 0's.
     pub fn unique_id(self) -> Result<String> {
         let mut id = ncclUniqueId { internal: [0; 128] };
-        call!(self.0, ncclGetUniqueId(&mut id))?;
+        // SAFETY: the library writes one id to a local.
+        unsafe { call!(self.0, ncclGetUniqueId(&mut id)) }?;
         Ok(id.internal.iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
@@ -111,12 +124,16 @@ impl Nccl {
             *byte = read.ok_or_else(|| Error::of_software("rank 0 sent no NCCL unique id"))? as c_char;
         }
         let (mut handle, mut config) = (null_mut(), non_blocking());
-        call!(self.0, ncclCommInitRankConfig(&mut handle, ranks as c_int, id, rank as c_int, &mut config))?;
-        Ok(Communicator { api: self.0, handle, rank, ranks })
+        // SAFETY: though the set-up goes on in another thread, the library copies the settings and writes
+        // the handle before it returns. It checks the rank and their number.
+        unsafe {
+            call!(self.0, ncclCommInitRankConfig(&mut handle, ranks as c_int, id, rank as c_int, &mut config))
+        }?;
+        Ok(Communicator { api: self.0, handle, rank, ranks, pending: ManuallyDrop::default() })
     }
 }
 
-/// NCCL_CONFIG_INITIALIZER. A library reads as much of it as it knows.
+/// This is NCCL_CONFIG_INITIALIZER, but for `blocking`. A library reads as much of it as it knows.
 fn non_blocking() -> ncclConfig_t {
     const UNSET: c_int = c_int::MIN;
     ncclConfig_t {
@@ -144,14 +161,21 @@ fn non_blocking() -> ncclConfig_t {
 }
 
 impl Communicator {
+    /// Whether the last call has finished, or has put its work on its stream.
     pub fn is_ready(&self) -> Result<bool> {
         let mut state = 0;
-        call!(self.api, ncclCommGetAsyncError(self.handle, &mut state))?;
-        self.api.check("NCCL", state).map(|()| state != IN_PROGRESS)
+        // SAFETY: the handle is valid, and the library writes one status to a local.
+        unsafe { call!(self.api, ncclCommGetAsyncError(self.handle, &mut state)) }?;
+        self.api.check("NCCL", state)?;
+        if state == IN_PROGRESS {
+            return Ok(false);
+        }
+        self.pending().clear();
+        Ok(true)
     }
 
-    /// Over 32-bit words. The root of a broadcast is rank 0, which has no output, and the others no
-    /// input. `sendrecv` sends to the next rank.
+    /// Queues a collective of 32-bit words. The root of a broadcast is rank 0, which has no output, and
+    /// the others have no input. `sendrecv` sends to the next rank. A span that is too short is an error.
     pub fn queue(
         &self,
         stream: Stream,
@@ -160,71 +184,116 @@ impl Communicator {
         input: Span,
         output: Span,
     ) -> Result<()> {
-        let Self { api, handle, rank, ranks } = *self;
-        let (word, sum, stream) = (
-            if are_floats { Type::ncclFloat32 } else { Type::ncclUint32 },
-            Operation::ncclSum,
-            stream.handle,
-        );
-        let words = |span: Span| span.bytes() / size_of::<u32>();
-        let (from, to) = (input.pointer(), output.pointer());
-        let exchange = |next: usize, sent: Span, previous: usize, received: Span| {
-            call!(api, ncclSend(sent.pointer(), words(sent), word, next as c_int, handle, stream))?;
-            call!(api, ncclRecv(received.pointer(), words(received), word, previous as c_int, handle, stream))
-        };
-        let grouped = |calls: &dyn Fn() -> Result<()>| {
-            call!(api, ncclGroupStart())?;
-            calls().and(call!(api, ncclGroupEnd()))
-        };
+        let Self { api, handle, rank, ranks, .. } = *self;
+        let word = if are_floats { Type::ncclFloat32 } else { Type::ncclUint32 };
+        let sum = Operation::ncclSum;
         match collective {
             Collective::AllReduce => {
-                call!(api, ncclAllReduce(from, to, words(input), word, sum, handle, stream))
+                let count = words(input);
+                let (from, to) = (self.lend(input, count)?, self.lend(output, count)?);
+                // SAFETY: the handles are valid, and both buffers are held and have `count` words.
+                unsafe { call!(api, ncclAllReduce(from, to, count, word, sum, handle, stream.handle)) }
             }
-            Collective::AllGather => call!(api, ncclAllGather(from, to, words(input), word, handle, stream)),
+            Collective::AllGather => {
+                let count = words(input);
+                let (from, to) = (self.lend(input, count)?, self.lend(output, count.saturating_mul(ranks))?);
+                // SAFETY: the handles are valid, and both buffers are held. The input has `count` words,
+                // and the output has that many for each rank.
+                unsafe { call!(api, ncclAllGather(from, to, count, word, handle, stream.handle)) }
+            }
             Collective::ReduceScatter => {
-                call!(api, ncclReduceScatter(from, to, words(output), word, sum, handle, stream))
+                let count = words(output);
+                let (from, to) = (self.lend(input, count.saturating_mul(ranks))?, self.lend(output, count)?);
+                // SAFETY: the handles are valid, and both buffers are held. The output has `count` words,
+                // and the input has that many for each rank.
+                unsafe { call!(api, ncclReduceScatter(from, to, count, word, sum, handle, stream.handle)) }
             }
             Collective::Broadcast => {
                 let own = if rank == 0 { input } else { output };
-                call!(api, ncclBroadcast(own.pointer(), own.pointer(), words(own), word, 0, handle, stream))
+                let count = words(own);
+                let buffer = self.lend(own, count)?;
+                // SAFETY: the handles are valid, and the buffer is held and has `count` words.
+                unsafe { call!(api, ncclBroadcast(buffer, buffer, count, word, 0, handle, stream.handle)) }
             }
-            // ncclAlltoAll needs 2.28, and is this inside.
-            Collective::Alltoall => grouped(&|| {
-                (0..ranks).try_for_each(|peer| {
-                    exchange(peer, input.share(peer, ranks), peer, output.share(peer, ranks))
-                })
+            // ncclAlltoAll needs NCCL 2.28, and makes these same exchanges.
+            Collective::Alltoall => self.in_one_group(|| {
+                for peer in 0..ranks {
+                    self.send(stream, word, input.share(peer, ranks), peer)?;
+                    self.receive(stream, word, output.share(peer, ranks), peer)?;
+                }
+                Ok(())
             }),
-            Collective::Sendrecv => {
-                grouped(&|| exchange((rank + 1) % ranks, input, (rank + ranks - 1) % ranks, output))
-            }
+            Collective::Sendrecv => self.in_one_group(|| {
+                self.send(stream, word, input, (rank + 1) % ranks)?;
+                self.receive(stream, word, output, (rank + ranks - 1) % ranks)
+            }),
         }
     }
 
-    /// Replaces one 64-bit word with the greatest of all ranks'.
+    /// Queues the replacement of one 64-bit word with the greatest of all ranks' words.
     pub fn queue_greatest(&self, stream: Stream, word: Span) -> Result<()> {
-        let word = word.part(0, size_of::<u64>()).pointer();
-        call!(
-            self.api,
-            ncclAllReduce(word, word, 1, Type::ncclUint64, Operation::ncclMax, self.handle, stream.handle)
-        )
+        let word = self.lend(word, size_of::<u64>() / WORD_BYTES)?;
+        let (kind, max) = (Type::ncclUint64, Operation::ncclMax);
+        // SAFETY: the handles are valid, and the buffer is held and has 64 bits.
+        unsafe { call!(self.api, ncclAllReduce(word, word, 1, kind, max, self.handle, stream.handle)) }
     }
 
-    /// Once it is ready again, no peer needs this rank any more.
+    /// Once the communicator is ready again after this, no peer needs this rank any more.
     pub fn finalize(&self) -> Result<()> {
-        call!(self.api, ncclCommFinalize(self.handle))
+        // SAFETY: the handle is valid, and finalizing does not free it.
+        unsafe { call!(self.api, ncclCommFinalize(self.handle)) }
     }
 
-    /// Destroys it, or aborts it unless it `is_finalized`. Either can block, so each gets `patience`.
+    /// Destroys the communicator if it `is_finalized`, and else aborts it. Either call can block, so it
+    /// runs on a thread of its own, and this waits no longer than `patience`.
     pub fn end(self, is_finalized: bool, patience: Duration) {
-        let (api, handle, (ended, on_ended)) = (self.api, self.handle as usize, mpsc::channel());
+        let end = if is_finalized { self.api.ncclCommDestroy } else { self.api.ncclCommAbort };
+        let (handle, (ended, on_ended)) = (self.handle as usize, mpsc::channel());
         thread::spawn(move || {
-            let handle = handle as Handle;
-            ended.send(if is_finalized {
-                raw!(api, ncclCommDestroy(handle))
-            } else {
-                raw!(api, ncclCommAbort(handle))
-            })
+            // SAFETY: `self` had the only copy of the handle and is consumed, so this is its last use.
+            let status = unsafe { end(handle as Handle) };
+            ended.send(status)
         });
         let _ = on_ended.recv_timeout(patience);
     }
+
+    fn send(&self, stream: Stream, word: Type, span: Span, peer: usize) -> Result<()> {
+        let count = words(span);
+        let from = self.lend(span, count)?;
+        // SAFETY: the handles are valid, and the buffer is held and has `count` words.
+        unsafe { call!(self.api, ncclSend(from, count, word, peer as c_int, self.handle, stream.handle)) }
+    }
+
+    fn receive(&self, stream: Stream, word: Type, span: Span, peer: usize) -> Result<()> {
+        let count = words(span);
+        let to = self.lend(span, count)?;
+        // SAFETY: the handles are valid, and the buffer is held and has `count` words.
+        unsafe { call!(self.api, ncclRecv(to, count, word, peer as c_int, self.handle, stream.handle)) }
+    }
+
+    /// Sends and receives in one group run at once, so they cannot wait for each other.
+    fn in_one_group(&self, calls: impl FnOnce() -> Result<()>) -> Result<()> {
+        // SAFETY: the call takes no argument.
+        unsafe { call!(self.api, ncclGroupStart()) }?;
+        let called = calls();
+        // SAFETY: this ends the group that this thread has just started.
+        let ended = unsafe { call!(self.api, ncclGroupEnd()) };
+        called.and(ended)
+    }
+
+    /// Holds the first `words` of a span until the communicator is next ready, and returns their pointer.
+    fn lend(&self, span: Span, words: usize) -> Result<*mut c_void> {
+        let held = span.hold_first(words.saturating_mul(WORD_BYTES))?;
+        let pointer = held.pointer();
+        self.pending().push(held);
+        Ok(pointer)
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Vec<HeldSpan>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn words(span: Span) -> usize {
+    span.bytes() / WORD_BYTES
 }
