@@ -5,6 +5,7 @@ pub mod clock;
 mod compat;
 pub mod compute;
 mod counters;
+mod environment;
 mod gpu_context;
 pub mod link;
 mod nccl;
@@ -19,7 +20,10 @@ use std::os::unix::net::UnixStream;
 use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::workload::{Backend, Workload};
 
-/// The whole life of a rank that its worker started directly. The process must have no other thread.
+/// Runs a rank that its worker started directly, from the handshake to the report.
+///
+/// Call it before the process has a second thread. A rank on a GPU has to set environment variables, and
+/// otherwise reports an error in place of running.
 pub fn run_rank(socket: UnixStream, rank: u32) -> io::Result<()> {
     let handshake = link::Handshake::exchange(socket, rank)?;
     let spec = handshake.spec.clone();
@@ -28,13 +32,14 @@ pub fn run_rank(socket: UnixStream, rank: u32) -> io::Result<()> {
             handshake.run(|spec, link| compute::measure(spec, compute.precision, link))
         }
         (Workload::Compute(compute), Some(gpu)) => {
-            gpu_context::set_variables(gpu_context::variables_for_compute(gpu));
-            handshake.run(|spec, link| burn::measure(spec, gpu, compute.precision, link))
+            let prepared = environment::set(environment::for_gpu_compute(gpu));
+            handshake
+                .run(|spec, link| prepared.and_then(|()| burn::measure(spec, gpu, compute.precision, link)))
         }
         (Workload::Traffic(traffic), Some(gpu)) if traffic.backend == Backend::Nccl => {
             let log = nccl::Log::new()?;
-            gpu_context::set_variables(nccl::variables(&spec, gpu, traffic, &log));
-            handshake.run(|spec, link| nccl::measure(spec, gpu, traffic, log, link))
+            let prepared = environment::set(nccl::variables(&spec, gpu, traffic, &log));
+            handshake.run(|spec, link| prepared.and_then(|()| nccl::measure(spec, gpu, traffic, log, link)))
         }
         (Workload::Traffic(traffic), _) if traffic.backend == Backend::Tcp => {
             let listener = tcp::listen(&spec, traffic.collective);

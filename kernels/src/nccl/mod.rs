@@ -10,11 +10,11 @@ use fleetramp_model::workload::{Algorithm, Traffic};
 
 pub use self::log::Log;
 use self::ranks::Ranks;
-use crate::gpu_context::Variable;
+use crate::environment::Variable;
 use crate::link::{Link, Measured};
 use crate::traffic;
 
-/// What makes NCCL run what the trial asks for, on the rail that it asks for.
+/// Returns the variables that make NCCL run what the trial asks for, on the rail that it asks for.
 pub fn variables(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, log: &Log) -> Vec<Variable> {
     let set = |name, value: &str| (name, Some(value.to_owned()));
     let subsystems = std::env::var("NCCL_DEBUG_SUBSYS").ok().filter(|list| !list.starts_with('^'));
@@ -22,7 +22,7 @@ pub fn variables(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, log: &Log) -
         set("NCCL_DEBUG", "INFO"),
         set("NCCL_DEBUG_SUBSYS", &format!("INIT,{}", subsystems.as_deref().unwrap_or("ENV"))),
         set("NCCL_DEBUG_FILE", &log.path()),
-        // A value, and not its absence, since /etc/nccl.conf fills in what is unset.
+        // This needs a value, and is not just removed, since /etc/nccl.conf fills in what is unset.
         set("NCCL_COMM_BLOCKING", "0"),
         ("NCCL_COMM_ID", None),
         ("CUDA_LAUNCH_BLOCKING", None),
@@ -37,10 +37,11 @@ pub fn variables(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, log: &Log) -
         variables.push(set("NCCL_MNNVL_ENABLE", "0"));
         // Without the `=`, mlx5_1 would also match mlx5_10.
         let exactly = format!("={}", rail.name);
-        variables.extend(match rail.kind {
-            RailKind::Rdma => vec![set("NCCL_IB_HCA", &exactly)],
-            _ => vec![set("NCCL_SOCKET_IFNAME", &exactly), set("NCCL_IB_DISABLE", "1")],
-        });
+        if rail.kind == RailKind::Rdma {
+            variables.push(set("NCCL_IB_HCA", &exactly));
+        } else {
+            variables.extend([set("NCCL_SOCKET_IFNAME", &exactly), set("NCCL_IB_DISABLE", "1")]);
+        }
     }
     variables
 }
@@ -58,10 +59,9 @@ pub fn measure(
         measured
     });
     let transports = log.finish();
-    measured.map(|mut measured| {
-        if let RankEnd::Exchanged(figures) = &mut measured.end {
-            figures.transports = transports;
-        }
-        measured
-    })
+    let mut measured = measured?;
+    if let RankEnd::Exchanged(figures) = &mut measured.end {
+        figures.transports = transports;
+    }
+    Ok(measured)
 }
