@@ -6,7 +6,7 @@ use std::fs;
 use fleetramp_model::inventory::{Rail, RailKind};
 use fleetramp_model::metric::{ERROR_COUNTERS, PORT_COUNTERS, RETRANSMITS};
 
-/// One that cannot be read is absent.
+/// A counter that cannot be read is absent.
 #[derive(Default)]
 pub struct Counters(BTreeMap<&'static str, u64>);
 
@@ -39,7 +39,7 @@ impl Counters {
         Self(totals.collect())
     }
 
-    /// One that has been reset meanwhile is left out.
+    /// Returns each counter's growth. A counter that has been reset meanwhile is left out.
     pub fn since(self, before: &Self) -> BTreeMap<String, u64> {
         let grown =
             |(name, total): (&str, u64)| Some((name.to_owned(), total.checked_sub(*before.0.get(name)?)?));

@@ -1,4 +1,4 @@
-//! A rank's line to its worker.
+//! A rank's connection to its worker.
 //!
 //! Heartbeats come from a thread of their own. A stopped process sends none, while a rank that
 //! only waits for it keeps sending them, which is how the worker tells the two apart.
@@ -27,7 +27,7 @@ pub struct Measured {
     pub late_s: f64,
 }
 
-/// A rank that knows its task and has no other thread yet.
+/// A rank that has got its task from its worker, and has started no thread yet.
 pub struct Handshake {
     pub spec: RankSpec,
     reader: BufReader<UnixStream>,
@@ -163,7 +163,7 @@ pub(crate) fn become_user((user, group): (u32, u32)) -> io::Result<()> {
     set_thread_groups(&[])?;
     set_thread_res_gid(group, group, group)?;
     set_thread_res_uid(user, user, user)?;
-    // A change of user clears it.
+    // A change of user clears the parent-death signal.
     Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
 }
 
@@ -173,11 +173,11 @@ pub(crate) fn pin(cores: &[u32]) -> Result<(), Fault> {
         return Ok(());
     }
     let mut set = CpuSet::new();
-    cores
-        .iter()
-        .map(|&core| core as usize)
-        .filter(|&core| core < CpuSet::MAX_CPU)
-        .for_each(|core| set.set(core));
+    for &core in cores {
+        if (core as usize) < CpuSet::MAX_CPU {
+            set.set(core as usize);
+        }
+    }
     sched_setaffinity(None, &set)
         .map_err(|error| Fault::new(FaultKind::Error, format!("cannot run on cores {cores:?}: {error}")))
 }

@@ -22,7 +22,9 @@ pub fn measure(spec: &RankSpec, link: &Link) -> Measured {
     let counters = || spec.rail.as_ref().map(Counters::read).unwrap_or_default();
     let (before, mut clocks) = (counters(), Vec::new());
     while now() < end {
-        clocks.extend((spec.rank == 0).then(fastest_core_mhz).flatten());
+        if spec.rank == 0 {
+            clocks.extend(fastest_core_mhz());
+        }
         link.made_progress();
         sleep_until(end.min(now() + PERIOD));
     }
@@ -45,9 +47,12 @@ fn fastest_core_mhz() -> Option<f64> {
 
 /// A standing worker's inventory may be from before the link was retrained.
 fn present_rate(rail: &Rail) -> Option<u64> {
-    let (path, unit) = match rail.name.split_once(':').filter(|_| rail.kind == RailKind::Rdma) {
-        Some((device, port)) => (format!("/sys/class/infiniband/{device}/ports/{port}/rate"), 1e9),
-        None => (format!("/sys/class/net/{}/speed", rail.name), 1e6),
+    let (path, unit) = if rail.kind == RailKind::Rdma
+        && let Some((device, port)) = rail.name.split_once(':')
+    {
+        (format!("/sys/class/infiniband/{device}/ports/{port}/rate"), 1e9)
+    } else {
+        (format!("/sys/class/net/{}/speed", rail.name), 1e6)
     };
     let rate: f64 = fs::read_to_string(path).ok()?.split_whitespace().next()?.parse().ok()?;
     (rate > 0.0 && rail.rate_bits_per_s.is_some()).then_some((rate * unit) as u64)

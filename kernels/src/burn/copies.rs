@@ -6,7 +6,7 @@ use fleetramp_model::outcome::{Burn, Fault, FaultKind};
 
 use crate::gpu_context::GpuContext;
 
-/// Far beyond any cache.
+/// A copy inside the GPU's memory is far larger than any cache.
 const INSIDE_BYTES: usize = 1 << 30;
 const FROM_HOST_BYTES: usize = 128 << 20;
 const REPEATS: usize = 6;

@@ -17,12 +17,13 @@ pub const STREAMS: usize = 2;
 const POOL_SHARE: f64 = 0.9;
 /// An integrated GPU's memory is the host's.
 const POOL_SHARE_OF_HOST: f64 = 0.25;
-/// What the library's documentation asks for from Hopper on.
+/// The library's documentation asks for this much from Hopper on.
 const WORKSPACE_BYTES: usize = 32 << 20;
 const MOST_ALGORITHMS: usize = 8;
 const TUNING_PASSES: usize = 5;
 const TUNING_TIME: Duration = Duration::from_millis(1500);
 
+/// A stream, with the memory that only its own products use.
 #[derive(Clone, Copy)]
 pub struct Lane {
     pub stream: Stream,
@@ -35,9 +36,9 @@ pub struct GemmBench {
     pub shape: Shape,
     pub seed: u64,
     pub lanes: [Lane; STREAMS],
-    /// The `i`th holds matrix `i % MATRICES`.
+    /// The `i`th operand of the pool holds matrix `i % MATRICES`.
     pub pool: Vec<Span>,
-    /// The fastest first.
+    /// The algorithms that the library ran, with the fastest first.
     pub algorithms: Vec<Algorithm>,
     product: Product,
 }
@@ -51,7 +52,7 @@ impl GemmBench {
     ) -> Result<Self, Fault> {
         let (context, total) = (gpu_context.context, gpu_context.context.memory()?.1);
         let error = |what: String| Fault::new(FaultKind::Error, what);
-        // By the total and not by what is free, so that like cards always multiply like matrices.
+        // The shape goes by the total memory and not the free, so that like cards multiply like matrices.
         let shape = Shape::fitting(precision, most_side(gpu_context, precision)?, total)
             .ok_or_else(|| error(format!("{} of GPU memory is too little", show_size(total as u64))))?;
         let blas = Blas::load(gpu.libraries.cublas_lt.path.as_ref())?;
@@ -87,12 +88,13 @@ impl GemmBench {
         Ok(bench)
     }
 
-    /// The `number`th product is of two neighbours in the pool, and so one of `MATRICES` different ones.
+    /// Queues the `number`th product. Its operands are neighbours in the pool, so there are `MATRICES`
+    /// different products.
     pub fn queue(&self, lane: Lane, number: usize) -> Result<(), Fault> {
         self.queue_with(&self.algorithms[0], lane, [number, number + 1])
     }
 
-    /// The same product transposed, from other copies of its operands.
+    /// Queues the same product transposed, from other copies of its operands.
     pub fn queue_mirrored(&self, lane: Lane, number: usize) -> Result<(), Fault> {
         self.queue_with(&self.algorithms[0], lane, [number + MATRICES + 1, number + MATRICES])
     }
@@ -132,16 +134,23 @@ impl GemmBench {
                 Err(fault) => return Err(fault),
             }
         }
-        if let Some(refusal) = refusal.filter(|_| timed.is_empty()) {
+        if timed.is_empty()
+            && let Some(refusal) = refusal
+        {
             return Err(refusal);
         }
         let began = Instant::now();
-        for _ in (0..TUNING_PASSES).take_while(|&pass| pass == 0 || began.elapsed() < TUNING_TIME) {
+        for _ in 0..TUNING_PASSES {
             for (algorithm, times) in &mut timed {
                 times.push(time(algorithm)?);
             }
+            if began.elapsed() >= TUNING_TIME {
+                break;
+            }
         }
-        timed.iter_mut().for_each(|(_, times)| times.sort());
+        for (_, times) in &mut timed {
+            times.sort();
+        }
         timed.sort_by_key(|(_, times)| times[times.len() / 2]);
         self.algorithms = timed.into_iter().map(|(algorithm, _)| algorithm).collect();
         Ok(())

@@ -51,7 +51,9 @@ pub(crate) fn measure(
         Role::Background => link.told_to_finish(),
     };
     while !is_over() || !window.has_every_stream() {
-        burner.next(true)?.into_iter().for_each(|judged| window.add(judged.stream, judged.time));
+        if let Some(judged) = burner.next(true)? {
+            window.add(judged.stream, judged.time);
+        }
     }
     let cooled = now() + spec.delay;
     while burner.next(now() < cooled)?.is_some() {}
@@ -95,12 +97,16 @@ impl Burner<'_> {
         Ok(Some(judged))
     }
 
-    /// Counts those in flight too, and starts no more: a trial that went on could be cut short, and
-    /// the evidence lost with it.
+    /// Counts the wrong products, with those still in flight, and starts no more. A trial that went on
+    /// could be cut short, and the evidence lost with it.
     fn count_wrong(&mut self) -> Fault {
         let mut wrong = 1;
         while let Ok(Some(judged)) = self.queue.next(false) {
-            *if judged.is_right { &mut self.right } else { &mut wrong } += 1;
+            if judged.is_right {
+                self.right += 1;
+            } else {
+                wrong += 1;
+            }
         }
         let (all, precision) = (self.right + wrong, self.precision);
         Fault::new(

@@ -19,7 +19,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The largest up to `most_side` whose least pool fits in half of the memory.
+    /// Returns the largest shape up to `most_side` whose least pool fits in half of the memory.
     ///
     /// Checking a product reads it once, which costs the same whatever the depth. So the fast
     /// precisions get deep operands.
@@ -90,7 +90,7 @@ impl Shape {
         Noise { seed, keep: keep * each_lane, set: set * each_lane }
     }
 
-    /// One column of an operand, worked out on the host.
+    /// Works out one column of an operand on the host.
     pub fn column(self, noise: Noise, column: usize) -> Vec<f64> {
         let (bits, words) = (self.operand_bits(), self.depth * self.operand_bits() / 64);
         let lanes = (column * words..).take(words).flat_map(|index| {
@@ -105,7 +105,7 @@ impl Shape {
         lanes.map(value).collect()
     }
 
-    /// The element in the low bits.
+    /// Reads the element in the low bits.
     pub fn output_value(self, bits: u64) -> f64 {
         match self.format() {
             Format::F64 => f64::from_bits(bits),

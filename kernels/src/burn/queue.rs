@@ -10,7 +10,7 @@ use fleetramp_model::outcome::Fault;
 use super::gemm_bench::{GemmBench, STREAMS};
 use super::operands::MATRICES;
 
-/// Tens of milliseconds of work, which outlasts a host thread's wait for a core.
+/// This is tens of milliseconds of work, which outlasts a host thread's wait for a core.
 const IN_FLIGHT: usize = 6 * STREAMS;
 
 struct Slot {
@@ -23,7 +23,7 @@ struct Slot {
 pub struct Queue<'a> {
     bench: &'a GemmBench,
     known: &'a [u64],
-    flying: VecDeque<Slot>,
+    in_flight: VecDeque<Slot>,
     /// When each stream's latest judged product ended.
     marks: Vec<Event>,
     queued: usize,
@@ -31,7 +31,7 @@ pub struct Queue<'a> {
 
 pub struct Judged {
     pub stream: usize,
-    /// Since the end of the stream's product before, so checking is included.
+    /// The time since the stream's previous product ended, which includes the checking.
     pub time: Duration,
     pub is_right: bool,
     pub is_planted: bool,
@@ -50,19 +50,22 @@ impl<'a> Queue<'a> {
             })
         };
         let slots: Vec<_> = (0..IN_FLIGHT).map(slot).collect::<Result<_, _>>()?;
-        let mut queue = Self { bench, known, flying: VecDeque::new(), marks: Vec::new(), queued: 0 };
+        let mut queue = Self { bench, known, in_flight: VecDeque::new(), marks: Vec::new(), queued: 0 };
         for lane in bench.lanes {
             let mark = context.event()?;
             lane.stream.record(mark)?;
             queue.marks.push(mark);
         }
-        slots.into_iter().try_for_each(|slot| queue.launch(slot))?;
+        for slot in slots {
+            queue.launch(slot)?;
+        }
         Ok(queue)
     }
 
-    /// Waits for the oldest product. `None` once the queue has run dry, which needs `refill` unset.
+    /// Waits for the oldest product. With `refill`, a new one takes its place; without, the queue
+    /// empties, and this then returns `None`.
     pub fn next(&mut self, refill: bool) -> Result<Option<Judged>, Fault> {
-        let Some(mut slot) = self.flying.pop_front() else { return Ok(None) };
+        let Some(mut slot) = self.in_flight.pop_front() else { return Ok(None) };
         slot.ended.wait()?;
         let stream = slot.number % STREAMS;
         let judged = Judged {
@@ -89,7 +92,7 @@ impl<'a> Queue<'a> {
         }
         bench.gpu_context.kernels.checksum(lane.stream, lane.output, &slot.answer)?;
         lane.stream.record(slot.ended)?;
-        self.flying.push_back(slot);
+        self.in_flight.push_back(slot);
         self.queued += 1;
         Ok(())
     }

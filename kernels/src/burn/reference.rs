@@ -19,7 +19,8 @@ pub fn establish(bench: &GemmBench) -> Result<Vec<u64>, Fault> {
     // Both sides are inexact, and may be so in opposite directions.
     let Tolerance { relative, absolute } = shape.tolerance();
     let tolerance = Tolerance { relative: 2.0 * relative, absolute: 2.0 * absolute };
-    let of_product = |number| {
+    let mut checksums = Vec::new();
+    for number in 0..MATRICES {
         bench.queue_mirrored(other, number)?;
         other.stream.wait()?;
         bench.queue(own, number)?;
@@ -38,9 +39,10 @@ pub fn establish(bench: &GemmBench) -> Result<Vec<u64>, Fault> {
             );
             return Err(Fault::new(FaultKind::Wrong, detail));
         }
-        check_on_host(bench, number).map(|()| checksum.checksum())
-    };
-    (0..MATRICES).map(of_product).collect()
+        check_on_host(bench, number)?;
+        checksums.push(checksum.checksum());
+    }
+    Ok(checksums)
 }
 
 fn check_on_host(bench: &GemmBench, number: usize) -> Result<(), Fault> {

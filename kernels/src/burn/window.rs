@@ -65,9 +65,9 @@ mod tests {
         let mut window = Window::new(Duration::from_secs(20));
         for stream in 0..STREAMS {
             // Products that fit no slice evenly: 2.5 s each in the first half, and 5 s in the second.
-            [2500, 2500, 2500, 2500, 5000, 5000]
-                .into_iter()
-                .for_each(|ms| window.add(stream, Duration::from_millis(ms)));
+            for ms in [2500, 2500, 2500, 2500, 5000, 5000] {
+                window.add(stream, Duration::from_millis(ms));
+            }
         }
         let figures = window.figures(100.0);
         let found = [figures.flops_per_s, figures.fastest_flops_per_s, figures.cv_pct.unwrap()];

@@ -31,14 +31,16 @@ impl Log {
         let mut bytes = Vec::new();
         let _ = self.file.take(MOST_BYTES).read_to_end(&mut bytes);
         let text = String::from_utf8_lossy(&bytes);
-        text.lines()
-            .filter(|line| self.is_wanted || line.contains("NCCL WARN"))
-            .for_each(|line| eprintln!("{line}"));
+        for line in text.lines() {
+            if self.is_wanted || line.contains("NCCL WARN") {
+                eprintln!("{line}");
+            }
+        }
         transports(&text)
     }
 }
 
-/// From lines such as `Channel 00/0 : 1[1] -> 8[0] [send] via NET/IB/3(2)/GDRDMA`.
+/// Reads the transports from lines such as `Channel 00/0 : 1[1] -> 8[0] [send] via NET/IB/3(2)/GDRDMA`.
 fn transports(log: &str) -> Vec<String> {
     let routes =
         log.lines().filter(|line| line.contains("INFO Channel ")).filter_map(|line| line.split_once(" via "));

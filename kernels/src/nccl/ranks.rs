@@ -26,20 +26,21 @@ const LEAST_PATIENCE_ON_RDMA: Duration = Duration::from_secs(45);
 const TO_LEAVE: Duration = Duration::from_secs(3);
 /// Times come from the GPU's events, so the host need not spin.
 const POLL: Duration = Duration::from_micros(50);
-/// About a millisecond. From NCCL 2.23 each call starts a thread, and the GPU must not run dry meanwhile.
+/// The GPU idles for about a millisecond before a timed collective. From NCCL 2.23 each call starts a
+/// thread, and the GPU must not run out of work meanwhile.
 const HEAD_START_CYCLES: u64 = 2_000_000;
-/// The watchdog fires this much before the worker's deadline for setting up.
+/// The watchdog fires after this share of the worker's time-out for setting up.
 const SETUP_SHARE: f64 = 0.8;
 
 pub struct Ranks<'a> {
     gpu_context: GpuContext,
     communicator: Communicator,
     link: &'a Link,
-    /// For one operation. The first of each kind also connects, so it lasts until the set-up's end.
+    /// How long one operation may take. The first of each kind also connects, so it has until `set_up_by`.
     patience: Duration,
     set_up_by: Instant,
     is_set_up: bool,
-    /// This rank and their number, where sums are to be of floats.
+    /// This rank and the number of ranks, if the sums are of floats.
     floats: Option<(usize, usize)>,
     is_timed: bool,
     word: (Span, Pinned),
@@ -168,7 +169,7 @@ impl Backend for Ranks<'_> {
         if self.is_timed {
             self.gpu_context.kernels.idle(stream, HEAD_START_CYCLES)?;
         }
-        // A barrier on the GPUs, so that the time leaves out how far the hosts are apart.
+        // This is a barrier on the GPUs, so that the time leaves out how far the hosts are apart.
         self.queue_greatest()?;
         stream.record(before)?;
         self.communicator.queue(

@@ -118,7 +118,9 @@ impl Listener {
 
     fn dial(&mut self, address: SocketAddr, token: u128, distance: usize) -> io::Result<TcpStream> {
         let socket = self.prepared.pop().map_or_else(|| bound_socket(self.address.ip()), Ok)?;
-        if let Some(interface) = self.interface.as_ref().filter(|_| address.ip() != self.address.ip()) {
+        if let Some(interface) = &self.interface
+            && address.ip() != self.address.ip()
+        {
             // With several NICs in one subnet, the address alone does not choose the NIC. Kernels
             // before 5.7 let only root do this; the routing table then decides.
             let _ = socket.bind_device(Some(interface.as_bytes()));
@@ -131,7 +133,7 @@ impl Listener {
         Ok(stream)
     }
 
-    /// The caller's distance, if it knows the token.
+    /// Returns the caller's distance, if it knows the token.
     fn admit(&self, mut stream: &TcpStream) -> io::Result<Option<usize>> {
         let (mut token, mut distance) = ([0; 16], [0; 4]);
         stream.set_read_timeout(Some(TOKEN_TIMEOUT))?;

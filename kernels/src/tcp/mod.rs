@@ -139,18 +139,19 @@ impl Communicator for Mesh {
             }
             Collective::Alltoall => {
                 output[self.chunk(words, 0)].copy_from_slice(&input[self.chunk(words, 0)]);
-                (1..n).try_for_each(|distance| {
+                for distance in 1..n {
                     let (out, into) = (self.chunk(words, n - distance), self.chunk(words, distance));
-                    self.exchange(distance, &input[out], &mut output[into], false)
-                })
+                    self.exchange(distance, &input[out], &mut output[into], false)?;
+                }
+                Ok(())
             }
             Collective::Broadcast => self.exchange(1, input, output, self.rank + 1 < n),
             Collective::Sendrecv => self.exchange(1, input, output, false),
         }
     }
 
-    /// By dissemination, in log₂ n steps. The value travels with its complement: a corrupted time
-    /// would otherwise become a figure.
+    /// The ranks agree by dissemination, in log₂ n steps. The value travels with its complement, since a
+    /// corrupted time would otherwise become a figure.
     fn greatest(&mut self, mut value: u64) -> Result<u64, Fault> {
         for distance in (0..).map(|step| 1 << step).take_while(|&distance| distance < self.ranks) {
             let mut theirs = [0u64; 2];

@@ -29,7 +29,7 @@ pub struct Relay<'a> {
     /// What `add` takes from.
     pub input: &'a [u32],
     pub buffer: &'a mut [u32],
-    /// Those that are forwarded come first.
+    /// The legs that are forwarded come first.
     pub legs: &'a [Leg],
 }
 

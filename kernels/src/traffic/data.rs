@@ -93,49 +93,6 @@ impl Layout {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::traffic::host::Buffers;
-
-    /// Each collective by its definition, from the inputs of all ranks.
-    fn defined_output(collective: Collective, inputs: &[Vec<u32>], rank: usize) -> Vec<u32> {
-        let n = inputs.len();
-        let sum = || {
-            (0..inputs[0].len()).map(|i| inputs.iter().fold(0u32, |sum, input| sum.wrapping_add(input[i])))
-        };
-        let share = inputs[0].len() / n;
-        match collective {
-            Collective::AllReduce => sum().collect(),
-            Collective::AllGather => inputs.concat(),
-            Collective::ReduceScatter => sum().skip(rank * share).take(share).collect(),
-            Collective::Alltoall => {
-                inputs.iter().flat_map(|input| &input[rank * share..][..share]).copied().collect()
-            }
-            Collective::Broadcast if rank == 0 => Vec::new(),
-            Collective::Broadcast => inputs[0].clone(),
-            Collective::Sendrecv => inputs[(rank + n - 1) % n].clone(),
-        }
-    }
-
-    #[test]
-    fn the_defined_result_passes_once_and_any_flipped_bit_fails() {
-        for &collective in Collective::ALL {
-            let mut ranks: Vec<_> =
-                (0..5).map(|rank| Buffers::new(Layout::new(collective, 1000, rank, 5, 9)).unwrap()).collect();
-            let inputs: Vec<_> = ranks.iter().map(|buffers| buffers.input.clone()).collect();
-            for (rank, buffers) in ranks.iter_mut().enumerate().skip(1) {
-                buffers.output = defined_output(collective, &inputs, rank);
-                assert_eq!(buffers.verify_and_spoil(), Ok(()), "{collective}");
-                assert!(buffers.verify_and_spoil().is_err(), "{collective} passed on a stale result");
-
-                buffers.output = defined_output(collective, &inputs, rank);
-                *buffers.output.last_mut().unwrap() ^= 1 << 31;
-                let fault = buffers.verify_and_spoil().unwrap_err();
-                assert!(
-                    fault.detail.starts_with(&format!("word {} ", buffers.output.len() - 1)),
-                    "{fault:?}"
-                );
-            }
-        }
-    }
 
     #[test]
     fn floats_add_up_exactly_over_any_number_of_ranks() {

@@ -1,5 +1,6 @@
 //! Timing and verifying a collective, the same way on every backend.
 
+mod backend;
 pub(crate) mod data;
 pub(crate) mod host;
 
@@ -12,6 +13,7 @@ use fleetramp_model::round::Role;
 use fleetramp_model::time::nanos;
 use fleetramp_model::workload::Traffic;
 
+pub use self::backend::Backend;
 use self::data::Layout;
 pub use self::host::Communicator;
 use crate::clock::{now, sleep_until};
@@ -22,24 +24,6 @@ use crate::link::{Link, Measured};
 const LEAST_ITERATIONS: u64 = 3;
 
 const MOST_KEPT_TIMES: usize = 1 << 16;
-
-/// Where the buffers live, and what moves them.
-pub trait Backend {
-    type Buffers;
-
-    /// With the input filled in.
-    fn buffers(&mut self, layout: Layout) -> Result<Self::Buffers, Fault>;
-
-    /// Runs the collective once.
-    fn time(&mut self, buffers: &mut Self::Buffers) -> Result<Duration, Fault>;
-
-    /// Checks the output, and leaves every word of it wrong, so that a collective that moves
-    /// nothing cannot pass on the last one's result.
-    fn verify_and_spoil(&mut self, buffers: &mut Self::Buffers) -> Result<(), Fault>;
-
-    /// The greatest of all ranks' values, which makes it a barrier too.
-    fn greatest(&mut self, value: u64) -> Result<u64, Fault>;
-}
 
 pub fn measure(
     spec: &RankSpec,
@@ -112,7 +96,7 @@ struct Series<'a, B> {
 }
 
 impl<B: Backend> Series<'_, B> {
-    /// With their size in bytes.
+    /// Returns the collective's size in bytes, and its buffers.
     fn buffers(&mut self, layout: Layout) -> Result<(u64, B::Buffers), Fault> {
         Ok((layout.size_bytes(), self.backend.buffers(layout)?))
     }
@@ -197,7 +181,9 @@ mod tests {
     #[test]
     fn a_long_series_keeps_its_median_in_bounded_memory() {
         let mut times = Times::default();
-        (1..=1_000_000).rev().for_each(|ns| times.record(ns));
+        for ns in (1..=1_000_000).rev() {
+            times.record(ns);
+        }
         assert!(times.kept_ns.len() <= MOST_KEPT_TIMES);
         let point = times.into_point(4);
         assert_eq!((point.iterations, point.mean_s, point.fastest_s), (1_000_000, 500e-6, 1e-9));

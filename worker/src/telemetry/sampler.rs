@@ -22,7 +22,7 @@ const STATE_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Said {
-    /// It was begun after `asked` lines of input, and ended at `at`.
+    /// The reading was begun after `asked` lines of input, and ended at `at`.
     Reading {
         at: Moment,
         asked: u64,
@@ -65,7 +65,9 @@ pub fn run(nvml_path: &Path, gpus: &[String]) -> io::Result<()> {
         }
         for _ in io::stdin().lock().lines().map_while(Result::ok) {
             asked.fetch_add(1, Relaxed);
-            readers.iter().for_each(|reader| reader.thread().unpark());
+            for reader in &readers {
+                reader.thread().unpark();
+            }
         }
         std::process::exit(0)
     })

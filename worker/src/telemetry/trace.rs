@@ -39,13 +39,13 @@ struct Stretch {
 }
 
 impl Trace {
-    /// Whatever was planned for after that moment is dropped.
+    /// Starts a phase at `from`. Whatever was planned for after that moment is dropped.
     pub fn enter(&mut self, phase: Phase, from: Moment) {
         self.schedule.retain(|&(begins, _)| begins < from);
         self.schedule.push((from, phase));
     }
 
-    /// Between the spawn of its rank and the report.
+    /// A GPU is in use from the spawn of its rank until the report.
     pub fn is_in_use(&self) -> bool {
         !self.schedule.is_empty()
     }
@@ -55,7 +55,9 @@ impl Trace {
     }
 
     pub fn add_xid(&mut self, xid: u32) {
-        self.xids.extend((self.xids.len() < MOST_XIDS).then_some(xid));
+        if self.xids.len() < MOST_XIDS {
+            self.xids.insert(xid);
+        }
     }
 
     pub fn add(&mut self, at: Moment, asked: u64, reading: Reading) {
@@ -83,7 +85,7 @@ impl Trace {
         }
     }
 
-    /// What has been seen since the last call. The GPU then counts as idle.
+    /// Sums up what has been seen since the last call. The GPU then counts as idle.
     pub fn report(&mut self, rank: u32, window_samples: usize) -> Telemetry {
         self.schedule.clear();
         let phases = std::mem::take(&mut self.stretches).into_iter().map(|(phase, stretch)| {
@@ -107,15 +109,16 @@ impl Stretch {
             self.samples = self.samples.iter().copied().step_by(2).collect();
             self.halvings += 1;
         }
-        self.samples.extend((self.count.trailing_zeros() >= self.halvings).then_some(reading.sample));
+        if self.count.trailing_zeros() >= self.halvings {
+            self.samples.push(reading.sample);
+        }
         self.count += 1;
         self.hottest_c = self.hottest_c.max(reading.sample.temperature_c);
         self.pcie_width = self.pcie_width.max(reading.pcie_width);
         self.duration_s += reading.interval_s;
-        reading
-            .throttle_s
-            .iter()
-            .for_each(|(&cause, seconds)| *self.throttle_s.entry(cause).or_default() += seconds);
+        for (&cause, seconds) in &reading.throttle_s {
+            *self.throttle_s.entry(cause).or_default() += seconds;
+        }
     }
 
     fn summary(self, phase: Phase, most_samples: usize) -> PhaseTelemetry {
@@ -123,10 +126,10 @@ impl Stretch {
             spread(&self.samples.iter().filter_map(value).map(f64::from).collect::<Vec<_>>())
         };
         let mut temperature_c = of(|sample| sample.temperature_c);
-        temperature_c
-            .iter_mut()
-            .zip(self.hottest_c)
-            .for_each(|(spread, hottest)| spread.max = hottest.into());
+        // Thinning may have dropped the hottest sample.
+        if let (Some(spread), Some(hottest)) = (&mut temperature_c, self.hottest_c) {
+            spread.max = hottest.into();
+        }
         let kept = most_samples.min(self.samples.len());
         PhaseTelemetry {
             phase,
@@ -186,7 +189,9 @@ mod tests {
     #[test]
     fn a_long_phase_keeps_its_hottest_moment() {
         let mut trace = Trace::default();
-        (0..40_000).for_each(|at| trace.add(Moment(at), 0, reading(if at == 9001 { 90 } else { 60 }, None)));
+        for at in 0..40_000 {
+            trace.add(Moment(at), 0, reading(if at == 9001 { 90 } else { 60 }, None));
+        }
         assert!(trace.stretches[&Phase::Idle].samples.len() <= MOST_KEPT);
         let temperature = trace.report(0, 0).phases[0].temperature_c.unwrap();
         assert_eq!((temperature.p95, temperature.max), (60.0, 90.0));
