@@ -8,11 +8,11 @@ use fleetramp_model::metric::{ERROR_COUNTERS, PORT_COUNTERS, RETRANSMITS};
 
 /// A counter that cannot be read is absent.
 #[derive(Default)]
-pub struct Counters(BTreeMap<&'static str, u64>);
+pub(crate) struct Counters(BTreeMap<&'static str, u64>);
 
 impl Counters {
     /// An RDMA rail's are summed over its ports. TCP's is the whole node's.
-    pub fn read(rail: &Rail) -> Self {
+    pub(crate) fn read(rail: &Rail) -> Self {
         let number = |path: String| fs::read_to_string(path).ok()?.trim().parse::<u64>().ok();
         let (of_rdma, of_ip) = ERROR_COUNTERS.split_at(4);
         if rail.kind != RailKind::Rdma {
@@ -40,7 +40,7 @@ impl Counters {
     }
 
     /// Returns each counter's growth. A counter that has been reset meanwhile is left out.
-    pub fn since(self, before: &Self) -> BTreeMap<String, u64> {
+    pub(crate) fn since(self, before: &Self) -> BTreeMap<String, u64> {
         let grown =
             |(name, total): (&str, u64)| Some((name.to_owned(), total.checked_sub(*before.0.get(name)?)?));
         self.0.into_iter().filter_map(grown).collect()

@@ -6,14 +6,14 @@ use fleetramp_model::outcome::Fault;
 use fleetramp_model::pipe::RankGpu;
 
 #[derive(Clone, Copy)]
-pub struct GpuContext {
+pub(crate) struct GpuContext {
     pub context: Context,
     pub kernels: Kernels,
     pub stream: Stream,
 }
 
 impl GpuContext {
-    pub fn open(gpu: &RankGpu) -> Result<Self, Fault> {
+    pub(crate) fn open(gpu: &RankGpu) -> Result<Self, Fault> {
         let context = Driver::load(gpu.libraries.cuda.path.as_ref())?.enter(&gpu.uuid)?;
         Ok(Self { context, kernels: Kernels::load(context)?, stream: context.stream()? })
     }

@@ -14,7 +14,7 @@ use crate::link::{Link, Measured};
 
 const PERIOD: Duration = Duration::from_millis(250);
 
-pub fn measure(spec: &RankSpec, link: &Link) -> Measured {
+pub(crate) fn measure(spec: &RankSpec, link: &Link) -> Measured {
     link.announce_ready();
     let start = *link.start().wait();
     sleep_until(start);

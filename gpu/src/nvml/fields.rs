@@ -9,13 +9,13 @@ use nvml_wrapper_sys::bindings::nvmlFieldValue_t;
 
 /// Reads fields, and matches the replies by position. From driver 580.82 the wrapper asks for some
 /// fields under other numbers, and the replies have those numbers.
-pub fn read<const N: usize>(device: &Device, ids: [u32; N]) -> [Option<u64>; N] {
+pub(crate) fn read<const N: usize>(device: &Device, ids: [u32; N]) -> [Option<u64>; N] {
     let samples = device.field_values_for(&ids.map(FieldId)).unwrap_or_default();
     std::array::from_fn(|at| whole(samples.get(at)?.as_ref().ok()?.value.as_ref().ok()?))
 }
 
 /// Sums the fields over a GPU's NVLinks. The wrapper cannot name a link.
-pub fn sum_over_links(device: &Device, links: u32, ids: &[u32]) -> Option<u64> {
+pub(crate) fn sum_over_links(device: &Device, links: u32, ids: &[u32]) -> Option<u64> {
     if links == 0 {
         return None;
     }

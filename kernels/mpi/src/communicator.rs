@@ -8,7 +8,7 @@ use mpi::point_to_point::send_receive_into;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator as _, CommunicatorCollectives, Root};
 
-pub struct World(pub SimpleCommunicator);
+pub(crate) struct World(pub SimpleCommunicator);
 
 impl Communicator for World {
     fn run(&mut self, collective: Collective, input: &mut [u32], output: &mut [u32]) -> Result<(), Fault> {

@@ -16,7 +16,7 @@ const RING: [(&str, &str); 5] = [
 ];
 
 /// `scratch` is the attempt's folder, which the worker removes however the ranks end.
-pub fn variables<'a>(spec: &'a RankSpec, scratch: &'a str) -> Vec<(&'static str, &'a str)> {
+pub(crate) fn variables<'a>(spec: &'a RankSpec, scratch: &'a str) -> Vec<(&'static str, &'a str)> {
     let mut variables = vec![
         // Ranks that spin would starve each other wherever they share cores.
         ("OMPI_MCA_mpi_yield_when_idle", "1"),

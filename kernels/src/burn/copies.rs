@@ -12,7 +12,7 @@ const FROM_HOST_BYTES: usize = 128 << 20;
 const REPEATS: usize = 6;
 
 /// Fills in the two bandwidths, each by its fastest copy.
-pub fn measure(gpu_context: GpuContext, seed: u64) -> Result<Burn, Fault> {
+pub(crate) fn measure(gpu_context: GpuContext, seed: u64) -> Result<Burn, Fault> {
     let GpuContext { context, kernels, stream } = gpu_context;
     let bytes = INSIDE_BYTES.min(1 << (context.memory()?.1 / 8).ilog2());
     let (source, target) = (context.allocate(bytes)?, context.allocate(bytes)?);

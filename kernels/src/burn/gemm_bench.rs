@@ -13,7 +13,7 @@ use super::operands::{LEAST_POOL, MATRICES, Shape};
 use crate::gpu_context::GpuContext;
 
 /// While one stream's product is being checked, or is in its last wave, the other's keeps the SMs busy.
-pub const STREAMS: usize = 2;
+pub(crate) const STREAMS: usize = 2;
 const POOL_SHARE: f64 = 0.9;
 /// An integrated GPU's memory is the host's.
 const POOL_SHARE_OF_HOST: f64 = 0.25;
@@ -25,13 +25,13 @@ const TUNING_TIME: Duration = Duration::from_millis(1500);
 
 /// A stream, with the memory that only its own products use.
 #[derive(Clone, Copy)]
-pub struct Lane {
+pub(crate) struct Lane {
     pub stream: Stream,
     pub output: Span,
     workspace: Span,
 }
 
-pub struct GemmBench {
+pub(crate) struct GemmBench {
     pub gpu_context: GpuContext,
     pub shape: Shape,
     pub seed: u64,
@@ -44,7 +44,7 @@ pub struct GemmBench {
 }
 
 impl GemmBench {
-    pub fn new(
+    pub(crate) fn new(
         gpu_context: GpuContext,
         gpu: &RankGpu,
         precision: Precision,
@@ -90,12 +90,12 @@ impl GemmBench {
 
     /// Queues the `number`th product. Its operands are neighbours in the pool, so there are `MATRICES`
     /// different products.
-    pub fn queue(&self, lane: Lane, number: usize) -> Result<(), Fault> {
+    pub(crate) fn queue(&self, lane: Lane, number: usize) -> Result<(), Fault> {
         self.queue_with(&self.algorithms[0], lane, [number, number + 1])
     }
 
     /// Queues the same product transposed, from other copies of its operands.
-    pub fn queue_mirrored(&self, lane: Lane, number: usize) -> Result<(), Fault> {
+    pub(crate) fn queue_mirrored(&self, lane: Lane, number: usize) -> Result<(), Fault> {
         self.queue_with(&self.algorithms[0], lane, [number + MATRICES + 1, number + MATRICES])
     }
 

@@ -5,14 +5,14 @@ use fleetramp_model::workload::Precision;
 
 /// The different matrices in the pool. With three, a stream's next product never equals its last,
 /// so one that writes nothing cannot pass.
-pub const MATRICES: usize = 3;
+pub(crate) const MATRICES: usize = 3;
 /// The pool is a multiple of this: two copies of each matrix, and an even share for each stream.
-pub const LEAST_POOL: usize = 2 * MATRICES;
+pub(crate) const LEAST_POOL: usize = 2 * MATRICES;
 const LEAST_SIDE: usize = 16;
 
 /// C = AᵀB, where A and B are `depth` × `side`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Shape {
+pub(crate) struct Shape {
     pub precision: Precision,
     pub side: usize,
     pub depth: usize,
@@ -23,7 +23,7 @@ impl Shape {
     ///
     /// Checking a product reads it once, which costs the same whatever the depth. So the fast
     /// precisions get deep operands.
-    pub fn fitting(precision: Precision, most_side: usize, memory_bytes: usize) -> Option<Self> {
+    pub(crate) fn fitting(precision: Precision, most_side: usize, memory_bytes: usize) -> Option<Self> {
         let deeper = match precision {
             Precision::Fp64 | Precision::Fp32 => 1,
             Precision::Tf32 | Precision::Fp16 | Precision::Bf16 => 4,
@@ -36,19 +36,19 @@ impl Shape {
             .find(|shape| LEAST_POOL * shape.operand_bytes() + 2 * shape.output_bytes() <= memory_bytes / 2)
     }
 
-    pub fn flops(self) -> f64 {
+    pub(crate) fn flops(self) -> f64 {
         2.0 * (self.side * self.side * self.depth) as f64
     }
 
-    pub fn operand_bytes(self) -> usize {
+    pub(crate) fn operand_bytes(self) -> usize {
         self.side * self.depth * self.operand_bits() / 8
     }
 
-    pub fn output_bytes(self) -> usize {
+    pub(crate) fn output_bytes(self) -> usize {
         self.side * self.side * self.output_bits() / 8
     }
 
-    pub fn format(self) -> Format {
+    pub(crate) fn format(self) -> Format {
         match self.precision {
             Precision::Fp64 => Format::F64,
             Precision::Fp32 | Precision::Tf32 => Format::F32,
@@ -58,7 +58,7 @@ impl Shape {
         }
     }
 
-    pub fn output_bits(self) -> usize {
+    pub(crate) fn output_bits(self) -> usize {
         match self.format() {
             Format::F64 => 64,
             Format::F32 | Format::I32 => 32,
@@ -74,7 +74,7 @@ impl Shape {
     }
 
     /// Floats have a random sign and mantissa, and a size from 1/8 to 2. Integers are all random.
-    pub fn noise(self, seed: u64, matrix: usize) -> Noise {
+    pub(crate) fn noise(self, seed: u64, matrix: usize) -> Noise {
         let (keep, set) = match self.precision {
             Precision::Fp64 => (0x803f_ffff_ffff_ffff, 0x3fc0 << 48),
             Precision::Fp32 => (0x81ff_ffff, 0x3e00_0000),
@@ -91,7 +91,7 @@ impl Shape {
     }
 
     /// Works out one column of an operand on the host.
-    pub fn column(self, noise: Noise, column: usize) -> Vec<f64> {
+    pub(crate) fn column(self, noise: Noise, column: usize) -> Vec<f64> {
         let (bits, words) = (self.operand_bits(), self.depth * self.operand_bits() / 64);
         let lanes = (column * words..).take(words).flat_map(|index| {
             let word = noise.word(index as u64);
@@ -106,7 +106,7 @@ impl Shape {
     }
 
     /// Reads the element in the low bits.
-    pub fn output_value(self, bits: u64) -> f64 {
+    pub(crate) fn output_value(self, bits: u64) -> f64 {
         match self.format() {
             Format::F64 => f64::from_bits(bits),
             Format::F32 => f32::from_bits(bits as u32).into(),
@@ -119,7 +119,7 @@ impl Shape {
     /// How far a sound GPU's element may be from the exact one: a unit in the last place of the
     /// output, and one of the running sum for each term, since tensor cores truncate. A running sum
     /// is taken to reach four standard deviations beyond its end.
-    pub fn tolerance(self) -> Tolerance {
+    pub(crate) fn tolerance(self) -> Tolerance {
         let depth = self.depth as f64;
         let (output, sum) = match self.precision {
             Precision::Fp64 => (f64::EPSILON, 2.0 * depth * f64::EPSILON),

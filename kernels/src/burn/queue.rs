@@ -20,7 +20,7 @@ struct Slot {
     is_planted: bool,
 }
 
-pub struct Queue<'a> {
+pub(crate) struct Queue<'a> {
     bench: &'a GemmBench,
     known: &'a [u64],
     in_flight: VecDeque<Slot>,
@@ -29,7 +29,7 @@ pub struct Queue<'a> {
     queued: usize,
 }
 
-pub struct Judged {
+pub(crate) struct Judged {
     pub stream: usize,
     /// The time since the stream's previous product ended, which includes the checking.
     pub time: Duration,
@@ -39,7 +39,7 @@ pub struct Judged {
 
 impl<'a> Queue<'a> {
     /// The first product of each stream gets one bit flipped, which the checks have to catch.
-    pub fn start(bench: &'a GemmBench, known: &'a [u64]) -> Result<Self, Fault> {
+    pub(crate) fn start(bench: &'a GemmBench, known: &'a [u64]) -> Result<Self, Fault> {
         let context = bench.gpu_context.context;
         let slot = |number| -> Result<_, Fault> {
             Ok(Slot {
@@ -64,7 +64,7 @@ impl<'a> Queue<'a> {
 
     /// Waits for the oldest product. With `refill`, a new one takes its place; without, the queue
     /// empties, and this then returns `None`.
-    pub fn next(&mut self, refill: bool) -> Result<Option<Judged>, Fault> {
+    pub(crate) fn next(&mut self, refill: bool) -> Result<Option<Judged>, Fault> {
         let Some(mut slot) = self.in_flight.pop_front() else { return Ok(None) };
         slot.ended.wait()?;
         let stream = slot.number % STREAMS;

@@ -12,7 +12,7 @@ use super::operands::MATRICES;
 /// The host checks this many rows in each of this many columns.
 const SAMPLES: usize = 16;
 
-pub fn establish(bench: &GemmBench) -> Result<Vec<u64>, Fault> {
+pub(crate) fn establish(bench: &GemmBench) -> Result<Vec<u64>, Fault> {
     let (context, kernels, shape) = (bench.gpu_context.context, bench.gpu_context.kernels, bench.shape);
     let (checksum, comparison) = (Answer::new(context)?, Answer::new(context)?);
     let [own, other] = bench.lanes;

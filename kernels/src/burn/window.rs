@@ -8,7 +8,7 @@ use fleetramp_model::stats::cv_pct;
 use super::gemm_bench::STREAMS;
 use crate::compute::SLICES;
 
-pub struct Window {
+pub(crate) struct Window {
     slice_s: f64,
     /// Each stream's products, and their time.
     streams: [(u64, f64); STREAMS],
@@ -17,7 +17,7 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(length: Duration) -> Self {
+    pub(crate) fn new(length: Duration) -> Self {
         Self {
             slice_s: length.as_secs_f64() / SLICES as f64,
             streams: Default::default(),
@@ -25,7 +25,7 @@ impl Window {
         }
     }
 
-    pub fn add(&mut self, stream: usize, time: Duration) {
+    pub(crate) fn add(&mut self, stream: usize, time: Duration) {
         let (count, elapsed) = &mut self.streams[stream];
         let (from, to) = (*elapsed, *elapsed + time.as_secs_f64());
         (*count, *elapsed) = (*count + 1, to);
@@ -35,11 +35,11 @@ impl Window {
         }
     }
 
-    pub fn has_every_stream(&self) -> bool {
+    pub(crate) fn has_every_stream(&self) -> bool {
         self.streams.iter().all(|&(count, _)| count > 0)
     }
 
-    pub fn figures(&self, flops: f64) -> ComputeFigures {
+    pub(crate) fn figures(&self, flops: f64) -> ComputeFigures {
         let flops_per_s = self.streams.iter().map(|&(count, elapsed)| count as f64 * flops / elapsed).sum();
         let covered =
             self.streams.iter().map(|&(_, elapsed)| (elapsed / self.slice_s) as usize).min().unwrap_or(0);

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use pulp::Simd;
 
-pub trait Element: Pod + Into<f64> + Send + Sync {
+pub(crate) trait Element: Pod + Into<f64> + Send + Sync {
     type Vector<S: Simd>: Pod;
     const EPSILON: f64;
 

@@ -21,7 +21,7 @@ const K: usize = 256;
 const TILE_ROWS: usize = 6;
 const UNROLL: usize = 4;
 
-pub const FLOPS_PER_PRODUCT: f64 = (2 * M * N * K) as f64;
+pub(crate) const FLOPS_PER_PRODUCT: f64 = (2 * M * N * K) as f64;
 
 /// Keeps vectors from straddling cache lines.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -34,7 +34,7 @@ fn aligned<T>(elements: usize) -> Vec<CacheLine> {
 
 #[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
 #[error("element ({row}, {column}) of a matrix product was {found:?}, and should be {expected:?}")]
-pub struct WrongProduct {
+pub(crate) struct WrongProduct {
     row: usize,
     column: usize,
     found: f64,
@@ -42,7 +42,7 @@ pub struct WrongProduct {
 }
 
 /// Operands and their checked product, shared by the threads of a device.
-pub struct Gemm<T> {
+pub(crate) struct Gemm<T> {
     arch: Arch,
     /// The columns of a register tile.
     width: usize,
@@ -54,11 +54,11 @@ pub struct Gemm<T> {
 }
 
 /// One thread's room for a strip of the product.
-pub struct Strip(Vec<CacheLine>);
+pub(crate) struct Strip(Vec<CacheLine>);
 
 impl<T: Element> Gemm<T> {
     /// Uses the widest SIMD that this CPU has.
-    pub fn new(seed: u64) -> Result<Self, WrongProduct> {
+    pub(crate) fn new(seed: u64) -> Result<Self, WrongProduct> {
         Self::with_arch(Arch::new(), seed)
     }
 
@@ -77,12 +77,12 @@ impl<T: Element> Gemm<T> {
         gemm.check_reference().map(|()| gemm)
     }
 
-    pub fn strip(&self) -> Strip {
+    pub(crate) fn strip(&self) -> Strip {
         Strip(aligned::<T>(M * self.width))
     }
 
     /// Computes the whole product once more.
-    pub fn multiply_and_verify(&self, strip: &mut Strip) -> Result<(), WrongProduct> {
+    pub(crate) fn multiply_and_verify(&self, strip: &mut Strip) -> Result<(), WrongProduct> {
         for (panel, expected) in self.product.chunks_exact(strip.0.len()).enumerate() {
             self.multiply(panel, strip);
             if cast_slice::<_, u8>(&strip.0) != cast_slice::<_, u8>(expected) {

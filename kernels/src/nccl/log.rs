@@ -9,25 +9,25 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 const MOST_BYTES: u64 = 16 << 20;
 
-pub struct Log {
+pub(crate) struct Log {
     file: File,
     /// The user has set `NCCL_DEBUG` to see all of it.
     is_wanted: bool,
 }
 
 impl Log {
-    pub fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         let is_wanted = std::env::var("NCCL_DEBUG")
             .is_ok_and(|level| ["INFO", "TRACE"].contains(&&*level.to_uppercase()));
         Ok(Self { file: memfd_create("nccl.log", MemfdFlags::CLOEXEC)?.into(), is_wanted })
     }
 
-    pub fn path(&self) -> String {
+    pub(crate) fn path(&self) -> String {
         format!("/proc/self/fd/{}", self.file.as_raw_fd())
     }
 
     /// Passes its warnings on to the rank's output, and returns the transports.
-    pub fn finish(self) -> Vec<String> {
+    pub(crate) fn finish(self) -> Vec<String> {
         let mut bytes = Vec::new();
         let _ = self.file.take(MOST_BYTES).read_to_end(&mut bytes);
         let text = String::from_utf8_lossy(&bytes);

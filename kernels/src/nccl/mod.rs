@@ -8,14 +8,14 @@ use fleetramp_model::outcome::{Fault, RankEnd};
 use fleetramp_model::pipe::{RankGpu, RankSpec};
 use fleetramp_model::workload::{Algorithm, Traffic};
 
-pub use self::log::Log;
+pub(crate) use self::log::Log;
 use self::ranks::Ranks;
 use crate::environment::Variable;
 use crate::link::{Link, Measured};
 use crate::traffic;
 
 /// Returns the variables that make NCCL run what the trial asks for, on the rail that it asks for.
-pub fn variables(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, log: &Log) -> Vec<Variable> {
+pub(crate) fn variables(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, log: &Log) -> Vec<Variable> {
     let set = |name, value: &str| (name, Some(value.to_owned()));
     let subsystems = std::env::var("NCCL_DEBUG_SUBSYS").ok().filter(|list| !list.starts_with('^'));
     let mut variables = vec![
@@ -46,7 +46,7 @@ pub fn variables(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, log: &Log) -
     variables
 }
 
-pub fn measure(
+pub(crate) fn measure(
     spec: &RankSpec,
     gpu: &RankGpu,
     traffic: &Traffic,

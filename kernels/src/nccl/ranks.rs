@@ -32,7 +32,7 @@ const HEAD_START_CYCLES: u64 = 2_000_000;
 /// The watchdog fires after this share of the worker's time-out for setting up.
 const SETUP_SHARE: f64 = 0.8;
 
-pub struct Ranks<'a> {
+pub(crate) struct Ranks<'a> {
     gpu_context: GpuContext,
     communicator: Communicator,
     link: &'a Link,
@@ -48,14 +48,19 @@ pub struct Ranks<'a> {
     events: [Event; 2],
 }
 
-pub struct Buffers {
+pub(crate) struct Buffers {
     layout: Layout,
     input: Span,
     output: Span,
 }
 
 impl<'a> Ranks<'a> {
-    pub fn join(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, link: &'a Link) -> Result<Self, Fault> {
+    pub(crate) fn join(
+        spec: &RankSpec,
+        gpu: &RankGpu,
+        traffic: &Traffic,
+        link: &'a Link,
+    ) -> Result<Self, Fault> {
         let set_up_by = Instant::now() + spec.timing.setup_timeout.mul_f64(SETUP_SHARE) + spec.delay;
         let lacking = || Fault::new(FaultKind::Error, gpu.libraries.nccl_problem.clone().unwrap_or_default());
         let gpu_context = GpuContext::open(gpu)?;
@@ -90,13 +95,13 @@ impl<'a> Ranks<'a> {
         })
     }
 
-    pub fn connect(&self) -> Result<(), Fault> {
+    pub(crate) fn connect(&self) -> Result<(), Fault> {
         let left = self.set_up_by.saturating_duration_since(Instant::now());
         self.link.waiting_for_peers(|| self.watch("NCCL's set-up", left, || self.communicator.is_ready()))
     }
 
     /// A rank that just left could take away memory or messages that a slower peer still needs.
-    pub fn leave(self, fault: Option<&Fault>) {
+    pub(crate) fn leave(self, fault: Option<&Fault>) {
         let is_in_step = fault.is_none_or(|fault| fault.kind == FaultKind::Wrong);
         self.link.waiting_for_peers(|| {
             let is_finalized = is_in_step

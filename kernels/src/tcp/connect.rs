@@ -17,21 +17,21 @@ const BACKLOG: i32 = 4096;
 
 /// A rank's streams by distance around the ring: `to[d]` leads to rank + d, and `from[d]` comes
 /// from rank − d. Each carries data one way.
-pub struct Streams {
+pub(crate) struct Streams {
     pub to: BTreeMap<usize, TcpStream>,
     pub from: BTreeMap<usize, TcpStream>,
 }
 
 impl Streams {
     /// The congestion control that the connections really have. A route can override a socket's.
-    pub fn algorithms(&self) -> BTreeSet<String> {
+    pub(crate) fn algorithms(&self) -> BTreeSet<String> {
         let names =
             self.to.values().filter_map(|stream| socket2::SockRef::from(stream).tcp_congestion().ok());
         names.map(|name| String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned()).collect()
     }
 }
 
-pub struct Listener {
+pub(crate) struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     interface: Option<String>,
@@ -42,7 +42,7 @@ pub struct Listener {
 
 impl Listener {
     /// Listens on the rail, or on loopback without one.
-    pub fn open(rail: Option<&Rail>) -> Result<Self, Fault> {
+    pub(crate) fn open(rail: Option<&Rail>) -> Result<Self, Fault> {
         let error = |detail: String| Fault::new(FaultKind::Error, detail);
         let ip = match rail {
             Some(rail) => rail.address.ok_or_else(|| error(format!("{} has no IP address", rail.name)))?,
@@ -67,7 +67,7 @@ impl Listener {
     }
 
     /// Makes the sockets to send on now, while the rank may still have the right to any algorithm.
-    pub fn prepare(&mut self, algorithm: &str, sockets: usize) -> Result<(), Fault> {
+    pub(crate) fn prepare(&mut self, algorithm: &str, sockets: usize) -> Result<(), Fault> {
         let socket = |_| {
             let socket = bound_socket(self.address.ip())?;
             socket.set_tcp_congestion(algorithm.as_bytes()).map(|()| socket)
@@ -78,12 +78,12 @@ impl Listener {
         Ok(())
     }
 
-    pub fn offer(&self) -> String {
+    pub(crate) fn offer(&self) -> String {
         format!("{} {:x}", self.address, self.token)
     }
 
     /// Every rank dials first and accepts afterwards, which the backlog makes safe.
-    pub fn connect(
+    pub(crate) fn connect(
         mut self,
         rank: usize,
         ranks: usize,

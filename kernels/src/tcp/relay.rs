@@ -16,14 +16,14 @@ const WORD: usize = size_of::<u32>();
 const MOST_BYTES: usize = 256 << 10;
 
 /// A part of the buffer that is received next.
-pub struct Leg {
+pub(crate) struct Leg {
     pub words: Range<usize>,
     /// Add this rank's input at the same positions.
     pub add: bool,
     pub forward: bool,
 }
 
-pub struct Relay<'a> {
+pub(crate) struct Relay<'a> {
     /// Sent before anything is forwarded.
     pub first: &'a [u32],
     /// What `add` takes from.
@@ -42,7 +42,7 @@ struct Cursor {
 
 impl Relay<'_> {
     /// Both streams are non-blocking. `moved` is called whenever data has moved.
-    pub fn run(mut self, to: &TcpStream, from: &TcpStream, moved: impl Fn()) -> io::Result<()> {
+    pub(crate) fn run(mut self, to: &TcpStream, from: &TcpStream, moved: impl Fn()) -> io::Result<()> {
         let (mut first_sent, mut forwarded, mut received) = (0, Cursor::default(), Cursor::default());
         loop {
             self.skip_finished(&mut received);
