@@ -28,7 +28,9 @@ fn main() {
             let output = run(&format!("check --json {flags}"));
             times.push(began.elapsed());
             let result: RunResult = serde_json::from_slice(&output.stdout).unwrap();
-            result.findings.iter().for_each(|finding| eprintln!("{}: {}", finding.status, finding.message));
+            for finding in &result.findings {
+                eprintln!("{}: {}", finding.status, finding.message);
+            }
             *statuses.entry(result.overall_status.word()).or_default() += 1;
         }
         times.sort();

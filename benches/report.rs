@@ -35,10 +35,9 @@ fn ramp(nodes: usize) -> RunResult {
         });
         (device.serial, device.uuid) = (Some(format!("{number:013}")), Some(format!("GPU-{number:036}")));
         device.scores.stability = Some(99.0);
-        device
-            .precisions
-            .iter_mut()
-            .for_each(|run| run.telemetry = serde_json::from_value(window.clone()).unwrap());
+        for run in &mut device.precisions {
+            run.telemetry = serde_json::from_value(window.clone()).unwrap();
+        }
     }
     result
 }

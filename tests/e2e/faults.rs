@@ -122,7 +122,9 @@ fn a_run_that_loses_all_its_workers_names_them_and_can_be_resumed() {
     running.find(Process::is_live_rank);
     let workers: Vec<_> = scratch.processes().into_iter().filter(Process::is_worker).collect();
     for signal in [Signal::STOP, Signal::KILL] {
-        workers.iter().for_each(|worker| worker.signal(signal));
+        for worker in &workers {
+            worker.signal(signal);
+        }
     }
     let result = running.wait().result(3);
     assert_eq!((result.complete, named(&result, Code::WorkerLost)), (false, "a,b".into()));

@@ -193,7 +193,9 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        self.processes().iter().for_each(|process| process.signal(Signal::KILL));
+        for process in self.processes() {
+            process.signal(Signal::KILL);
+        }
     }
 }
 

@@ -18,7 +18,9 @@ esac"#;
 fn a_prologue_takes_a_bad_node_offline_requeues_the_job_and_resumes_only_its_own() {
     let scratch = Scratch::new();
     scratch.write_script("bin/pbsnodes", PBSNODES);
-    ["n1", "n2", "n3"].iter().for_each(|node| scratch.write(&format!("nodes/{node}"), ""));
+    for node in ["n1", "n2", "n3"] {
+        scratch.write(&format!("nodes/{node}"), "");
+    }
     let check = |node: &str, flags: &str| {
         scratch.run(&format!("check --hook pbs --action drain --level passive --name {node} {flags}")).code
     };

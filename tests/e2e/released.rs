@@ -27,15 +27,16 @@ fn releases() -> Vec<Scratch> {
 #[track_caller]
 fn assert_is_within(old: &Value, new: &Value, path: &str) {
     match (old, new) {
-        (Value::Object(old), Value::Object(new)) => old.iter().for_each(|(key, own)| {
-            assert_is_within(
-                own,
-                new.get(key).unwrap_or_else(|| panic!("{path}/{key} is gone")),
-                &format!("{path}/{key}"),
-            )
-        }),
+        (Value::Object(old), Value::Object(new)) => {
+            for (key, own) in old {
+                let path = format!("{path}/{key}");
+                assert_is_within(own, new.get(key).unwrap_or_else(|| panic!("{path} is gone")), &path);
+            }
+        }
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
-            old.iter().zip(new).for_each(|(old, new)| assert_is_within(old, new, path))
+            for (old, new) in old.iter().zip(new) {
+                assert_is_within(old, new, path);
+            }
         }
         _ => assert_eq!(old, new, "{path}"),
     }

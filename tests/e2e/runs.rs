@@ -38,9 +38,9 @@ fn a_ramp_of_this_machine_writes_its_folder_with_the_promised_fields() {
         ("/steps/0", "busbw_bytes_per_s collective_efficiency_pct start_skew_s"),
     ];
     for (place, fields) in promised {
-        fields.split(' ').for_each(|field| {
-            assert!(json.pointer(&format!("{place}/{field}")).is_some(), "{place}/{field}")
-        });
+        for field in fields.split(' ') {
+            assert!(json.pointer(&format!("{place}/{field}")).is_some(), "{place}/{field}");
+        }
     }
     let step: Value = serde_json::from_str(&scratch.read(&format!("{folder}/steps/step-01.json"))).unwrap();
     assert_eq!(step, json["steps"][0]);

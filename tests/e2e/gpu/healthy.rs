@@ -117,7 +117,9 @@ fn all_six_collectives_give_the_known_data_and_the_known_busbw() {
         );
         let result = nodes.ramp("n[1-2]", &flags).wait().result(0);
         assert_eq!(result.steps[0].sizes.len(), 3);
-        result.steps[0].sizes.iter().for_each(|size| assert_near(Some(size.busbw_bytes_per_s), 1e9));
+        for size in &result.steps[0].sizes {
+            assert_near(Some(size.busbw_bytes_per_s), 1e9);
+        }
     }
 }
 

@@ -80,7 +80,9 @@ fn dcqcn_is_set_on_every_nic_under_either_driver_while_nccl_serves_the_pattern()
         "n2.sys/kernel/debug/mlx5/a/cc_params/rp_gd",
         "n3.sys/kernel/debug/mlx5/b/cc_params/rp_gd",
     ];
-    files.iter().for_each(|file| nodes.0.write(file, "11\n"));
+    for file in files {
+        nodes.0.write(file, "11\n");
+    }
     let sweep = |flags: &str| {
         let launch = "--rsh 'sh rsh' --listen 127.0.0.1:0 --worker-setup gpus.sh --nodes n[1-3]";
         nodes.0.start(&format!("sweep --json --vary dcqcn:gd=9 --allow-fabric-changes --repeats 2 --duration 100ms {launch} {flags}"))

@@ -19,7 +19,9 @@ impl Lab {
 #[ignore = "needs root"]
 fn two_hosts_of_five_slowed_by_a_quarter_are_named_and_the_command_shows_it_again() {
     let lab = Lab::of(5, &[]);
-    ["h1", "h4"].iter().for_each(|host| lab.fabric(&format!("rate {host} 150mbit")));
+    for host in ["h1", "h4"] {
+        lab.fabric(&format!("rate {host} 150mbit"));
+    }
     let result = lab.locate(5, "--out run", 1);
     assert_eq!((culprits(&result), result.unresolved.len()), (vec!["h1", "h4"], 0));
     assert_eq!(
@@ -83,7 +85,9 @@ fn a_passive_look_without_root_ranks_the_host_whose_link_flaps() {
     running.find(|process| process.is_on("h3") && process.is_live_rank());
     for _ in 0..3 {
         std::thread::sleep(std::time::Duration::from_secs(1));
-        ["down", "up"].iter().for_each(|state| lab.fabric(&format!("exec sw ip link set h3-eth0 {state}")));
+        for state in ["down", "up"] {
+            lab.fabric(&format!("exec sw ip link set h3-eth0 {state}"));
+        }
     }
     let result = running.wait().result(0);
     let odd: Vec<_> = result.oddities.iter().map(|odd| (odd.name.as_str(), odd.metric.as_str())).collect();

@@ -145,7 +145,9 @@ fn the_cap_holds_when_every_prolog_fails_at_once() {
         (1..=2).contains(&drained.len()) && drained.iter().all(|line| line.contains(" fleetramp: ")),
         "{drained:?}"
     );
-    (drained.len()..2).for_each(|_| _ = cluster.job("-N 1"));
+    for _ in drained.len()..2 {
+        cluster.job("-N 1");
+    }
     assert_eq!((cluster.job("-N 4"), cluster.drained().len()), ("ran", 2));
 }
 

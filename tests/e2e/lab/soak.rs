@@ -146,18 +146,24 @@ fn two_hundred_kills_pauses_and_partitions_lose_nothing_and_leave_nothing() {
         due.extend(site.strike(&mut rng).map(|mending| (until, mending)));
         let next = Instant::now() + Duration::from_millis(rng.u64(..900));
         wait_for("the next fault", || {
-            due.extract_if(.., |(at, _)| *at <= Instant::now()).for_each(|(_, mending)| site.mend(mending));
+            for (_, mending) in due.extract_if(.., |(at, _)| *at <= Instant::now()) {
+                site.mend(mending);
+            }
             site.restart_the_dead();
             (Instant::now() >= next).then_some(())
         });
     }
-    due.into_iter().for_each(|(_, mending)| site.mend(mending));
+    for (_, mending) in due {
+        site.mend(mending);
+    }
     site.wait_for_the_workers();
 
     let listed = run(&format!("runs --json --limit 0 {ADMIN}")).json();
     let queued = listed.as_array().unwrap().iter().filter(|run| run["state"] == "queued");
     let queued: Vec<_> = queued.map(|run| run["ramp_run_id"].as_str().unwrap()).collect();
-    queued.iter().for_each(|id| assert_eq!(run(&format!("cancel {id} {ADMIN}")).code, Some(0)));
+    for id in &queued {
+        assert_eq!(run(&format!("cancel {id} {ADMIN}")).code, Some(0));
+    }
     let watch =
         |number| serde_json::from_str(&run(&format!("watch r{number:02} --json {ADMIN}")).stdout).unwrap();
     let results: Vec<RunResult> = (0..RUNS).map(watch).collect();
@@ -187,7 +193,9 @@ fn two_hundred_kills_pauses_and_partitions_lose_nothing_and_leave_nothing() {
         (lab.scratch.processes().len() == HOSTS.len() && !is_spooled).then_some(())
     });
 
-    site.services.iter().flatten().for_each(|service| service.signal(Signal::TERM));
+    for service in site.services.iter().flatten() {
+        service.signal(Signal::TERM);
+    }
     assert!(site.services.iter_mut().flat_map(Option::take).all(|service| service.wait().code == Some(0)));
     lab.scratch.assert_no_process_is_left();
     site.check_that_the_store_only_grew();

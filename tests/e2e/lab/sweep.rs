@@ -42,8 +42,9 @@ impl Lab {
 #[ignore = "needs root"]
 fn under_incast_bbr_retransmits_most_and_no_algorithm_has_more_goodput() {
     let lab = Lab::up();
-    (1..=4)
-        .for_each(|host| lab.fabric(&format!("exec h{host} sysctl -q net.ipv4.tcp_congestion_control=bbr")));
+    for host in 1..=4 {
+        lab.fabric(&format!("exec h{host} sysctl -q net.ipv4.tcp_congestion_control=bbr"));
+    }
     let result = lab.sweep("tcp --pattern incast --objective retransmits --duration 1s").wait().result(0);
     let ranking = &sweep(&result).ranking;
     let order: Vec<_> = ranking.arms.iter().map(|arm| arm.knobs[&Knob::TcpAlgorithm].as_str()).collect();

@@ -19,9 +19,15 @@ const HOSTILE: &str =
 /// Calls `change` on each value, with its path less the places in arrays.
 fn visit(value: &mut Value, path: &str, change: &mut impl FnMut(&str, &mut Value)) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| visit(item, path, change)),
+        Value::Array(items) => {
+            for item in items {
+                visit(item, path, change);
+            }
+        }
         Value::Object(fields) => {
-            fields.iter_mut().for_each(|(key, field)| visit(field, &format!("{path}/{key}"), change))
+            for (key, field) in fields {
+                visit(field, &format!("{path}/{key}"), change);
+            }
         }
         _ => {}
     }

@@ -49,7 +49,9 @@ fn each_kind_of_report_opens_with_its_verdict_and_has_its_charts() {
         let (opening, all) = (browser.text("main > :first-child"), browser.text("main"));
         assert!(opening.contains(verdict) && opening.contains("What to do next"), "{name}: {opening}");
         assert_eq!(opening.contains("SIMULATED"), ["ramp", "search", "compared"].contains(&name), "{name}");
-        words.iter().for_each(|words| assert!(all.contains(words), "{name} lacks {words:?}: {all}"));
+        for words in words {
+            assert!(all.contains(words), "{name} lacks {words:?}: {all}");
+        }
         assert_eq!(browser.eval("document.documentElement.scrollWidth <= innerWidth"), true, "{name}");
         browser.assert_clean(&page);
     }
@@ -85,7 +87,9 @@ fn a_click_on_the_slow_node_opens_its_evidence_and_the_scorecard_sorts_and_filte
         (&column(1)[..2], browser.text("#devices .count")),
         (&["sim17".to_owned(), "sim17".into()][..], "16 of 96 rows".into())
     );
-    (0..2).for_each(|_| browser.click("#devices th:nth-child(6) button"));
+    for _ in 0..2 {
+        browser.click("#devices th:nth-child(6) button");
+    }
     browser.click("#devices .more");
     let loaded: Vec<f64> =
         column(6).iter().map(|text| text.strip_suffix(" TFLOP/s").unwrap().parse().unwrap()).collect();

@@ -117,9 +117,9 @@ fn parse_shows_a_benchmarks_figures_and_refuses_output_with_none() {
         scratch.run("parse lst out --json").json(),
         json!({"groups": {"c": {"read_bytes_per_s": 2_097_152.0, "write_bytes_per_s": 3e6, "samples": 1}}})
     );
-    ["osu", "perftest", "nccl-tests"]
-        .iter()
-        .for_each(|kind| scratch.run(&format!("parse {kind} out")).assert_refused("has no result"));
+    for kind in ["osu", "perftest", "nccl-tests"] {
+        scratch.run(&format!("parse {kind} out")).assert_refused("has no result");
+    }
 }
 
 #[test]
