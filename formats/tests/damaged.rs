@@ -62,11 +62,13 @@ fn power_readings() {
         "Instantaneous power reading: 310 Watts\nPower reading state is: activated",
         "Total_Power | 77h | ok | 7.1 | 250 Watts\nPwr Consumption,168,Watts,ok",
     ];
+    assert_eq!(ipmi.map(ipmi::read), [Some(Some(310.0)), Some(Some(168.0))]);
     each(&ipmi, CASES, |text| assert!(ipmi::read(text).flatten().is_none_or(f64::is_finite)));
     let redfish = [
         r#"{"PowerControl": [{"PowerConsumedWatts": 400}]}"#,
         r#"{"Id": "total_power", "PowerWatts": {"Reading": "77"}}"#,
     ];
+    assert_eq!(redfish.map(redfish::read), [Ok(Some(400.0)), Ok(Some(77.0))]);
     each(&redfish, CASES, |text| assert!(redfish::read(text).ok().flatten().is_none_or(f64::is_finite)));
 }
 
