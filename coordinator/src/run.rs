@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use fleetramp_analysis::strategy::{self, RunInfo, Strategy};
 use fleetramp_engine::scheduler::SubmitError;
+use fleetramp_model::finding::Code;
 use fleetramp_model::name::RunId;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::protocol::RoundId;
@@ -107,6 +108,20 @@ impl Run {
             && why_stopped == UNFINISHED
             && result.plan.knobs().any(|knob| knob.affects_others());
         result.sweep.iter_mut().for_each(|sweep| sweep.restored &= !may_be_set);
+        result
+    }
+
+    /// Concludes a run whose replay failed. `saved` is the last result that the run wrote. It is kept if it
+    /// got as far as the replay, so that no finished step is lost.
+    pub fn result_after_failed_replay(&self, error: &RunError, saved: Option<RunResult>) -> RunResult {
+        let is_as_far =
+            |saved: &RunResult| saved.ramp_run_id == self.info.id && saved.rounds >= self.strategy.rounds();
+        let Some(mut result) = saved.filter(is_as_far) else { return self.result(&error.to_string()) };
+        for finding in &mut result.findings {
+            if finding.code == Code::Interrupted {
+                finding.message = one_line(&format!("The run stopped early: {error}."));
+            }
+        }
         result
     }
 

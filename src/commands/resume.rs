@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use fleetramp_batch::{Job, Programs};
-use fleetramp_coordinator::run::Run;
+use fleetramp_coordinator::run::{Run, RunError};
 use fleetramp_coordinator::store::{self, Store, StoredRun};
 use fleetramp_model::environment::{differences, listed};
 use fleetramp_model::inventory::Inventory;
@@ -12,8 +12,9 @@ use fleetramp_model::inventory::Inventory;
 use crate::embedded::{self, Listening, Session};
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
-use crate::folder::Folder;
+use crate::folder::{Folder, RESULT};
 use crate::output::Form;
+use crate::source::read_result;
 use crate::stop::Stop;
 use crate::values;
 use crate::{output, plan, process};
@@ -38,8 +39,15 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Ended {
     let (store, stored) = open(&arguments.folder).map_err(WrongInput)?;
     let mut run = Run::new(stored.clone());
-    run.replay(&store).context("cannot resume").map_err(WrongInput)?;
     let folder = Folder(arguments.folder);
+    match run.replay(&store) {
+        // The store stays as it is, so that the version that began the run can still go on with it.
+        Err(error @ RunError::Diverged(_)) => {
+            let result = run.result_after_failed_replay(&error, read_result(&folder.0.join(RESULT)).ok());
+            return folder.deliver(&result, &[], Form::json_if(arguments.json));
+        }
+        replayed => replayed.context("cannot resume").map_err(WrongInput)?,
+    }
     if run.strategy().next().is_none() {
         let result = run.result("");
         output::note(if result.complete {

@@ -93,7 +93,11 @@ impl Coordinator {
         let mut run = Run::new(stored);
         if let Err(error) = run.replay(&self.store) {
             tracing::error!("the run {} cannot go on: {error}", run.id());
-            return self.store.save_result(&run.result(&error.to_string()), true).map(|()| None);
+            let saved = self.store.result(run.id())?.and_then(|json| json.unpack().ok());
+            return self
+                .store
+                .save_result(&run.result_after_failed_replay(&error, saved), true)
+                .map(|()| None);
         }
         self.store.save_result(&run.result(UNFINISHED), false)?;
         let (stop, stopped) = watch::channel(cancelled_by.map(Stop::CancelledBy));

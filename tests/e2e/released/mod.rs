@@ -1,6 +1,8 @@
 //! What each release stored opens whole in this one. A release adds its folder to `tests/released`, and no
 //! folder there is ever changed.
 
+mod resume;
+
 use std::fs;
 
 use fleetramp_coordinator::store::Store;
