@@ -19,5 +19,6 @@ mod rank;
 mod released;
 mod reports;
 mod runs;
+mod snapshots;
 mod standing;
 mod sweeps;

@@ -15,7 +15,7 @@ use fleetramp_model::result::RunResult;
 use crate::gpu::Nodes;
 use crate::harness::{BY_RSH, Scratch};
 
-/// A result of each kind. Ask for it before taking a turn at the machine, since making it takes one.
+/// This map has one result of each kind.
 static SAMPLES: LazyLock<BTreeMap<&str, RunResult>> = LazyLock::new(|| {
     let nodes = Nodes::with("[ $TEST_HOST != n2 ] || export STANDIN_FAULTS=slow:2");
     let gpus = nodes
@@ -39,7 +39,7 @@ static SAMPLES: LazyLock<BTreeMap<&str, RunResult>> = LazyLock::new(|| {
     .into()
 });
 
-fn simulated(nodes: usize, faults: &[&str], locate: Option<Locate>) -> RunResult {
+pub fn simulated(nodes: usize, faults: &[&str], locate: Option<Locate>) -> RunResult {
     let shape = Shape { nodes, nodes_per_leaf: 8, devices: 2, rails: 2, ..Shape::standard() };
     let fleet =
         SimulatedFleet::new(shape, 1, &faults.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>())
