@@ -4,7 +4,7 @@ use std::net::ToSocketAddrs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use fleetramp_coordinator::dashboard::{Door, Tls};
+use fleetramp_coordinator::dashboard::{DashboardListener, Tls};
 
 use crate::credentials::PEM_LIMIT;
 use crate::input::read_text;
@@ -34,7 +34,7 @@ pub struct Flags {
 
 impl Flags {
     /// `None` without `--dashboard`.
-    pub fn door(&self) -> Result<Option<Door>> {
+    pub fn listener(&self) -> Result<Option<DashboardListener>> {
         let Some(given) = &self.dashboard else {
             let files = [&self.dashboard_cert, &self.dashboard_key, &self.dashboard_token_file];
             let has_others = files.iter().any(|file| file.is_some()) || !self.dashboard_host.is_empty();
@@ -54,7 +54,10 @@ impl Flags {
         let token = self.dashboard_token_file.as_deref().map(read_token).transpose()?;
         let own = given.rsplit_once(':').map(|(host, _)| host.to_owned());
         let hosts = self.dashboard_host.iter().map(ToString::to_string).chain(own).collect();
-        Ok(Some(Door::open(address, tls, token, hosts).with_context(|| format!("--dashboard {given}"))?))
+        Ok(Some(
+            DashboardListener::open(address, tls, token, hosts)
+                .with_context(|| format!("--dashboard {given}"))?,
+        ))
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod allocator;
 mod arm_files;
-mod backstop;
 mod baseline_file;
 mod check;
 mod cli;
@@ -25,6 +24,7 @@ mod source;
 mod start;
 mod stop;
 mod values;
+mod watchdog;
 
 use std::process::ExitCode;
 
@@ -37,12 +37,12 @@ fn main() -> ExitCode {
     if hook::is_on_the_command_line() {
         return hook::run();
     }
-    let set_backstop = |command: &Command| {
+    let set_watchdog = |command: &Command| {
         if let Command::Check(arguments) = command {
-            backstop::set(arguments.budget, exit::INCONCLUSIVE);
+            watchdog::set(arguments.budget, exit::INCONCLUSIVE);
         }
     };
-    match cli::parse(set_backstop) {
+    match cli::parse(set_watchdog) {
         Ok(command) => run(command),
         Err(Refusal::Flags(error)) => error.exit(),
         Err(Refusal::File(error, _)) => exit::code(Err(WrongInput(error))),

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use fleetramp_coordinator::run::{Run, now_utc};
-use fleetramp_coordinator::standing::roster;
+use fleetramp_coordinator::service::roster;
 use fleetramp_coordinator::store::StoredRun;
 use fleetramp_formats::topology;
 use fleetramp_model::finding::Status;

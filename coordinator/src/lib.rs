@@ -1,13 +1,16 @@
 //! The coordinator: the store, the gRPC services, the dashboard, and the loop that drives a run.
 
 pub mod access;
-pub mod alone;
+mod compat;
 pub mod dashboard;
+mod grpc;
 pub mod hub;
+pub mod in_process;
 mod occupancy;
 mod power;
 pub mod run;
 pub mod server;
-mod services;
-pub mod standing;
+pub mod service;
 pub mod store;
+
+pub use crate::compat::modules::*;

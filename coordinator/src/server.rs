@@ -16,9 +16,9 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use crate::access::{Gate, Right};
+use crate::grpc::{Runs, Workers};
 use crate::hub::Hub;
-use crate::services::{Runs, Workers};
-use crate::standing::Coordinator;
+use crate::service::Coordinator;
 
 const BACKLOG: i32 = 16_384;
 

@@ -5,7 +5,7 @@
 use fleetramp_coordinator::access::{Gate, Revocations};
 use fleetramp_coordinator::hub::Hub;
 use fleetramp_coordinator::server::Server;
-use fleetramp_coordinator::standing::Coordinator;
+use fleetramp_coordinator::service::Coordinator;
 use fleetramp_coordinator::store::Store;
 use fleetramp_model::plan::{Plan, Profile};
 use fleetramp_model::standing::Party;

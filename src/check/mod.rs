@@ -1,7 +1,7 @@
 //! A check under its budget. The work is done by a child process, which reports what it has after every
 //! step. So there is an answer in time even if that process or a driver call under it never returns.
 
-pub mod inner;
+pub mod child;
 
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -14,14 +14,14 @@ use fleetramp_model::name::RunId;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::text::last_words;
-use fleetramp_worker::alone::Request;
+use fleetramp_worker::node_check::Request;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 use tokio::time::{timeout, timeout_at};
 
-pub const INNER_COMMAND: &str = "check-node";
+pub const CHILD_COMMAND: &str = "check-node";
 /// Of the budget: for this process to report, and for the child to stop its ranks before that.
 const TO_REPORT: Duration = Duration::from_millis(150);
 const TO_STOP: Duration = Duration::from_millis(300);
@@ -38,7 +38,7 @@ pub struct Order {
 
 /// A line of the child's output.
 #[derive(Serialize, Deserialize)]
-enum Said {
+enum ChildMessage {
     /// The result, if no more comes.
     SoFar(Box<RunResult>),
     Done(Box<RunResult>),
@@ -65,7 +65,7 @@ pub async fn within(end: Instant, mut order: Order) -> Result<RunResult> {
     order.time = end.saturating_duration_since(Instant::now()).saturating_sub(TO_STOP);
     // It has none of our pipes, which a batch system would wait on for as long as it is stuck.
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("fleetramp").arg(INNER_COMMAND).process_group(0);
+    command.arg0("fleetramp").arg(CHILD_COMMAND).process_group(0);
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -85,8 +85,8 @@ pub async fn within(end: Instant, mut order: Order) -> Result<RunResult> {
         drop(input);
         while let Some(line) = lines.next_line().await? {
             match serde_json::from_str(&line)? {
-                Said::SoFar(result) => latest = *result,
-                Said::Done(result) => return Ok::<_, anyhow::Error>(Some(*result)),
+                ChildMessage::SoFar(result) => latest = *result,
+                ChildMessage::Done(result) => return Ok::<_, anyhow::Error>(Some(*result)),
             }
         }
         Ok(None)

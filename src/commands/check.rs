@@ -9,7 +9,7 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::{Level, Plan, Profile};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::units::parse_percent;
-use fleetramp_worker::alone::{Request, Share};
+use fleetramp_worker::node_check::{Request, Share};
 
 use crate::check::{self, Order};
 use crate::exit::Failure::WrongInput;
@@ -17,7 +17,7 @@ use crate::exit::{Ended, Failure, INCONCLUSIVE};
 use crate::hook::{self, Hook, Policy, Records};
 use crate::output::Form;
 use crate::values::{self, Requirement, word};
-use crate::{backstop, baseline_file, folder, output, plan, process, start};
+use crate::{baseline_file, folder, output, plan, process, start, watchdog};
 
 const WINDOW: Duration = Duration::from_millis(500);
 /// The least that a driver call or a GPU's load gets before it counts as hung once. More budget gives more.
@@ -101,7 +101,7 @@ impl Arguments {
 
     /// If this process gets stuck, it exits with `when_stuck`.
     pub fn check(&self, when_stuck: u8) -> Result<RunResult, Failure> {
-        backstop::set(self.budget.saturating_sub(BEGAN.elapsed()), when_stuck);
+        watchdog::set(self.budget.saturating_sub(BEGAN.elapsed()), when_stuck);
         let order = self.order(self.share()?).map_err(WrongInput)?;
         let folder = self
             .out

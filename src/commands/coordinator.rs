@@ -7,7 +7,7 @@ use fleetramp_coordinator::access::{Gate, Revocations};
 use fleetramp_coordinator::dashboard::Dashboard;
 use fleetramp_coordinator::hub::Hub;
 use fleetramp_coordinator::server::Server;
-use fleetramp_coordinator::standing::Coordinator;
+use fleetramp_coordinator::service::Coordinator;
 use fleetramp_coordinator::store::{Retention, Store};
 use fleetramp_engine::scheduler::Settings;
 use fleetramp_model::finding::Status;
@@ -55,11 +55,11 @@ pub fn run(arguments: Arguments) -> Ended {
     process::on_threads(async {
         let mut stop = Stop::listen(None)?;
         // Before the store is opened, so that a wrong flag starts no run.
-        let door = arguments.dashboard.door().map_err(WrongInput)?;
+        let listener = arguments.dashboard.listener().map_err(WrongInput)?;
         let (coordinator, server) = start(&arguments).map_err(WrongInput)?;
-        let _dashboard = door.map(|door| {
-            tracing::info!("the dashboard is at {}", door.url());
-            Dashboard::start(door, coordinator.clone())
+        let _dashboard = listener.map(|listener| {
+            tracing::info!("the dashboard is at {}", listener.url());
+            Dashboard::start(listener, coordinator.clone())
         });
         let (pruned, retention) =
             (coordinator.clone(), Retention { runs: arguments.keep_runs, days: arguments.keep_days });

@@ -10,7 +10,7 @@ use std::{io, process};
 use fleetramp_model::finding::Status;
 use fleetramp_model::name::NodeName;
 use fleetramp_worker::commands::{
-    GPU_CLOCK, GPU_GLANCE, GPU_PROBE, GPU_SAMPLER, MPI_AGENT, POWER_SAMPLER, RANK, TETHER,
+    EXEC_CHILD, GPU_CLOCK, GPU_GLANCE, GPU_PROBE, GPU_SAMPLER, MPI_AGENT, POWER_SAMPLER, RANK,
 };
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -21,12 +21,12 @@ use crate::{check, embedded};
 pub enum Command {
     #[command(hide = true, name = fleetramp_batch::WORKER_COMMAND)]
     EmbeddedWorker { name: NodeName },
-    #[command(hide = true, name = check::INNER_COMMAND)]
+    #[command(hide = true, name = check::CHILD_COMMAND)]
     CheckNode,
     #[command(hide = true, name = RANK)]
     Rank { rank: u32 },
-    #[command(hide = true, name = TETHER)]
-    Tether {
+    #[command(hide = true, name = EXEC_CHILD)]
+    ExecChild {
         program: PathBuf,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -54,16 +54,16 @@ pub fn run(command: Command) -> Ended {
         Command::EmbeddedWorker { name } => return embedded::worker::run(name),
         Command::CheckNode => {
             die_with_the_worker().map_err(anyhow::Error::from)?;
-            return check::inner::run();
+            return check::child::run();
         }
         Command::GpuGlance { folders } => {
-            die_with_the_worker().and_then(|()| fleetramp_worker::alone::run_glance(&folders))
+            die_with_the_worker().and_then(|()| fleetramp_worker::node_check::run_glance(&folders))
         }
         Command::Rank { rank } => io::stdin()
             .as_fd()
             .try_clone_to_owned()
             .and_then(|socket| fleetramp_kernels::run_rank(socket.into(), rank)),
-        Command::Tether { program, arguments } => tether(&program, arguments),
+        Command::ExecChild { program, arguments } => exec_child(&program, arguments),
         Command::MpiAgent { socket, arguments } => fleetramp_worker::mpi::call_worker(&socket, &arguments),
         Command::GpuProbe { folders } => die_with_the_worker().and_then(|()| {
             writeln!(io::stdout(), "\n{}", serde_json::to_string(&fleetramp_gpu::probe::run(&folders))?)
@@ -85,8 +85,9 @@ fn die_with_the_worker() -> io::Result<()> {
     Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
 }
 
-fn tether(program: &Path, arguments: Vec<OsString>) -> io::Result<()> {
-    // It lasts across exec.
+/// Becomes `program`, which then dies with the worker.
+fn exec_child(program: &Path, arguments: Vec<OsString>) -> io::Result<()> {
+    // The death signal lasts across exec.
     die_with_the_worker()?;
     let error = process::Command::new(program).args(arguments).exec();
     Err(io::Error::other(format!("cannot run {}: {error}", program.display())))

@@ -7,7 +7,7 @@ use fleetramp_model::result::RunResult;
 use crate::exit::Ended;
 use crate::hook::{self, Policy};
 use crate::plan::{Flags, RampFlags};
-use crate::{backstop, start};
+use crate::{start, watchdog};
 
 const GATE_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -39,7 +39,7 @@ pub fn gate(Arguments { flags, own, .. }: &mut Arguments) -> anyhow::Result<RunR
     ensure!(!flags.detach && !flags.dry_run, "a hook cannot use --detach or --dry-run");
     let deadline = *flags.deadline.get_or_insert(GATE_DEADLINE);
     // A coordinator that has gone would be waited for.
-    backstop::set(deadline + deadline.min(GATE_DEADLINE) / 4, 0);
+    watchdog::set(deadline + deadline.min(GATE_DEADLINE) / 4, 0);
     // A folder for every job would fill the controller's disk.
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
     let id = flags.ramp_run_id.insert(start::run_id(flags.ramp_run_id.clone())?);

@@ -19,14 +19,14 @@ use fleetramp_model::plan::Level;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::text::one_line;
 
-use fleetramp_worker::commands::{MPI_AGENT, TETHER};
+use fleetramp_worker::commands::{EXEC_CHILD, MPI_AGENT};
 
 pub use self::policy::Policy;
 pub use self::records::Records;
 use crate::cli::{self, Command, Refusal};
 use crate::commands::{check, ramp};
 use crate::output::Form;
-use crate::{backstop, output, process};
+use crate::{output, process, watchdog};
 
 pub const HEADING: &str = "Batch systems";
 /// For what comes before the budget or the deadline is known.
@@ -48,7 +48,7 @@ pub enum Hook {
 pub fn is_on_the_command_line() -> bool {
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     // These pass their words on to another program.
-    let is_a_wrapper = words.first().is_some_and(|first| [TETHER, MPI_AGENT].contains(&first.as_str()));
+    let is_a_wrapper = words.first().is_some_and(|first| [EXEC_CHILD, MPI_AGENT].contains(&first.as_str()));
     !is_a_wrapper
         && words
             .iter()
@@ -57,7 +57,7 @@ pub fn is_on_the_command_line() -> bool {
 }
 
 pub fn run() -> ExitCode {
-    backstop::set(TO_START, 0);
+    watchdog::set(TO_START, 0);
     ExitCode::from(std::panic::catch_unwind(code).unwrap_or_else(|_| {
         log(syslog::ERROR, "it crashed; the job may run");
         0
@@ -65,12 +65,12 @@ pub fn run() -> ExitCode {
 }
 
 fn code() -> u8 {
-    let set_backstop = |command: &Command| {
+    let set_watchdog = |command: &Command| {
         if let Command::Check(arguments) = command {
-            backstop::set(arguments.budget, 0);
+            watchdog::set(arguments.budget, 0);
         }
     };
-    let parsed = cli::parse(set_backstop);
+    let parsed = cli::parse(set_watchdog);
     process::set_up(false);
     let (command, error) = match parsed {
         Ok(command) => (command, None),
@@ -104,7 +104,7 @@ fn code() -> u8 {
         Command::Ramp(mut arguments) => {
             let result =
                 error.map_or_else(|| ramp::gate(&mut arguments).map_err(|error| format!("{error:#}")), Err);
-            backstop::set(TO_DRAIN * 4, 0);
+            watchdog::set(TO_DRAIN * 4, 0);
             log_outcome(result.as_ref().map_err(Clone::clone));
             let (policy, system) = (&arguments.policy, System::Slurm(Slurm(arguments.policy.programs())));
             let job = Job::of_this_process(&policy.programs()).ok().flatten();
@@ -167,7 +167,7 @@ pub fn conclude_check(
     let (policy, is_a_hook) = (&arguments.policy, arguments.hook.is_some());
     let Ok(node) = arguments.node() else { return false };
     let accused = policy.accused(outcome.clone(), std::slice::from_ref(&node));
-    backstop::set(
+    watchdog::set(
         if policy.drains() && (!accused.is_empty() || arguments.resume) { TO_DRAIN } else { TO_RECORD },
         when_stuck,
     );

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 /// Another program and its arguments. It dies with the worker.
 pub async fn call(words: &[impl AsRef<OsStr>], limit: Duration) -> io::Result<String> {
     let all: Vec<_> =
-        [crate::commands::TETHER.as_ref()].into_iter().chain(words.iter().map(AsRef::as_ref)).collect();
+        [crate::commands::EXEC_CHILD.as_ref()].into_iter().chain(words.iter().map(AsRef::as_ref)).collect();
     output(&all, limit).await
 }
 

@@ -1,6 +1,6 @@
 //! The dashboard and `/metrics`: a viewer's rights over HTTP, and no way to change anything.
 
-mod door;
+mod listener;
 mod pages;
 mod parts;
 
@@ -8,15 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-pub use door::{Door, DoorError, Tls};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+pub use listener::{DashboardListener, ListenerError, Tls};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::standing::Coordinator;
+pub use crate::compat::dashboard::*;
+use crate::service::Coordinator;
 
 /// Further ones wait in the kernel's queue, so that viewers cannot take the workers' descriptors.
 const MOST_CONNECTIONS: usize = 256;
@@ -31,7 +32,10 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
-    pub fn start(Door { listener, guard, .. }: Door, coordinator: Arc<Coordinator>) -> Self {
+    pub fn start(
+        DashboardListener { listener, guard, .. }: DashboardListener,
+        coordinator: Arc<Coordinator>,
+    ) -> Self {
         let (router, mut task) = (pages::router(coordinator, guard.clone()), JoinSet::new());
         task.spawn(async move {
             let mut connections = JoinSet::new();

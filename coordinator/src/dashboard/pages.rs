@@ -14,9 +14,9 @@ use fleetramp_report::metrics;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::door::Guard;
+use super::listener::Guard;
 use super::parts::{self, Part};
-use crate::standing::{Coordinator, RequestError};
+use crate::service::{Coordinator, RequestError};
 
 /// Viewers share the machine with the runs. A large result takes a core and much memory, so one is read at a time.
 #[derive(Clone)]

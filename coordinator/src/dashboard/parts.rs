@@ -6,7 +6,7 @@ use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::standing::RunState;
 use fleetramp_report::html::dashboard;
 
-use crate::standing::{Coordinator, RequestError};
+use crate::service::{Coordinator, RequestError};
 use crate::store::Packed;
 
 const RECENT_RUNS: u32 = 8;

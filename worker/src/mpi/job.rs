@@ -74,7 +74,7 @@ impl Job {
 
         let agent = format!("{0}/fleetramp {1} {0}/agents", folder.display(), commands::MPI_AGENT);
 
-        let mut command = self.tethered(&self.installation.mpirun)?;
+        let mut command = self.command_for(&self.installation.mpirun)?;
         let settings: &[(&str, &str)] = if self.installation.uses_prrte() {
             &[
                 ("plm", "ssh"),
@@ -106,7 +106,7 @@ impl Job {
         let (name, arguments) = words::parse(words).map_err(io::Error::other)?;
         let daemon = find_beside(Some(&self.installation.mpirun), name);
         let mut command =
-            self.tethered(&daemon.ok_or_else(|| io::Error::other(format!("{name} is not on the PATH")))?)?;
+            self.command_for(&daemon.ok_or_else(|| io::Error::other(format!("{name} is not on the PATH")))?)?;
         command.args(arguments);
         self.choose_interface(&mut command);
         Ok(command)
@@ -125,13 +125,13 @@ impl Job {
     }
 
     /// The folder goes to the ranks' user last, when the worker has nothing more to write in it.
-    fn tethered(&self, program: &Path) -> io::Result<Command> {
+    fn command_for(&self, program: &Path) -> io::Result<Command> {
         if let Some(user) = self.node.site.rank_user().filter(|_| !self.handed_over.swap(true, Relaxed)) {
             fs::read_dir(self.folder.path())?.try_for_each(|entry| user.take_over(&entry?.path()))?;
             user.take_over(self.folder.path())?;
         }
         let mut command = self.node.own_command();
-        command.arg(commands::TETHER).arg(program).stdin(Stdio::null());
+        command.arg(commands::EXEC_CHILD).arg(program).stdin(Stdio::null());
         for (name, _) in env::vars_os() {
             if BATCH_VARIABLES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
                 command.env_remove(name);

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use tokio::time::{interval, timeout};
 
 use self::reader::Reader;
-use self::sampler::Said;
+use self::sampler::ChildMessage;
 use crate::{Confinement, LINGER, child, commands};
 
 const FIRST_READING_WITHIN: Duration = Duration::from_secs(30);
@@ -147,7 +147,7 @@ impl Metering {
         loop {
             tokio::select! {
                 line = lines.next_segment() => match line? {
-                    Some(line) => serde_json::from_slice(&line).into_iter().for_each(|said| self.state.send_modify(|state| state.hear(said))),
+                    Some(line) => serde_json::from_slice(&line).into_iter().for_each(|message| self.state.send_modify(|state| state.hear(message))),
                     None => break,
                 },
                 _ = checks.tick() => {
@@ -164,16 +164,16 @@ impl Metering {
 }
 
 impl State {
-    fn hear(&mut self, said: Said) {
-        match said {
-            Said::Found(found) => {
+    fn hear(&mut self, message: ChildMessage) {
+        match message {
+            ChildMessage::Found(found) => {
                 (self.problem, self.has_sensors, self.trace) =
                     (found.problem(), !found.sensors.is_empty(), Trace::new(found.sensors))
             }
-            Said::NoMatch(refusal) => {
+            ChildMessage::NoMatch(refusal) => {
                 (self.problem, self.refusal) = (Some(refusal.to_string()), Some(refusal.to_string()))
             }
-            Said::Reading(reading) => self
+            ChildMessage::Reading(reading) => self
                 .trace
                 .add(reading, self.window.iter_mut().flat_map(|(_, windows)| windows).chain(&mut self.rest)),
         }

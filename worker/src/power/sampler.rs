@@ -8,7 +8,7 @@ use fleetramp_power::{Found, NoMatch, Reading};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Said {
+pub enum ChildMessage {
     Found(Found),
     NoMatch(NoMatch),
     Reading(Reading),
@@ -16,15 +16,16 @@ pub enum Said {
 
 /// `request` is JSON.
 pub fn run(request: &str) -> io::Result<()> {
-    let say = |said: Said| writeln!(io::stdout().lock(), "\n{}", serde_json::to_string(&said)?);
+    let say = |message: ChildMessage| writeln!(io::stdout().lock(), "\n{}", serde_json::to_string(&message)?);
     thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         std::process::exit(0);
     });
     match fleetramp_power::start(serde_json::from_str(request)?) {
-        Ok((found, readings)) => {
-            [Said::Found(found)].into_iter().chain(readings.into_iter().map(Said::Reading)).try_for_each(say)
-        }
-        Err(refusal) => say(Said::NoMatch(refusal)),
+        Ok((found, readings)) => [ChildMessage::Found(found)]
+            .into_iter()
+            .chain(readings.into_iter().map(ChildMessage::Reading))
+            .try_for_each(say),
+        Err(refusal) => say(ChildMessage::NoMatch(refusal)),
     }
 }

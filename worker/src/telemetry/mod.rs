@@ -18,7 +18,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::interval;
 
 pub use self::guard::Guard;
-use self::sampler::Said;
+use self::sampler::ChildMessage;
 use self::trace::Trace;
 use crate::{LINGER, commands};
 
@@ -118,13 +118,13 @@ impl Monitor {
     }
 
     fn hear(&self, line: &str, asked_before: u64) {
-        let Ok((gpu, said)) = serde_json::from_str::<(usize, Said)>(line) else { return };
-        self.state.send_modify(|state| match (state.traces.get_mut(gpu), said) {
-            (Some(trace), Said::Reading { at, asked, reading }) => {
+        let Ok((gpu, message)) = serde_json::from_str::<(usize, ChildMessage)>(line) else { return };
+        self.state.send_modify(|state| match (state.traces.get_mut(gpu), message) {
+            (Some(trace), ChildMessage::Reading { at, asked, reading }) => {
                 trace.add(at, asked_before + asked, *reading)
             }
-            (Some(trace), Said::Xid(xid)) => trace.add_xid(xid),
-            (Some(trace), Said::Blind(why)) => trace.blind = Some(why),
+            (Some(trace), ChildMessage::Xid(xid)) => trace.add_xid(xid),
+            (Some(trace), ChildMessage::Blind(why)) => trace.blind = Some(why),
             (None, _) => {}
         });
     }

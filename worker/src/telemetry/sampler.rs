@@ -21,7 +21,7 @@ const PERIOD: Duration = Duration::from_millis(100);
 const STATE_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Said {
+pub enum ChildMessage {
     /// The reading was begun after `asked` lines of input, and ended at `at`.
     Reading {
         at: Moment,
@@ -33,7 +33,7 @@ pub enum Said {
     Blind(String),
 }
 
-/// `gpus` are each `UUID/BUS_ID`. What is said of one is paired with its position.
+/// `gpus` are each `UUID/BUS_ID`. What is message of one is paired with its position.
 pub fn run(nvml_path: &Path, gpus: &[String]) -> io::Result<()> {
     let nvml = nvml::open(nvml_path).map_err(|error| io::Error::other(format!("NVML: {error}")))?;
     let bus_ids: Vec<_> = gpus.iter().filter_map(|gpu| gpu.split('/').nth(1)).collect();
@@ -45,12 +45,12 @@ pub fn run(nvml_path: &Path, gpus: &[String]) -> io::Result<()> {
                 Ok(events) => {
                     scope.spawn(move || {
                         loop {
-                            say(gpu, Said::Xid(events.wait()));
+                            say(gpu, ChildMessage::Xid(events.wait()));
                         }
                     });
                 }
                 Err(error) if log.is_none() => {
-                    say(gpu, Said::Blind(format!("its Xid events cannot be read ({error})")))
+                    say(gpu, ChildMessage::Blind(format!("its Xid events cannot be read ({error})")))
                 }
                 Err(_) => {}
             }
@@ -59,7 +59,7 @@ pub fn run(nvml_path: &Path, gpus: &[String]) -> io::Result<()> {
         if let Some(mut log) = log {
             scope.spawn(move || {
                 while let Some((gpu, xid)) = log.wait(&bus_ids) {
-                    say(gpu, Said::Xid(xid));
+                    say(gpu, ChildMessage::Xid(xid));
                 }
             });
         }
@@ -76,7 +76,7 @@ pub fn run(nvml_path: &Path, gpus: &[String]) -> io::Result<()> {
 fn read(nvml: &Nvml, gpu: usize, name: &str, asked: &AtomicU64) {
     let mut sensors = match Sensors::open(nvml, name) {
         Ok(sensors) => sensors,
-        Err(error) => return say(gpu, Said::Blind(format!("NVML cannot open it ({error})"))),
+        Err(error) => return say(gpu, ChildMessage::Blind(format!("NVML cannot open it ({error})"))),
     };
     let mut last_full: Option<(u64, Instant)> = None;
     loop {
@@ -88,13 +88,13 @@ fn read(nvml: &Nvml, gpu: usize, name: &str, asked: &AtomicU64) {
         }
         let lost = || Reading { lost: true, ..Reading::default() };
         let reading = Box::new(sensors.as_mut().map_or_else(lost, |sensors| sensors.read(is_full)));
-        say(gpu, Said::Reading { at: now(), asked, reading });
+        say(gpu, ChildMessage::Reading { at: now(), asked, reading });
         thread::park_timeout(PERIOD);
     }
 }
 
-fn say(gpu: usize, said: Said) {
-    let line = serde_json::to_string(&(gpu, said)).unwrap_or_default();
+fn say(gpu: usize, message: ChildMessage) {
+    let line = serde_json::to_string(&(gpu, message)).unwrap_or_default();
     if writeln!(io::stdout().lock(), "{line}").is_err() {
         std::process::exit(0);
     }

@@ -91,7 +91,13 @@ impl Daemon {
         fs::write(&conf, [site, settings.as_bytes()].concat())?;
         let output = File::create(&printed)?;
         let mut command = Command::new("/proc/self/exe");
-        command.arg(commands::TETHER).arg(program).arg("-F").arg(&conf).process_group(0).kill_on_drop(true);
+        command
+            .arg(commands::EXEC_CHILD)
+            .arg(program)
+            .arg("-F")
+            .arg(&conf)
+            .process_group(0)
+            .kill_on_drop(true);
         let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()?;
         let pid = child
             .id()

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use self::daemon::Daemon;
 use self::daemon::USUAL_FILES;
 use self::site_file::SiteFile;
-use self::tools::Witnesses;
+use self::tools::ReadBackTargets;
 use super::NotApplied;
 use super::journal::{Journal, usual_folder};
 use super::target::Target;
@@ -45,10 +45,12 @@ pub struct Fabric {
 enum Change {
     /// The control only holds the lock.
     Nothing,
-    /// Without witnesses the hardware could not be read, and `found` is "off".
+    /// If the hardware could not be read, there are no `targets` and `found` is "off".
     Options {
         found: Options,
-        witnesses: Option<Witnesses>,
+        // Journals on disk have the field under this name.
+        #[serde(rename = "witnesses")]
+        targets: Option<ReadBackTargets>,
     },
     Policy,
 }
@@ -91,9 +93,9 @@ pub async fn apply(
     };
     file.end_with(&lines).map_err(refused)?;
     daemon.reload().await.map_err(refused)?;
-    if let (Some(arm), Change::Options { witnesses: Some(witnesses), .. }, true) =
+    if let (Some(arm), Change::Options { targets: Some(targets), .. }, true) =
         (&arm, &fabric.change, read_back)
-        && let Err(error) = confirm(witnesses, arm).await
+        && let Err(error) = confirm(targets, arm).await
     {
         let hint = if daemon.is_nvidias().await {
             "; this is NVIDIA's OpenSM, which takes a --policy-template"
@@ -108,17 +110,17 @@ pub async fn apply(
 /// What the hardware has now. `has_one_mask` if OpenSM sends all switches the same anyway.
 async fn survey(read_back: bool, has_one_mask: bool) -> io::Result<Change> {
     let read = async {
-        let witnesses = Witnesses::choose().await?.that_answer().await?;
-        Ok::<_, io::Error>((witnesses.read().await?, witnesses))
+        let targets = ReadBackTargets::choose().await?.that_answer().await?;
+        Ok::<_, io::Error>((targets.read().await?, targets))
     };
     let mut found = Options::off();
-    let (shown, witnesses) = match read.await {
+    let (shown, targets) = match read.await {
         Err(error) if read_back => {
             return Err(io::Error::other(format!(
                 "the fabric's settings cannot be read ({error}); --no-read-back goes on without"
             )));
         }
-        Err(_) => return Ok(Change::Options { found, witnesses: None }),
+        Err(_) => return Ok(Change::Options { found, targets: None }),
         Ok(read) => read,
     };
     shown.iter().rev().flat_map(|(_, options)| &options.0).for_each(|(key, value)| found.set(key, value));
@@ -135,16 +137,16 @@ async fn survey(read_back: bool, has_one_mask: bool) -> io::Result<Change> {
         Some((lid, difference)) => Err(io::Error::other(format!(
             "the fabric's devices differ in their settings, which OpenSM could not put back: at LID {lid}, {difference}"
         ))),
-        None => Ok(Change::Options { found, witnesses: Some(witnesses) }),
+        None => Ok(Change::Options { found, targets: Some(targets) }),
     }
 }
 
-async fn confirm(witnesses: &Witnesses, wanted: &Options) -> io::Result<()> {
-    if witnesses.confirm(wanted).await.is_ok() {
+async fn confirm(targets: &ReadBackTargets, wanted: &Options) -> io::Result<()> {
+    if targets.confirm(wanted).await.is_ok() {
         return Ok(());
     }
     tokio::time::sleep(SECOND_LOOK_AFTER).await;
-    witnesses.confirm(wanted).await
+    targets.confirm(wanted).await
 }
 
 impl Fabric {
@@ -204,10 +206,10 @@ impl Fabric {
         self.conf.iter().filter(|_| self.program.is_none()).try_for_each(|conf| SiteFile(conf).put_back())?;
         // What counts is the hardware, which may never have changed, or been put back by hand.
         let ended = match &self.change {
-            Change::Options { found, witnesses: Some(witnesses) }
+            Change::Options { found, targets: Some(targets) }
                 if reset.is_err() || !self.is_the_sites_to_decide() =>
             {
-                match confirm(witnesses, found).await {
+                match confirm(targets, found).await {
                     Err(error) => reset.and(Err(error)),
                     Ok(()) => Ok(()),
                 }
@@ -250,10 +252,10 @@ impl Fabric {
             let written =
                 if file.is_locked() { Ok(()) } else { file.lock() }.and_then(|()| file.end_with(lines));
             reloaded = reloaded.and(if written.is_ok() { daemon.reload().await } else { written });
-            if let (0, Change::Options { found, witnesses: Some(witnesses) }, true) =
+            if let (0, Change::Options { found, targets: Some(targets) }, true) =
                 (step, &self.change, self.is_the_sites_to_decide())
             {
-                reloaded = reloaded.and(confirm(witnesses, found).await);
+                reloaded = reloaded.and(confirm(targets, found).await);
             }
         }
         daemon.stop().await;

@@ -17,7 +17,7 @@ const MOST_ASKED: usize = 4;
 
 /// The LIDs that are read back.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Witnesses {
+pub struct ReadBackTargets {
     switches: Vec<u32>,
     adapters: Vec<u32>,
 }
@@ -48,7 +48,7 @@ pub async fn is_a_local_port(guid: u64) -> io::Result<bool> {
     }))
 }
 
-impl Witnesses {
+impl ReadBackTargets {
     /// Spread evenly, from the lowest LID to the highest.
     pub async fn choose() -> io::Result<Self> {
         let [switches, adapters] = diags::lids(&ask("ibnetdiscover", &["-p"]).await?).map(|lids| {

@@ -1,6 +1,6 @@
 //! Checks on one node take turns on each device, so that none spoils another's figures.
 //!
-//! A turn is a name in the abstract socket namespace. Unlike a locked file it needs no folder that every
+//! A lock is a name in the abstract socket namespace. Unlike a locked file it needs no folder that every
 //! user may write to, and it is gone with its process.
 
 use std::io::{self, ErrorKind};
@@ -11,12 +11,12 @@ use std::time::Duration;
 const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Default)]
-pub struct Turn {
+pub struct DeviceLock {
     _held: Vec<UnixDatagram>,
     pub has_waited: bool,
 }
 
-impl Turn {
+impl DeviceLock {
     /// Waits for all the devices, in one order so that two checks cannot wait for each other.
     pub async fn take(mut devices: Vec<String>, on_waiting: impl Fn()) -> io::Result<Self> {
         devices.sort();

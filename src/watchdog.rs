@@ -1,4 +1,4 @@
-//! The last limit on the time of a check or a hook, for when this process itself is stuck, as on a dead file system.
+//! The watchdog ends a check or a hook whose own process is stuck, as on a dead file system.
 
 use std::sync::{Mutex, Once, PoisonError};
 use std::thread;

@@ -14,8 +14,8 @@ use fleetramp_model::plan::Level;
 use fleetramp_model::units::show_duration;
 use serde::{Deserialize, Serialize};
 
+use super::device_lock::DeviceLock;
 use super::driver::{self, Unanswered};
-use super::turn::Turn;
 use super::{Share, cores, ports};
 use crate::inventory::tree::Tree;
 use crate::inventory::{assemble, gpus};
@@ -43,7 +43,7 @@ pub struct Prepared {
     /// Passive also when there is nothing that may be loaded.
     pub level: Level,
     pub seen: Vec<Finding>,
-    _turn: Turn,
+    _lock: DeviceLock,
 }
 
 /// `on_stage` hears what it is about to wait for. The error is why there is no inventory.
@@ -62,7 +62,7 @@ pub async fn prepare(
         request.glance(&tree).await
     };
     let mut glance = look().await?;
-    let mut turn = Turn::default();
+    let mut lock = DeviceLock::default();
     let has_gpus = !glance.as_ref().is_ok_and(|glance| glance.probe.cards.is_empty());
     if request.level == Level::Active {
         let devices = if has_gpus {
@@ -70,8 +70,8 @@ pub async fn prepare(
         } else {
             vec!["cpu".into()]
         };
-        let taken = Turn::take(devices, || on_stage("another check of the same devices")).await;
-        turn = taken.map_err(|error| {
+        let taken = DeviceLock::take(devices, || on_stage("another check of the same devices")).await;
+        lock = taken.map_err(|error| {
             request.finding(
                 Status::Inconclusive,
                 Code::TrialError,
@@ -79,7 +79,7 @@ pub async fn prepare(
             )
         })?;
     }
-    if (turn.has_waited || request.is_between_jobs) && !request.in_use(&glance).is_empty() {
+    if (lock.has_waited || request.is_between_jobs) && !request.in_use(&glance).is_empty() {
         glance = look().await?;
         if !request.in_use(&glance).is_empty() {
             tokio::time::sleep(LINGERS).await;
@@ -146,7 +146,7 @@ pub async fn prepare(
         seen.push(request.finding(Status::Inconclusive, Code::NodeBusy, what));
     }
     let loads = (loads_gpus && inventory.loads_gpus()) || (loads_cores && !is_all_busy);
-    Ok(Prepared { inventory, level: if loads { Level::Active } else { Level::Passive }, seen, _turn: turn })
+    Ok(Prepared { inventory, level: if loads { Level::Active } else { Level::Passive }, seen, _lock: lock })
 }
 
 /// The error is our own trouble, and says nothing of the GPUs.

@@ -16,7 +16,7 @@ use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{self, ServerConfig};
 
 #[derive(Debug, thiserror::Error)]
-pub enum DoorError {
+pub enum ListenerError {
     #[error(
         "it is not a loopback address, so it needs --dashboard-cert, --dashboard-key and --dashboard-token-file"
     )]
@@ -38,11 +38,11 @@ pub struct Tls {
 
 impl Tls {
     /// Both are PEM.
-    pub fn new(chain: &str, key: &str) -> Result<Self, DoorError> {
+    pub fn new(chain: &str, key: &str) -> Result<Self, ListenerError> {
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain.as_bytes()).collect();
-        let chain = chain.map_err(|_| DoorError::NoCertificate)?;
-        let own = chain.first().ok_or(DoorError::NoCertificate)?.clone();
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| DoorError::NoKey)?;
+        let chain = chain.map_err(|_| ListenerError::NoCertificate)?;
+        let own = chain.first().ok_or(ListenerError::NoCertificate)?.clone();
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| ListenerError::NoKey)?;
         #[allow(
             deprecated,
             reason = "ring has no post-quantum key exchange, and is the one provider that is built in"
@@ -61,7 +61,7 @@ impl Tls {
     }
 }
 
-pub struct Door {
+pub struct DashboardListener {
     pub(super) listener: TcpListener,
     pub(super) guard: Arc<Guard>,
     address: SocketAddr,
@@ -74,20 +74,20 @@ pub(super) struct Guard {
     hosts: Vec<String>,
 }
 
-impl Door {
+impl DashboardListener {
     /// `hosts` are names that it may be reached by, beyond localhost and those of its certificate.
     pub fn open(
         address: SocketAddr,
         tls: Option<Tls>,
         token: Option<String>,
         hosts: Vec<String>,
-    ) -> Result<Self, DoorError> {
+    ) -> Result<Self, ListenerError> {
         if !address.ip().is_loopback() && (tls.is_none() || token.is_none()) {
-            return Err(DoorError::Unguarded);
+            return Err(ListenerError::Unguarded);
         }
-        let listener = crate::server::bind(address).map_err(DoorError::Listen)?;
+        let listener = crate::server::bind(address).map_err(ListenerError::Listen)?;
         let guard = Arc::new(Guard { tls, token_hash: token.as_deref().map(sha256), hosts });
-        Ok(Self { address: listener.local_addr().map_err(DoorError::Listen)?, listener, guard })
+        Ok(Self { address: listener.local_addr().map_err(ListenerError::Listen)?, listener, guard })
     }
 
     pub fn url(&self) -> String {

@@ -18,7 +18,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 use crate::access::{Gate, Right};
-use crate::standing::{Coordinator, RequestError, Submission};
+use crate::service::{Coordinator, RequestError, Submission};
 use crate::store::StoreError;
 
 const WATCH_EVERY: Duration = Duration::from_millis(100);

@@ -10,11 +10,11 @@ use fleetramp_analysis::strategy::Strategy;
 use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::plan::{Level, Plan};
 use fleetramp_model::workload::Backend;
-use fleetramp_worker::alone::{self, Prepared};
+use fleetramp_worker::node_check::{self, Prepared};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Order, Said};
+use super::{ChildMessage, Order};
 use crate::exit::Ended;
 use crate::{output, process};
 
@@ -24,8 +24,8 @@ const PASSIVE_WINDOW: Duration = Duration::from_millis(250);
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(300);
 const QUEUE: usize = 1024;
 
-fn say(said: Said) {
-    let _ = output::text(&(serde_json::to_string(&said).unwrap_or_default() + "\n"));
+fn send(message: ChildMessage) {
+    let _ = output::text(&(serde_json::to_string(&message).unwrap_or_default() + "\n"));
 }
 
 pub fn run() -> Ended {
@@ -37,44 +37,45 @@ pub fn run() -> Ended {
         let (mut check, prepared) = match confirmed_look(&order, &program).await {
             Ok(ready) => ready,
             Err(why) => {
-                say(Said::Done(Box::new(without_a_look(&info, order.plan, why))));
+                send(ChildMessage::Done(Box::new(without_a_look(&info, order.plan, why))));
                 return Ok(Status::Pass);
             }
         };
         if check.next().is_some() {
-            let so_far =
-                |check: &dyn Strategy| say(Said::SoFar(Box::new(check.conclude(&info, OUT_OF_TIME))));
+            let so_far = |check: &dyn Strategy| {
+                send(ChildMessage::SoFar(Box::new(check.conclude(&info, OUT_OF_TIME))))
+            };
             so_far(&check);
             let ((to_worker, from_coordinator), (to_coordinator, from_worker)) =
                 (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
             let (driven, ()) = tokio::join!(
-                fleetramp_coordinator::alone::drive(
+                fleetramp_coordinator::in_process::drive(
                     &info.id,
                     &mut check,
                     (to_worker, from_worker),
                     sleep_until(end),
                     so_far
                 ),
-                alone::serve(prepared.inventory.clone(), program, (to_coordinator, from_coordinator)),
+                node_check::serve(prepared.inventory.clone(), program, (to_coordinator, from_coordinator)),
             );
             driven.map_err(anyhow::Error::from)?;
         }
-        say(Said::Done(Box::new(check.conclude(&info, OUT_OF_TIME))));
+        send(ChildMessage::Done(Box::new(check.conclude(&info, OUT_OF_TIME))));
         Ok(Status::Pass)
     })
 }
 
 /// What fails a node before any load has to be seen twice.
 async fn confirmed_look(order: &Order, program: &Path) -> Result<(Check, Prepared), Finding> {
-    say(Said::SoFar(Box::new(order.out_of_time("old settings to be put back"))));
+    send(ChildMessage::SoFar(Box::new(order.out_of_time("old settings to be put back"))));
     let name = &order.request.name;
     let failures = fleetramp_worker::restore_left_knobs().await.failures;
     let left_changed = failures.iter().map(|failure| {
         Finding::new(Status::Warn, Code::KnobNotRestored, &format!("{name}: {failure}"), vec![name.clone()])
     });
     let look = async || {
-        let prepared = alone::prepare(&order.request, program, |stage| {
-            say(Said::SoFar(Box::new(order.out_of_time(stage))))
+        let prepared = node_check::prepare(&order.request, program, |stage| {
+            send(ChildMessage::SoFar(Box::new(order.out_of_time(stage))))
         })
         .await?;
         let seen = prepared.seen.iter().cloned().chain(left_changed.clone()).collect();

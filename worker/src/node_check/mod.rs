@@ -1,11 +1,11 @@
 //! The worker of a check: one node, other jobs on it, and no coordinator but its own process.
 
 mod cores;
+mod device_lock;
 mod driver;
 mod ports;
 mod preparation;
 mod share;
-mod turn;
 
 use std::path::PathBuf;
 use std::sync::Arc;
