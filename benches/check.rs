@@ -1,5 +1,5 @@
 //! How long `check` takes here, and whether noise ever fails it: `cargo bench --bench check`.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::disallowed_methods, clippy::unwrap_used)]
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -2,7 +2,7 @@
 //!
 //! The contenders take turns, several times over, so that a noisy spell hits both. Each peer runs
 //! in several configurations, and is represented by the one with the best median.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::disallowed_methods, clippy::unwrap_used)]
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};

@@ -1,5 +1,5 @@
 //! The size of `report.html` and how long it takes to write, open and use: `cargo bench --bench report`.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::disallowed_methods, clippy::unwrap_used)]
 
 #[allow(dead_code)]
 #[path = "../tests/e2e/browser.rs"]

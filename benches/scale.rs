@@ -1,6 +1,6 @@
 //! A standing coordinator under thousands of simulated workers, each on its own mutual-TLS connection:
 //! `cargo bench --bench scale`, or `cargo bench --bench scale -- 1000` for one size.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::disallowed_methods, clippy::unwrap_used)]
 
 mod site;
 

@@ -1,6 +1,6 @@
 //! Real workers: what one costs while it waits, and how closely two in the lab start together.
 //! `cargo bench --bench workers` needs root, and an idle machine.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::disallowed_methods, clippy::unwrap_used)]
 
 mod site;
 

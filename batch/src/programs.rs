@@ -2,13 +2,11 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
 use fleetramp_model::text::last_words;
 use fleetramp_model::units::show_duration;
-use tokio::process::Command;
-use tokio::time::timeout;
+use fleetramp_process::{RunError, command, find_program, path_folders, remove_variables, run_within};
 
 pub const FOLDER_VARIABLE: &str = "FLEETRAMP_BATCH_BIN";
 const USUAL_FOLDERS: [&str; 5] =
@@ -31,15 +29,11 @@ impl Programs {
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<PathBuf, BatchError> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let usual = || {
-            env::split_paths(&path)
-                .filter(|folder| folder.is_absolute())
-                .chain(USUAL_FOLDERS.map(PathBuf::from))
-                .collect()
+        let folders = match &self.0 {
+            Some(folder) => vec![folder.clone()],
+            None => path_folders().into_iter().chain(USUAL_FOLDERS.map(PathBuf::from)).collect(),
         };
-        let folders: Vec<_> = self.0.clone().map_or_else(usual, |folder| vec![folder]);
-        folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file()).ok_or_else(|| {
+        find_program(name, folders).ok_or_else(|| {
             let places = self.0.as_ref().map_or("on the PATH or in the usual folders".into(), |folder| {
                 format!("in {}", folder.display())
             });
@@ -47,18 +41,17 @@ impl Programs {
         })
     }
 
-    /// What it printed, if it ended well and in time.
+    /// Returns what the command printed, if it ended well and in time.
     pub(crate) async fn call(&self, name: &str, arguments: &[&str]) -> Result<String, BatchError> {
-        let mut command = Command::new(self.find(name)?);
-        without(&mut command, &PREFERENCES);
-        let ended =
-            timeout(ANSWER_WITHIN, command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output())
-                .await;
-        let output = ended
-            .map_err(|_| {
-                BatchError(format!("{name} did not answer within {}", show_duration(ANSWER_WITHIN)))
-            })?
-            .map_err(|error| BatchError(format!("{name} could not be started: {error}")))?;
+        let mut command = command(self.find(name)?);
+        command.args(arguments);
+        remove_variables(&mut command, &PREFERENCES);
+        let output = run_within(command, ANSWER_WITHIN).await.map_err(|error| {
+            BatchError(match error {
+                RunError::TimedOut(limit) => format!("{name} did not answer within {}", show_duration(limit)),
+                RunError::Io(cause) => format!("{name} could not be started: {cause}"),
+            })
+        })?;
         if output.status.success() {
             Ok(String::from_utf8_lossy(&output.stdout).into_owned())
         } else {
@@ -66,15 +59,6 @@ impl Programs {
                 "{name} failed: {}",
                 last_words(&String::from_utf8_lossy(&output.stderr))
             )))
-        }
-    }
-}
-
-/// Takes the variables that start with these out of its environment.
-pub(crate) fn without(command: &mut Command, prefixes: &[&str]) {
-    for (name, _) in env::vars_os() {
-        if prefixes.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
-            command.env_remove(name);
         }
     }
 }

@@ -65,7 +65,8 @@ fn run(
 ) -> io::Result<(Option<ExitStatus>, Vec<u8>)> {
     let output = File::from(memfd_create("script", MemfdFlags::CLOEXEC)?);
     fcntl_setfl(&output, OFlags::APPEND)?;
-    let (mut keeper, token) = (Command::new("/bin/sh"), format!("{:x}", fastrand::u128(..)));
+    let (mut keeper, token) =
+        (fleetramp_process::command("/bin/sh").into_std(), format!("{:x}", fastrand::u128(..)));
     let mark = format!("{MARK}={token}");
     keeper.args(["-c", KEEPER, &mark]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut keeper = keeper.process_group(0).spawn()?;
@@ -116,10 +117,10 @@ fn command(path: &Path) -> io::Result<Command> {
         ));
     }
     if is_program || (head.starts_with(b"#!") && file.metadata()?.permissions().mode() & 0o111 != 0) {
-        return Ok(Command::new(path));
+        return Ok(fleetramp_process::command(path).into_std());
     }
     let mut interpreter = first_line.strip_prefix("#!").unwrap_or_default().split_whitespace();
-    let mut command = Command::new(interpreter.next().unwrap_or("/bin/sh"));
+    let mut command = fleetramp_process::command(interpreter.next().unwrap_or("/bin/sh")).into_std();
     command.args(interpreter).arg(path);
     Ok(command)
 }

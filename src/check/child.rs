@@ -14,9 +14,9 @@ use fleetramp_worker::node_check::{self, Prepared};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{ChildMessage, Order};
+use super::protocol::{ChildMessage, Order};
 use crate::exit::Ended;
-use crate::{output, process};
+use crate::process;
 
 const OUT_OF_TIME: &str = "the check's budget ran out";
 /// Two readings of the sensors, which is what tells of throttling.
@@ -25,7 +25,7 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(300);
 const QUEUE: usize = 1024;
 
 fn send(message: ChildMessage) {
-    let _ = output::text(&(serde_json::to_string(&message).unwrap_or_default() + "\n"));
+    let _ = fleetramp_process::print_json_line(&message);
 }
 
 pub fn run() -> Ended {

@@ -1,14 +1,14 @@
 //! The commands with which fleetramp starts its own processes. They are not for users.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::{io, process};
 
 use fleetramp_model::finding::Status;
 use fleetramp_model::name::NodeName;
+use fleetramp_process::print_json_line;
 use fleetramp_worker::commands::{
     EXEC_CHILD, GPU_CLOCK, GPU_GLANCE, GPU_PROBE, GPU_SAMPLER, MPI_AGENT, POWER_SAMPLER, RANK,
 };
@@ -65,9 +65,9 @@ pub fn run(command: Command) -> Ended {
             .and_then(|socket| fleetramp_kernels::run_rank(socket.into(), rank)),
         Command::ExecChild { program, arguments } => exec_child(&program, arguments),
         Command::MpiAgent { socket, arguments } => fleetramp_worker::mpi::call_worker(&socket, &arguments),
-        Command::GpuProbe { folders } => die_with_the_worker().and_then(|()| {
-            writeln!(io::stdout(), "\n{}", serde_json::to_string(&fleetramp_gpu::probe::run(&folders))?)
-        }),
+        Command::GpuProbe { folders } => {
+            die_with_the_worker().and_then(|()| print_json_line(&fleetramp_gpu::probe::run(&folders)))
+        }
         Command::GpuSampler { nvml, gpus } => {
             die_with_the_worker().and_then(|()| fleetramp_worker::run_sampler(&nvml, &gpus))
         }
@@ -89,6 +89,6 @@ fn die_with_the_worker() -> io::Result<()> {
 fn exec_child(program: &Path, arguments: Vec<OsString>) -> io::Result<()> {
     // The death signal lasts across exec.
     die_with_the_worker()?;
-    let error = process::Command::new(program).args(arguments).exec();
+    let error = fleetramp_process::command(program).into_std().args(arguments).exec();
     Err(io::Error::other(format!("cannot run {}: {error}", program.display())))
 }

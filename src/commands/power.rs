@@ -150,8 +150,8 @@ fn follow(
         // A terminal sends these to the command too, whose end is then still reported.
         let (_interrupt, _quit, mut terminate) =
             (listen(SignalKind::interrupt())?, listen(SignalKind::quit())?, listen(SignalKind::terminate())?);
-        let mut command = tokio::process::Command::new(&words[0]);
-        command.args(&words[1..]).env_remove(fleetramp_power::PASSWORD_VARIABLE);
+        let mut command = fleetramp_process::command(&words[0]);
+        command.args(&words[1..]);
         if json {
             command.stdout(io::stderr());
         }

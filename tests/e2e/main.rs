@@ -1,6 +1,6 @@
 //! The real program, with real processes. Tests that need root or system packages are ignored by
 //! plain `cargo test`, and `tests/run` runs them.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::disallowed_methods, clippy::unwrap_used)]
 
 mod browser;
 mod check;
@@ -12,6 +12,7 @@ mod import;
 mod input;
 mod lab;
 mod limits;
+mod password;
 mod pbs;
 mod power;
 mod processes;

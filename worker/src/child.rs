@@ -1,53 +1,35 @@
-//! Running one of our own hidden commands to its end.
+//! The worker calls short-lived programs through this module, which turns a bad end into an error.
 
 use std::ffi::OsStr;
 use std::io;
-use std::process::Stdio;
 use std::time::Duration;
 
 use fleetramp_model::text::last_words;
-use fleetramp_model::units::show_duration;
-use rustix::process::{Pid, Signal, kill_process_group};
+use fleetramp_process::{RunError, command, die_with_this_thread, run_within};
 use tokio::process::Command;
-use tokio::time::timeout;
 
-/// Another program and its arguments. It dies with the worker.
+/// Runs a program with its arguments, and returns what it printed.
 pub async fn call(words: &[impl AsRef<OsStr>], limit: Duration) -> io::Result<String> {
-    let all: Vec<_> =
-        [crate::commands::EXEC_CHILD.as_ref()].into_iter().chain(words.iter().map(AsRef::as_ref)).collect();
-    output(&all, limit).await
+    let (program, arguments) = words.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
+    let mut command = command(program);
+    command.args(arguments);
+    output(command, limit).await
 }
 
-/// What it printed, if it ended well.
-pub async fn output(arguments: &[&OsStr], limit: Duration) -> io::Result<String> {
-    finish(&mut own(arguments), limit).await
-}
-
-pub fn own(arguments: &[&OsStr]) -> Command {
-    let mut command = Command::new("/proc/self/exe");
-    command
-        .args(arguments)
-        .env_remove(fleetramp_power::PASSWORD_VARIABLE)
-        .process_group(0)
-        .kill_on_drop(true);
-    command
-}
-
-pub async fn finish(command: &mut Command, limit: Duration) -> io::Result<String> {
-    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
-    let Ok(output) = timeout(limit, child.wait_with_output()).await else {
-        // What a knob's program has started must not go on to set the value after the old one is back.
-        group.into_iter().for_each(|group| _ = kill_process_group(group, Signal::KILL));
-        return Err(io::Error::other(format!("it did not end within {}", show_duration(limit))));
-    };
-    let output = output?;
+/// Returns what the command printed, if it ended well and in time. The command dies with the worker.
+pub async fn output(mut command: Command, limit: Duration) -> io::Result<String> {
+    die_with_this_thread(&mut command);
+    let program = command.as_std().get_program().to_owned();
+    let output = run_within(command, limit).await.map_err(|error| match error {
+        RunError::TimedOut(_) => io::Error::other(error),
+        RunError::Io(cause) => io::Error::other(format!("cannot run {}: {cause}", program.display())),
+    })?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
-    let said = last_words(&String::from_utf8_lossy(&output.stderr));
-    Err(io::Error::other(match said.strip_prefix("error: ") {
+    let complaint = last_words(&String::from_utf8_lossy(&output.stderr));
+    Err(io::Error::other(match complaint.strip_prefix("error: ") {
         Some(cause) => cause.to_owned(),
-        None => format!("it ended with {}: {said}", output.status),
+        None => format!("it ended with {}: {complaint}", output.status),
     }))
 }

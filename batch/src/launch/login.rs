@@ -13,7 +13,7 @@ use fleetramp_model::text::Tail;
 use fleetramp_model::units::show_duration;
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -45,9 +45,8 @@ fn words(launch: &Launch, node: &NodeName) -> Vec<String> {
 async fn follow(launch: &Launch, node: &NodeName, said: &watch::Sender<Tail>) -> String {
     let Ok(login) = launch.logins.acquire().await else { return "the run ended first".into() };
     let words = words(launch, node);
-    let mut command = Command::new(&words[0]);
-    // In a group of its own, Ctrl-C does not reach it, and the run can stop its load in order.
-    command.args(&words[1..]).process_group(0).kill_on_drop(true);
+    let mut command = launch.command(&words[0]);
+    command.args(&words[1..]);
     let mut child = match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
     {
         Ok(child) => child,

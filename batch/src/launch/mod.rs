@@ -8,15 +8,17 @@ mod pbsdsh;
 mod script;
 mod srun;
 
+use std::ffi::OsStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Launcher;
 use fleetramp_model::text::Tail;
-use rustix::process::{Pid, Signal, kill_process_group};
+use fleetramp_process::{ProcessGroup, share_bmc_password};
+use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -94,6 +96,15 @@ impl Workers {
 }
 
 impl Launch {
+    /// Makes a launcher's command. It gets the BMC's password only if the workers will need it.
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = fleetramp_process::command(program);
+        share_bmc_password(&mut command, &self.recipe.launch.tools.power);
+        // In a group of its own, the launcher misses Ctrl-C, and the run can stop its load in order.
+        command.process_group(0).kill_on_drop(true);
+        command
+    }
+
     async fn stopped(&self) {
         let _ = self.stopping.clone().wait_for(|&stopping| stopping).await;
     }
@@ -116,9 +127,10 @@ async fn collect(mut stream: impl AsyncRead + Unpin, said: watch::Sender<Tail>) 
 
 /// Gives a launcher, which leads a process group, this long to end by itself.
 async fn end(child: &mut Child, wait: Duration, signal: Signal) {
-    let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
-    if timeout(wait, child.wait()).await.is_err() {
-        group.into_iter().for_each(|group| _ = kill_process_group(group, signal));
+    if timeout(wait, child.wait()).await.is_err()
+        && let Some(group) = ProcessGroup::led_by(child)
+    {
+        group.signal(signal);
         let _ = timeout(EXIT_WAIT, child.wait()).await;
     }
 }

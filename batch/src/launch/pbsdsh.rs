@@ -10,7 +10,6 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::text::Tail;
 use rustix::process::Signal;
 use tempfile::TempDir;
-use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -67,14 +66,9 @@ fn share(launch: &Launch) -> io::Result<TempDir> {
 }
 
 async fn follow(launch: Launch, program: PathBuf, folder: PathBuf, node: NodeName, slot: usize) {
-    let mut command = Command::new(program);
+    let mut command = launch.command(program);
     command.args(["-n", &slot.to_string(), "--", "/bin/sh"]).arg(folder.join("task")).arg(node.as_str());
-    command
-        .process_group(0)
-        .kill_on_drop(true)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped());
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) => return launch.report(node, "pbsdsh could not be started", &error.to_string()),

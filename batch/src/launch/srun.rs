@@ -7,15 +7,14 @@ use std::process::Stdio;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::text::Tail;
+use fleetramp_process::remove_variables;
 use rustix::process::Signal;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::{EXIT_WAIT, LAST_OUTPUT, Launch, collect, end};
-use crate::programs::without;
 use crate::slurm::Slurm;
 use crate::{BatchError, Job, Programs};
 
@@ -101,16 +100,13 @@ async fn follow(
     gpus: Option<usize>,
     said: &watch::Sender<Tail>,
 ) -> Result<String, String> {
-    let mut command = Command::new(Programs::usual().find("srun").map_err(|error| error.to_string())?);
-    without(&mut command, &OF_THE_JOBS_TASKS);
+    let mut command = launch.command(Programs::usual().find("srun").map_err(|error| error.to_string())?);
+    remove_variables(&mut command, &OF_THE_JOBS_TASKS);
     command.args(OPTIONS).args([format!("--nodes={}", left.len()), format!("--ntasks={}", left.len())]);
     command.args(gpus.filter(|&gpus| gpus > 0).map(|gpus| format!("--gpus-per-node={gpus}")));
     let hiding = if gpus == Some(0) { "export CUDA_VISIBLE_DEVICES=\n" } else { "" };
     command.arg(format!("--nodelist={}", fold(left.iter()))).args(["/bin/sh", "-c", TASK]);
-    command
-        .env(SCRIPT_VARIABLE, hiding.to_owned() + &launch.recipe.script("\"$SLURMD_NODENAME\""))
-        .process_group(0)
-        .kill_on_drop(true);
+    command.env(SCRIPT_VARIABLE, hiding.to_owned() + &launch.recipe.script("\"$SLURMD_NODENAME\""));
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.map_err(|error| format!("srun could not be started: {error}"))?;
     let (Some(mut stdin), Some(stdout), Some(stderr)) =

@@ -1,19 +1,15 @@
 //! A BMC through `ipmitool`, in band or over the LAN: DCMI, or else a sensor.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fleetramp_formats::ipmi;
 use fleetramp_formats::text::figure;
 use fleetramp_model::text::last_words;
-use rustix::process::{Signal, set_parent_process_death_signal};
+use fleetramp_process::{RunError, command, die_with_this_thread, run_within_blocking};
 use tempfile::NamedTempFile;
 
-use super::{Meter, Offer, Opened, PASSWORD_VARIABLE};
+use super::{Meter, Offer, Opened};
 use crate::{Request, Value};
 
 const DEVICES: [&str; 3] = ["/dev/ipmi0", "/dev/ipmi/0", "/dev/ipmidev/0"];
@@ -22,7 +18,6 @@ const CIPHER_SUITES: [&str; 2] = ["17", "3"];
 const DCMI: [&str; 3] = ["dcmi", "power", "reading"];
 const READ_WITHIN: Duration = Duration::from_secs(8);
 const LIST_WITHIN: Duration = Duration::from_secs(20);
-const POLL: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 struct Ipmi {
@@ -96,44 +91,23 @@ fn over_the_lan(address: &str, (user, password): (String, String)) -> Result<Ipm
     Err(why)
 }
 
-#[allow(unsafe_code)]
-fn die_with_us(command: &mut Command) {
-    // SAFETY: it makes one system call and allocates nothing, as is needed between fork and exec.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
-}
-
 impl Ipmi {
     fn call(&self, words: &[&str], limit: Duration) -> Result<String, String> {
-        let run = || {
-            // In files, so that no pipe can fill while we wait.
-            let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
-            let mut command = Command::new("ipmitool");
-            die_with_us(&mut command);
-            command
-                .args(&self.options)
-                .args(words)
-                .env_remove(PASSWORD_VARIABLE)
-                .env_remove("IPMITOOL_PASSWORD");
-            command.envs(self.password.iter().map(|password| ("IPMI_PASSWORD", password)));
-            let mut child = command
-                .stdin(Stdio::null())
-                .stdout(output.try_clone()?)
-                .stderr(errors.try_clone()?)
-                .spawn()?;
-            let give_up = Instant::now() + limit;
-            while child.try_wait()?.is_none() && Instant::now() < give_up {
-                sleep(POLL);
-            }
-            let _ = child.kill();
-            let (status, mut bytes) = (child.wait()?, Vec::new());
-            let file = if status.success() { &mut output } else { &mut errors };
-            file.rewind().and_then(|()| file.take(1 << 20).read_to_end(&mut bytes))?;
-            std::io::Result::Ok((status, String::from_utf8_lossy(&bytes).into_owned()))
-        };
-        match run().map_err(|error| format!("cannot run ipmitool: {error}"))? {
-            (status, text) if status.success() => Ok(text),
-            (status, _) if status.code().is_none() => Err("it did not answer in time".into()),
-            (_, text) => Err(last_words(&text)),
+        let mut command = command("ipmitool");
+        // ipmitool reads both variables, and only ours may count.
+        command.args(&self.options).args(words).env_remove("IPMITOOL_PASSWORD");
+        if let Some(password) = &self.password {
+            command.env("IPMI_PASSWORD", password);
+        }
+        die_with_this_thread(&mut command);
+        let output = run_within_blocking(command, limit).map_err(|error| match error {
+            RunError::TimedOut(_) => "it did not answer in time".to_owned(),
+            RunError::Io(cause) => format!("cannot run ipmitool: {cause}"),
+        })?;
+        match output.status.code() {
+            Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+            Some(_) => Err(last_words(&String::from_utf8_lossy(&output.stderr))),
+            None => Err(format!("ipmitool ended with {}", output.status)),
         }
     }
 

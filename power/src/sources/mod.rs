@@ -15,7 +15,7 @@ use fleetramp_model::power::{Scope, Source};
 
 use crate::{Request, Value};
 
-pub const PASSWORD_VARIABLE: &str = "FLEETRAMP_BMC_PASSWORD";
+pub const PASSWORD_VARIABLE: &str = fleetramp_process::BMC_PASSWORD_VARIABLE;
 
 pub trait Meter {
     /// One value for each of these places among its offers.

@@ -84,7 +84,9 @@ fn a_low_reporting_ratio_lowers_the_composite_and_a_high_one_is_a_finding() {
         for process in server.0.0.processes() {
             assert!(
                 !process.command.contains(PASSWORD)
-                    && (!process.is_live_rank() || process.variable("FLEETRAMP_BMC_PASSWORD").is_none())
+                    && (process.is_worker()
+                        || process.command.contains("power-sampler")
+                        || process.variable("FLEETRAMP_BMC_PASSWORD").is_none())
             );
         }
         let result = ramp.wait().result(0);

@@ -1,7 +1,6 @@
 //! A node's GPUs: those that a probe can load, held against those on the PCI bus, so that a GPU node
 //! never passes on the strength of its CPUs.
 
-use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,6 +8,7 @@ use std::time::Duration;
 use fleetramp_gpu::probe::Probe;
 use fleetramp_model::gpu::{Card, GpuLibraries, Unused, UnusedGpu};
 use fleetramp_model::inventory::{Device, DeviceKind};
+use fleetramp_process::{JsonLines, own_program};
 
 use super::cpu::cpu_list;
 use super::tree::Tree;
@@ -32,13 +32,14 @@ pub struct Gpus {
 /// In a child process, since a driver call can hang, and the worker is to hold nothing of a GPU.
 /// `only` are UUIDs that take the place of `CUDA_VISIBLE_DEVICES`.
 pub async fn probe(library_path: &[PathBuf], only: Option<&[String]>) -> Result<Probe, String> {
-    let folders = library_path.iter().map(|folder| folder.as_os_str());
-    let arguments: Vec<_> = [OsStr::new(commands::GPU_PROBE)].into_iter().chain(folders).collect();
-    let mut command = child::own(&arguments);
-    command.envs(only.map(|uuids| ("CUDA_VISIBLE_DEVICES", uuids.join(","))));
-    let printed = child::finish(&mut command, PROBE_WITHIN).await.map_err(|error| error.to_string())?;
-    // A library may have printed something first.
-    serde_json::from_str(printed.lines().last().unwrap_or_default()).map_err(|error| error.to_string())
+    let mut command = own_program(commands::GPU_PROBE);
+    command.args(library_path);
+    if let Some(uuids) = only {
+        command.env("CUDA_VISIBLE_DEVICES", uuids.join(","));
+    }
+    let printed = child::output(command, PROBE_WITHIN).await.map_err(|error| error.to_string())?;
+    let probe = JsonLines::new(printed.as_bytes()).next_message().await.map_err(|error| error.to_string())?;
+    probe.ok_or_else(|| "it printed no result".into())
 }
 
 pub fn reconcile(tree: &Tree, allowed_cores: &[u32], probe: Result<Probe, String>) -> Gpus {

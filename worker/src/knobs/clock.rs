@@ -1,11 +1,11 @@
 //! The lock on one GPU's clock. A child process makes the calls, since a driver call can hang.
 
-use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 
 use fleetramp_gpu::nvml::{self, clock};
 use fleetramp_model::inventory::Inventory;
+use fleetramp_process::own_program;
 use serde::{Deserialize, Serialize};
 
 use super::target::CALL_WITHIN;
@@ -51,8 +51,9 @@ impl GpuClock {
 
     pub(super) async fn write(&self, value: &str) -> io::Result<()> {
         let gpu = format!("{}/{}", self.uuid, self.bus_id);
-        let words = [commands::GPU_CLOCK, &self.nvml_path, &gpu, value].map(OsStr::new);
-        child::output(&words, CALL_WITHIN).await.map(drop)
+        let mut command = own_program(commands::GPU_CLOCK);
+        command.args([&self.nvml_path, &gpu, value]);
+        child::output(command, CALL_WITHIN).await.map(drop)
     }
 
     /// A lock that the GPU has now would then be someone else's.

@@ -9,11 +9,12 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use fleetramp_model::pipe::SOCKET_VARIABLE;
+use fleetramp_process::{path_folders, remove_variables};
 use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::process::Command;
 
-use super::installation::{Installation, RANK_PROGRAM, find_beside, search_path};
+use super::installation::{Installation, RANK_PROGRAM, find_beside};
 use super::{agent, words};
 use crate::commands;
 use crate::ranks::Node;
@@ -104,7 +105,7 @@ impl Job {
 
     pub fn daemon(&self, words: &[String]) -> io::Result<Command> {
         let (name, arguments) = words::parse(words).map_err(io::Error::other)?;
-        let daemon = find_beside(Some(&self.installation.mpirun), name);
+        let daemon = find_beside(&self.installation.mpirun, name);
         let mut command =
             self.command_for(&daemon.ok_or_else(|| io::Error::other(format!("{name} is not on the PATH")))?)?;
         command.args(arguments);
@@ -130,17 +131,13 @@ impl Job {
             fs::read_dir(self.folder.path())?.try_for_each(|entry| user.take_over(&entry?.path()))?;
             user.take_over(self.folder.path())?;
         }
-        let mut command = self.node.own_command();
-        command.arg(commands::EXEC_CHILD).arg(program).stdin(Stdio::null());
-        for (name, _) in env::vars_os() {
-            if BATCH_VARIABLES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
-                command.env_remove(name);
-            }
-        }
+        let mut command = self.node.own_command(commands::EXEC_CHILD);
+        command.arg(program).stdin(Stdio::null());
+        remove_variables(&mut command, &BATCH_VARIABLES);
         let own_folder = self.installation.rank_program.parent().map(Path::to_path_buf);
         command.env(
             "PATH",
-            env::join_paths(own_folder.into_iter().chain(search_path())).map_err(io::Error::other)?,
+            env::join_paths(own_folder.into_iter().chain(path_folders())).map_err(io::Error::other)?,
         );
         command.env("TMPDIR", self.folder.path()).env(SOCKET_VARIABLE, self.folder.path().join("ranks"));
         Ok(command)

@@ -1,22 +1,26 @@
 //! Asking the GPUs' driver, and telling one that hangs from one that is slow or from a slow start of ours.
 
-use std::ffi::OsStr;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
 use fleetramp_gpu::nvml_probe::{self, NvmlProbe};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use fleetramp_process::{JsonLines, own_program, print_json_line};
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
+use crate::commands;
 use crate::inventory::tree::Tree;
-use crate::{child, commands};
 
-/// The line that the child prints when nothing is left to load from a file system.
-const ASKING: &str = "fleetramp: asking the driver";
+#[derive(Serialize, Deserialize)]
+enum ChildMessage {
+    /// Nothing is left to load from a file system, so any delay from now on is the driver's.
+    CallingTheDriver,
+    Done(Box<NvmlProbe>),
+}
 
 pub enum Unanswered {
     /// Two processes are both stuck in the driver, the second for as long as the first was given.
@@ -24,10 +28,10 @@ pub enum Unanswered {
     Failed(String),
 }
 
-/// The child's side.
+/// Runs in the child process, and prints what NVML knows of the GPUs.
 pub fn run_glance(library_path: &[PathBuf]) -> io::Result<()> {
-    let glance = nvml_probe::run(library_path, || _ = writeln!(io::stdout(), "\n{ASKING}"));
-    writeln!(io::stdout(), "\n{}", serde_json::to_string(&glance)?)
+    let glance = nvml_probe::run(library_path, || _ = print_json_line(&ChildMessage::CallingTheDriver));
+    print_json_line(&ChildMessage::Done(Box::new(glance)))
 }
 
 /// A driver that has to start its GPUs first may take any time, so it is waited for and never called hung.
@@ -56,17 +60,21 @@ pub async fn ask(tree: &Tree, library_path: &[PathBuf], patience: Duration) -> R
 
 async fn attempt(library_path: &[PathBuf], asking: oneshot::Sender<()>) -> Result<NvmlProbe, Unanswered> {
     let failed = |error: io::Error| Unanswered::Failed(error.to_string());
-    let mut command = child::own(&[OsStr::new(commands::GPU_GLANCE)]);
-    command.args(library_path).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut command = own_program(commands::GPU_GLANCE);
+    command.args(library_path).process_group(0).kill_on_drop(true);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().map_err(failed)?;
-    let (mut asking, output) =
-        (Some(asking), child.stdout.take().ok_or(io::ErrorKind::BrokenPipe.into()).map_err(failed)?);
-    let mut lines = BufReader::new(output).split(b'\n');
-    while let Some(line) = lines.next_segment().await.map_err(failed)? {
-        if let Ok(glance) = serde_json::from_slice(&line) {
-            return Ok(glance);
+    let mut messages = JsonLines::of(&mut child).map_err(failed)?;
+    let mut asking = Some(asking);
+    while let Some(message) = messages.next_message().await.map_err(failed)? {
+        match message {
+            ChildMessage::Done(glance) => return Ok(*glance),
+            ChildMessage::CallingTheDriver => {
+                if let Some(asking) = asking.take() {
+                    let _ = asking.send(());
+                }
+            }
         }
-        asking.take_if(|_| line == ASKING.as_bytes()).into_iter().for_each(|asking| _ = asking.send(()));
     }
     Err(Unanswered::Failed(format!("it ended with {}", child.wait().await.map_err(failed)?)))
 }

@@ -3,7 +3,6 @@
 mod reader;
 pub mod sampler;
 
-use std::ffi::OsStr;
 use std::io;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -14,13 +13,13 @@ use fleetramp_model::power::NodePower;
 use fleetramp_model::protocol::{AttemptId, RoundId};
 use fleetramp_model::time::Moment;
 use fleetramp_power::{Request, Trace, Window};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use fleetramp_process::{JsonLines, own_program, share_bmc_password};
 use tokio::sync::watch;
 use tokio::time::{interval, timeout};
 
 use self::reader::Reader;
 use self::sampler::ChildMessage;
-use crate::{Confinement, LINGER, child, commands};
+use crate::{Confinement, LINGER, commands};
 
 const FIRST_READING_WITHIN: Duration = Duration::from_secs(30);
 /// Before this, a rest's readings still have some of the load in them.
@@ -135,19 +134,16 @@ impl Metering {
     }
 
     async fn follow_sampler(&self) -> io::Result<()> {
-        let request = serde_json::to_string(&self.request)?;
-        let mut command = child::own(&[commands::POWER_SAMPLER, &request].map(OsStr::new));
-        command.envs(
-            std::env::var_os(fleetramp_power::PASSWORD_VARIABLE)
-                .map(|password| (fleetramp_power::PASSWORD_VARIABLE, password)),
-        );
+        let mut command = own_program(commands::POWER_SAMPLER);
+        command.arg(serde_json::to_string(&self.request)?).process_group(0).kill_on_drop(true);
+        share_bmc_password(&mut command, &self.request.settings);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let mut lines = BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).split(b'\n');
+        let mut messages = JsonLines::of(&mut child)?;
         let mut checks = interval(LINGER / 10);
         loop {
             tokio::select! {
-                line = lines.next_segment() => match line? {
-                    Some(line) => serde_json::from_slice(&line).into_iter().for_each(|message| self.state.send_modify(|state| state.hear(message))),
+                message = messages.next_message() => match message? {
+                    Some(message) => self.state.send_modify(|state| state.on_message(message)),
                     None => break,
                 },
                 _ = checks.tick() => {
@@ -164,7 +160,7 @@ impl Metering {
 }
 
 impl State {
-    fn hear(&mut self, message: ChildMessage) {
+    fn on_message(&mut self, message: ChildMessage) {
         match message {
             ChildMessage::Found(found) => {
                 (self.problem, self.has_sensors, self.trace) =

@@ -1,10 +1,11 @@
 //! The process that reads a node's power for its worker, so that no library or BMC can hold the worker up.
 //! It writes one JSON value a line, and ends with its input.
 
-use std::io::{self, Write};
+use std::io;
 use std::thread;
 
 use fleetramp_power::{Found, NoMatch, Reading};
+use fleetramp_process::print_json_line;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -16,16 +17,18 @@ pub enum ChildMessage {
 
 /// `request` is JSON.
 pub fn run(request: &str) -> io::Result<()> {
-    let say = |message: ChildMessage| writeln!(io::stdout().lock(), "\n{}", serde_json::to_string(&message)?);
     thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         std::process::exit(0);
     });
     match fleetramp_power::start(serde_json::from_str(request)?) {
-        Ok((found, readings)) => [ChildMessage::Found(found)]
-            .into_iter()
-            .chain(readings.into_iter().map(ChildMessage::Reading))
-            .try_for_each(say),
-        Err(refusal) => say(ChildMessage::NoMatch(refusal)),
+        Ok((found, readings)) => {
+            print_json_line(&ChildMessage::Found(found))?;
+            for reading in readings {
+                print_json_line(&ChildMessage::Reading(reading))?;
+            }
+            Ok(())
+        }
+        Err(refusal) => print_json_line(&ChildMessage::NoMatch(refusal)),
     }
 }

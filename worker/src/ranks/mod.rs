@@ -12,7 +12,7 @@ use fleetramp_model::inventory::Inventory;
 use fleetramp_model::outcome::Fault;
 use fleetramp_model::pipe::{FromRank, ToRank};
 use fleetramp_model::protocol::{Assignment, AttemptId};
-
+use fleetramp_process::own_program;
 use tokio::process::Command;
 use tokio::sync::{mpsc, oneshot};
 
@@ -35,24 +35,20 @@ pub struct Node {
 }
 
 impl Node {
-    /// Our own program as a rank's user runs it. Through /proc it is still this version after an
-    /// upgrade, and that user needs no way to its folder.
-    pub fn own_command(&self) -> Command {
-        let mut command = Command::new("/proc/self/exe");
-        command
-            .arg0(&self.site.program)
-            .env_remove(fleetramp_power::PASSWORD_VARIABLE)
-            .envs(&self.site.knobs.borrow().variables);
+    /// Makes a hidden command that runs as the ranks' user, with the round's variables.
+    pub fn own_command(&self, hidden_command: &str) -> Command {
+        let mut command = own_program(hidden_command);
+        command.arg0(&self.site.program).envs(&self.site.knobs.borrow().variables);
         if let Some(user) = self.site.rank_user() {
             command.uid(user.uid).gid(user.gid).current_dir("/").env("HOME", "/");
         }
         command
     }
 
-    /// For a rank that gives up root by itself. Nothing of the plan's is in its environment.
-    pub fn own_command_as_root(&self) -> Command {
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(&self.site.program).env_remove(fleetramp_power::PASSWORD_VARIABLE).current_dir("/");
+    /// Makes the command of a rank that gives up root by itself. Nothing of the plan is in its environment.
+    pub fn own_command_as_root(&self, hidden_command: &str) -> Command {
+        let mut command = own_program(hidden_command);
+        command.arg0(&self.site.program).current_dir("/");
         command
     }
 }

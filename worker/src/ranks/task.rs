@@ -222,12 +222,15 @@ impl Task {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
-        let mut command =
-            if spec.user.is_some() { self.node.own_command_as_root() } else { self.node.own_command() };
+        let mut command = if spec.user.is_some() {
+            self.node.own_command_as_root(commands::RANK)
+        } else {
+            self.node.own_command(commands::RANK)
+        };
         if let Some(folders) = spec.gpu.as_ref().and_then(|gpu| with_the_drivers_folder(&gpu.libraries)) {
             command.env("LD_LIBRARY_PATH", folders);
         }
-        command.args([commands::RANK, &rank.to_string()]).stdin(Stdio::from(OwnedFd::from(theirs)));
+        command.arg(rank.to_string()).stdin(Stdio::from(OwnedFd::from(theirs)));
         let exit = self.processes.spawn(command, Some(rank))?;
         tokio::spawn(async move {
             // Its last words come before the news of its end.

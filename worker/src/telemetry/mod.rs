@@ -12,8 +12,8 @@ use fleetramp_kernels::clock::now;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::text::last_words;
 use fleetramp_model::time::Moment;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
+use fleetramp_process::{JsonLines, own_program};
+use tokio::io::AsyncWriteExt;
 use tokio::sync::{Notify, watch};
 use tokio::time::interval;
 
@@ -83,14 +83,13 @@ impl Monitor {
     }
 
     async fn follow_sampler(&self) -> io::Result<()> {
-        let mut command = Command::new("/proc/self/exe");
-        command.arg(commands::GPU_SAMPLER).args(&self.arguments).process_group(0).kill_on_drop(true);
+        let mut command = own_program(commands::GPU_SAMPLER);
+        command.args(&self.arguments).process_group(0).kill_on_drop(true);
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (Some(mut input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
-            return Ok(());
-        };
-        let (mut lines, mut checks) = (BufReader::new(output).lines(), interval(LINGER / 10));
+        let mut input = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut messages = JsonLines::of(&mut child)?;
+        let mut checks = interval(LINGER / 10);
         // The sampler counts its own lines, from zero.
         let (before, mut sent) = (self.state.borrow().asked - 1, 0);
         loop {
@@ -99,8 +98,8 @@ impl Monitor {
                 sent += 1;
             }
             tokio::select! {
-                line = lines.next_line() => match line? {
-                    Some(line) => self.hear(&line, before),
+                message = messages.next_message() => match message? {
+                    Some((gpu, message)) => self.on_message(gpu, message, before),
                     None => break,
                 },
                 () = self.asking.notified() => {}
@@ -113,12 +112,11 @@ impl Monitor {
             }
         }
         let output = child.wait_with_output().await?;
-        let said = last_words(&String::from_utf8_lossy(&output.stderr));
-        Err(io::Error::other(format!("the reader of its sensors ended with {}: {said}", output.status)))
+        let complaint = last_words(&String::from_utf8_lossy(&output.stderr));
+        Err(io::Error::other(format!("the reader of its sensors ended with {}: {complaint}", output.status)))
     }
 
-    fn hear(&self, line: &str, asked_before: u64) {
-        let Ok((gpu, message)) = serde_json::from_str::<(usize, ChildMessage)>(line) else { return };
+    fn on_message(&self, gpu: usize, message: ChildMessage, asked_before: u64) {
         self.state.send_modify(|state| match (state.traces.get_mut(gpu), message) {
             (Some(trace), ChildMessage::Reading { at, asked, reading }) => {
                 trace.add(at, asked_before + asked, *reading)

@@ -4,7 +4,7 @@
 //! It writes one JSON value a line. A line on its input asks for a full reading of every GPU at once,
 //! and the end of its input ends it.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -94,8 +94,7 @@ fn read(nvml: &Nvml, gpu: usize, name: &str, asked: &AtomicU64) {
 }
 
 fn say(gpu: usize, message: ChildMessage) {
-    let line = serde_json::to_string(&(gpu, message)).unwrap_or_default();
-    if writeln!(io::stdout().lock(), "{line}").is_err() {
+    if fleetramp_process::print_json_line(&(gpu, message)).is_err() {
         std::process::exit(0);
     }
 }

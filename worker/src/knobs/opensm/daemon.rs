@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use fleetramp_formats::opensm::conf::value;
 use fleetramp_model::text::last_words;
 use fleetramp_model::units::show_duration;
+use fleetramp_process::own_program;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use tempfile::TempDir;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::time::{sleep, timeout};
 
 use super::tools;
@@ -90,14 +91,8 @@ impl Daemon {
             format!("\ndaemon FALSE\nforce_log_flush TRUE\nlog_flags 0x03\nlog_file {}\n", log.display());
         fs::write(&conf, [site, settings.as_bytes()].concat())?;
         let output = File::create(&printed)?;
-        let mut command = Command::new("/proc/self/exe");
-        command
-            .arg(commands::EXEC_CHILD)
-            .arg(program)
-            .arg("-F")
-            .arg(&conf)
-            .process_group(0)
-            .kill_on_drop(true);
+        let mut command = own_program(commands::EXEC_CHILD);
+        command.arg(program).arg("-F").arg(&conf).process_group(0).kill_on_drop(true);
         let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()?;
         let pid = child
             .id()

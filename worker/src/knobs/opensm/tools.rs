@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fleetramp_formats::opensm::diags::{self, Manager};
 use fleetramp_formats::opensm::options::Options;
+use fleetramp_process::{find_program, path_folders};
 use serde::{Deserialize, Serialize};
 
 use crate::child;
@@ -24,10 +25,9 @@ pub struct ReadBackTargets {
 
 /// The tools are in sbin, which not every PATH has.
 pub fn find(name: &str) -> io::Result<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).chain(["/usr/sbin", "/sbin"].map(PathBuf::from));
-    let found = folders.map(|folder| folder.join(name)).find(|file| file.is_absolute() && file.is_file());
-    found.ok_or_else(|| io::Error::other(format!("{name} is not installed; it comes with infiniband-diags")))
+    let folders = path_folders().into_iter().chain(["/usr/sbin", "/sbin"].map(PathBuf::from));
+    find_program(name, folders)
+        .ok_or_else(|| io::Error::other(format!("{name} is not installed; it comes with infiniband-diags")))
 }
 
 async fn ask(name: &str, arguments: &[&str]) -> io::Result<String> {
