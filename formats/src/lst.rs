@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fleetramp_model::stats::mean;
 use serde::Serialize;
 
 use crate::text::{figure, output_lines};
@@ -24,7 +25,6 @@ pub fn read(text: &str) -> BTreeMap<String, Group> {
             groups.entry(group).or_default()[direction].push(rate);
         }
     }
-    let mean = |rates: &[f64]| (!rates.is_empty()).then(|| rates.iter().sum::<f64>() / rates.len() as f64);
     let group = |[read, written]: [Vec<f64>; 2]| Group {
         read_bytes_per_s: mean(&read),
         write_bytes_per_s: mean(&written),

@@ -1,6 +1,7 @@
 //! A script's output as a sweep's metrics.
 
 use fleetramp_model::metric::{BUSBW, GOODPUT, LATENCY, Metrics};
+use fleetramp_model::stats::mean;
 use fleetramp_model::text::{one_line, shortened};
 use fleetramp_model::workload::{Reader, Script};
 use regex::{Regex, RegexBuilder};
@@ -53,21 +54,21 @@ pub fn metrics(script: &Script, output: &str) -> Result<Metrics, Unread> {
         let regex = pattern(text)?;
         let found =
             regex.captures_iter(output).filter_map(|groups| groups.get(1)?.as_str().trim().parse().ok());
-        let figure = mean(found).ok_or_else(|| Unread::Nothing(format!("the pattern of {name}")))?;
+        let figure = finite_mean(found).ok_or_else(|| Unread::Nothing(format!("the pattern of {name}")))?;
         metrics.insert(name.clone(), figure);
     }
     Ok(metrics)
 }
 
-fn mean(figures: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = figures.fold((0.0, 0.0), |(sum, count), figure| (sum + figure, count + 1.0));
-    Some(sum / count).filter(|mean| mean.is_finite())
+/// A pattern may match `nan` or `inf`, which are no result.
+fn finite_mean(figures: impl Iterator<Item = f64>) -> Option<f64> {
+    mean(&figures.collect::<Vec<_>>()).filter(|mean| mean.is_finite())
 }
 
 /// The mean of the figures at the size that `pick` takes.
 fn at_size(figures: Vec<(u64, f64)>, pick: fn(u64, u64) -> u64) -> Option<f64> {
     let size = figures.iter().map(|&(size, _)| size).reduce(pick)?;
-    mean(figures.into_iter().filter(|&(own, _)| own == size).map(|(_, figure)| figure))
+    finite_mean(figures.into_iter().filter(|&(own, _)| own == size).map(|(_, figure)| figure))
 }
 
 fn read(reader: Reader, output: &str) -> Result<Metrics, Unread> {
@@ -94,7 +95,7 @@ fn read(reader: Reader, output: &str) -> Result<Metrics, Unread> {
                         u64::max,
                     )
                 };
-                vec![(BUSBW.into(), mean(runs.iter().filter_map(largest)))]
+                vec![(BUSBW.into(), finite_mean(runs.iter().filter_map(largest)))]
             }
         },
         Reader::Lst => {

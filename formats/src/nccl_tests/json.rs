@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::{Draft, Row, Run};
+use super::run::{Draft, Row, Run};
 
 #[derive(Default)]
 struct Report {

@@ -3,139 +3,35 @@
 //! A log is read as a stream, in memory that does not grow with its length.
 
 mod json;
+mod run;
 mod text;
 
-use std::collections::BTreeMap;
-use std::io::{self, BufRead, Read};
+use std::collections::VecDeque;
+use std::io::{self, BufReader, Read};
 
-use serde::Serialize;
+pub use self::run::{Row, Run};
 
-/// Endless cycles (`-N 0`) repeat their sizes. Past this many rows, a run's repeats are merged.
-const MOST_ROWS: usize = 1 << 16;
-const MOST_RANKS: usize = 1 << 20;
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Run {
-    /// The program, such as `all_reduce_perf`, where the log names it.
-    pub name: Option<String>,
-    /// Both are absent from a log without its list of devices.
-    pub ranks: Option<usize>,
-    pub node_count: Option<usize>,
-    pub hosts: Vec<String>,
-    pub gpu_model: Option<String>,
-    pub nccl_version: Option<String>,
-    /// More than one where `NCCL_TESTS_SPLIT` ran several collectives side by side.
-    pub groups: usize,
-    pub failed: bool,
-    /// It failed because data was wrong.
-    pub wrong: bool,
-    /// The log ends before the run does.
-    pub incomplete: bool,
-    pub rows: Vec<Row>,
-}
-
-/// The out-of-place figures.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Row {
-    pub size_bytes: u64,
-    pub time_s: f64,
-    pub algbw_bytes_per_s: f64,
-    pub busbw_bytes_per_s: f64,
-    /// How many of the log's rows this is the mean of.
-    #[serde(skip)]
-    pub repeats: u64,
-}
-
-impl Row {
-    /// From the log's own units.
-    fn new(size_bytes: u64, [time_us, algbw, busbw]: [f64; 3]) -> Self {
-        Self {
-            size_bytes,
-            time_s: time_us / 1e6,
-            algbw_bytes_per_s: algbw * 1e9,
-            busbw_bytes_per_s: busbw * 1e9,
-            repeats: 1,
-        }
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        self.repeats += other.repeats;
-        let weight = other.repeats as f64 / self.repeats as f64;
-        self.time_s += (other.time_s - self.time_s) * weight;
-        self.algbw_bytes_per_s += (other.algbw_bytes_per_s - self.algbw_bytes_per_s) * weight;
-        self.busbw_bytes_per_s += (other.busbw_bytes_per_s - self.busbw_bytes_per_s) * weight;
-    }
-}
-
-/// A run as far as it has been read.
-#[derive(Default)]
-struct Draft {
-    run: Run,
-    /// By rank, the host's place in `hosts`.
-    ranks: BTreeMap<usize, usize>,
-    hosts: BTreeMap<String, usize>,
-    has_ended: bool,
-}
-
-impl Draft {
-    fn add_rank(&mut self, rank: usize, group: usize, host: &str, model: &str) {
-        if rank < MOST_RANKS && host.len() <= 255 && !self.ranks.contains_key(&rank) {
-            let next = self.hosts.len();
-            self.ranks.insert(rank, *self.hosts.entry(host.into()).or_insert(next));
-            self.run.groups = self.run.groups.max(group.saturating_add(1));
-            self.run.gpu_model = self.run.gpu_model.take().or((!model.is_empty()).then(|| model.into()));
-        }
-    }
-
-    fn add_row(&mut self, row: Row) {
-        let rows = &mut self.run.rows;
-        if rows.len() == MOST_ROWS {
-            rows.sort_by_key(|row| row.size_bytes);
-            rows.dedup_by(|later, first| {
-                (later.size_bytes == first.size_bytes).then(|| first.merge(later)).is_some()
-            });
-            // It is the largest sizes that are scored.
-            rows.drain(..rows.len().saturating_sub(MOST_ROWS / 2));
-        }
-        rows.push(row);
-    }
-
-    /// NCCL's number for 2.21.5 is 22105, and for 2.8.4 it was 2804.
-    fn set_version(&mut self, code: u32) {
-        let (major, rest) =
-            if code < 10_000 { (code / 1000, code % 1000) } else { (code / 10_000, code % 10_000) };
-        self.run.nccl_version = Some(format!("{major}.{}.{}", rest / 100, rest % 100));
-    }
-
-    fn into_run(self, ranks_per_entry: usize) -> Run {
-        let known = |count: usize| Some(count).filter(|&count| count > 0);
-        let mut hosts: Vec<_> = self.hosts.into_iter().collect();
-        hosts.sort_by_key(|(_, place)| *place);
-        Run {
-            ranks: known(self.ranks.len() * ranks_per_entry),
-            node_count: known(hosts.len()).filter(|_| !self.ranks.is_empty()),
-            hosts: hosts.into_iter().map(|(host, _)| host).collect(),
-            groups: self.run.groups.max(1),
-            failed: self.run.failed || self.run.wrong,
-            incomplete: !self.has_ended,
-            ..self.run
-        }
-    }
-}
+/// A read may give only a few bytes, and it takes more to tell JSON from text.
+const LOOK_AHEAD_BYTES: usize = 4096;
 
 /// Passes on each run as it ends. Input that is no log has none.
 pub fn stream(input: impl Read, mut on_run: impl FnMut(Run)) -> io::Result<()> {
-    let mut input = crate::text::decoded(input)?;
+    let mut rest = BufReader::with_capacity(64 << 10, crate::text::decoder(input));
+    let mut ahead = VecDeque::new();
     loop {
-        let start = input.fill_buf()?;
-        let blank = start.iter().take_while(|byte| byte.is_ascii_whitespace()).count();
-        match start.get(blank) {
-            None if blank == 0 => return Ok(()),
-            None => input.consume(blank),
-            Some(_) if json::starts(&start[blank..]) => {
-                json::read(&mut input)?.into_iter().for_each(&mut on_run)
+        io::copy(&mut rest.by_ref().take((LOOK_AHEAD_BYTES - ahead.len()) as u64), &mut ahead)?;
+        let start = &*ahead.make_contiguous();
+        // Reports that were joined with `cat` may each have a byte-order mark.
+        let content = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
+        let blank = start.len() - content.len();
+        if blank > 0 {
+            ahead.drain(..blank);
+        } else if json::starts(content) {
+            if let Some(run) = json::read(&mut ahead.by_ref().chain(&mut rest))? {
+                on_run(run);
             }
-            Some(_) => return text::read(input, on_run),
+        } else {
+            return text::read(ahead.chain(rest), on_run);
         }
     }
 }
@@ -149,6 +45,7 @@ pub fn read(text: &str) -> Vec<Run> {
 
 #[cfg(test)]
 mod tests {
+    use super::run::MOST_ROWS;
     use super::*;
 
     const HEAD: &str = "# nccl-tests version 2.17.8 nccl-headers=22902 nccl-library=22105\n# Collective test starting: sendrecv_perf\n# nThread 1 nGpus 1\n\
@@ -188,6 +85,18 @@ mod tests {
         assert!(
             read(&JSON.replace("null", "2.0"))[0].wrong && read(r#"{"version": 1, "other": []}"#).is_empty()
         );
+    }
+
+    #[test]
+    fn joined_reports_are_all_read_wherever_a_read_ends_and_whatever_marks_they_have() {
+        let joined = format!("\u{feff}{JSON}\r\n\u{feff}{JSON}");
+        let second = joined.rfind("{\"version").unwrap();
+        for cut in second - 6..second + 12 {
+            let (first, rest) = joined.as_bytes().split_at(cut);
+            let mut runs = Vec::new();
+            stream(first.chain(rest), |run| runs.push(run)).unwrap();
+            assert_eq!(runs, read(&whole().repeat(2)), "{cut}");
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use fleetramp_model::name::NodeName;
 
-use super::{Draft, MOST_RANKS, Row, Run};
+use super::run::{Draft, MOST_RANKS, Row, Run};
 use crate::text::{each_line, figure, without_tag};
 
 const FAILURES: [&str; 7] = [
