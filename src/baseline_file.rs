@@ -8,7 +8,7 @@ use fleetramp_model::baseline::{Baseline, Expected, FORMAT};
 use fleetramp_model::units::{show_bandwidth, show_flops};
 use toml::Value;
 
-use crate::folder::replace;
+use crate::atomic_file::replace;
 use crate::input::read_text;
 
 const LIMIT: u64 = 1 << 20;

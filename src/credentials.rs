@@ -1,9 +1,8 @@
 //! A credentials folder, and the choice between it and plain text.
 
-use std::fs::{DirBuilder, File};
-use std::io::Write;
+use std::fs::DirBuilder;
 use std::net::ToSocketAddrs;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use fleetramp_proto::identity::Identity;
 use fleetramp_proto::tls::Credentials;
 use jiff::Timestamp;
 
+use crate::atomic_file::write_private;
 use crate::input::read_text;
 
 pub const CA: &str = "ca.pem";
@@ -90,20 +90,4 @@ pub fn write(folder: &Path, credentials: &Credentials) -> Result<()> {
         .with_context(|| format!("cannot make {}", folder.display()))?;
     let files = [(CA, &credentials.ca), (KEY, &credentials.key), (CERTIFICATE, &credentials.certificate)];
     files.iter().try_for_each(|(name, text)| write_private(&folder.join(name), text))
-}
-
-/// Readable by its owner alone, and never seen half written.
-pub fn write_private(path: &Path, text: &str) -> Result<()> {
-    let partial = path.with_added_extension("partial");
-    let write = || {
-        File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(&partial)?
-            .write_all(text.as_bytes())?;
-        std::fs::rename(&partial, path)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,8 +1,8 @@
 //! A run's folder. `result.json` is canonical, and the reports are made from it.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -15,6 +15,7 @@ use fleetramp_model::text::one_line;
 use fleetramp_report::raw::{self, RawFiles};
 use fleetramp_report::{comparison, html, markdown, node, summary, sweep};
 
+use crate::atomic_file::replace;
 use crate::exit::Ended;
 use crate::output::{self, Form, pretty};
 use crate::source::read_result;
@@ -153,22 +154,4 @@ impl Folder {
     fn write(&self, name: &str, text: &str) -> Result<()> {
         replace(&self.0.join(name), text)
     }
-}
-
-/// A reader sees the old file or the new one, never half of one.
-pub fn replace(path: &Path, text: &str) -> Result<()> {
-    if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
-        return Ok(());
-    }
-    let partial = path.with_added_extension("partial");
-    let write = || {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let mut file = File::create(&partial)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_data()?;
-        fs::rename(&partial, path)
-    };
-    write()
-        .inspect_err(|_| _ = fs::remove_file(&partial))
-        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod arm_files;
+mod atomic_file;
 mod baseline_file;
 mod check;
 mod cli;

@@ -16,7 +16,8 @@ use fleetramp_proto::authority::Authority;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::credentials::{self, CA, PEM_LIMIT, REVOKED, write_private};
+use crate::atomic_file::write_private;
+use crate::credentials::{self, CA, PEM_LIMIT, REVOKED};
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::input::read_text;

@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::exit::Failure::{self, WrongInput};
 use crate::exit::INCONCLUSIVE;
 use crate::plan::{self, PowerFlags};
-use crate::{folder, output, process, values};
+use crate::{atomic_file, output, process, values};
 
 const FIRST_READINGS_WITHIN: Duration = Duration::from_secs(10);
 /// For the reading that closes a counter's last span.
@@ -110,7 +110,7 @@ pub fn run(Arguments { json, out, library_path, flags, command }: Arguments) -> 
         }
     };
     let written = printed
-        .and_then(|()| out.iter().try_for_each(|path| folder::replace(path, &output::pretty(&value)?)));
+        .and_then(|()| out.iter().try_for_each(|path| atomic_file::replace(path, &output::pretty(&value)?)));
     match (code, written) {
         (None, written) => Ok(written.map(|()| {
             if energies.iter().any(|own| own.mean_w.is_some()) { 0 } else { INCONCLUSIVE }.into()

@@ -11,8 +11,8 @@ use fleetramp_model::result::RunResult;
 use serde::{Deserialize, Serialize};
 
 use super::{HEADING, log, syslog};
+use crate::atomic_file::replace;
 use crate::commands::check::BEGAN;
-use crate::folder::replace;
 
 #[derive(Debug, clap::Args)]
 pub struct Records {
