@@ -18,18 +18,60 @@ use crate::values::{Hosts, Requirement};
 /// Room for a long list of nodes.
 const LIMIT: u64 = 4 << 20;
 
+/// A file differs from the command line in one of these ways for some flags.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rule {
+    /// A list is a command's words, and not values to join with commas.
+    ListIsWords,
+    /// A table's entry may be a list, which gives the values of a sweep's axis.
+    EntryIsAxis,
+    /// A table is the flag's one value, as JSON.
+    TableIsJson,
+    /// The value is a path, which is relative to the file, so that the file works from any folder.
+    IsPath,
+    /// A value that starts with `@` is such a path.
+    AtIsPath,
+    /// The file's values are kept beside those of the command line, which would otherwise replace them.
+    AddsToFlags,
+}
+
+enum Flags {
+    WithKey(&'static str),
+    OfType(TypeId),
+}
+
+const RULES: [(Flags, Rule); 7] = [
+    (Flags::WithKey("rsh"), Rule::ListIsWords),
+    (Flags::WithKey("vary"), Rule::EntryIsAxis),
+    // A flag's axis replaces only the file's axis of the same knob.
+    (Flags::WithKey("vary"), Rule::AddsToFlags),
+    (Flags::OfType(TypeId::of::<PathBuf>()), Rule::IsPath),
+    (Flags::OfType(TypeId::of::<Hosts>()), Rule::AtIsPath),
+    (Flags::OfType(TypeId::of::<Requirement>()), Rule::AtIsPath),
+    (Flags::OfType(TypeId::of::<Requirement>()), Rule::TableIsJson),
+];
+
+impl Rule {
+    pub fn applies_to(self, argument: &Arg) -> bool {
+        RULES.iter().filter(|(_, rule)| *rule == self).any(|(flags, _)| match flags {
+            Flags::WithKey(key) => argument.get_id() == key,
+            Flags::OfType(parsed_as) => argument.get_value_parser().type_id() == *parsed_as,
+        })
+    }
+}
+
 pub fn read(path: &Path) -> Result<String> {
     read_text(path, LIMIT)
 }
 
-/// The flags that a file may set.
+/// Returns the flags that a file may set.
 pub fn keys(subcommand: &Command) -> impl Iterator<Item = &Arg> {
     subcommand
         .get_arguments()
         .filter(|argument| argument.get_long().is_some_and(|flag| flag != "config" && flag != "hook"))
 }
 
-/// The file's settings that the command line has not `given` itself. All are checked.
+/// Checks all of the file's settings, and returns as flags those that the command line has not `given` itself.
 pub fn flags(subcommand: &Command, path: &Path, text: &str, given: &ArgMatches) -> Result<Vec<OsString>> {
     let not_toml =
         |error| anyhow!("{}: {error}The file is TOML, with lines such as key = \"value\"", path.display());
@@ -57,12 +99,10 @@ pub fn flags(subcommand: &Command, path: &Path, text: &str, given: &ArgMatches) 
         seen.push(id);
         let of_key = flags_for(&command, argument, &value, path.parent().unwrap_or(path))
             .with_context(|| format!("{place}: `{id}`"))?;
-        // A flag's axis replaces only the file's axis of the same knob.
-        flags.extend(
-            of_key
-                .into_iter()
-                .filter(|_| id == "vary" || given.value_source(id) != Some(ValueSource::CommandLine)),
-        );
+        if Rule::AddsToFlags.applies_to(argument) || given.value_source(id) != Some(ValueSource::CommandLine)
+        {
+            flags.extend(of_key);
+        }
     }
     Ok(flags)
 }
@@ -84,48 +124,58 @@ fn argument<'a>(command: &'a Command, key: &str, value: &Value) -> Result<&'a Ar
     }
 }
 
-/// One flag, or one for each item of a list or table.
+/// Returns one flag, or one for each item of a list or table.
 fn flags_for(command: &Command, argument: &Arg, value: &Value, folder: &Path) -> Result<Vec<OsString>> {
     let name = format!("--{}", argument.get_long().unwrap_or_default());
     if !argument.get_action().takes_values() {
-        return Ok(Vec::from_iter(value.as_bool().context("expected true or false")?.then(|| name.into())));
+        let is_set = value.as_bool().context("expected true or false")?;
+        return Ok(if is_set { vec![name.into()] } else { Vec::new() });
     }
-    let repeats = matches!(argument.get_action(), ArgAction::Append);
-    let parsed_as = argument.get_value_parser().type_id();
-    let texts = match value {
-        Value::Array(items) => match items.iter().map(scalar).collect::<Result<Vec<_>>>()? {
-            items if repeats => items,
-            items if argument.get_id() == "rsh" => vec![shlex::try_join(items.iter().map(String::as_str))?],
-            items => vec![items.join(",")],
-        },
-        Value::Table(table) if repeats => {
-            let item = |(key, value): (&String, &Value)| match value {
-                Value::Array(values) if argument.get_id() == "vary" => {
-                    Ok(format!("{key}={}|", values.iter().map(scalar).collect::<Result<Vec<_>>>()?.join("|")))
-                }
-                _ => Ok(format!("{key}={}", scalar(value)?)),
-            };
-            table.iter().map(item).collect::<Result<_>>()?
-        }
-        Value::Table(table) if parsed_as == TypeId::of::<Requirement>() => {
-            vec![serde_json::to_string(table)?]
-        }
-        other => vec![scalar(other)?],
-    };
-    let flag = |text: String| {
-        // Paths are relative to the file, so that it works from any folder.
+    let mut flags = Vec::new();
+    for text in texts(argument, value)? {
         let mut flag = OsString::from(format!("{name}="));
         match text.strip_prefix('@') {
-            Some(file) if parsed_as == TypeId::of::<Hosts>() || parsed_as == TypeId::of::<Requirement>() => {
-                flag.extend(["@".into(), folder.join(file).into_os_string()])
+            Some(file) if Rule::AtIsPath.applies_to(argument) => {
+                flag.push("@");
+                flag.push(folder.join(file));
             }
-            _ if parsed_as == TypeId::of::<PathBuf>() => flag.push(folder.join(&text)),
+            _ if Rule::IsPath.applies_to(argument) => flag.push(folder.join(&text)),
             _ => flag.push(&text),
         }
         command.clone().try_get_matches_from([&flag]).map_err(|error| anyhow!(complaint(&error, &text)))?;
-        Ok(flag)
-    };
-    texts.into_iter().map(flag).collect()
+        flags.push(flag);
+    }
+    Ok(flags)
+}
+
+/// Returns a value as it would be typed, with one text for each use of the flag.
+fn texts(argument: &Arg, value: &Value) -> Result<Vec<String>> {
+    let repeats = matches!(argument.get_action(), ArgAction::Append);
+    Ok(match value {
+        Value::Array(items) if repeats => scalars(items)?,
+        Value::Array(items) if Rule::ListIsWords.applies_to(argument) => {
+            vec![shlex::try_join(scalars(items)?.iter().map(String::as_str))?]
+        }
+        Value::Array(items) => vec![scalars(items)?.join(",")],
+        Value::Table(table) if repeats => {
+            table.iter().map(|(key, value)| table_entry(argument, key, value)).collect::<Result<_>>()?
+        }
+        Value::Table(table) if Rule::TableIsJson.applies_to(argument) => vec![serde_json::to_string(table)?],
+        other => vec![scalar(other)?],
+    })
+}
+
+fn table_entry(argument: &Arg, key: &str, value: &Value) -> Result<String> {
+    Ok(match value {
+        Value::Array(values) if Rule::EntryIsAxis.applies_to(argument) => {
+            format!("{key}={}|", scalars(values)?.join("|"))
+        }
+        _ => format!("{key}={}", scalar(value)?),
+    })
+}
+
+fn scalars(values: &[Value]) -> Result<Vec<String>> {
+    values.iter().map(scalar).collect()
 }
 
 fn scalar(value: &Value) -> Result<String> {
@@ -137,7 +187,7 @@ fn scalar(value: &Value) -> Result<String> {
     }
 }
 
-/// clap's complaint, without its talk of flags.
+/// Returns clap's complaint without its talk of flags.
 fn complaint(error: &clap::Error, text: &str) -> String {
     match (error.kind(), error.get(ContextKind::ValidValue), error.source()) {
         (ErrorKind::InvalidValue, Some(valid), _) if !valid.to_string().is_empty() => {

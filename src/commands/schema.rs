@@ -1,7 +1,5 @@
 //! JSON Schemas: of what is written from the model's types, and of plan files from their commands' flags.
 
-use std::any::TypeId;
-
 use anyhow::Context;
 use clap::{Arg, ArgAction, ValueEnum};
 use fleetramp_model::comparison::Comparison;
@@ -13,7 +11,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use crate::exit::Ended;
-use crate::values::Requirement;
+use crate::flag_file::Rule;
 use crate::{cli, flag_file, output};
 
 #[derive(clap::Args)]
@@ -95,7 +93,7 @@ fn of_key(flag: &Arg) -> Value {
         (flag.get_value_delimiter().is_some() && !words.is_empty())
             .then(|| json!({"type": "string", "pattern": ","})),
     );
-    let is_a_spec = flag.get_value_parser().type_id() == TypeId::of::<Requirement>();
+    let is_a_spec = Rule::TableIsJson.applies_to(flag);
     forms.extend(((repeats && words.is_empty()) || is_a_spec).then(|| json!({"type": "object"})));
     json!({"description": description, "anyOf": forms})
 }
