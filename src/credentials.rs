@@ -44,7 +44,9 @@ impl Transport {
                 let identity = credentials
                     .check(Timestamp::now())
                     .with_context(|| format!("--tls {}", folder.display()))?;
-                identity.warning(Timestamp::now()).iter().for_each(|warning| tracing::warn!("{warning}"));
+                if let Some(warning) = identity.warning(Timestamp::now()) {
+                    tracing::warn!("{warning}");
+                }
                 Ok((Security::Tls(credentials), Some(identity)))
             }
             None if self.insecure => {
@@ -68,11 +70,10 @@ pub fn remind_daily(identity: Option<Identity>) {
     tokio::spawn(async move {
         while let Some(identity) = &identity {
             tokio::time::sleep(Duration::from_hours(24)).await;
-            identity
-                .expiry(Timestamp::now())
-                .or_else(|| identity.warning(Timestamp::now()))
-                .iter()
-                .for_each(|warning| tracing::warn!("{warning}"));
+            let now = Timestamp::now();
+            if let Some(warning) = identity.expiry(now).or_else(|| identity.warning(now)) {
+                tracing::warn!("{warning}");
+            }
         }
     });
 }

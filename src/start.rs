@@ -148,10 +148,11 @@ async fn submit(
         at_once: matches!(allocation, Allocation::OfTheHook(_)),
         revision: fleetramp_proto::revision::REVISION,
     };
-    let submitted = client
-        .submit(request)
-        .await
-        .inspect_err(|_| folder.iter().for_each(|folder| _ = std::fs::remove_dir(&folder.0)))?;
+    let submitted = client.submit(request).await.inspect_err(|_| {
+        if let Some(folder) = &folder {
+            let _ = std::fs::remove_dir(&folder.0);
+        }
+    })?;
     let Some(folder) = folder else {
         output::text(&output::pretty(&serde_json::json!({"ramp_run_id": id}))?)?;
         return Ok(None);

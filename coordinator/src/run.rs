@@ -107,7 +107,9 @@ impl Run {
         let may_be_set = !result.complete
             && why_stopped == UNFINISHED
             && result.plan.knobs().any(|knob| knob.affects_others());
-        result.sweep.iter_mut().for_each(|sweep| sweep.restored &= !may_be_set);
+        if may_be_set && let Some(sweep) = &mut result.sweep {
+            sweep.restored = false;
+        }
         result
     }
 

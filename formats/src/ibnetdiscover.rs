@@ -54,7 +54,9 @@ pub fn read(text: &str) -> Result<Vec<Leaf>, LineError> {
     }
     leaves.retain(|(_, leaf)| !leaf.cables.is_empty());
     let mut uses: HashMap<String, usize> = HashMap::new();
-    leaves.iter().for_each(|(_, leaf)| *uses.entry(leaf.name.clone()).or_default() += 1);
+    for (_, leaf) in &leaves {
+        *uses.entry(leaf.name.clone()).or_default() += 1;
+    }
     let finish = |(guid, mut leaf): (&str, Leaf)| {
         // Unmanaged switches all have their maker's description.
         if uses[&leaf.name] > 1 || leaf.name.is_empty() {

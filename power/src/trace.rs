@@ -150,7 +150,10 @@ impl Window {
     }
 
     pub fn end_by(&mut self, end: Moment) {
-        self.tallies.iter_mut().chain([&mut self.blank]).for_each(|tally| tally.end_by(end));
+        self.blank.end_by(end);
+        for tally in &mut self.tallies {
+            tally.end_by(end);
+        }
     }
 
     pub fn duration(&self) -> Duration {

@@ -55,7 +55,9 @@ pub fn run(Arguments { json, out, library_path, flags, command }: Arguments) -> 
     let wants_only = |quantity| !quantities.is_empty() && quantities.iter().all(|own| *own == Some(quantity));
     let is_plain_listing = command.is_empty() && settings.sensors.is_empty();
     // A listing has every sensor, and not only the usual ones.
-    settings.sensors.extend(is_plain_listing.then(|| "*".into()));
+    if is_plain_listing {
+        settings.sensors.push("*".into());
+    }
     let (found, readings) =
         match fleetramp_power::start(Request { node: plan::this_host()?, settings, library_path }) {
             Ok(started) => started,
@@ -65,7 +67,9 @@ pub fn run(Arguments { json, out, library_path, flags, command }: Arguments) -> 
     let (mut trace, mut window) = (Trace::new(found.sensors.clone()), Window::new(now(), None));
     let give_up = now() + FIRST_READINGS_WITHIN;
     while !trace.has_begun() && now() < give_up {
-        readings.recv_timeout(POLL).into_iter().for_each(|reading| trace.add(reading, [&mut window]));
+        if let Ok(reading) = readings.recv_timeout(POLL) {
+            trace.add(reading, [&mut window]);
+        }
     }
     let code = if command.is_empty() {
         window.end_by(now());
@@ -116,7 +120,9 @@ pub fn run(Arguments { json, out, library_path, flags, command }: Arguments) -> 
             if energies.iter().any(|own| own.mean_w.is_some()) { 0 } else { INCONCLUSIVE }.into()
         })?),
         (Some(code), written) => {
-            written.err().into_iter().for_each(|error| output::note(&format!("error: {error:#}")));
+            if let Err(error) = written {
+                output::note(&format!("error: {error:#}"));
+            }
             Ok(code.into())
         }
     }
@@ -143,7 +149,9 @@ fn follow(
 ) -> Result<u8, Failure> {
     let mut take_until = |end: Moment, window: &mut Window| {
         thread::sleep(end.since(now()));
-        readings.try_iter().for_each(|reading| trace.add(reading, [&mut *window]));
+        for reading in readings.try_iter() {
+            trace.add(reading, [&mut *window]);
+        }
     };
     process::on_this_thread(async {
         let listen = |kind| signal(kind).context("cannot listen for signals");
@@ -167,7 +175,11 @@ fn follow(
         let status = loop {
             tokio::select! {
                 status = child.wait() => break status.map_err(|error| anyhow!("cannot wait for the command: {error}"))?,
-                _ = terminate.recv() => pid.into_iter().for_each(|pid| _ = kill_process(pid, Signal::TERM)),
+                _ = terminate.recv() => {
+                    if let Some(pid) = pid {
+                        let _ = kill_process(pid, Signal::TERM);
+                    }
+                }
                 () = tokio::time::sleep(20 * POLL) => take_until(now(), window),
             }
         };

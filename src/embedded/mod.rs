@@ -45,10 +45,9 @@ impl Session {
         let _ = folder.write_result(&run.result(UNFINISHED));
         let (mut progress, mut milestones) = (Progress::new(), run.strategy().milestones());
         let mut show = move |run: &Run| {
-            run.strategy()
-                .next()
-                .into_iter()
-                .for_each(|round| progress.update(&round.label, run.strategy().time_left()))
+            if let Some(round) = run.strategy().next() {
+                progress.update(&round.label, run.strategy().time_left());
+            }
         };
         show(&run);
         let mut claim = run.claim(cluster.hub());

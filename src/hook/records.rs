@@ -57,12 +57,11 @@ impl Records {
                     ),
                 );
             }
-            let written =
-                self.textfile.iter().try_for_each(|path| replace(path, &metrics(memory, status, result)));
-            written
-                .err()
-                .into_iter()
-                .for_each(|error| log(syslog::WARNING, &format!("--textfile: {error:#}")));
+            if let Some(path) = &self.textfile
+                && let Err(error) = replace(path, &metrics(memory, status, result))
+            {
+                log(syslog::WARNING, &format!("--textfile: {error:#}"));
+            }
         });
         updated.inspect_err(|error| log(syslog::WARNING, &format!("--state: {error:#}"))).ok()?.drained_for
     }

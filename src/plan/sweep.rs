@@ -173,9 +173,11 @@ impl SweepFlags {
         for fine in DETAILED.into_iter().filter(|_| self.detailed).map(grid::axis) {
             let fine = fine?;
             // Values that the user chose stay.
-            axes.iter_mut()
-                .filter(|own| own.knob == fine.knob && usual.contains(own))
-                .for_each(|own| *own = fine.clone());
+            for own in &mut axes {
+                if own.knob == fine.knob && usual.contains(own) {
+                    *own = fine.clone();
+                }
+            }
         }
         // NVIDIA's OpenSM takes the template instead of the preset's options.
         axes.retain(|axis| self.policy_template.is_none() || !usual.contains(axis));

@@ -176,7 +176,9 @@ impl Runtime {
             if actions.is_empty() {
                 return;
             }
-            actions.into_iter().for_each(|action| self.carry_out(action));
+            for action in actions {
+                self.carry_out(action);
+            }
         }
     }
 
@@ -198,8 +200,8 @@ impl Runtime {
                 None => self.machine.on_reaped(&attempt, Default::default()),
             },
             // The report is also in memory, so a full disk costs only the copy for a restart.
-            Action::Spool(report) => self.spool.iter().for_each(|spool| warn_of(spool.put(&report))),
-            Action::Unspool(attempt) => self.spool.iter().for_each(|spool| warn_of(spool.remove(&attempt))),
+            Action::Spool(report) => self.change_spool(|spool| spool.put(&report)),
+            Action::Unspool(attempt) => self.change_spool(|spool| spool.remove(&attempt)),
             Action::ApplyKnobs { round, knobs } => self.knobs.push(Work::Apply(round, knobs)),
             Action::Survey { number } => self.survey(number),
             Action::RestoreKnobs { round } => self.knobs.push(Work::Restore(round)),
@@ -211,10 +213,10 @@ impl Runtime {
             supervisor.order(order);
         }
     }
-}
 
-fn warn_of(result: io::Result<()>) {
-    if let Err(error) = result {
-        tracing::warn!("the spool of reports: {error}");
+    fn change_spool(&self, change: impl FnOnce(&Spool) -> io::Result<()>) {
+        if let Some(Err(error)) = self.spool.as_ref().map(change) {
+            tracing::warn!("the spool of reports: {error}");
+        }
     }
 }

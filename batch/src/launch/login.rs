@@ -25,9 +25,9 @@ use super::{EXIT_WAIT, GREETING, LAST_OUTPUT, Launch, collect, end};
 const SSH: [&str; 6] = ["ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15"];
 
 pub async fn run(launch: Launch, node: NodeName) {
-    let said = watch::Sender::new(Tail::default());
-    let ending = follow(&launch, &node, &said).await;
-    launch.report(node, &ending, &said.borrow().text());
+    let printed = watch::Sender::new(Tail::default());
+    let ending = follow(&launch, &node, &printed).await;
+    launch.report(node, &ending, &printed.borrow().text());
 }
 
 fn words(launch: &Launch, node: &NodeName) -> Vec<String> {
@@ -36,13 +36,15 @@ fn words(launch: &Launch, node: &NodeName) -> Vec<String> {
         Launcher::Ssh if own.rsh.is_empty() => SSH.map(String::from).to_vec(),
         _ => own.rsh.clone(),
     };
-    words.extend((!words.is_empty()).then(|| node.to_string()));
-    words.extend([if words.is_empty() { "/bin/sh" } else { "sh" }, "-s"].map(String::from));
+    if words.is_empty() {
+        return vec!["/bin/sh".into(), "-s".into()];
+    }
+    words.extend([node.as_str(), "sh", "-s"].map(String::from));
     words
 }
 
 /// Returns why the worker is gone.
-async fn follow(launch: &Launch, node: &NodeName, said: &watch::Sender<Tail>) -> String {
+async fn follow(launch: &Launch, node: &NodeName, printed: &watch::Sender<Tail>) -> String {
     let Ok(login) = launch.logins.acquire().await else { return "the run ended first".into() };
     let words = words(launch, node);
     let mut command = launch.command(&words[0]);
@@ -58,13 +60,13 @@ async fn follow(launch: &Launch, node: &NodeName, said: &watch::Sender<Tail>) ->
         return "its launcher has no pipes".into();
     };
     let mut output = JoinSet::new();
-    output.spawn(collect(stderr, said.clone()));
+    output.spawn(collect(stderr, printed.clone()));
 
     let (limit, mut started) = (launch.recipe.launch.timeout, false);
     let life = async {
         let script = launch.recipe.script(&quoted(node.as_str()));
         let greeted =
-            timeout(limit, hand_over(&script, &launch.credentials, &mut stdin, &mut stdout, said)).await;
+            timeout(limit, hand_over(&script, &launch.credentials, &mut stdin, &mut stdout, printed)).await;
         drop(login);
         started = greeted.map_err(|_| format!("no worker answered within {}", show_duration(limit)))?.is_ok();
         let status = if started {
@@ -91,7 +93,7 @@ async fn hand_over(
     credentials: &str,
     stdin: &mut ChildStdin,
     stdout: &mut ChildStdout,
-    said: &watch::Sender<Tail>,
+    printed: &watch::Sender<Tail>,
 ) -> io::Result<()> {
     // A launcher that has already failed cannot be written to, and may still have said why.
     let written = stdin.write_all(script.as_bytes()).await;
@@ -99,7 +101,7 @@ async fn hand_over(
     while !chatter.text().contains(GREETING) {
         match stdout.read(&mut chunk).await? {
             0 => {
-                said.send_modify(|said| said.push(chatter.text().as_bytes()));
+                printed.send_modify(|printed| printed.push(chatter.text().as_bytes()));
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
             bytes => chatter.push(&chunk[..bytes]),

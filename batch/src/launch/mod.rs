@@ -76,7 +76,9 @@ impl Workers {
             Launcher::Slurm => _ = tasks.spawn(srun::run(launch, nodes.to_vec())),
             Launcher::Pbs => _ = tasks.spawn(pbsdsh::run(launch, nodes.to_vec())),
             Launcher::Local | Launcher::Ssh => {
-                nodes.iter().for_each(|node| _ = tasks.spawn(login::run(launch.clone(), node.clone())))
+                for node in nodes {
+                    tasks.spawn(login::run(launch.clone(), node.clone()));
+                }
             }
         }
         (Self { tasks, stopping, logins }, exited)
@@ -109,19 +111,25 @@ impl Launch {
         let _ = self.stopping.clone().wait_for(|&stopping| stopping).await;
     }
 
-    fn report(&self, node: NodeName, ending: &str, said: &str) {
-        let said = fleetramp_model::text::last_words(said);
+    fn report_all(&self, nodes: impl IntoIterator<Item = NodeName>, ending: &str, printed: &str) {
+        for node in nodes {
+            self.report(node, ending, printed);
+        }
+    }
+
+    fn report(&self, node: NodeName, ending: &str, printed: &str) {
+        let printed = fleetramp_model::text::last_words(printed);
         let _ = self.exits.try_send(Exit {
             node,
-            reason: if said.is_empty() { ending.into() } else { format!("{ending}: {said}") },
+            reason: if printed.is_empty() { ending.into() } else { format!("{ending}: {printed}") },
         });
     }
 }
 
-async fn collect(mut stream: impl AsyncRead + Unpin, said: watch::Sender<Tail>) {
+async fn collect(mut stream: impl AsyncRead + Unpin, printed: watch::Sender<Tail>) {
     let mut chunk = [0; 1024];
     while let Ok(bytes @ 1..) = stream.read(&mut chunk).await {
-        said.send_modify(|said| said.push(&chunk[..bytes]));
+        printed.send_modify(|printed| printed.push(&chunk[..bytes]));
     }
 }
 

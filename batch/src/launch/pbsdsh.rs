@@ -35,7 +35,7 @@ pub async fn run(launch: Launch, nodes: Vec<NodeName>) {
     };
     let (program, slots, folder) = match set_up() {
         Ok(ready) => ready,
-        Err(why) => return nodes.into_iter().for_each(|node| launch.report(node, &why, "")),
+        Err(why) => return launch.report_all(nodes, &why, ""),
     };
     let mut tasks = JoinSet::new();
     for node in nodes {
@@ -73,8 +73,10 @@ async fn follow(launch: Launch, program: PathBuf, folder: PathBuf, node: NodeNam
         Ok(child) => child,
         Err(error) => return launch.report(node, "pbsdsh could not be started", &error.to_string()),
     };
-    let (mut output, said) = (JoinSet::new(), watch::Sender::new(Tail::default()));
-    child.stderr.take().into_iter().for_each(|stderr| _ = output.spawn(collect(stderr, said.clone())));
+    let (mut output, printed) = (JoinSet::new(), watch::Sender::new(Tail::default()));
+    if let Some(stderr) = child.stderr.take() {
+        output.spawn(collect(stderr, printed.clone()));
+    }
     tokio::select! {
         _ = child.wait() => {}
         () = launch.stopped() => end(&mut child, EXIT_WAIT, Signal::KILL).await,
@@ -85,7 +87,7 @@ async fn follow(launch: Launch, program: PathBuf, folder: PathBuf, node: NodeNam
         None => launch.report(
             node,
             "pbsdsh started no worker, as when the node does not see this working folder",
-            &said.borrow().text(),
+            &printed.borrow().text(),
         ),
     }
 }

@@ -64,9 +64,9 @@ pub async fn run(launch: Launch, nodes: Vec<NodeName>) {
         let job = Job::of_this_process(&slurm.0)?.ok_or(BatchError("this is not a job".into()))?;
         let counts = slurm.gpus_of(&job.id).await?;
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        nodes.iter().for_each(|node| {
-            groups.entry(counts.get(node).copied().unwrap_or(0)).or_default().push(node.clone())
-        });
+        for node in &nodes {
+            groups.entry(counts.get(node).copied().unwrap_or(0)).or_default().push(node.clone());
+        }
         let are_allotted = match groups.get(&0) {
             Some(without) => slurm.allots_gpus(&fold(without)).await?,
             None => true,
@@ -80,17 +80,15 @@ pub async fn run(launch: Launch, nodes: Vec<NodeName>) {
             });
             steps.collect::<JoinSet<()>>().join_all().await;
         }
-        Err(error) => {
-            nodes.into_iter().for_each(|node| launch.report(node, "the job's GPUs are not known", &error.0))
-        }
+        Err(error) => launch.report_all(nodes, "the job's GPUs are not known", &error.0),
     }
 }
 
 /// `gpus` is `None` where Slurm does not hand them out.
 async fn step(launch: Launch, nodes: Vec<NodeName>, gpus: Option<usize>) {
-    let (mut left, said) = (nodes.into_iter().collect(), watch::Sender::new(Tail::default()));
-    let ending = follow(&launch, &mut left, gpus, &said).await.unwrap_or_else(|why| why);
-    left.into_iter().for_each(|node| launch.report(node, &ending, &said.borrow().text()));
+    let (mut left, printed) = (nodes.into_iter().collect(), watch::Sender::new(Tail::default()));
+    let ending = follow(&launch, &mut left, gpus, &printed).await.unwrap_or_else(|why| why);
+    launch.report_all(left, &ending, &printed.borrow().text());
 }
 
 /// Returns why the workers that are `left` are gone.
@@ -98,7 +96,7 @@ async fn follow(
     launch: &Launch,
     left: &mut BTreeSet<NodeName>,
     gpus: Option<usize>,
-    said: &watch::Sender<Tail>,
+    printed: &watch::Sender<Tail>,
 ) -> Result<String, String> {
     let mut command = launch.command(Programs::usual().find("srun").map_err(|error| error.to_string())?);
     remove_variables(&mut command, &OF_THE_JOBS_TASKS);
@@ -115,14 +113,15 @@ async fn follow(
         return Err("srun has no pipes".into());
     };
     let (mut output, mut lines) = (JoinSet::new(), BufReader::new(stdout).split(b'\n'));
-    output.spawn(collect(stderr, said.clone()));
+    output.spawn(collect(stderr, printed.clone()));
     let life = async {
         let _ = stdin.write_all(launch.credentials.as_bytes()).await;
         while let Ok(Some(line)) = lines.next_segment().await {
             let line = String::from_utf8_lossy(&line);
             let (node, words) = line.split_once(' ').unwrap_or_default();
-            let node = node.parse().ok().and_then(|node: NodeName| left.take(&node));
-            node.into_iter().for_each(|node| launch.report(node, "its worker ended", words));
+            if let Some(node) = node.parse().ok().and_then(|node: NodeName| left.take(&node)) {
+                launch.report(node, "its worker ended", words);
+            }
         }
     };
     tokio::select! {

@@ -52,7 +52,9 @@ impl WorkerService for Workers {
         gate.admit_worker(&caller, &hello.inventory).inspect_err(log)?;
         let (name, warning) =
             (hello.inventory.name.clone(), caller.warning().filter(|_| !hello.inventory.simulated));
-        warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if let Some(warning) = &warning {
+            tracing::warn!("{warning}");
+        }
         let (connection, outgoing) = hub.connect(hello, warning).inspect_err(log)?;
         tokio::spawn(async move {
             loop {

@@ -67,7 +67,9 @@ impl Hub {
         let (number, last_line) = self.with(|state, _| {
             state.surveys_made += 1;
             awaited.retain(|node| state.scheduler.holder(node) == own);
-            awaited.iter().for_each(|node| state.scheduler.survey(node, state.surveys_made));
+            for node in &awaited {
+                state.scheduler.survey(node, state.surveys_made);
+            }
             (state.surveys_made, state.connections_made)
         });
         while !awaited.is_empty() && Instant::now() < give_up {

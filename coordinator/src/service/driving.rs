@@ -172,11 +172,11 @@ impl Coordinator {
         let saved = self.store.save_result(&result, is_finished);
         match &saved {
             Ok(()) if is_finished => tracing::info!("the run {} ended: {}", run.id(), result.overall_status),
-            Ok(()) => self
-                .open()
-                .get_mut(run.id())
-                .into_iter()
-                .for_each(|open| open.rounds_saved = run.strategy().rounds()),
+            Ok(()) => {
+                if let Some(open) = self.open().get_mut(run.id()) {
+                    open.rounds_saved = run.strategy().rounds();
+                }
+            }
             Err(error) => {
                 tracing::error!("cannot store the result of {}: {error}", run.id());
                 if let Some(open) = self.open().get_mut(run.id()) {

@@ -176,7 +176,11 @@ impl Coordinator {
             let spared =
                 std::mem::take(&mut *self.lately_finished.lock().unwrap_or_else(PoisonError::into_inner));
             match block_in_place(|| self.store.prune(retention, Timestamp::now(), &spared)) {
-                Ok(removed) => removed.iter().for_each(|run| tracing::info!("removed the old run {run}")),
+                Ok(removed) => {
+                    for run in removed {
+                        tracing::info!("removed the old run {run}");
+                    }
+                }
                 Err(error) => tracing::error!("cannot remove old runs: {error}"),
             }
             sleep(PRUNE_EVERY).await;
@@ -186,9 +190,9 @@ impl Coordinator {
     /// Stops all load, and leaves the runs for the next coordinator.
     pub async fn stop(&self) {
         block_in_place(|| *self.is_taking_runs.lock().unwrap_or_else(PoisonError::into_inner) = false);
-        self.open()
-            .values()
-            .for_each(|open| open.stop.send_modify(|stop| _ = stop.get_or_insert(Stop::ForNow)));
+        for open in self.open().values() {
+            open.stop.send_modify(|stop| _ = stop.get_or_insert(Stop::ForNow));
+        }
         while !self.open().is_empty() {
             sleep(POLL).await;
         }

@@ -24,7 +24,9 @@ pub fn freeze(plan: &mut Plan, topology: Topology, known: Vec<NodeSummary>) -> R
     };
     plan.nodes = plan.nodes.iter().map(own_name).collect::<HostSet>().names().to_vec();
 
-    plan.sweep.iter_mut().for_each(|sweep| sweep.sm_host = sweep.sm_host.as_ref().map(own_name));
+    if let Some(sweep) = &mut plan.sweep {
+        sweep.sm_host = sweep.sm_host.as_ref().map(own_name);
+    }
 
     let mut roster = Roster { topology, ..Roster::default() };
     for name in &plan.nodes {

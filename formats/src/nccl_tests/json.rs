@@ -78,9 +78,9 @@ impl<'de> Visitor<'de> for &mut Report {
                 "config" => {
                     let Config { nthreads, ngpus, devices } = fields.next_value()?;
                     self.ranks_per_entry = Some(usize::from(nthreads) * usize::from(ngpus));
-                    devices.iter().for_each(|own| {
-                        self.draft.add_rank(own.rank, own.group, &own.hostname, own.device_info.trim())
-                    });
+                    for own in devices {
+                        self.draft.add_rank(own.rank, own.group, &own.hostname, own.device_info.trim());
+                    }
                 }
                 "results" => fields.next_value_seed(&mut *self)?,
                 "out_of_bounds" => {

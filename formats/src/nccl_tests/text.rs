@@ -30,8 +30,8 @@ struct Reader {
     draft: Draft,
     columns: Vec<String>,
     has_settings: bool,
-    /// All that there is of the run is its death.
-    is_stillborn: bool,
+    /// The run died before it printed its first line.
+    died_at_start: bool,
     /// The start of a row that NCCL's own output has broken into.
     fragment: String,
 }
@@ -39,7 +39,9 @@ struct Reader {
 pub fn read(input: impl BufRead, mut on_run: impl FnMut(Run)) -> io::Result<()> {
     let mut reader = Reader::default();
     let mut finish = |reader: Reader| {
-        (!reader.is_blank()).then(|| reader.draft.into_run(1)).into_iter().for_each(&mut on_run)
+        if !reader.is_blank() {
+            on_run(reader.draft.into_run(1));
+        }
     };
     each_line(input, |line| {
         let line = without_tag(line);
@@ -52,7 +54,7 @@ pub fn read(input: impl BufRead, mut on_run: impl FnMut(Run)) -> io::Result<()> 
             ["#", "nccl-tests" | "rccl-tests", "version", ..] => true,
             ["#", "Collective", "test", "starting:", ..] => !reader.is_blank(),
             ["#", "nThread" | "nThreads", ..] => {
-                reader.has_settings || !reader.columns.is_empty() || reader.is_stillborn
+                reader.has_settings || !reader.columns.is_empty() || reader.died_at_start
             }
             ["#", "size", "count", ..] => !reader.draft.run.rows.is_empty(),
             _ => false,
@@ -64,8 +66,8 @@ pub fn read(input: impl BufRead, mut on_run: impl FnMut(Run)) -> io::Result<()> 
         if is_new || is_the_next {
             finish(std::mem::take(&mut reader));
         }
-        if is_the_next || (has(&FAILURES) && (reader.is_blank() || reader.is_stillborn)) {
-            return reader.take_stillbirth(line, has(&FAILURES));
+        if is_the_next || (has(&FAILURES) && (reader.is_blank() || reader.died_at_start)) {
+            return reader.take_early_death(line, has(&FAILURES));
         }
         reader.take(line, &words);
     })?;
@@ -78,15 +80,15 @@ impl Reader {
         let Run { name, failed, .. } = &self.draft.run;
         name.is_none()
             && !failed
-            && !self.is_stillborn
+            && !self.died_at_start
             && !self.has_settings
             && self.columns.is_empty()
             && self.draft.ranks.is_empty()
     }
 
     /// The program's own failures start with their host.
-    fn take_stillbirth(&mut self, line: &str, is_its_own_word: bool) {
-        (self.is_stillborn, self.draft.run.failed) = (true, self.draft.run.failed || is_its_own_word);
+    fn take_early_death(&mut self, line: &str, is_its_own_word: bool) {
+        (self.died_at_start, self.draft.run.failed) = (true, self.draft.run.failed || is_its_own_word);
         let host = line.split_once(": Test ").and_then(|(host, _)| host.trim().parse::<NodeName>().ok());
         let hosts = &mut self.draft.hosts;
         if let Some(host) = host.filter(|_| hosts.len() < MOST_RANKS) {
@@ -96,17 +98,14 @@ impl Reader {
     }
 
     fn take(&mut self, line: &str, words: &[&str]) {
-        let is_under_way = !self.is_blank() && !self.is_stillborn && !self.draft.has_ended;
+        let is_under_way = !self.is_blank() && !self.died_at_start && !self.draft.has_ended;
         let draft = &mut self.draft;
         match words {
             ["#", "Collective", "test", "starting:", name, ..] => draft.run.name = Some((*name).into()),
             ["#", "nccl-tests" | "rccl-tests", "version", .., library] => {
-                library
-                    .rsplit('=')
-                    .next()
-                    .and_then(|code| code.parse().ok())
-                    .into_iter()
-                    .for_each(|code| draft.set_version(code));
+                if let Some(Ok(code)) = library.rsplit('=').next().map(str::parse) {
+                    draft.set_version(code);
+                }
             }
             ["NCCL" | "RCCL", "version", version, ..] => {
                 draft.run.nccl_version =

@@ -48,7 +48,9 @@ pub fn ccquery(output: &str) -> Options {
             ("CCTI_Limit", _) => table = Some(Vec::new()),
             ("CCT_Shift", _) => shift = value,
             ("CCT_Multiplier", _) => {
-                table.iter_mut().for_each(|table| table.push(format!("{shift}:{value}")))
+                if let Some(table) = &mut table {
+                    table.push(format!("{shift}:{value}"));
+                }
             }
             // It says which fields a message carries, and is no setting.
             ("Control_Map", _) | (_, None) => {}

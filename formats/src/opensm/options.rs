@@ -182,7 +182,9 @@ impl Options {
     pub fn unset() -> Self {
         let mut options = Self::off();
         options.set(ENABLED, "FALSE");
-        [SWITCH, ADAPTER].into_iter().for_each(|prefix| options.set(&format!("{prefix}control_map"), "0x0"));
+        for prefix in [SWITCH, ADAPTER] {
+            options.set(&format!("{prefix}control_map"), "0x0");
+        }
         options
     }
 
@@ -207,9 +209,13 @@ impl Options {
         self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value.as_str())
     }
 
-    /// Only a key that it has.
+    /// Changes the value of a key that is there already, and never adds one.
     pub fn set(&mut self, key: &str, value: &str) {
-        self.0.iter_mut().filter(|(own, _)| own == key).for_each(|(_, own)| *own = value.into());
+        for (own_key, own_value) in &mut self.0 {
+            if own_key == key {
+                *own_value = value.into();
+            }
+        }
     }
 
     pub fn text(&self) -> String {

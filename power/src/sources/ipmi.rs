@@ -44,8 +44,11 @@ pub fn open(request: &Request) -> Opened {
         },
     };
     let has_dcmi = bmc.call(&DCMI, READ_WITHIN).is_ok_and(|text| ipmi::dcmi(&text).is_some());
-    let mut offers = Vec::from_iter(has_dcmi.then(|| Offer::gauge("DCMI".into(), true)));
-    bmc.sensors.extend(has_dcmi.then_some(None));
+    let mut offers = Vec::new();
+    if has_dcmi {
+        offers.push(Offer::gauge("DCMI".into(), true));
+        bmc.sensors.push(None);
+    }
     if !has_dcmi || !request.settings.sensors.is_empty() {
         let listing = bmc.list().or_else(|why| if has_dcmi { Ok(String::new()) } else { Err(why) })?;
         let rows = ipmi::watt_rows(&listing);

@@ -54,10 +54,9 @@ const VARIABLES: [&str; 36] = [
 pub fn fields(tree: &Tree, node: &Inventory, variables: &Env) -> Env {
     let governor = "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor";
     let mut rates: BTreeMap<u64, usize> = BTreeMap::new();
-    node.hardware()
-        .compute_rails()
-        .filter_map(|rail| rail.rate_bits_per_s)
-        .for_each(|rate| *rates.entry(rate).or_default() += 1);
+    for rate in node.hardware().compute_rails().filter_map(|rail| rail.rate_bits_per_s) {
+        *rates.entry(rate).or_default() += 1;
+    }
     let rates = rates.iter().rev().map(|(&rate, count)| format!("{count} × {} Gbit/s", rate as f64 / 1e9));
     let ports = node
         .rails

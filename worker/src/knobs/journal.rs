@@ -80,9 +80,11 @@ impl Journal {
         Ok(())
     }
 
-    /// For a setting that turned out to be someone else's to put back.
+    /// Drops the latest entry, whose setting turned out to be someone else's to put back.
     pub fn forget_the_last(&mut self) {
-        self.held.pop().into_iter().for_each(|held| _ = fs::remove_file(&held.path));
+        if let Some(held) = self.held.pop() {
+            let _ = fs::remove_file(&held.path);
+        }
     }
 
     fn free_path(&self, target: &Target) -> io::Result<PathBuf> {

@@ -91,7 +91,9 @@ impl Job {
                 ("if_base_do_not_resolve", "1"),
             ]
         };
-        settings.iter().for_each(|(name, value)| _ = command.args([self.setting_option(), name, value]));
+        for (name, value) in settings {
+            command.args([self.setting_option(), name, value]);
+        }
         self.choose_interface(&mut command);
         command.args(["--allow-run-as-root", "--bind-to", "none", "--map-by", "slot", "--wdir", "/"]);
         command
@@ -120,9 +122,9 @@ impl Job {
     /// Left to themselves, the daemons try every address, those of container bridges too.
     fn choose_interface(&self, command: &mut Command) {
         let name = if self.installation.uses_prrte() { "prte_if_include" } else { "oob_tcp_if_include" };
-        self.interface
-            .iter()
-            .for_each(|interface| _ = command.args([self.setting_option(), name, interface]));
+        if let Some(interface) = &self.interface {
+            command.args([self.setting_option(), name, interface]);
+        }
     }
 
     /// The folder goes to the ranks' user last, when the worker has nothing more to write in it.

@@ -46,7 +46,9 @@ pub async fn serve(
         loop {
             tokio::select! {
                 Some(message) = outgoing.recv() => {
-                    ToCoordinator::from_wire(message).into_iter().for_each(|message| _ = to_coordinator.try_send(message))
+                    if let Ok(message) = ToCoordinator::from_wire(message) {
+                        let _ = to_coordinator.try_send(message);
+                    }
                 }
                 message = from_coordinator.recv() => match message {
                     Some(message) => _ = events.send(Event::Message(Box::new(message))).await,

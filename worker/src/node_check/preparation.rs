@@ -138,7 +138,9 @@ pub async fn prepare(
                 inventory.devices.len()
             );
             seen.push(request.finding(Status::Pass, Code::NodeBusy, &what));
-            busy.into_iter().rev().for_each(|place| _ = inventory.devices.remove(place));
+            for place in busy.into_iter().rev() {
+                inventory.devices.remove(place);
+            }
         }
     }
     if is_all_busy && request.level == Level::Active {

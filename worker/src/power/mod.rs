@@ -206,15 +206,15 @@ impl Load {
 
     /// The ranks have ended, or been told to.
     pub fn on_end(&self) {
-        let end = |state: &mut State| {
-            state
-                .window
-                .iter_mut()
-                .filter(|_| self.reports)
-                .flat_map(|(_, windows)| windows)
-                .for_each(|window| window.end_by(now()))
-        };
-        self.metering.state.send_modify(end);
+        self.metering.state.send_modify(|state| {
+            if self.reports
+                && let Some((_, windows)) = &mut state.window
+            {
+                for window in windows {
+                    window.end_by(now());
+                }
+            }
+        });
     }
 
     pub fn report(self) -> Option<NodePower> {

@@ -35,6 +35,8 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.0.iter().for_each(|(path, _)| _ = fs::remove_file(path));
+        if let Some((path, _)) = &self.0 {
+            let _ = fs::remove_file(path);
+        }
     }
 }

@@ -110,7 +110,9 @@ impl Processes {
         ];
         let mut living = self.living.subscribe();
         for (signals, wait) in stages {
-            signals.iter().for_each(|&signal| self.signal_all(signal));
+            for &signal in signals {
+                self.signal_all(signal);
+            }
             let _ = timeout(wait, living.wait_for(BTreeMap::is_empty)).await;
         }
         let _ = timeout(LAST_OUTPUT, async { while self.readers.join_next().await.is_some() {} }).await;

@@ -75,8 +75,12 @@ impl Task {
             }
             None => false,
         };
-        guard.iter().for_each(Guard::on_end);
-        self.load.iter().for_each(Load::on_end);
+        if let Some(guard) = &guard {
+            guard.on_end();
+        }
+        if let Some(load) = &self.load {
+            load.on_end();
+        }
         let (survivors, log) = self.processes.reap(clean).await;
         drop(self.job);
         let telemetry = match guard {
@@ -108,8 +112,12 @@ impl Task {
                 Some(order) = orders.recv() => match order {
                     Order::Tell(message) => {
                         if let ToRank::Start(at) = message {
-                            guard.iter().for_each(|guard| guard.on_start(at));
-                            self.load.iter_mut().for_each(|load| load.on_start(at, self.assignment.timing.window));
+                            if let Some(guard) = &guard {
+                                guard.on_start(at);
+                            }
+                            if let Some(load) = &mut self.load {
+                                load.on_start(at, self.assignment.timing.window);
+                            }
                         }
                         self.told.send_modify(|told| told.push(message));
                     }

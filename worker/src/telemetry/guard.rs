@@ -67,7 +67,7 @@ impl Guard {
             // An Xid from before a gap and before this run may have been dealt with since.
             let run = Some(assignment.attempt.round.run.clone());
             if std::mem::replace(&mut state.run, run.clone()) != run && !state.is_running {
-                state.traces.iter_mut().for_each(|trace| *trace = Default::default());
+                state.traces.fill_with(Default::default);
             }
             state.guards += 1;
         });
@@ -109,7 +109,9 @@ impl Guard {
 
     pub fn on_start(&self, at: Moment) {
         self.enter(self.window.0, at);
-        self.window.1.into_iter().for_each(|length| self.enter(Phase::CoolDown, at + length));
+        if let Some(length) = self.window.1 {
+            self.enter(Phase::CoolDown, at + length);
+        }
     }
 
     /// The ranks have ended, or been told to.
@@ -150,9 +152,11 @@ impl Guard {
     }
 
     fn enter(&self, phase: Phase, from: Moment) {
-        let enter =
-            |state: &mut State| self.watched.iter().for_each(|own| state.traces[own.gpu].enter(phase, from));
-        self.monitor.state.send_modify(enter);
+        self.monitor.state.send_modify(|state| {
+            for own in &self.watched {
+                state.traces[own.gpu].enter(phase, from);
+            }
+        });
     }
 
     /// Our own ranks cannot be told by their ids from inside a container, so their GPUs are passed over.

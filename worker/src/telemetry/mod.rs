@@ -77,7 +77,11 @@ impl Monitor {
         let failure = self.follow_sampler().await.err().map(|error| error.to_string());
         self.state.send_modify(|state| {
             // What is seen after a gap is not of one piece with what was seen before.
-            state.traces.iter_mut().filter(|_| state.guards == 0).for_each(Trace::keep_only_xids);
+            if state.guards == 0 {
+                for trace in &mut state.traces {
+                    trace.keep_only_xids();
+                }
+            }
             (state.is_running, state.failure) = (false, failure);
         });
     }

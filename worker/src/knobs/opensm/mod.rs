@@ -123,7 +123,9 @@ async fn survey(read_back: bool, has_one_mask: bool) -> io::Result<Change> {
         Err(_) => return Ok(Change::Options { found, targets: None }),
         Ok(read) => read,
     };
-    shown.iter().rev().flat_map(|(_, options)| &options.0).for_each(|(key, value)| found.set(key, value));
+    for (key, value) in shown.iter().rev().flat_map(|(_, options)| &options.0) {
+        found.set(key, value);
+    }
     let other_mask = |options: &Options| {
         let differs = |(key, value): &&(String, String)| {
             key.ends_with("_mask") && !has_one_mask && found.get(key) != Some(value)

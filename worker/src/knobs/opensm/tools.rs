@@ -68,7 +68,9 @@ impl ReadBackTargets {
             let mut last = Ok(String::new());
             for lid in std::mem::take(lids) {
                 last = ask("ibccquery", &[query, &lid.to_string()]).await;
-                lids.extend(last.is_ok().then_some(lid));
+                if last.is_ok() {
+                    lids.push(lid);
+                }
             }
             if lids.is_empty() {
                 last?;
