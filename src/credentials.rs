@@ -15,6 +15,9 @@ use jiff::Timestamp;
 use crate::atomic_file::write_private;
 use crate::input::read_text;
 
+/// `--help` lists the flags that reach a coordinator under this heading.
+pub const HEADING: &str = "The standing coordinator";
+
 pub const CA: &str = "ca.pem";
 pub const CERTIFICATE: &str = "cert.pem";
 pub const KEY: &str = "key.pem";
@@ -24,10 +27,10 @@ pub const PEM_LIMIT: u64 = 64 << 10;
 #[derive(Debug, clap::Args)]
 pub struct Transport {
     /// A credentials folder from `fleetramp certs issue`
-    #[arg(long, value_name = "DIR", env = "FLEETRAMP_TLS", help_heading = crate::remote::HEADING)]
+    #[arg(long, value_name = "DIR", env = "FLEETRAMP_TLS", help_heading = HEADING)]
     pub tls: Option<PathBuf>,
     /// Plain text with no checks of who calls, on loopback only
-    #[arg(long, help_heading = crate::remote::HEADING)]
+    #[arg(long, help_heading = HEADING)]
     pub insecure: bool,
 }
 

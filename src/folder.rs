@@ -18,9 +18,8 @@ use fleetramp_report::{comparison, html, markdown, node, summary, sweep};
 use crate::atomic_file::replace;
 use crate::exit::Ended;
 use crate::output::{self, Form, pretty};
-use crate::source::read_result;
+use crate::source::{RESULT, read_result};
 
-pub const RESULT: &str = "result.json";
 const REPORT: &str = "report.md";
 const PAGE: &str = "report.html";
 const SUMMARY: &str = "summary.txt";

@@ -34,9 +34,9 @@ use crate::cli::{Command, Refusal};
 use crate::exit::Failure::WrongInput;
 
 fn main() -> ExitCode {
-    std::sync::LazyLock::force(&commands::check::BEGAN);
-    if hook::is_on_the_command_line() {
-        return hook::run();
+    std::sync::LazyLock::force(&process::BEGAN);
+    if hook::entry::is_on_the_command_line() {
+        return hook::entry::run();
     }
     let set_watchdog = |command: &Command| {
         if let Command::Check(arguments) = command {
@@ -86,8 +86,8 @@ fn run(command: Command) -> ExitCode {
         Command::Coordinator(arguments) => commands::coordinator::run(arguments),
         Command::Worker(arguments) => commands::worker::run(*arguments),
         Command::Simulate(arguments) => commands::simulate::run(arguments),
-        Command::Schema(arguments) => commands::schema::run(arguments),
-        Command::Manual(arguments) => commands::manual::run(arguments),
+        Command::Schema(arguments) => commands::schema::run(arguments, &cli::definition()),
+        Command::Manual(arguments) => commands::manual::run(arguments, cli::definition()),
         Command::Internal(command) => commands::internal::run(command),
     })
 }

@@ -1,5 +1,8 @@
 //! The process itself: its log, its limits and its threads.
 
+use std::sync::LazyLock;
+use std::time::Instant;
+
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Builder;
@@ -8,6 +11,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::exit::Failure;
+
+/// A check's budget counts from this moment, which `main` takes first of all.
+pub static BEGAN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub fn set_up(is_service: bool) {
     let given = std::env::var("FLEETRAMP_LOG").ok().and_then(|level| level.parse().ok());

@@ -6,10 +6,10 @@ use anyhow::{Context, anyhow};
 use fleetramp_model::result::RunResult;
 
 use crate::exit::Failure::{self, WrongInput};
-use crate::folder::RESULT;
 use crate::remote::Remote;
 
-/// That of 10,000 nodes in seven precisions is over 1 GiB.
+pub const RESULT: &str = "result.json";
+/// The result of 10,000 nodes in seven precisions is over 1 GiB.
 const LIMIT: u64 = 4 << 30;
 
 pub fn result_path(run: &Path) -> Result<PathBuf, Failure> {

@@ -7,7 +7,7 @@ use std::{env, fs};
 use fleetramp_model::hostlist::HostSet;
 use fleetramp_model::name::{JobId, NodeName};
 
-use crate::system::clock_time;
+use crate::clock_time::clock_time;
 use crate::{BatchError, NodeState, Programs};
 
 #[derive(Debug, Clone)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fleetramp_model::hostlist::{HostSet, expand};
 use fleetramp_model::name::{JobId, NodeName};
 
-use crate::system::clock_time;
+use crate::clock_time::clock_time;
 use crate::{BatchError, NodeState, Programs};
 
 const CONFIGURATIONS: [&str; 3] =

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fleetramp_model::hostlist::HostSet;
 use fleetramp_model::name::{JobId, NodeName};
 
+use crate::node_state::NodeState;
 use crate::pbs::Pbs;
 use crate::slurm::Slurm;
 use crate::{BatchError, Programs};
@@ -21,16 +22,6 @@ pub struct Job {
     pub system: System,
     pub id: JobId,
     pub nodes: HostSet,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct NodeState {
-    pub name: NodeName,
-    /// It takes no new job until somebody says so.
-    pub is_drained: bool,
-    /// It is down or failing, or is about to reboot.
-    pub is_otherwise_out: bool,
-    pub reason: String,
 }
 
 impl Job {
@@ -106,30 +97,5 @@ impl System {
             Self::Slurm(slurm) => slurm.update(node, &["state=undrain"]).await,
             Self::Pbs(pbs) => pbs.0.call("pbsnodes", &["-r", "-C", "", node.as_str()]).await.map(drop),
         }
-    }
-}
-
-/// `[days-][hours:]minutes:seconds`.
-pub(crate) fn clock_time(text: &str) -> Option<Duration> {
-    let (days, clock) = text.trim().split_once('-').unwrap_or(("0", text.trim()));
-    let seconds =
-        clock.split(':').try_fold(0u64, |sum, part| sum.checked_mul(60)?.checked_add(part.parse().ok()?))?;
-    Some(Duration::from_secs(seconds.checked_add(u64::from(days.parse::<u32>().ok()?) * 86_400)?))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_read_as_both_systems_print_them() {
-        let seconds = ["4:05\n", "100:00:01", "2-01:00:00", "UNLIMITED", ""]
-            .map(|text| clock_time(text).map(|time| time.as_secs()));
-        assert_eq!(seconds, [Some(245), Some(360_001), Some(176_400), None, None]);
-    }
-
-    #[test]
-    fn no_damage_makes_it_panic() {
-        fleetramp_mangle::each(&["1-02:03:04", "59:59"], 2000, |text| _ = clock_time(text));
     }
 }

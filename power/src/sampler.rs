@@ -1,19 +1,19 @@
 //! Opening the sources, choosing among their sensors, and reading those for ever.
 
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fleetramp_model::name::NodeName;
-use fleetramp_model::power::{PowerSettings, Scope, Sensor, Source};
+use fleetramp_model::power::{Scope, Sensor, Source};
 use fleetramp_model::text::one_line;
 use fleetramp_model::time::Moment;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use crate::Pattern;
-use crate::sources::{self, Meter, Offer};
+use crate::meter::{Meter, Offer, Value};
+use crate::pattern::Pattern;
+use crate::request::Request;
+use crate::sources;
 
 /// A BMC can take this long to list its sensors.
 const OPEN_WITHIN: Duration = Duration::from_secs(25);
@@ -21,14 +21,6 @@ const OPEN_WITHIN: Duration = Duration::from_secs(25);
 /// A counter moves in steps, so its first figure takes several reads. Nobody should wait long for those.
 pub(crate) const FIRST_READS: u32 = 5;
 const FIRST_INTERVAL: Duration = Duration::from_millis(100);
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Request {
-    pub node: NodeName,
-    pub settings: PowerSettings,
-    /// Searched first for NVML and libhdeem.
-    pub library_path: Vec<PathBuf>,
-}
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Found {
@@ -44,17 +36,6 @@ pub struct NoMatch {
     pattern: String,
     there: String,
     pub found: Found,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Value {
-    Watts(f64),
-    Counter {
-        joules: f64,
-        wraps_at: Option<f64>,
-        /// The time that it has counted for, by its own clock.
-        clock_s: Option<f64>,
-    },
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -123,11 +104,8 @@ pub fn start(request: Request) -> Result<(Found, mpsc::Receiver<Reading>), NoMat
         let mut chosen = Chosen::new();
         for (place, Offer { name, scope, is_counter, is_usual }) in offers.into_iter().enumerate() {
             let sensor = Sensor { source, name, scope, is_counter };
-            if if patterns.is_empty() {
-                is_usual
-            } else {
-                patterns.iter().any(|pattern| pattern.matches(&sensor))
-            } {
+            let is_asked_for = patterns.iter().any(|pattern| pattern.matches(&sensor));
+            if is_asked_for || (patterns.is_empty() && is_usual) {
                 chosen.push((place, found.sensors.len()));
                 found.sensors.push(sensor.clone());
             }
@@ -167,7 +145,10 @@ fn sample(
     readings: &mpsc::SyncSender<Reading>,
 ) {
     let places: Vec<_> = chosen.iter().map(|&(place, _)| place).collect();
-    for turn in (0u64..).take_while(|_| !places.is_empty()) {
+    if places.is_empty() {
+        return;
+    }
+    for turn in 0u64.. {
         let began = now();
         let values = meter.read(&places);
         let took = now().since(began);

@@ -1,6 +1,6 @@
+use std::env;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
-use std::{env, sync::LazyLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fleetramp_batch::slurm::Slurm;
@@ -14,8 +14,9 @@ use fleetramp_worker::node_check::{Request, Share};
 use crate::check::{self, Order};
 use crate::exit::Failure::WrongInput;
 use crate::exit::{Ended, Failure, INCONCLUSIVE};
-use crate::hook::{self, Hook, Policy, Records};
+use crate::hook::{self, CheckActions, Hook, Policy, Records};
 use crate::output::Form;
+use crate::process::BEGAN;
 use crate::values::{self, Requirement, word};
 use crate::{baseline_file, folder, output, plan, process, start, watchdog};
 
@@ -26,9 +27,6 @@ const MOST_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Many contexts at once, with libraries from a shared file system, take seconds on a healthy node.
 const LEAST_FOR_SET_UP: Duration = Duration::from_secs(10);
-
-/// The budget counts from here.
-pub static BEGAN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -76,25 +74,32 @@ pub struct Arguments {
     #[arg(long, help_heading = hook::HEADING)]
     pub hook: Option<Hook>,
     #[command(flatten)]
-    pub policy: Policy,
+    policy: Policy,
     /// Put the node back in service when the fault that a check drained it for is gone
     #[arg(long, help_heading = hook::HEADING)]
-    pub resume: bool,
+    resume: bool,
     #[command(flatten)]
-    pub records: Records,
+    records: Records,
 }
 
 pub fn run(arguments: Arguments) -> Ended {
     let checked = arguments.check(INCONCLUSIVE);
     let result = checked.as_ref().map_err(|failure| failure.to_string());
     let printed = result.iter().try_for_each(|result| output::result(result, Form::json_if(arguments.json)));
-    hook::conclude_check(&arguments, result, INCONCLUSIVE);
+    arguments.conclude(result, INCONCLUSIVE);
     let status = checked?.overall_status;
     Ok(printed.map(|()| status)?)
 }
 
 impl Arguments {
-    pub fn node(&self) -> Result<NodeName> {
+    /// Acts on a check's outcome, and returns whether the node has failed and is out of service.
+    pub fn conclude(&self, outcome: Result<&RunResult, String>, when_stuck: u8) -> bool {
+        let Ok(node) = self.node() else { return false };
+        let Self { ref policy, ref records, hook, json, resume, .. } = *self;
+        CheckActions { node, policy, records, hook, json, resume }.take(outcome, when_stuck)
+    }
+
+    fn node(&self) -> Result<NodeName> {
         let of_slurm = env::var("SLURMD_NODENAME").ok().and_then(|name| name.parse().ok());
         self.name.clone().or(of_slurm).map_or_else(plan::this_host, Ok)
     }

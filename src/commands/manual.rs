@@ -7,7 +7,7 @@ use fleetramp_model::finding::Status;
 
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
-use crate::{cli, output};
+use crate::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  fleetramp manual ~/.local/share")]
@@ -17,10 +17,10 @@ pub struct Arguments {
     folder: PathBuf,
 }
 
-pub fn run(Arguments { folder }: Arguments) -> Ended {
+/// `all` is the definition of the whole command line.
+pub fn run(Arguments { folder }: Arguments, all: clap::Command) -> Ended {
     let made = |path: &str| fs::create_dir_all(folder.join(path)).map(|()| folder.join(path));
     // The completions would offer the hidden commands too.
-    let all = cli::definition();
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut shown = clap::Command::new("fleetramp").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
     let shells = [
@@ -28,13 +28,11 @@ pub fn run(Arguments { folder }: Arguments) -> Ended {
         (Shell::Zsh, "zsh/vendor-completions"),
         (Shell::Fish, "fish/vendor_completions.d"),
     ];
-    let written = made("man/man1")
-        .and_then(|pages| clap_mangen::generate_to(cli::definition(), pages))
-        .and_then(|()| {
-            shells.into_iter().try_for_each(|(shell, path)| {
-                generate_to(shell, &mut shown, "fleetramp", made(path)?).map(drop)
-            })
-        });
+    let written = made("man/man1").and_then(|pages| clap_mangen::generate_to(all, pages)).and_then(|()| {
+        shells
+            .into_iter()
+            .try_for_each(|(shell, path)| generate_to(shell, &mut shown, "fleetramp", made(path)?).map(drop))
+    });
     written.with_context(|| format!("cannot write under {}", folder.display())).map_err(WrongInput)?;
     output::note(&format!("Wrote the man pages and the completions under {}", folder.display()));
     Ok(Status::Pass)

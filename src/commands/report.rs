@@ -9,10 +9,10 @@ use fleetramp_report::csv;
 
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
-use crate::folder::{Folder, RESULT};
+use crate::folder::Folder;
 use crate::output::Form;
 use crate::remote::{Remote, follow};
-use crate::source::read_result;
+use crate::source::{RESULT, read_result};
 use crate::values::{self, Hosts};
 use crate::{embedded, output, process};
 

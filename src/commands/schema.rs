@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use crate::exit::Ended;
 use crate::flag_file::Rule;
-use crate::{cli, flag_file, output};
+use crate::{flag_file, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -39,19 +39,20 @@ enum Subject {
     SweepPlan,
 }
 
-pub fn run(Arguments { of }: Arguments) -> Ended {
-    output::text(&output::pretty(&schema(of)?)?)?;
+/// `all` is the definition of the whole command line.
+pub fn run(Arguments { of }: Arguments, all: &clap::Command) -> Ended {
+    output::text(&output::pretty(&schema(of, all)?)?)?;
     Ok(Status::Pass)
 }
 
-fn schema(subject: Subject) -> anyhow::Result<Value> {
+fn schema(subject: Subject, all: &clap::Command) -> anyhow::Result<Value> {
     Ok(match subject {
         Subject::Result => of_type::<RunResult>(),
         Subject::Comparison => of_type::<Comparison>(),
         Subject::Plan => of_type::<Plan>(),
-        Subject::RampPlan => of_plan_file("ramp")?,
-        Subject::LocatePlan => of_plan_file("locate")?,
-        Subject::SweepPlan => of_plan_file("sweep")?,
+        Subject::RampPlan => of_plan_file(all, "ramp")?,
+        Subject::LocatePlan => of_plan_file(all, "locate")?,
+        Subject::SweepPlan => of_plan_file(all, "sweep")?,
     })
 }
 
@@ -59,8 +60,7 @@ fn of_type<T: JsonSchema>() -> Value {
     SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>().to_value()
 }
 
-fn of_plan_file(name: &str) -> anyhow::Result<Value> {
-    let all = cli::definition();
+fn of_plan_file(all: &clap::Command, name: &str) -> anyhow::Result<Value> {
     let command = all.find_subcommand(name).with_context(|| format!("there is no command {name}"))?;
     let mut keys = Map::new();
     for flag in flag_file::keys(command) {
@@ -109,7 +109,7 @@ mod tests {
             let path = format!("{}/schemas/{name}.schema.json", env!("CARGO_MANIFEST_DIR"));
             let published: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
             assert!(
-                published == schema(*subject).unwrap(),
+                published == schema(*subject, &crate::cli::definition()).unwrap(),
                 "run: fleetramp schema {name} > schemas/{name}.schema.json"
             );
         }

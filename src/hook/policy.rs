@@ -11,7 +11,8 @@ use fleetramp_model::plan::Plan;
 use fleetramp_model::result::{CulpritKind, RunResult};
 use fleetramp_model::units::parse_percent;
 
-use super::{HEADING, log, syslog};
+use super::log::log;
+use super::{HEADING, syslog};
 use crate::exit::Ended;
 use crate::plan::Flags;
 use crate::{process, start};

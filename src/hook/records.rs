@@ -10,9 +10,10 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
 use serde::{Deserialize, Serialize};
 
-use super::{HEADING, log, syslog};
+use super::log::log;
+use super::{HEADING, syslog};
 use crate::atomic_file::replace;
-use crate::commands::check::BEGAN;
+use crate::process::BEGAN;
 
 #[derive(Debug, clap::Args)]
 pub struct Records {

@@ -45,7 +45,7 @@ pub struct Flags {
     #[command(flatten)]
     pub remote: Remote,
     /// Submit, print the run's id, and return at once
-    #[arg(long, help_heading = crate::remote::HEADING)]
+    #[arg(long, help_heading = crate::credentials::HEADING)]
     pub detach: bool,
 
     /// What runs the collectives

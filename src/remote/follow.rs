@@ -10,10 +10,10 @@ use fleetramp_proto::channel::CallError;
 
 use super::Client;
 use crate::exit::Failure;
-use crate::folder::{Folder, RESULT};
+use crate::folder::Folder;
 use crate::output::{self, Form};
 use crate::progress::Progress;
-use crate::source::parse_result;
+use crate::source::{RESULT, parse_result};
 
 /// How long a coordinator may be away, as for a restart, before we stop following its run.
 const PATIENCE: Duration = Duration::from_secs(300);

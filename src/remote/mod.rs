@@ -6,11 +6,9 @@ pub mod follow;
 use anyhow::Context;
 
 pub use self::client::Client;
-use crate::credentials::Transport;
+use crate::credentials::{HEADING, Transport};
 use crate::exit::Failure;
 use crate::values;
-
-pub const HEADING: &str = "The standing coordinator";
 
 #[derive(Debug, clap::Args)]
 pub struct Remote {

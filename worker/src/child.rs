@@ -8,6 +8,9 @@ use fleetramp_model::text::last_words;
 use fleetramp_process::{RunError, command, die_with_this_thread, run_within};
 use tokio::process::Command;
 
+/// A program that reads or sets a knob gets this long.
+pub const KNOB_CALL_WITHIN: Duration = Duration::from_secs(30);
+
 /// Runs a program with its arguments, and returns what it printed.
 pub async fn call(words: &[impl AsRef<OsStr>], limit: Duration) -> io::Result<String> {
     let (program, arguments) = words.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;

@@ -4,10 +4,12 @@
 mod child;
 pub mod commands;
 mod compat;
+mod confinement;
 mod connection;
 pub mod inventory;
 mod knobs;
 pub mod mpi;
+mod node;
 pub mod node_check;
 mod power;
 mod ranks;
@@ -19,11 +21,12 @@ mod spool;
 mod telemetry;
 
 pub use crate::compat::modules::*;
+pub use crate::confinement::Confinement;
 pub use crate::connection::{Dial, Patience};
 pub use crate::knobs::{Restoration, restore_left_knobs, run_clock_call};
 pub use crate::power::sampler::run as run_power_sampler;
 pub use crate::ranks::user::RankUser;
-pub use crate::real::{Config, Confinement, WorkerError, run};
+pub use crate::real::{Config, WorkerError, run};
 pub use crate::telemetry::sampler::run as run_sampler;
 
 /// The readers of sensors stay this long after a trial, which spans the rest before the next step. Then

@@ -6,19 +6,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fleetramp_model::name::NodeName;
-use fleetramp_model::policy::Policy;
 use fleetramp_model::tools::Tools;
 use fleetramp_proto::channel::CallError;
 
-use crate::connection::keep_connected;
+use crate::confinement::Confinement;
+use crate::connection::{Dial, keep_connected};
 use crate::knobs::{self, Knobs};
+use crate::node::Node;
 use crate::power::Metering;
-use crate::ranks::Ranks;
+use crate::ranks::supervisor::Ranks;
 use crate::runtime::{self, Parts};
 use crate::site::Site;
 use crate::spool::Spool;
-
-use crate::{Dial, RankUser};
 
 pub struct Config {
     pub name: NodeName,
@@ -32,17 +31,6 @@ pub struct Config {
     pub tools: Tools,
     /// `None` for an embedded worker, which has its user's rights and trusts that user's plan.
     pub confinement: Option<Confinement>,
-}
-
-/// A standing worker's own limits, which no coordinator can extend.
-pub struct Confinement {
-    pub policy: Policy,
-
-    pub mpi_relay: bool,
-    /// Load stops when the whole node draws more.
-    pub max_power_w: Option<f64>,
-    /// `None` runs ranks as the worker's own user.
-    pub rank_user: Option<RankUser>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,7 +82,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<(), W
     sensors.map_err(WorkerError::Sensors)?;
     knobs.learn_gpus(&inventory);
     let knob_state = knobs.state();
-    let ranks = Ranks::Real(site.node(inventory.clone(), mpi));
+    let ranks = Ranks::Real(Node::new(site.clone(), inventory.clone(), mpi));
     let parts = Parts { inventory, ranks, spool: Some(spool), spooled, knobs: Some(knobs) };
     let served = runtime::serve(parts, |events| keep_connected(&dial, events), stop).await;
     let left_changed = knob_state.borrow().left_changed.clone();

@@ -18,7 +18,9 @@ use tokio::time::{MissedTickBehavior, interval};
 use crate::connection;
 use crate::knobs::{self, KnobQueue, Knobs, Work};
 use crate::mpi::Installation;
-use crate::ranks::{self, Order, Ranks, Supervisor};
+use crate::node::Node;
+use crate::ranks::events::{Event as RankEvent, Order};
+use crate::ranks::supervisor::{Ranks, Supervisor};
 use crate::spool::Spool;
 
 const RETRY_RESTORE_EVERY: Duration = Duration::from_secs(10);
@@ -43,7 +45,7 @@ struct Runtime {
     knobs: KnobQueue,
     outbox: Option<mpsc::Sender<v1::ToCoordinator>>,
     supervisors: HashMap<AttemptId, Supervisor>,
-    rank_events: mpsc::Sender<(AttemptId, ranks::Event)>,
+    rank_events: mpsc::Sender<(AttemptId, RankEvent)>,
     /// At most one.
     survey: JoinSet<(Inventory, Option<Installation>)>,
     latest_survey: u64,
@@ -129,16 +131,14 @@ impl Runtime {
         }
     }
 
-    fn on_ranks(&mut self, attempt: AttemptId, event: ranks::Event) {
+    fn on_ranks(&mut self, attempt: AttemptId, event: RankEvent) {
         let machine = &mut self.machine;
         match event {
-            ranks::Event::Message { rank, message } => {
-                machine.on_rank_message(now(), &attempt, rank, message)
-            }
-            ranks::Event::Ended { rank, fault } => machine.on_rank_ended(now(), &attempt, rank, fault),
-            ranks::Event::LaunchEnded(detail) => machine.on_launch_ended(now(), &attempt, detail),
-            ranks::Event::AgentCalled { node, words } => machine.on_agent_called(attempt, node, words),
-            ranks::Event::Reaped(remains) => {
+            RankEvent::Message { rank, message } => machine.on_rank_message(now(), &attempt, rank, message),
+            RankEvent::Ended { rank, fault } => machine.on_rank_ended(now(), &attempt, rank, fault),
+            RankEvent::LaunchEnded(detail) => machine.on_launch_ended(now(), &attempt, detail),
+            RankEvent::AgentCalled { node, words } => machine.on_agent_called(attempt, node, words),
+            RankEvent::Reaped(remains) => {
                 self.supervisors.remove(&attempt);
                 machine.on_reaped(&attempt, *remains);
             }
@@ -164,7 +164,7 @@ impl Runtime {
             && self.machine.is_idle()
         {
             self.knobs.push(Work::Learn(Box::new(inventory.clone())));
-            *node = node.site.node(inventory.clone(), mpi);
+            *node = Node::new(node.site.clone(), inventory.clone(), mpi);
             self.inventory = inventory;
         }
         self.machine.on_surveyed(self.latest_survey, self.inventory.clone());

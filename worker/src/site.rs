@@ -8,12 +8,12 @@ use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
 use tokio::sync::watch;
 
+use crate::confinement::Confinement;
+use crate::inventory;
 use crate::knobs::KnobState;
 use crate::mpi::Installation;
 use crate::power::Metering;
-use crate::ranks::Node;
-use crate::telemetry::Monitor;
-use crate::{Confinement, inventory};
+use crate::ranks::user::RankUser;
 
 pub struct Site {
     pub name: NodeName,
@@ -49,11 +49,7 @@ impl Site {
         }
     }
 
-    pub fn node(self: &Arc<Self>, inventory: Inventory, mpi: Option<Installation>) -> Arc<Node> {
-        Arc::new(Node { monitor: Monitor::start(&inventory), inventory, mpi, site: self.clone() })
-    }
-
-    pub fn rank_user(&self) -> Option<crate::RankUser> {
+    pub fn rank_user(&self) -> Option<RankUser> {
         self.confinement.as_ref()?.rank_user
     }
 }

@@ -18,8 +18,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::script::quoted;
-use super::{EXIT_WAIT, GREETING, LAST_OUTPUT, Launch, collect, end};
+use super::launcher::{EXIT_WAIT, LAST_OUTPUT, Launch, collect, end};
+use super::script::{GREETING, quoted};
 
 /// A password prompt would hang the launch, so ssh is told to fail instead.
 const SSH: [&str; 6] = ["ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15"];

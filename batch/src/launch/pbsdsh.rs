@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::{EXIT_WAIT, LAST_OUTPUT, Launch, collect, end};
+use super::launcher::{EXIT_WAIT, LAST_OUTPUT, Launch, collect, end};
 use crate::Programs;
 use crate::pbs::Pbs;
 

@@ -2,7 +2,10 @@
 
 use fleetramp_model::plan::Launch;
 
-use super::WORKER_COMMAND;
+/// The script runs this hidden command.
+pub const WORKER_COMMAND: &str = "embedded-worker";
+/// A worker asks for its credentials with this line. Anything before it is a login's chatter.
+pub const GREETING: &str = "fleetramp worker: send the credentials";
 
 /// Only login shells have `module`, and a set-up file nearly always wants it.
 const DEFINE_MODULE: &str = "command -v module >/dev/null || for f in /etc/profile.d/*lmod.sh /etc/profile.d/modules.sh; \

@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use super::StoreError;
+use super::error::StoreError;
 
 /// "frmp", which tells our files from other SQLite databases.
 const APPLICATION_ID: u32 = 0x6672_6d70;

@@ -3,6 +3,8 @@
 //! It has to work on NFS and Lustre, where home folders are. So there is no write-ahead log, which
 //! needs shared memory, and SQLite's byte-range locks give way to one lock on a file of our own.
 
+mod error;
+mod file_names;
 mod history;
 mod migrations;
 mod packed;
@@ -11,7 +13,6 @@ mod verdicts;
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
-use std::io;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -24,35 +25,10 @@ use fleetramp_model::roster::Roster;
 use fleetramp_model::round::Round;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
+pub use self::error::StoreError;
+pub use self::file_names::{FILE_NAME, LOCK_NAME};
 pub use self::packed::Packed;
 pub use self::retention::Retention;
-
-pub const FILE_NAME: &str = "store.sqlite";
-pub const LOCK_NAME: &str = "store.lock";
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("another fleetramp is using it")]
-    InUse,
-    #[error("{FILE_NAME} is not a fleetramp store")]
-    Foreign,
-    #[error("its store has format {version}, from a newer fleetramp; use that version")]
-    Newer { version: usize },
-    #[error("there is already a run {0}; choose another --ramp-run-id")]
-    IdInUse(RunId),
-    #[error("its store is damaged: {0}")]
-    Damaged(String),
-    #[error("{FILE_NAME}: {0}")]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("{LOCK_NAME}: {0}")]
-    Lock(io::Error),
-}
-
-impl From<serde_json::Error> for StoreError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct StoredRun {

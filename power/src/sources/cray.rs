@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use fleetramp_model::power::Scope;
 
-use super::{Meter, Offer, Opened, names_in, number, text};
-use crate::{Request, Value};
+use super::sysfs::{names_in, number, text};
+use crate::meter::{Meter, Offer, Opened, Value};
+use crate::request::Request;
 
 const TRIES: usize = 3;
 

@@ -9,8 +9,8 @@ use fleetramp_gpu::library_path::LibraryPath;
 use fleetramp_model::power::{Scope, Source};
 use libloading::Library;
 
-use super::{Meter, Offer, Opened};
-use crate::{Request, Value};
+use crate::meter::{Meter, Offer, Opened, Value};
+use crate::request::Request;
 
 const VERSION: &CStr = c"2.2.2";
 const VERSION_MISMATCH: c_int = 0x185;

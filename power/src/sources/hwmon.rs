@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Meter, Offer, Opened, names_in, number, text};
-use crate::{Request, Value};
+use super::sysfs::{names_in, number, text};
+use crate::meter::{Meter, Offer, Opened, Value};
+use crate::request::Request;
 
 struct Hwmon(Vec<PathBuf>);
 

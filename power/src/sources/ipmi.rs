@@ -9,8 +9,8 @@ use fleetramp_model::text::last_words;
 use fleetramp_process::{RunError, command, die_with_this_thread, run_within_blocking};
 use tempfile::NamedTempFile;
 
-use super::{Meter, Offer, Opened};
-use crate::{Request, Value};
+use crate::meter::{Meter, Offer, Opened, Value};
+use crate::request::Request;
 
 const DEVICES: [&str; 3] = ["/dev/ipmi0", "/dev/ipmi/0", "/dev/ipmidev/0"];
 /// Left to choose, ipmitool first asks the BMC, which takes some of them 10 s on every call.

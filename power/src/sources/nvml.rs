@@ -4,8 +4,8 @@ use fleetramp_gpu::library_path::LibraryPath;
 use fleetramp_gpu::nvml::{self, Nvml};
 use fleetramp_model::power::Scope;
 
-use super::{Meter, Offer, Opened};
-use crate::{Request, Value};
+use crate::meter::{Meter, Offer, Opened, Value};
+use crate::request::Request;
 
 struct Gpus {
     nvml: Nvml,

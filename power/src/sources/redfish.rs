@@ -10,8 +10,8 @@ use serde_json::Value as Json;
 use ureq::Agent;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
-use super::{Meter, Offer, Opened};
-use crate::{Request, Value};
+use crate::meter::{Meter, Offer, Opened, Value};
+use crate::request::Request;
 
 const SYSTEM_AUTHORITIES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];

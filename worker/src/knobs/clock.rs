@@ -8,7 +8,6 @@ use fleetramp_model::inventory::Inventory;
 use fleetramp_process::own_program;
 use serde::{Deserialize, Serialize};
 
-use super::target::CALL_WITHIN;
 use crate::{child, commands, inventory};
 
 const CHECK: &str = "check";
@@ -53,7 +52,7 @@ impl GpuClock {
         let gpu = format!("{}/{}", self.uuid, self.bus_id);
         let mut command = own_program(commands::GPU_CLOCK);
         command.args([&self.nvml_path, &gpu, value]);
-        child::output(command, CALL_WITHIN).await.map(drop)
+        child::output(command, child::KNOB_CALL_WITHIN).await.map(drop)
     }
 
     /// A lock that the GPU has now would then be someone else's.

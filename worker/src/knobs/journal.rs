@@ -9,12 +9,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use fleetramp_model::environment::sha256;
 use serde::{Deserialize, Serialize};
 
+use super::journal_folder::FOLDER_VARIABLE;
 use super::target::Target;
-use fleetramp_model::environment::sha256;
-
-const FOLDER_VARIABLE: &str = "FLEETRAMP_JOURNAL";
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Entry {
@@ -45,16 +44,6 @@ pub struct Restoration {
     pub in_use: usize,
     /// Those that only a process in another network namespace can put back, as the commands for there.
     pub elsewhere: Vec<String>,
-}
-
-/// It is on the node and outlasts a reboot, and every process of the user finds it unasked.
-pub fn usual_folder() -> PathBuf {
-    let user = rustix::process::geteuid();
-    match std::env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()) {
-        Some(folder) => folder.into(),
-        None if user.is_root() => "/var/lib/fleetramp-journal".into(),
-        None => format!("/var/tmp/fleetramp-journal-{}", user.as_raw()).into(),
-    }
 }
 
 impl Journal {

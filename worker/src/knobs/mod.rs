@@ -1,8 +1,10 @@
 //! Setting a round's knobs within the worker's own list, and putting them back.
 
 mod clock;
+mod error;
 mod file;
 mod journal;
+mod journal_folder;
 mod opensm;
 mod queue;
 mod target;
@@ -20,9 +22,11 @@ use tokio::sync::watch;
 
 use self::clock::GpuClock;
 pub use self::clock::run_call as run_clock_call;
+pub use self::error::NotApplied;
 use self::file::SettingFile;
 use self::journal::Journal;
-pub use self::journal::{Restoration, usual_folder};
+pub use self::journal::Restoration;
+pub use self::journal_folder::usual_folder;
 pub use self::queue::{Done, KnobQueue, Work};
 use self::target::Target;
 
@@ -34,15 +38,6 @@ pub struct KnobState {
     pub tcp_algorithm: Option<String>,
     /// Why an old value is not back. Until it is, the node's figures would be of other settings.
     pub left_changed: Option<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum NotApplied {
-    #[error("{0}")]
-    NotSet(String),
-    /// No other value would fare better.
-    #[error("{0}")]
-    Refused(String),
 }
 
 pub struct Knobs {

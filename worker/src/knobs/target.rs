@@ -1,7 +1,6 @@
 //! Reading and writing the knobs that change the node itself.
 
 use std::io;
-use std::time::Duration;
 
 use fleetramp_model::text::last_words;
 use fleetramp_model::tools::CommandPair;
@@ -10,9 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::clock::GpuClock;
 use super::file::SettingFile;
 use super::opensm::Fabric;
-use crate::child;
-
-pub const CALL_WITHIN: Duration = Duration::from_secs(30);
+use crate::child::{self, KNOB_CALL_WITHIN};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,7 +40,7 @@ impl Target {
     pub async fn read(&self) -> io::Result<String> {
         match self {
             Self::File(file) => file.read(),
-            Self::Program(pair) => Ok(child::call(&pair.get, CALL_WITHIN).await?.trim().to_owned()),
+            Self::Program(pair) => Ok(child::call(&pair.get, KNOB_CALL_WITHIN).await?.trim().to_owned()),
             Self::GpuClock(clock) => clock.read().await,
             Self::Opensm(_) => Ok(String::new()),
         }
@@ -62,7 +59,7 @@ impl Target {
     pub async fn write(&self, value: &str, read_back: bool) -> io::Result<()> {
         match self {
             Self::File(file) => file.write(value)?,
-            Self::Program(pair) => _ = child::call(&pair.setting(value), CALL_WITHIN).await?,
+            Self::Program(pair) => _ = child::call(&pair.setting(value), KNOB_CALL_WITHIN).await?,
             Self::GpuClock(clock) => return clock.write(value).await,
             Self::Opensm(fabric) => return fabric.put_back().await,
         }

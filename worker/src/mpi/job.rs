@@ -17,7 +17,7 @@ use tokio::process::Command;
 use super::installation::{Installation, RANK_PROGRAM, find_beside};
 use super::{agent, words};
 use crate::commands;
-use crate::ranks::Node;
+use crate::node::Node;
 
 /// With these set, mpirun would use the batch job's nodes and launcher instead of the trial's.
 const BATCH_VARIABLES: [&str; 5] = ["SLURM_", "PBS_", "LSB_", "PMIX_", "PMI_"];

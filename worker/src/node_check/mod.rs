@@ -20,7 +20,8 @@ pub use self::driver::run_glance;
 pub use self::preparation::{Prepared, Request, prepare};
 pub use self::share::Share;
 use crate::connection::Event;
-use crate::ranks::Ranks;
+use crate::node::Node;
+use crate::ranks::supervisor::Ranks;
 use crate::runtime::{self, Parts};
 use crate::site::Site;
 
@@ -39,7 +40,7 @@ pub async fn serve(
         power: None,
         knobs: watch::Sender::default().subscribe(),
     });
-    let ranks = Ranks::Real(site.node(inventory.clone(), None));
+    let ranks = Ranks::Real(Node::new(site, inventory.clone(), None));
     let link = |events: mpsc::Sender<Event>| async move {
         let (outbox, mut outgoing) = mpsc::channel(to_coordinator.max_capacity());
         let _ = events.send(Event::Connected(outbox)).await;

@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use super::device_lock::DeviceLock;
 use super::driver::{self, Unanswered};
-use super::{Share, cores, ports};
+use super::share::Share;
+use super::{cores, ports};
 use crate::inventory::tree::Tree;
 use crate::inventory::{assemble, gpus};
 use crate::mpi::Installation;

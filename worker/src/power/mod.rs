@@ -19,7 +19,8 @@ use tokio::time::{interval, timeout};
 
 use self::reader::Reader;
 use self::sampler::ChildMessage;
-use crate::{Confinement, LINGER, commands};
+use crate::confinement::Confinement;
+use crate::{LINGER, commands};
 
 const FIRST_READING_WITHIN: Duration = Duration::from_secs(30);
 /// Before this, a rest's readings still have some of the load in them.

@@ -9,7 +9,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::watch;
 
-use super::{Event, Events};
+use super::events::{Event, Events};
 
 const LONGEST_LINE: u64 = 1 << 20;
 

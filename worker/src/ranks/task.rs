@@ -21,11 +21,12 @@ use tokio::process::Command;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep;
 
+use super::events::{Event, Events, Order};
 use super::pipe::Pipes;
 use super::processes::{Processes, describe, fault_of};
-use super::{Event, Events, Node, Order};
 use crate::commands;
 use crate::mpi::{self, Caller};
+use crate::node::Node;
 use crate::power::Load;
 use crate::telemetry::Guard;
 

@@ -1,63 +1,18 @@
 //! Simulated workers: the real state machine and connection, with ranks that are a model.
 
+pub(crate) mod ranks;
 mod readings;
 
-use std::collections::HashMap;
-use std::pin::pin;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
-use fleetramp_analysis::simulation::{Ending, Member, SimulatedFleet};
-use fleetramp_engine::worker::Remains;
-use fleetramp_kernels::clock::now;
-use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
-use fleetramp_model::pipe::{FromRank, ToRank};
-use fleetramp_model::protocol::{Assignment, AttemptId};
-use fleetramp_model::round::Role;
-use fleetramp_model::time::Moment;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::sleep;
-
-use crate::ranks::{Event, Events, Order, Ranks};
+use self::ranks::SimulatedNode;
+pub use self::ranks::{Realism, Simulation};
+use crate::connection::Dial;
+use crate::ranks::supervisor::Ranks;
+use crate::real::WorkerError;
 use crate::runtime::{self, Parts};
-use crate::{Dial, WorkerError};
-
-/// In one progress time-out. A real rank has a core to send more from, and here 80,000 share one.
-const HEARTBEATS: u32 = 4;
-
-/// The workers of one process. They tell each other here who is in a trial, as real ranks learn it
-/// from the network.
-pub struct Simulation {
-    fleet: SimulatedFleet,
-    realism: Realism,
-    trials: Mutex<HashMap<AttemptId, Weak<SharedTrial>>>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Realism {
-    /// Whether a window takes as long as it would. Otherwise it ends at its start.
-    pub real_time: bool,
-    /// Whether reports carry sensor readings.
-    pub telemetry: bool,
-}
-
-#[derive(Default)]
-struct SharedTrial {
-    members: Mutex<Vec<Member>>,
-    ending: OnceLock<Ending>,
-}
-
-#[derive(Clone)]
-pub(crate) struct SimulatedNode {
-    simulation: Arc<Simulation>,
-    index: usize,
-}
 
 impl Simulation {
-    pub fn new(fleet: SimulatedFleet, realism: Realism) -> Arc<Self> {
-        Arc::new(Self { fleet, realism, trials: Mutex::default() })
-    }
-
     /// Runs the worker of the fleet's `index`th node, until it is dropped or refused.
     pub async fn run_worker(self: Arc<Self>, index: usize, dial: Dial) -> Result<(), WorkerError> {
         let inventory = self.fleet.inventory(index);
@@ -69,101 +24,5 @@ impl Simulation {
             std::future::pending(),
         )
         .await?)
-    }
-
-    fn join(&self, attempt: &AttemptId, member: Member) -> Arc<SharedTrial> {
-        let mut trials = self.trials.lock().unwrap_or_else(PoisonError::into_inner);
-        let trial = trials.get(attempt).and_then(Weak::upgrade).unwrap_or_default();
-        trials.insert(attempt.clone(), Arc::downgrade(&trial));
-        trial.members.lock().unwrap_or_else(PoisonError::into_inner).push(member);
-        trial
-    }
-
-    fn leave(&self, attempt: &AttemptId) {
-        self.trials.lock().unwrap_or_else(PoisonError::into_inner).remove(attempt);
-    }
-}
-
-impl SimulatedNode {
-    pub async fn run(
-        self,
-        assignment: Assignment,
-        events: Events,
-        orders: mpsc::Receiver<Order>,
-        mut reaping: oneshot::Receiver<bool>,
-    ) {
-        let trial = self.simulation.join(&assignment.attempt, (self.index, assignment.slots.clone()));
-        tokio::select! {
-            () = self.act(&trial, &assignment, &events, orders) => drop(reaping.await),
-            _ = &mut reaping => {}
-        }
-        self.simulation.leave(&assignment.attempt);
-        let telemetry =
-            if self.simulation.realism.telemetry { readings::of(&assignment) } else { Vec::new() };
-        events.send(Event::Reaped(Box::new(Remains { telemetry, ..Remains::default() }))).await;
-    }
-
-    /// Returns when the ranks have nothing more to say.
-    async fn act(
-        &self,
-        trial: &SharedTrial,
-        assignment: &Assignment,
-        events: &Events,
-        mut orders: mpsc::Receiver<Order>,
-    ) {
-        let say = async |message: FromRank| {
-            for rank in (assignment.first_rank..).take(assignment.slots.len()) {
-                events.send(Event::Message { rank, message: message.clone() }).await;
-            }
-        };
-        // A collective's ranks meet first, as NCCL's do.
-        say(assignment.workload.traffic().map_or(FromRank::Ready, |_| FromRank::Offer(String::new()))).await;
-        let (mut due, mut ending): (Option<Moment>, _) = (None, None);
-        // It is late only if the word to start is.
-        let mut late_s = None;
-        let mut heartbeat = pin!(sleep(assignment.timing.progress_timeout / HEARTBEATS));
-        loop {
-            let waiting = matches!(ending, Some(&Ending::HangsOn(_)));
-            tokio::select! {
-                Some(Order::Tell(told)) = orders.recv() => match told {
-                    ToRank::Start(at) => {
-                        late_s = Some(now().since(at).as_secs_f64());
-                        ending = Some(self.ending(trial, assignment));
-                        let window = if self.simulation.realism.real_time { assignment.timing.window } else { Duration::ZERO };
-                        due = (assignment.role == Role::Measured).then(|| at + window);
-                    }
-                    ToRank::Finish => due = Some(now()),
-                    ToRank::Rendezvous(_) => say(FromRank::Ready).await,
-                    ToRank::Spec(_) => {}
-                },
-                () = sleep(due.unwrap_or_default().since(now())), if due.is_some() && !waiting => {
-                    if let Some(Ending::All(end)) = ending {
-                        say(FromRank::Done { end: end.clone(), late_s }).await;
-                    }
-                    return;
-                }
-                () = &mut heartbeat => {
-                    say(FromRank::Alive { progress: if waiting { 0 } else { now().0 }, waiting }).await;
-                    heartbeat.set(sleep(assignment.timing.progress_timeout / HEARTBEATS));
-                }
-            }
-            if ending == Some(&Ending::HangsOn(self.index)) {
-                return;
-            }
-        }
-    }
-
-    /// By the start, every member has joined.
-    fn ending<'a>(&self, trial: &'a SharedTrial, assignment: &Assignment) -> &'a Ending {
-        trial.ending.get_or_init(|| {
-            let members = trial.members.lock().unwrap_or_else(PoisonError::into_inner);
-            let known: usize = members.iter().map(|(_, slots)| slots.len()).sum();
-            if known < assignment.rank_count as usize {
-                let apart =
-                    Fault::new(FaultKind::Error, "a trial cannot span two `fleetramp simulate` processes");
-                return Ending::All(RankEnd::Failed(apart));
-            }
-            self.simulation.fleet.run(&assignment.attempt, &assignment.workload, &members)
-        })
     }
 }

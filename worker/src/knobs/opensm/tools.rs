@@ -13,10 +13,12 @@ use crate::child;
 
 /// Discovery takes a while on a large fabric.
 const ANSWER_WITHIN: Duration = Duration::from_secs(60);
-/// Of the switches, and of the adapters.
+/// A read-back that differs is tried once more after this time.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// At most this many switches are asked, and as many adapters.
 const MOST_ASKED: usize = 4;
 
-/// The LIDs that are read back.
+/// The settings are read back from the devices with these LIDs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadBackTargets {
     switches: Vec<u32>,
@@ -35,7 +37,7 @@ async fn ask(name: &str, arguments: &[&str]) -> io::Result<String> {
     child::call(&words, ANSWER_WITHIN).await.map_err(|error| io::Error::other(format!("{name}: {error}")))
 }
 
-/// `None` when no subnet manager answers.
+/// Returns `None` when no subnet manager answers.
 pub async fn manager() -> io::Result<Option<Manager>> {
     find("sminfo")?;
     Ok(ask("sminfo", &[]).await.ok().and_then(|output| diags::sminfo(&output)))
@@ -49,7 +51,7 @@ pub async fn is_a_local_port(guid: u64) -> io::Result<bool> {
 }
 
 impl ReadBackTargets {
-    /// Spread evenly, from the lowest LID to the highest.
+    /// Chooses targets that are spread evenly, from the lowest LID to the highest.
     pub async fn choose() -> io::Result<Self> {
         let [switches, adapters] = diags::lids(&ask("ibnetdiscover", &["-p"]).await?).map(|lids| {
             let all = Vec::from_iter(lids);
@@ -62,7 +64,7 @@ impl ReadBackTargets {
         Ok(Self { switches, adapters })
     }
 
-    /// Without those that do not answer, such as an adapter with no congestion control.
+    /// Drops the targets that do not answer, such as an adapter with no congestion control.
     pub async fn that_answer(mut self) -> io::Result<Self> {
         for (lids, query) in [(&mut self.switches, "SS"), (&mut self.adapters, "CS")] {
             let mut last = Ok(String::new());
@@ -79,7 +81,7 @@ impl ReadBackTargets {
         Ok(self)
     }
 
-    /// What each shows, with its LID.
+    /// Returns each target's LID and the options that it shows.
     pub async fn read(&self) -> io::Result<Vec<(u32, Options)>> {
         let of_switches = self.switches.iter().map(|lid| (*lid, "SS"));
         let mut shown = Vec::new();
@@ -96,8 +98,16 @@ impl ReadBackTargets {
         Ok(shown)
     }
 
-    /// Sees that they all show these values.
+    /// Sees that all targets show these values, at once or after a moment.
     pub async fn confirm(&self, wanted: &Options) -> io::Result<()> {
+        if self.compare(wanted).await.is_ok() {
+            return Ok(());
+        }
+        tokio::time::sleep(RETRY_AFTER).await;
+        self.compare(wanted).await
+    }
+
+    async fn compare(&self, wanted: &Options) -> io::Result<()> {
         let differs =
             |(lid, shown): &(u32, Options)| Some(format!("at LID {lid}, {}", wanted.difference(shown)?));
         self.read()

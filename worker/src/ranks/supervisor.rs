@@ -1,0 +1,49 @@
+//! The worker's loop holds a supervisor for each attempt's task.
+
+use std::sync::Arc;
+
+use fleetramp_model::protocol::{Assignment, AttemptId};
+use tokio::sync::{mpsc, oneshot};
+
+use super::events::{Event, Events, Order};
+use super::task::Task;
+use crate::node::Node;
+use crate::simulated::ranks::SimulatedNode;
+
+/// An attempt gets a rendezvous, a daemon, a start and a finish. More are repeats.
+const ORDERS: usize = 16;
+
+pub enum Ranks {
+    Real(Arc<Node>),
+    Simulated(SimulatedNode),
+}
+
+pub struct Supervisor {
+    orders: mpsc::Sender<Order>,
+    reap: Option<oneshot::Sender<bool>>,
+}
+
+impl Supervisor {
+    pub fn start(ranks: &Ranks, assignment: Assignment, sender: mpsc::Sender<(AttemptId, Event)>) -> Self {
+        let (orders, ordered) = mpsc::channel(ORDERS);
+        let (reap, reaping) = oneshot::channel();
+        let events = Events::new(assignment.attempt.clone(), sender);
+        match ranks {
+            Ranks::Real(node) => {
+                tokio::spawn(Task::new(node.clone(), assignment, events).run(ordered, reaping))
+            }
+            Ranks::Simulated(node) => tokio::spawn(node.clone().run(assignment, events, ordered, reaping)),
+        };
+        Self { orders, reap: Some(reap) }
+    }
+
+    pub fn order(&self, order: Order) {
+        let _ = self.orders.try_send(order);
+    }
+
+    pub fn reap(&mut self, clean: bool) {
+        if let Some(reap) = self.reap.take() {
+            let _ = reap.send(clean);
+        }
+    }
+}
