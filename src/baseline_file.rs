@@ -63,17 +63,21 @@ pub fn text(baseline: &Baseline) -> Result<String> {
          run_at_utc = {}\nsimulated = {simulated}\nwindow_s = {window_s:?}\n",
         quoted(run_at_utc)
     );
-    text.extend((!settings.is_empty()).then_some("\n[settings]\n"));
-    settings
-        .iter()
-        .try_for_each(|(knob, value)| writeln!(text, "{} = {}", quoted(&knob.to_string()), quoted(value)))?;
+    if !settings.is_empty() {
+        text += "\n[settings]\n";
+    }
+    for (knob, value) in settings {
+        writeln!(text, "{} = {}", quoted(&knob.to_string()), quoted(value))?;
+    }
     for class in classes {
         write!(text, "\n[[classes]]\nmodel = {}\ndevices = {}\n", quoted(&class.model), class.devices)?;
-        class.cores.iter().try_for_each(|cores| writeln!(text, "cores = {cores}"))?;
+        if let Some(cores) = class.cores {
+            writeln!(text, "cores = {cores}")?;
+        }
         write!(text, "nodes = {}\n\n[classes.flops_per_s]  # one device, with all loaded\n", class.nodes)?;
-        text.extend(
-            class.flops_per_s.iter().map(|(precision, own)| figure(precision.to_string(), own, show_flops)),
-        );
+        for (precision, expected) in &class.flops_per_s {
+            text += &figure(precision.to_string(), expected, show_flops);
+        }
         if let Some(traffic) = &class.traffic {
             write!(
                 text,
@@ -81,18 +85,14 @@ pub fn text(baseline: &Baseline) -> Result<String> {
                  [classes.traffic.busbw_bytes_per_s]  # by the number of nodes\n",
                 traffic.backend, traffic.collective, traffic.algorithm, traffic.size_bytes
             )?;
-            text.extend(
-                traffic
-                    .busbw_bytes_per_s
-                    .iter()
-                    .map(|(nodes, own)| figure(nodes.to_string(), own, show_bandwidth)),
-            );
+            for (nodes, expected) in &traffic.busbw_bytes_per_s {
+                text += &figure(nodes.to_string(), expected, show_bandwidth);
+            }
         }
         text += "\n[classes.env]\n";
-        class
-            .env
-            .iter()
-            .try_for_each(|(key, value)| writeln!(text, "{} = {}", quoted(key), quoted(value)))?;
+        for (key, value) in &class.env {
+            writeln!(text, "{} = {}", quoted(key), quoted(value))?;
+        }
     }
     Ok(text)
 }

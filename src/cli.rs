@@ -113,14 +113,14 @@ pub fn parse(before_the_file: impl FnOnce(&Command)) -> Result<Command, Refusal>
             ["plan", "config"].iter().find_map(|id| given.try_get_one::<std::path::PathBuf>(id).ok()?)
         && let Some(subcommand) = Cli::command().find_subcommand(name)
     {
-        let text = match presets::text(path).filter(|_| name == "sweep") {
-            Some(preset) => Ok(preset.into()),
+        let text = match presets::text(path) {
+            Some(preset) if name == "sweep" => Ok(preset.into()),
             None if name == "sweep" && !path.exists() => Err(anyhow::anyhow!(
                 "{} is neither a file nor a preset: {}",
                 path.display(),
                 presets::names()
             )),
-            None => flag_file::read(path),
+            _ => flag_file::read(path),
         };
         match text.and_then(|text| flag_file::flags(subcommand, path, &text, given)) {
             Ok(flags) => _ = words.splice(2..2, flags),

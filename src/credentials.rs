@@ -93,5 +93,8 @@ pub fn write(folder: &Path, credentials: &Credentials) -> Result<()> {
         .create(folder)
         .with_context(|| format!("cannot make {}", folder.display()))?;
     let files = [(CA, &credentials.ca), (KEY, &credentials.key), (CERTIFICATE, &credentials.certificate)];
-    files.iter().try_for_each(|(name, text)| write_private(&folder.join(name), text))
+    for (name, text) in files {
+        write_private(&folder.join(name), text)?;
+    }
+    Ok(())
 }

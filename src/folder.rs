@@ -82,7 +82,9 @@ impl Folder {
     pub fn write_reports(&self, result: &RunResult) -> Result<()> {
         self.write(REPORT, &markdown::render(result))?;
         self.write(PAGE, &html::run(result))?;
-        sweep::files::all(result).iter().try_for_each(|(name, text)| self.write(name, text))?;
+        for (name, text) in &sweep::files::all(result) {
+            self.write(name, text)?;
+        }
         if result.sweep.is_none() {
             self.write("healthy.txt", &format!("{}\n", one_line(&result.healthy_nodes)))?;
             self.write("exclude.txt", &format!("{}\n", one_line(&result.exclude_nodes)))?;
@@ -97,7 +99,10 @@ impl Folder {
 
     /// `asked` are nodes that get one even in a large run.
     pub fn write_node_reports(&self, result: &RunResult, asked: &[NodeName]) -> Result<()> {
-        node::files(result, asked).iter().try_for_each(|(path, text)| self.write(path, text))
+        for (path, text) in &node::files(result, asked) {
+            self.write(path, text)?;
+        }
+        Ok(())
     }
 
     /// Logs and telemetry, by their paths. The result matters more, so a failure is only a warning.
@@ -107,9 +112,11 @@ impl Folder {
             raw::FOLDERS.iter().any(|folder| path.starts_with(folder))
                 && path.components().all(|part| matches!(part, Component::Normal(_)))
         };
-        let mut ours = files.iter().filter(|(path, _)| is_ours(Path::new(path)));
-        if let Err(error) = ours.try_for_each(|(path, text)| self.write(path, text)) {
-            output::note(&format!("warning: {error:#}"));
+        for (path, text) in files.iter().filter(|(path, _)| is_ours(Path::new(path))) {
+            if let Err(error) = self.write(path, text) {
+                output::note(&format!("warning: {error:#}"));
+                return;
+            }
         }
     }
 

@@ -50,10 +50,13 @@ impl Pbs {
 fn records(text: &str) -> Vec<(String, Attributes)> {
     let mut records: Vec<(String, Attributes)> = Vec::new();
     for line in text.replace("\n\t", "").lines().filter(|line| !line.trim().is_empty()) {
-        match records.last_mut().filter(|_| line.starts_with(' ')) {
-            Some((_, attributes)) => attributes
-                .extend(line.split_once(" = ").map(|(key, value)| (key.trim().into(), value.trim().into()))),
-            None => records.push((line.trim().into(), Attributes::new())),
+        match records.last_mut() {
+            Some((_, attributes)) if line.starts_with(' ') => {
+                if let Some((key, value)) = line.split_once(" = ") {
+                    attributes.insert(key.trim().into(), value.trim().into());
+                }
+            }
+            _ => records.push((line.trim().into(), Attributes::new())),
         }
     }
     records
@@ -61,11 +64,13 @@ fn records(text: &str) -> Vec<(String, Attributes)> {
 
 /// From `a/0*4+b/0*4`.
 fn hosts(job: &Attributes) -> HostSet {
-    let list = job.get("exec_host").filter(|_| job.get("job_state").is_some_and(|state| state == "R"));
-    list.into_iter()
-        .flat_map(|list| list.split('+'))
-        .filter_map(|chunk| chunk.split('/').next()?.parse().ok())
-        .collect()
+    let is_running = job.get("job_state").is_some_and(|state| state == "R");
+    match job.get("exec_host") {
+        Some(list) if is_running => {
+            list.split('+').filter_map(|chunk| chunk.split('/').next()?.parse().ok()).collect()
+        }
+        _ => HostSet::default(),
+    }
 }
 
 fn state((name, mut attributes): (String, Attributes)) -> Option<NodeState> {

@@ -90,7 +90,9 @@ impl Slurm {
             .filter(|(_, state, _)| IN_USE.iter().any(|start| state.starts_with(start)))
             .map(|row| row.0)
             .collect();
-        if let Some(id) = own.filter(|_| !taken.is_empty()) {
+        if let Some(id) = own
+            && !taken.is_empty()
+        {
             let jobs = self
                 .0
                 .call("squeue", &["--all", "--noheader", "--states=R,CF,S", "--format", "%A|%N"])

@@ -35,7 +35,10 @@ impl Occupancy {
     /// Those that the round would load. Each is given once.
     pub async fn newly_taken(&mut self, round: &Round) -> Vec<NodeName> {
         let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < REST_AFTER_A_FAILURE);
-        let Some(slurm) = self.slurm.as_ref().filter(|_| !is_resting) else { return Vec::new() };
+        if is_resting {
+            return Vec::new();
+        }
+        let Some(slurm) = &self.slurm else { return Vec::new() };
         match slurm.nodes_of_jobs_but(self.job.as_ref()).await {
             Ok(taken) => {
                 let loaded = round.trials.iter().flat_map(Trial::nodes);

@@ -47,9 +47,9 @@ pub fn read(text: &str) -> Result<Vec<Leaf>, LineError> {
         };
         let (guid, name, cable) = link.ok_or_else(cut_short)?;
         let position = *positions.entry(guid).or_insert(leaves.len());
-        leaves.extend(
-            (position == leaves.len()).then(|| (guid, Leaf { name: one_line(name), ..Leaf::default() })),
-        );
+        if position == leaves.len() {
+            leaves.push((guid, Leaf { name: one_line(name), ..Leaf::default() }));
+        }
         leaves[position].1.cables.extend(cable);
     }
     leaves.retain(|(_, leaf)| !leaf.cables.is_empty());
@@ -105,13 +105,14 @@ fn cable(switch_port: &str, port: &str, guid: &str, description: &str) -> Option
     // Unless the host has set it to "HOST DEVICE", it is the maker's text.
     let words: Vec<_> = description.split_whitespace().collect();
     let is_set = words.len() <= 2 && !description.contains("Mellanox");
+    let (host, device) = if is_set { (words.first(), words.get(1)) } else { (None, None) };
     let cable = Cable {
         switch_port: switch_port.parse().ok()?,
         guid: format!("{guid:#018x}"),
-        host: words.first().filter(|_| is_set).and_then(|host| host.parse::<NodeName>().ok()),
-        rail: words.get(1).filter(|_| is_set).map(|device| one_line(&format!("{device}:{port}"))),
+        host: host.and_then(|host| host.parse::<NodeName>().ok()),
+        rail: device.map(|device| one_line(&format!("{device}:{port}"))),
     };
-    Some(Some(cable).filter(|_| !description.contains("Aggregation Node")))
+    Some(if description.contains("Aggregation Node") { None } else { Some(cable) })
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ pub fn read(text: &str) -> Table {
     let (mut table, mut column, mut is_osu) = (Table::default(), None, false);
     for line in output_lines(text) {
         is_osu |= line.starts_with("# OSU");
-        if let Some(heading) = line.strip_prefix("# Size").filter(|_| is_osu) {
+        if is_osu && let Some(heading) = line.strip_prefix("# Size") {
             let known = [("MB/s", Column::Bandwidth), ("(us)", Column::Latency)];
             column = known
                 .into_iter()
@@ -25,10 +25,10 @@ pub fn read(text: &str) -> Table {
         let ([size, first, rest @ ..], Some((_, column))) = (&words[..], column) else { continue };
         let is_verdict = |word: &&str| ["Pass", "Fail"].contains(word);
         // A figure always has decimals, which tells a row from a line of some other program.
-        let value = figure(first).filter(|_| {
-            first.contains('.') && rest.iter().all(|word| figure(word).is_some() || is_verdict(word))
-        });
-        let (Ok(size_bytes), Some(value)) = (size.parse(), value) else { continue };
+        if !first.contains('.') || !rest.iter().all(|word| figure(word).is_some() || is_verdict(word)) {
+            continue;
+        }
+        let (Ok(size_bytes), Some(value)) = (size.parse(), figure(first)) else { continue };
         table.failed |= rest.contains(&"Fail");
         table.rows.push(match column {
             Column::Bandwidth => Row { size_bytes, bytes_per_s: Some(value * 1e6), latency_s: None },

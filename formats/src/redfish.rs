@@ -27,10 +27,10 @@ pub fn read(text: &str) -> Result<Option<f64>, String> {
         serde_json::from_str(&text.replace('\u{a0}', " ")).map_err(|error| error.to_string())?;
     let is_a_part = resource.get("Reading").is_some() && !is_of_the_chassis(&resource);
     let keys = ["@odata.id", "@odata.type", "PowerWatts", "PowerControl", "Reading"];
-    match keys.iter().any(|key| resource.get(key).is_some()) {
-        true => Ok(watts(&resource).filter(|_| !is_a_part)),
-        false => Err("it has no `@odata.id`".into()),
+    if keys.iter().all(|key| resource.get(key).is_none()) {
+        return Err("it has no `@odata.id`".into());
     }
+    Ok(if is_a_part { None } else { watts(&resource) })
 }
 
 #[cfg(test)]

@@ -154,7 +154,7 @@ fn sample(
         let took = now().since(began);
         for (index, &(_, sensor)) in chosen.iter().enumerate() {
             // A slow read cannot be placed in time.
-            let value = values.get(index).copied().flatten().filter(|_| took <= slow);
+            let value = if took <= slow { values.get(index).copied().flatten() } else { None };
             if readings
                 .send(Reading { sensor, at: began + took / 2, reach: 2 * interval.max(took), value })
                 .is_err()

@@ -66,7 +66,9 @@ impl Tally {
 
     pub fn energy(mut self, sensor: &Sensor) -> Energy {
         // A counter moves in steps, so its last span says less of the rest than its mean does.
-        if let Some((at, watts, reach)) = self.last.filter(|_| self.known_s > 0.0 || !sensor.is_counter) {
+        if let Some((at, watts, reach)) = self.last
+            && (self.known_s > 0.0 || !sensor.is_counter)
+        {
             self.add(
                 self.to.since(at).min(reach),
                 if sensor.is_counter { self.joules / self.known_s } else { watts },
@@ -80,7 +82,8 @@ impl Tally {
         } else {
             0.0
         };
-        let joules = mean_w.filter(|_| coverage_pct >= LEAST_COVERAGE_PCT).map(|watts| watts * duration_s);
+        let joules =
+            if coverage_pct >= LEAST_COVERAGE_PCT { mean_w.map(|watts| watts * duration_s) } else { None };
         Energy {
             sensor: sensor.clone(),
             mean_w,

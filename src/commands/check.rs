@@ -85,7 +85,10 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Ended {
     let checked = arguments.check(INCONCLUSIVE);
     let result = checked.as_ref().map_err(|failure| failure.to_string());
-    let printed = result.iter().try_for_each(|result| output::result(result, Form::json_if(arguments.json)));
+    let printed = match &checked {
+        Ok(result) => output::result(result, Form::json_if(arguments.json)),
+        Err(_) => Ok(()),
+    };
     arguments.conclude(result, INCONCLUSIVE);
     let status = checked?.overall_status;
     Ok(printed.map(|()| status)?)
@@ -116,7 +119,9 @@ impl Arguments {
             .map_err(WrongInput)?;
         let result =
             process::on_this_thread(async { Ok(check::within(*BEGAN + self.budget, order).await?) })?;
-        if let Err(error) = folder.iter().try_for_each(|folder| folder.write_result(&result)) {
+        if let Some(folder) = &folder
+            && let Err(error) = folder.write_result(&result)
+        {
             output::note(&format!("warning: {error:#}"));
         }
         Ok(result)

@@ -29,9 +29,10 @@ pub fn run(Arguments { folder }: Arguments, all: clap::Command) -> Ended {
         (Shell::Fish, "fish/vendor_completions.d"),
     ];
     let written = made("man/man1").and_then(|pages| clap_mangen::generate_to(all, pages)).and_then(|()| {
-        shells
-            .into_iter()
-            .try_for_each(|(shell, path)| generate_to(shell, &mut shown, "fleetramp", made(path)?).map(drop))
+        for (shell, path) in shells {
+            generate_to(shell, &mut shown, "fleetramp", made(path)?)?;
+        }
+        Ok(())
     });
     written.with_context(|| format!("cannot write under {}", folder.display())).map_err(WrongInput)?;
     output::note(&format!("Wrote the man pages and the completions under {}", folder.display()));

@@ -113,8 +113,10 @@ pub fn run(Arguments { json, out, library_path, flags, command }: Arguments) -> 
             Ok(())
         }
     };
-    let written = printed
-        .and_then(|()| out.iter().try_for_each(|path| atomic_file::replace(path, &output::pretty(&value)?)));
+    let written = printed.and_then(|()| match &out {
+        Some(path) => atomic_file::replace(path, &output::pretty(&value)?),
+        None => Ok(()),
+    });
     match (code, written) {
         (None, written) => Ok(written.map(|()| {
             if energies.iter().any(|own| own.mean_w.is_some()) { 0 } else { INCONCLUSIVE }.into()

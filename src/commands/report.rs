@@ -101,7 +101,8 @@ pub fn run(Arguments { run, json, format, table, out, nodes, remote }: Arguments
         return Err(WrongInput(anyhow!("--nodes names {stranger}, which was not in the run")));
     }
     // Under another name it is a copy, and the reports beside it may be another run's.
-    if let Some(folder) = path.parent().filter(|_| path.ends_with(RESULT))
+    if path.ends_with(RESULT)
+        && let Some(folder) = path.parent()
         && let Err(error) = write_again(&Folder(folder.to_owned()), &result, asked)
     {
         output::note(&format!("warning: {error:#}"));

@@ -89,12 +89,12 @@ fn of_key(flag: &Arg) -> Value {
     let one = if words.is_empty() { json!({"type": ["string", "number"]}) } else { json!({"enum": words}) };
     let mut forms = vec![one.clone(), json!({"type": "array", "items": one})];
     // Several words may be in one text too.
-    forms.extend(
-        (flag.get_value_delimiter().is_some() && !words.is_empty())
-            .then(|| json!({"type": "string", "pattern": ","})),
-    );
-    let is_a_spec = Rule::TableIsJson.applies_to(flag);
-    forms.extend(((repeats && words.is_empty()) || is_a_spec).then(|| json!({"type": "object"})));
+    if flag.get_value_delimiter().is_some() && !words.is_empty() {
+        forms.push(json!({"type": "string", "pattern": ","}));
+    }
+    if (repeats && words.is_empty()) || Rule::TableIsJson.applies_to(flag) {
+        forms.push(json!({"type": "object"}));
+    }
     json!({"description": description, "anyOf": forms})
 }
 

@@ -44,7 +44,10 @@ impl CheckActions<'_> {
             log_outcome(outcome.clone());
         }
         // Slurm and NHC keep standard output, and not standard error.
-        if let Some((_, reason)) = accused.first().filter(|_| is_a_hook && !self.json) {
+        if is_a_hook
+            && !self.json
+            && let Some((_, reason)) = accused.first()
+        {
             let _ = output::text(&format!("{reason}\n"));
         }
         let system = match self.hook {

@@ -43,11 +43,17 @@ impl Allocation {
 
     /// One whose nodes may be loaded.
     pub fn own(&self) -> Option<&Job> {
-        self.job().filter(|_| !matches!(self, Self::Another(_)))
+        match self {
+            Self::Inside(job) | Self::OfTheHook(job) => Some(job),
+            Self::Another(_) | Self::None => None,
+        }
     }
 
     pub fn inside(&self) -> Option<&Job> {
-        self.job().filter(|_| matches!(self, Self::Inside(_)))
+        match self {
+            Self::Inside(job) => Some(job),
+            Self::OfTheHook(_) | Self::Another(_) | Self::None => None,
+        }
     }
 
     pub fn launcher(&self) -> Option<Launcher> {

@@ -126,7 +126,8 @@ pub fn chosen_nodes(
     allocation: &Allocation,
     connected: Option<Vec<NodeName>>,
 ) -> Result<Vec<NodeName>> {
-    let of_job = allocation.job().filter(|_| flags.launch != Some(Launcher::Local)).map(|job| &job.nodes);
+    let of_job =
+        if flags.launch == Some(Launcher::Local) { None } else { allocation.job().map(|job| &job.nodes) };
     let listed = match (&flags.nodes, of_job) {
         (Some(hosts), _) => {
             // The batch system knows a node by one spelling.
@@ -169,9 +170,9 @@ fn node_counts(flags: &Flags, nodes: usize) -> Result<Vec<usize>> {
 
 fn launch(flags: &Flags, allocation: &Allocation, nodes: &[NodeName]) -> Result<Launch> {
     let has_hosts = flags.nodes.is_some() || allocation.job().is_some();
-    let of_job = allocation.launcher();
+    let of_job = if flags.rsh.is_some() { None } else { allocation.launcher() };
     let elsewhere = if has_hosts || flags.rsh.is_some() { Launcher::Ssh } else { Launcher::Local };
-    let launcher = flags.launch.or(of_job.filter(|_| flags.rsh.is_none())).unwrap_or(elsewhere);
+    let launcher = flags.launch.or(of_job).unwrap_or(elsewhere);
     ensure!(
         launcher == Launcher::Ssh || flags.rsh.is_none(),
         "--launch {launcher} does not use --rsh; drop one of them"

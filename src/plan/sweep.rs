@@ -170,8 +170,9 @@ impl SweepFlags {
             }
         }
         let usual = presets::axes_of("opensm")?;
-        for fine in DETAILED.into_iter().filter(|_| self.detailed).map(grid::axis) {
-            let fine = fine?;
+        let detailed: &[&str] = if self.detailed { &DETAILED } else { &[] };
+        for text in detailed {
+            let fine = grid::axis(text)?;
             // Values that the user chose stay.
             for own in &mut axes {
                 if own.knob == fine.knob && usual.contains(own) {
@@ -192,7 +193,8 @@ impl SweepFlags {
     pub fn resolve(&self, flags: &Flags, mut sweep: SweepPlan, mut plan: Plan) -> Result<Plan> {
         if sweep.axes.iter().any(|axis| axis.knob.is_of_opensm()) {
             let is_local = plan.launch.as_ref().is_some_and(|launch| launch.launcher == Launcher::Local);
-            let here = plan.nodes.first().filter(|_| is_local || (flags.dry_run && flags.nodes.is_none()));
+            let runs_here = is_local || (flags.dry_run && flags.nodes.is_none());
+            let here = if runs_here { plan.nodes.first() } else { None };
             let host =
                 self.sm_host.as_ref().or(here).context("give the node that OpenSM runs on with --sm-host")?;
             let listed = plan
@@ -206,8 +208,12 @@ impl SweepFlags {
                 listed.is_some() || !is_local,
                 "--sm-host {host} is not this machine; give --nodes, so that workers are launched by ssh"
             );
-            (sweep.sm_host_is_idle, sweep.sm_host) = (listed.is_none(), listed.or(Some(host.clone())));
-            plan.nodes.extend(sweep.sm_host.clone().filter(|_| sweep.sm_host_is_idle));
+            sweep.sm_host_is_idle = listed.is_none();
+            let host = listed.unwrap_or_else(|| host.clone());
+            if sweep.sm_host_is_idle {
+                plan.nodes.push(host.clone());
+            }
+            sweep.sm_host = Some(host);
             ensure!(
                 sweep.policy_template.is_none() || !sweep.read_back,
                 "a policy cannot be read back from the fabric; waive that with --no-read-back"

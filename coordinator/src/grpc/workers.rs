@@ -50,8 +50,8 @@ impl WorkerService for Workers {
         let hello =
             Box::<Hello>::from_wire(hello).map_err(|error| Status::invalid_argument(error.to_string()))?;
         gate.admit_worker(&caller, &hello.inventory).inspect_err(log)?;
-        let (name, warning) =
-            (hello.inventory.name.clone(), caller.warning().filter(|_| !hello.inventory.simulated));
+        let name = hello.inventory.name.clone();
+        let warning = if hello.inventory.simulated { None } else { caller.warning() };
         if let Some(warning) = &warning {
             tracing::warn!("{warning}");
         }

@@ -77,13 +77,9 @@ impl Hub {
             self.with(|state, _| {
                 awaited.retain(|node| {
                     let has_answered = state.surveyed.get(node).is_some_and(|&latest| latest >= number);
-                    answers.extend(
-                        state
-                            .scheduler
-                            .inventory(node)
-                            .filter(|_| has_answered)
-                            .map(|now| (node.clone(), now.env.clone())),
-                    );
+                    if has_answered && let Some(inventory) = state.scheduler.inventory(node) {
+                        answers.insert(node.clone(), inventory.env.clone());
+                    }
                     !has_answered && state.lines.get(node).is_some_and(|line| line.number <= last_line)
                 })
             });

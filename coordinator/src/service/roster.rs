@@ -53,6 +53,8 @@ fn check(plan: &Plan, nodes: &[Inventory]) -> Result<(), String> {
             names(real)
         ));
     }
+    let needs_mpi = plan.backend == Some(Backend::Mpi) && plan.runs_collectives();
+    let lacks_mpi = needs_mpi && nodes.iter().all(|node| node.mpi.is_none());
     let mut refusals: BTreeMap<String, Vec<&NodeName>> = BTreeMap::new();
     for node in nodes {
         let of_policy = node
@@ -60,11 +62,8 @@ fn check(plan: &Plan, nodes: &[Inventory]) -> Result<(), String> {
             .as_ref()
             .and_then(|policy| policy.check_plan(plan, &node.name).err())
             .map(|refusal| refusal.to_string());
-        let of_mpi = node
-            .mpi_problem
-            .clone()
-            .filter(|_| plan.backend == Some(Backend::Mpi) && plan.runs_collectives());
-        if let Some(refusal) = of_policy.or(of_mpi.filter(|_| nodes.iter().all(|node| node.mpi.is_none()))) {
+        let of_mpi = if lacks_mpi { node.mpi_problem.clone() } else { None };
+        if let Some(refusal) = of_policy.or(of_mpi) {
             refusals.entry(refusal).or_default().push(&node.name);
         }
     }

@@ -10,7 +10,10 @@ use super::{Coordinator, RequestError};
 impl Coordinator {
     /// By its id, or by a prefix of only one.
     pub(crate) fn find(&self, run: &str) -> Result<RunSummary, RequestError> {
-        let mut found = self.summaries(run, 2)?.into_iter().filter(|_| !run.is_empty());
+        if run.is_empty() {
+            return Err(RequestError::NoSuchRun(String::new()));
+        }
+        let mut found = self.summaries(run, 2)?.into_iter();
         match (found.next(), found.next()) {
             (None, _) => Err(RequestError::NoSuchRun(shortened(run, 128))),
             (Some(first), Some(second)) if first.ramp_run_id.as_str() != run => {

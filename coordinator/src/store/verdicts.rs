@@ -59,9 +59,12 @@ pub(super) fn update(
     for (node, standing) in verdict::after(result, records, &standings(db, result.simulated)?) {
         judge.execute(params![node.as_str(), result.simulated, serde_json::to_string(&standing)?])?;
     }
+    if result.simulated {
+        return Ok(());
+    }
     let mut doubt = db.prepare("INSERT OR IGNORE INTO unrestored VALUES (?1)")?;
     let mut trust = db.prepare("DELETE FROM unrestored WHERE node = ?1")?;
-    for (node, record) in records.iter().filter(|_| !result.simulated) {
+    for (node, record) in records {
         if record.codes.iter().any(|code| code == Code::KnobNotRestored.word()) {
             doubt.execute([node.as_str()])?;
         // A worker runs no trial until its old values are back.

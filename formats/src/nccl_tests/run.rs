@@ -111,7 +111,7 @@ impl Draft {
         hosts.sort_by_key(|(_, place)| *place);
         Run {
             ranks: known(self.ranks.len() * ranks_per_entry),
-            node_count: known(hosts.len()).filter(|_| !self.ranks.is_empty()),
+            node_count: if self.ranks.is_empty() { None } else { known(hosts.len()) },
             hosts: hosts.into_iter().map(|(host, _)| host).collect(),
             groups: self.run.groups.max(1),
             failed: self.run.failed || self.run.wrong,

@@ -91,7 +91,9 @@ impl Reader {
         (self.died_at_start, self.draft.run.failed) = (true, self.draft.run.failed || is_its_own_word);
         let host = line.split_once(": Test ").and_then(|(host, _)| host.trim().parse::<NodeName>().ok());
         let hosts = &mut self.draft.hosts;
-        if let Some(host) = host.filter(|_| hosts.len() < MOST_RANKS) {
+        if let Some(host) = host
+            && hosts.len() < MOST_RANKS
+        {
             let next = hosts.len();
             hosts.entry(host.to_string()).or_insert(next);
         }

@@ -64,7 +64,9 @@ pub struct Options(pub Vec<(String, String)>);
 pub(super) fn number(text: &str) -> Option<u64> {
     match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => text.parse().ok().filter(|_| text == "0" || !text.starts_with('0')),
+        // OpenSM would read a leading zero as octal.
+        None if text != "0" && text.starts_with('0') => None,
+        None => text.parse().ok(),
     }
 }
 

@@ -66,9 +66,11 @@ pub fn open(request: &Request) -> Opened {
         .find(&["libhdeem.so", "libhdeem.so.2", "libhdeem.so.1", "libhdeem.so.0"], load);
     let (_, library) = found
         .map_err(|missing| if missing.is_absent() { "no libhdeem".into() } else { missing.to_string() })?;
-    let login = match request.bmc().filter(|_| request.names(Source::Hdeem)) {
-        Some(host) => request.login().map(|(user, password)| vec![host, user, password])?,
-        None => Vec::new(),
+    let login = match request.bmc() {
+        Some(host) if request.names(Source::Hdeem) => {
+            request.login().map(|(user, password)| vec![host, user, password])?
+        }
+        _ => Vec::new(),
     };
     let login = login
         .into_iter()

@@ -84,7 +84,9 @@ fn agent(request: &Request) -> Result<Agent, String> {
     let roots: Vec<_> = parse_pem(&pem)
         .filter_map(|item| if let Ok(PemItem::Certificate(own)) = item { Some(own) } else { None })
         .collect();
-    if let Some(path) = request.settings.bmc_ca.as_ref().filter(|_| roots.is_empty()) {
+    if let Some(path) = &request.settings.bmc_ca
+        && roots.is_empty()
+    {
         return Err(format!("{} has no certificate in PEM", path.display()));
     }
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, and neither has a BMC")]

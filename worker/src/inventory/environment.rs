@@ -91,7 +91,11 @@ fn memory_gib(tree: &Tree, node: &Inventory) -> u64 {
         .iter()
         .filter(|name| name.strip_prefix("memory").is_some_and(|number| number.parse::<u64>().is_ok()))
         .count();
-    (block.filter(|_| blocks > 0).map_or(node.memory_bytes, |bytes| bytes * blocks as u64) + (1 << 29)) >> 30
+    let bytes = match block {
+        Some(block_bytes) if blocks > 0 => block_bytes * blocks as u64,
+        _ => node.memory_bytes,
+    };
+    (bytes + (1 << 29)) >> 30
 }
 
 /// A field has one value for GPUs that agree, and else each one's in order.
@@ -115,7 +119,7 @@ fn of_gpus(node: &Inventory) -> Vec<(&'static str, Option<String>)> {
             ),
         )
     };
-    let unasked = count.filter(|_| node.gpus.is_empty()).map(|_| UNKNOWN.to_owned());
+    let unasked = (count.is_some() && node.gpus.is_empty()).then(|| UNKNOWN.to_owned());
     let split = node.unused_gpus.iter().filter(|gpu| gpu.reason == fleetramp_gpu::probe::SPLIT).count();
     let cards = |value: fn(&fleetramp_model::gpu::Card) -> Option<String>| {
         merged(node.gpus.iter().map(value).collect())

@@ -66,7 +66,10 @@ pub fn reconcile(tree: &Tree, allowed_cores: &[u32], probe: Result<Probe, String
     cards.extend(unlisted.iter().filter_map(|gpu| card_of_amd(tree, gpu.bus_id.as_ref()?)));
     unused.extend(unlisted);
     // Some sandboxes show no bus at all.
-    if let Some(reason) = failure.filter(|_| unused.is_empty() && tree.exists("dev/nvidiactl")) {
+    if let Some(reason) = failure
+        && unused.is_empty()
+        && tree.exists("dev/nvidiactl")
+    {
         unused.push(UnusedGpu { bus_id: None, kind: Unused::Unsupported, reason });
     }
 

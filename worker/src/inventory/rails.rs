@@ -74,8 +74,11 @@ fn port_under(tree: &Tree, name: &str, depth: usize) -> (RailKind, Option<u64>) 
         let megabits = tree.read(&format!("{folder}/speed")).and_then(|speed| speed.parse::<u64>().ok());
         return (RailKind::Physical, megabits.filter(|&speed| speed > 0).map(|speed| speed * 1_000_000));
     }
+    if depth == 0 {
+        return (RailKind::Software, None);
+    }
     let entries = tree.list(&folder);
-    let lower = entries.iter().filter_map(|entry| entry.strip_prefix("lower_")).filter(|_| depth > 0);
+    let lower = entries.iter().filter_map(|entry| entry.strip_prefix("lower_"));
     let ports = lower.map(|lower| port_under(tree, lower, depth - 1));
     ports.min_by_key(|&(kind, rate)| (kind, std::cmp::Reverse(rate))).unwrap_or((RailKind::Software, None))
 }
@@ -105,11 +108,11 @@ fn rdma_ports(tree: &Tree, nccl_ports: Option<&str>) -> Vec<Rail> {
                 rate_bits_per_s,
                 port: Port {
                     // The first GID is the subnet's prefix and then the port's GUID.
-                    guid: read("gids/0")
-                        .replace(':', "")
-                        .get(16..32)
-                        .filter(|_| read("link_layer") == "InfiniBand")
-                        .map(|digits| format!("0x{digits}")),
+                    guid: if read("link_layer") == "InfiniBand" {
+                        read("gids/0").replace(':', "").get(16..32).map(|digits| format!("0x{digits}"))
+                    } else {
+                        None
+                    },
                     is_ethernet: read("link_layer") == "Ethernet",
                     is_passed_over: nccl_ports.is_some_and(|list| !is_in_nccl_list(list, &device, &port)),
                     ..Port::default()

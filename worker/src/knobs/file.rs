@@ -27,8 +27,12 @@ impl SettingFile {
         let real = path.canonicalize().unwrap_or_else(|_| path.clone());
         let is_under = |folders: &[&str]| folders.iter().any(|folder| real.starts_with(folder));
         Self {
-            boot_id: boot_id().filter(|_| is_under(&["/proc", "/sys"])),
-            namespace: own_namespace().filter(|_| is_under(&["/proc/sys/net", "/sys/devices/virtual/net"])),
+            boot_id: if is_under(&["/proc", "/sys"]) { boot_id() } else { None },
+            namespace: if is_under(&["/proc/sys/net", "/sys/devices/virtual/net"]) {
+                own_namespace()
+            } else {
+                None
+            },
             path,
         }
     }
@@ -63,7 +67,11 @@ impl SettingFile {
     pub fn read(&self) -> io::Result<String> {
         let text = fs::read_to_string(&self.path)?;
         let chosen = text.split_whitespace().find_map(|word| word.strip_prefix('[')?.strip_suffix(']'));
-        Ok(chosen.filter(|_| self.boot_id.is_some()).unwrap_or(&text).to_owned())
+        let is_the_kernels = self.boot_id.is_some();
+        Ok(match chosen {
+            Some(chosen) if is_the_kernels => chosen.to_owned(),
+            _ => text,
+        })
     }
 
     pub fn write(&self, value: &str) -> io::Result<()> {

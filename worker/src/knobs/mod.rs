@@ -133,10 +133,9 @@ impl Knobs {
 
     /// What the knob changes, one value each. The error says why it may not be set at all.
     fn targets(&self, knob: &Knob) -> Result<Vec<Target>, String> {
-        self.policy
-            .iter()
-            .try_for_each(|policy| policy.check_knob(knob))
-            .map_err(|refusal| refusal.to_string())?;
+        if let Some(policy) = &self.policy {
+            policy.check_knob(knob).map_err(|refusal| refusal.to_string())?;
+        }
         Ok(match knob {
             Knob::File(path) => vec![Target::File(SettingFile::new(path.into()))],
             Knob::Dcqcn(parameter) => {

@@ -129,8 +129,12 @@ impl Job {
 
     /// The folder goes to the ranks' user last, when the worker has nothing more to write in it.
     fn command_for(&self, program: &Path) -> io::Result<Command> {
-        if let Some(user) = self.node.site.rank_user().filter(|_| !self.handed_over.swap(true, Relaxed)) {
-            fs::read_dir(self.folder.path())?.try_for_each(|entry| user.take_over(&entry?.path()))?;
+        if let Some(user) = self.node.site.rank_user()
+            && !self.handed_over.swap(true, Relaxed)
+        {
+            for entry in fs::read_dir(self.folder.path())? {
+                user.take_over(&entry?.path())?;
+            }
             user.take_over(self.folder.path())?;
         }
         let mut command = self.node.own_command(commands::EXEC_CHILD);

@@ -161,7 +161,10 @@ impl Task {
         let pipes =
             Pipes { specs: self.specs()?.into(), told: self.told.subscribe(), events: self.events.clone() };
         if !self.assignment.workload.uses(Backend::Mpi) {
-            return pipes.specs.iter().try_for_each(|spec| self.spawn_rank(spec, pipes.clone()));
+            for spec in pipes.specs.iter() {
+                self.spawn_rank(spec, pipes.clone())?;
+            }
+            return Ok(());
         }
         let installation =
             self.node.mpi.clone().ok_or_else(|| io::Error::other("this node cannot run MPI"))?;
@@ -177,14 +180,17 @@ impl Task {
     fn specs(&self) -> io::Result<Vec<RankSpec>> {
         let (inventory, assignment) = (&self.node.inventory, &self.assignment);
         let lacks = |what: String| io::Error::other(format!("this node has no {what} any more"));
-        let tcp_algorithm = self
-            .node
-            .site
-            .knobs
-            .borrow()
-            .tcp_algorithm
-            .clone()
-            .filter(|_| assignment.workload.uses(Backend::Tcp));
+        let tcp_algorithm = if assignment.workload.uses(Backend::Tcp) {
+            self.node.site.knobs.borrow().tcp_algorithm.clone()
+        } else {
+            None
+        };
+        // Only root may choose any TCP algorithm, so such a rank starts as root and changes its user itself.
+        let user = if tcp_algorithm.is_some() {
+            self.node.site.rank_user().map(|user| (user.uid, user.gid))
+        } else {
+            None
+        };
         let script = match &assignment.workload {
             Workload::Script(script) => self.node.site.scripts.get(&script.name),
             Workload::Compute(_) | Workload::Traffic(_) | Workload::Watch(_) => None,
@@ -213,12 +219,7 @@ impl Task {
                     ranks_on_node: assignment.slots.len(),
                 }),
                 rail: slot.rail.as_ref().map(rail).transpose()?,
-                user: self
-                    .node
-                    .site
-                    .rank_user()
-                    .filter(|_| tcp_algorithm.is_some())
-                    .map(|user| (user.uid, user.gid)),
+                user,
                 tcp_algorithm: tcp_algorithm.clone(),
                 script: script.cloned(),
             })

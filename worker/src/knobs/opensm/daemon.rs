@@ -55,7 +55,8 @@ impl Daemon {
         // A log that is not flushed may show an earlier sweep's end after our signal.
         let site = fs::read(conf)?;
         let log = log.or(value(&site, "log_file").map(PathBuf::from)).unwrap_or(USUAL_LOG.into());
-        let log = Some(log).filter(|_| value(&site, "force_log_flush").as_deref() == Some("TRUE"));
+        let is_flushed = value(&site, "force_log_flush").as_deref() == Some("TRUE");
+        let log = is_flushed.then_some(log);
         Ok(Self { pid, conf: conf.into(), log, guid: None, own: None })
     }
 
@@ -209,6 +210,6 @@ fn reader_of(conf: &Path, process: &Path) -> Option<(Pid, Option<PathBuf>)> {
     let files = option("-F", "--config").map_or(USUAL_FILES.map(PathBuf::from).into(), |file| vec![file]);
     let is_reader =
         !words.is_empty() && files.iter().any(|file| file.canonicalize().is_ok_and(|file| file == conf));
-    Some((Pid::from_raw(process.file_name()?.to_str()?.parse().ok()?)?, option("-f", "--log_file")))
-        .filter(|_| is_reader)
+    let pid = Pid::from_raw(process.file_name()?.to_str()?.parse().ok()?)?;
+    is_reader.then(|| (pid, option("-f", "--log_file")))
 }

@@ -52,7 +52,8 @@ impl Fabric {
     }
 
     pub fn identity(&self) -> String {
-        format!("opensm {:?}", self.conf.as_ref().filter(|_| self.program.is_none()))
+        let sites_file = if self.program.is_none() { self.conf.as_ref() } else { None };
+        format!("opensm {sites_file:?}")
     }
 
     /// This file is written when the fabric cannot be put back. It has the site's lines and the values found.

@@ -39,9 +39,13 @@ impl SiteFile<'_> {
     /// Takes our lines out of a file that an edit has robbed of the comments around them.
     pub fn mend(&self) -> io::Result<()> {
         let (now, saved) = (fs::read(self.0)?, fs::read(self.saved()).ok());
-        let mended =
-            saved.filter(|_| without_ours(&now) == now).and_then(|saved| with_options_of(&now, &saved));
-        mended.map_or(Ok(()), |bytes| self.replace(&bytes))
+        if let Some(saved) = saved
+            && without_ours(&now) == now
+            && let Some(mended) = with_options_of(&now, &saved)
+        {
+            self.replace(&mended)?;
+        }
+        Ok(())
     }
 
     pub fn is_locked(&self) -> bool {
@@ -60,7 +64,11 @@ impl SiteFile<'_> {
             _ => {}
         }
         // Renaming one link of a file onto another leaves both.
-        [self.saved(), self.policy()].iter().filter(|path| path.exists()).try_for_each(fs::remove_file)?;
+        for path in [self.saved(), self.policy()] {
+            if path.exists() {
+                fs::remove_file(path)?;
+            }
+        }
         File::open(self.folder())?.sync_all()
     }
 
