@@ -4,7 +4,7 @@
 //! coordinator's rounds and results then stay in the heap after they are freed, and it peaks a third higher.
 #![allow(unsafe_code)]
 
-/// Call it before there are threads.
+/// This has to be called before there are threads.
 pub fn keep_lean() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     for (setting, value) in [(libc::M_MMAP_THRESHOLD, 128 << 10), (libc::M_ARENA_MAX, 2)] {

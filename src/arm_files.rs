@@ -19,7 +19,8 @@ pub fn has_any(sweep: &SweepPlan) -> bool {
     sweep.axes.iter().any(|axis| axis.knob.is_of_opensm())
 }
 
-/// Empty without a path. Its bytes stay as they are, unless OpenSM could not read them.
+/// Returns the site's file, or nothing without a path. Its bytes stay as they are, unless OpenSM could not
+/// read them.
 pub fn site_file(path: Option<&Path>) -> Result<Vec<u8>> {
     let Some(path) = path else { return Ok(Vec::new()) };
     let bytes = read_bytes(path, SITE_LIMIT)?;
@@ -29,7 +30,7 @@ pub fn site_file(path: Option<&Path>) -> Result<Vec<u8>> {
     Ok(without_ours(if is_misread { text.as_bytes() } else { &bytes }))
 }
 
-/// Only their owner can read them, since a site's file may hold the subnet's keys.
+/// Writes the arms' files. Only their owner can read them, since a site's file may hold the subnet's keys.
 pub fn write(folder: &Path, sweep: &SweepPlan, site: &[u8]) -> Result<()> {
     let confs = folder.join("conf");
     DirBuilder::new()

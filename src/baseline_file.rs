@@ -40,7 +40,7 @@ pub fn read(path: &Path) -> Result<Baseline> {
     Ok(baseline)
 }
 
-/// A slip of the hand must not replace another file.
+/// Writes a baseline. A mistyped path must not replace a file of another kind.
 pub fn write(path: &Path, text: &str) -> Result<()> {
     let is_empty = std::fs::metadata(path).map_or(true, |file| file.is_file() && file.len() == 0);
     ensure!(
@@ -51,7 +51,7 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
     replace(path, text)
 }
 
-/// Written by hand, since the toml crate has no comments and gives each figure a section of its own.
+/// Writes the TOML by hand, since the toml crate has no comments and gives each figure a section of its own.
 pub fn text(baseline: &Baseline) -> Result<String> {
     let quoted = |text: &str| Value::from(text).to_string();
     let figure = |key: String, Expected { value, spread_pct }: &Expected, show: fn(f64) -> String| {

@@ -85,9 +85,9 @@ pub enum Command {
 }
 
 pub enum Refusal {
-    /// Also `--help` and `--version`.
+    /// The command line is wrong, or it asks for `--help` or `--version`.
     Flags(clap::Error),
-    /// With the command as the command line alone gives it.
+    /// The plan or configuration file is wrong. The command is as the command line alone gives it.
     File(anyhow::Error, Box<Command>),
 }
 

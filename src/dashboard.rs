@@ -33,7 +33,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// `None` without `--dashboard`.
+    /// Returns `None` without `--dashboard`.
     pub fn listener(&self) -> Result<Option<DashboardListener>> {
         let Some(given) = &self.dashboard else {
             let files = [&self.dashboard_cert, &self.dashboard_key, &self.dashboard_token_file];

@@ -136,7 +136,7 @@ fn consent(plan: &Plan) -> &'static str {
     if is_needed { "These changes affect other users, and need --allow-fabric-changes.\n" } else { "" }
 }
 
-/// The nodes, and every change that the run would make on them.
+/// Lists the nodes, and every change that the run would make on them.
 fn heading(plan: &Plan) -> String {
     let workers = plan.launch.as_ref().map_or("standing", |launch| launch.launcher.word());
     let mut text =
@@ -152,7 +152,7 @@ fn heading(plan: &Plan) -> String {
     text
 }
 
-/// What a knob changes for other users, where its name does not say.
+/// Says what a knob changes for other users, where its name does not show that.
 fn reach(plan: &Plan, knob: &Knob) -> Option<String> {
     match knob {
         Knob::Dcqcn(parameter) => Some(format!("by writing {}", parameter.patterns().join(" or "))),

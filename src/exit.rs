@@ -20,7 +20,7 @@ pub type Ended = Result<Status, Failure>;
 pub enum Failure {
     /// The command line, the plan or an input file is wrong, and nothing was started.
     WrongInput(anyhow::Error),
-    /// Our own trouble. It is no evidence for or against the cluster.
+    /// The trouble is our own, and is no evidence for or against the cluster.
     CouldNotMeasure(anyhow::Error),
 }
 

@@ -15,7 +15,7 @@ use toml::{Spanned, Value};
 use crate::input::read_text;
 use crate::values::{Hosts, Requirement};
 
-/// Room for a long list of nodes.
+/// This leaves room for a long list of nodes.
 const LIMIT: u64 = 4 << 20;
 
 /// A file differs from the command line in one of these ways for some flags.

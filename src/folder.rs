@@ -59,7 +59,7 @@ impl Folder {
         }
     }
 
-    /// For a coordinator's run: the folder that already has that very run, or else a new one.
+    /// Returns the folder for a coordinator's run: the one that already has that very run, or else a new one.
     pub fn of_run(out: Option<&Path>, id: &RunId, run_at_utc: &str) -> Result<Self> {
         let path = out.map_or_else(|| Path::new(DEFAULT_PARENT).join(id.as_str()), Path::to_owned);
         let is_its_own = read_result(&path.join(RESULT))
@@ -92,12 +92,12 @@ impl Folder {
         self.write(SUMMARY, &summary::render(result))
     }
 
-    /// What a round's ranks printed, if anything.
+    /// Writes what a round's ranks printed, if anything.
     pub fn write_log(&self, round: u32, text: &str) -> Result<()> {
         if text.is_empty() { Ok(()) } else { self.write(&raw::log_path(round), text) }
     }
 
-    /// `asked` are nodes that get one even in a large run.
+    /// The nodes in `asked` get a report even in a large run.
     pub fn write_node_reports(&self, result: &RunResult, asked: &[NodeName]) -> Result<()> {
         for (path, text) in &node::files(result, asked) {
             self.write(path, text)?;
@@ -105,7 +105,7 @@ impl Folder {
         Ok(())
     }
 
-    /// Logs and telemetry, by their paths. The result matters more, so a failure is only a warning.
+    /// Writes logs and telemetry to their paths. The result matters more, so a failure is only a warning.
     pub fn write_raw(&self, files: &BTreeMap<String, String>) {
         // The paths may have come from a coordinator.
         let is_ours = |path: &Path| {

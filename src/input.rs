@@ -32,7 +32,7 @@ pub fn read_list<T>(path: &Path, reader: fn(&str) -> Result<T, LineError>) -> Re
     reader(&read_text(path, LIST_LIMIT)?).with_context(|| path.display().to_string())
 }
 
-/// Of any length. It is an error if there is none.
+/// Passes on each run of a log, which may be of any length. A log without a run is an error.
 pub fn each_nccl_run(path: &Path, mut on_run: impl FnMut(nccl_tests::Run) -> Result<()>) -> Result<()> {
     let (mut count, mut outcome) = (0, Ok(()));
     let read = File::open(path).and_then(|file| {

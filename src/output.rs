@@ -31,7 +31,7 @@ pub fn pretty(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
-/// How a result is printed.
+/// A form says how a result is printed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Text,
@@ -39,7 +39,7 @@ pub enum Form {
     Markdown,
     Html,
     Junit,
-    /// One of `csv::TABLES`, or else the run's usual one.
+    /// This prints one of `csv::TABLES`, or else the run's usual table.
     Csv(Option<&'static str>),
 }
 
@@ -62,7 +62,8 @@ pub fn result(result: &RunResult, form: Form) -> Result<()> {
     })
 }
 
-/// Text whose lines may start with a status, which a terminal shows in colour unless `NO_COLOR` is set.
+/// Prints text whose lines may start with a status, which a terminal shows in colour unless `NO_COLOR` is
+/// set.
 pub fn verdict(plain: &str) -> Result<()> {
     if AutoStream::choice(&io::stdout()) == ColorChoice::Never {
         return text(plain);

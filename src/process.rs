@@ -53,7 +53,8 @@ pub fn on_threads<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T
     ended
 }
 
-/// For a worker, whose children die with the thread that started them.
+/// Runs the work on this thread alone. A worker needs that, since its children die with the thread that
+/// started them.
 pub fn on_this_thread<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     Builder::new_current_thread().enable_all().build().context("cannot start the event loop")?.block_on(work)
 }

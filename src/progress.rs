@@ -14,7 +14,7 @@ const BAR_WIDTH: usize = 16;
 
 pub struct Progress {
     bar: Option<ProgressBar>,
-    /// When the first round began, and the time that was then left.
+    /// This says when the first round began, and the time that was then left.
     first: Option<(Instant, Duration)>,
     expected_end: Arc<Mutex<Instant>>,
 }
@@ -24,7 +24,7 @@ impl Progress {
         Self { bar: None, first: None, expected_end: Arc::new(Mutex::new(Instant::now())) }
     }
 
-    /// A line that stays, above the bar.
+    /// Prints a line that stays, above the bar.
     pub fn note(&self, line: &str) {
         match &self.bar {
             Some(bar) => bar.println(line),
@@ -61,7 +61,7 @@ fn whole_seconds(duration: Duration) -> String {
     show_duration(Duration::from_secs(duration.as_secs() + 1))
 }
 
-/// It moves with the clock, since a round can last an hour.
+/// The bar moves with the clock, since a round can last an hour.
 fn bar(began: Instant, expected_end: Arc<Mutex<Instant>>) -> ProgressBar {
     let gauge = move |_: &ProgressState, text: &mut dyn std::fmt::Write| {
         let left = expected_end

@@ -29,7 +29,7 @@ pub fn run(flags: &Flags, finish: impl FnOnce(Plan) -> Result<Plan>) -> Ended {
     Ok(for_result(flags, false, finish)?.map_or(Status::Pass, |result| result.overall_status))
 }
 
-/// `None` after `--dry-run` or `--detach`.
+/// There is no result after `--dry-run` or `--detach`.
 type Started = Result<Option<RunResult>, Failure>;
 
 /// A run that `is_a_hook` is for a job that it is not inside of, and never waits in a queue.

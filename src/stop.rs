@@ -59,7 +59,7 @@ async fn or_never<F: Future>(future: Option<F>) -> F::Output {
     }
 }
 
-/// Whether SIGHUP, the lowest bit of the mask, was ignored when we started.
+/// Says whether SIGHUP, the lowest bit of the mask, was ignored when we started.
 fn is_under_nohup() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask =

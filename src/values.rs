@@ -17,7 +17,7 @@ use fleetramp_model::workload::Precision;
 
 use crate::input;
 
-/// One of a fixed list of words. clap shows the list, and suggests the nearest.
+/// Parses one of a fixed list of words. clap shows the list, and suggests the nearest.
 pub fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: FromStr<Err = UnknownWord> + Clone + Send + Sync + 'static,
@@ -105,7 +105,7 @@ pub fn clock(text: &str) -> Result<u32> {
     mhz.filter(|mhz| CLOCKS_MHZ.contains(mhz)).context("expected a clock in MHz, from 100 to 5000")
 }
 
-/// A folder on the nodes, whose working folder is not ours.
+/// Parses a folder on the nodes, whose working folder is not ours.
 pub fn remote_folder(text: &str) -> Result<PathBuf> {
     ensure!(text.starts_with('/'), "expected an absolute path");
     Ok(text.into())
@@ -123,7 +123,7 @@ pub fn setting(text: &str) -> Result<(Knob, String)> {
     Ok((knob, value))
 }
 
-/// `HOST:PORT`.
+/// Parses `HOST:PORT`.
 pub fn address(text: &str) -> Result<String> {
     let is_host =
         |host: &str| host.trim_matches(['[', ']']).parse::<fleetramp_model::name::NodeName>().is_ok();
@@ -133,7 +133,7 @@ pub fn address(text: &str) -> Result<String> {
     Ok(text.to_owned())
 }
 
-/// A command's words, split as a shell would.
+/// These are a command's words, split as a shell would.
 #[derive(Debug, Clone)]
 pub struct Words(pub Vec<String>);
 

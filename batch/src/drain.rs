@@ -16,29 +16,29 @@ use crate::{BatchError, NodeState, System};
 pub const PREFIX: &str = "fleetramp:";
 const LEAST_CAP: usize = 2;
 const LONGEST_REASON: usize = 200;
-/// While the others that went past the cap take theirs back.
+/// The drained nodes are counted this often, while others that went past the cap take their drains back.
 const RECOUNTS: usize = 8;
 const RECOUNT_AFTER: Duration = Duration::from_millis(300);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Drained {
     Now,
-    /// With this reason, which is left as it is.
+    /// The node is drained already, with this reason, which is left as it is.
     Already(String),
-    /// It is out of service in another way, with this reason.
+    /// The node is out of service in another way, with this reason.
     LeftAlone(String),
-    /// This many may be out under our name.
+    /// The cap allows only this many nodes to be out under our name.
     PastTheCap(usize),
 }
 
-/// One line of ASCII, which every version of either system stores as it is.
+/// Returns one line of ASCII, which every version of either system stores as it is.
 pub fn reason(why: &str) -> String {
     let plain = |c: char| if c.is_ascii() && !"\"'\\`$".contains(c) { c } else { ' ' };
     let why = shortened(why, LONGEST_REASON).replace('…', "...").replace('×', "x").replace('→', "->");
     one_line(&format!("{PREFIX} {}", why.chars().map(plain).collect::<String>()))
 }
 
-/// The nodes at one moment.
+/// A census has the nodes' states at one moment.
 struct Census(Vec<NodeState>);
 
 impl Census {
@@ -49,7 +49,7 @@ impl Census {
         found.ok_or_else(|| BatchError(format!("the batch system has no node {node}")))
     }
 
-    /// Sorted, so that all who count agree on the order.
+    /// Returns the nodes that we drained. They are sorted, so that all who count agree on the order.
     fn ours(&self) -> Vec<&NodeName> {
         let is_ours = |state: &&NodeState| {
             (state.is_drained || state.is_otherwise_out) && state.reason.starts_with(PREFIX)

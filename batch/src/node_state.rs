@@ -5,9 +5,9 @@ use fleetramp_model::name::NodeName;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NodeState {
     pub name: NodeName,
-    /// It takes no new job until somebody says so.
+    /// The node takes no new job until somebody says so.
     pub is_drained: bool,
-    /// It is down or failing, or is about to reboot.
+    /// The node is down or failing, or is about to reboot.
     pub is_otherwise_out: bool,
     pub reason: String,
 }

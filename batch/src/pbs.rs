@@ -46,7 +46,8 @@ impl Pbs {
     }
 }
 
-/// A heading, and indented `key = value` lines. A line that starts with a tab continues the one before.
+/// Parses records, each of which is a heading and indented `key = value` lines. A line that starts with a tab
+/// continues the one before.
 fn records(text: &str) -> Vec<(String, Attributes)> {
     let mut records: Vec<(String, Attributes)> = Vec::new();
     for line in text.replace("\n\t", "").lines().filter(|line| !line.trim().is_empty()) {
@@ -62,7 +63,7 @@ fn records(text: &str) -> Vec<(String, Attributes)> {
     records
 }
 
-/// From `a/0*4+b/0*4`.
+/// Returns a running job's hosts, from a list such as `a/0*4+b/0*4`.
 fn hosts(job: &Attributes) -> HostSet {
     let is_running = job.get("job_state").is_some_and(|state| state == "R");
     match job.get("exec_host") {

@@ -19,7 +19,7 @@ const PREFERENCES: [&str; 3] = ["SINFO_", "SQUEUE_", "SCONTROL_"];
 #[error("{0}")]
 pub struct BatchError(pub(crate) String);
 
-/// The one folder to take them from, or else the PATH and the usual places.
+/// The commands are taken from this folder, or without one from the PATH and the usual places.
 #[derive(Debug, Clone, Default)]
 pub struct Programs(pub Option<PathBuf>);
 

@@ -13,7 +13,7 @@ use crate::{BatchError, NodeState, Programs};
 
 const CONFIGURATIONS: [&str; 3] =
     ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf"];
-/// The starts of the states of a node that has a job on it.
+/// The state of a node that has a job on it starts with one of these.
 const IN_USE: [&str; 5] = ["alloc", "mix", "comp", "draining", "failing"];
 
 #[derive(Debug, Clone)]
@@ -26,7 +26,7 @@ fn hosts(text: &str) -> Result<HostSet, BatchError> {
 }
 
 impl Slurm {
-    /// Its commands are often installed where no cluster is, and then go searching for one.
+    /// Slurm's commands are often installed where there is no cluster, and then go searching for one.
     pub fn is_set_up(&self) -> bool {
         self.0.find("sinfo").is_ok_and(|sinfo| {
             ["SLURM_CONF", "SLURM_CONF_SERVER"].iter().any(|name| env::var_os(name).is_some())
@@ -59,7 +59,7 @@ impl Slurm {
         Ok(self.of_job(id, "%L").await?.lines().filter_map(clock_time).min())
     }
 
-    /// Name, state and reason. A node comes once for each of its partitions.
+    /// Lists each node's name, state and reason. A node comes once for each of its partitions.
     async fn listing(&self) -> Result<String, BatchError> {
         self.0.call("sinfo", &["--all", "--noheader", "--Node", "--format", "%N|%T|%E"]).await
     }
@@ -68,12 +68,12 @@ impl Slurm {
         Ok(states(&self.listing().await?))
     }
 
-    /// How many GPUs the job has on each of its nodes.
+    /// Returns how many GPUs the job has on each of its nodes.
     pub(crate) async fn gpus_of(&self, id: &JobId) -> Result<HashMap<NodeName, usize>, BatchError> {
         gpu_counts(&self.0.call("scontrol", &["--details", "show", "job", id.as_str()]).await?)
     }
 
-    /// Whether it hands out the GPUs of these nodes, so that a job with none has to leave them alone.
+    /// Says whether Slurm hands out the GPUs of these nodes, so that a job with none has to leave them alone.
     pub async fn allots_gpus(&self, nodes: &str) -> Result<bool, BatchError> {
         Ok(self
             .0
@@ -82,8 +82,8 @@ impl Slurm {
             .contains("gpu"))
     }
 
-    /// By the nodes' states, since a site may keep other people's jobs private. A node that the job `own`
-    /// shares is among them.
+    /// Returns the nodes that other jobs use, including any that they share with the job `own`. It goes by
+    /// the nodes' states, since a site may keep other people's jobs private.
     pub async fn nodes_of_jobs_but(&self, own: Option<&JobId>) -> Result<HostSet, BatchError> {
         let listing = self.listing().await?;
         let mut taken: Vec<_> = rows(&listing)
@@ -117,7 +117,7 @@ impl Slurm {
     }
 }
 
-/// From lines such as `Nodes=n[1-2] CPU_IDs=0-7 Mem=0 GRES=gpu:a100:3(IDX:0-1,3)`.
+/// Counts each node's GPUs in lines such as `Nodes=n[1-2] CPU_IDs=0-7 Mem=0 GRES=gpu:a100:3(IDX:0-1,3)`.
 fn gpu_counts(details: &str) -> Result<HashMap<NodeName, usize>, BatchError> {
     let mut counts = HashMap::new();
     for (nodes, rest) in

@@ -25,7 +25,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// The job that this process runs in, or whose hook it is.
+    /// Returns the job that this process runs in, or whose hook it is.
     pub fn of_this_process(programs: &Programs) -> Result<Option<Self>, BatchError> {
         let id = |name| {
             env::var(name)
@@ -45,7 +45,7 @@ impl Job {
         }))
     }
 
-    /// `None` when it has no limit.
+    /// Returns `None` when the job has no time limit.
     pub async fn time_left(&self) -> Result<Option<Duration>, BatchError> {
         match &self.system {
             System::Slurm(slurm) => slurm.time_left(&self.id).await,
@@ -55,7 +55,7 @@ impl Job {
 }
 
 impl System {
-    /// Slurm, unless only PBS is here. Slurm may bring commands that imitate PBS's.
+    /// Chooses slurm, unless only PBS is here. Slurm may bring commands that imitate PBS's.
     pub fn of_this_site(programs: &Programs) -> Self {
         if programs.find("sinfo").is_err() && programs.find("pbsnodes").is_ok() {
             Self::Pbs(Pbs(programs.clone()))
@@ -64,7 +64,7 @@ impl System {
         }
     }
 
-    /// One that is running.
+    /// Looks up a job, which has to be running.
     pub async fn job(self, id: JobId) -> Result<Job, BatchError> {
         let nodes = match &self {
             Self::Slurm(slurm) => slurm.nodes_of(&id).await?,
@@ -76,7 +76,7 @@ impl System {
         Ok(Job { system: self, id, nodes })
     }
 
-    /// Each once.
+    /// Returns each node once.
     pub async fn nodes(&self) -> Result<Vec<NodeState>, BatchError> {
         match self {
             Self::Slurm(slurm) => slurm.nodes().await,

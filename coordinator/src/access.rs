@@ -43,14 +43,14 @@ impl Right {
 }
 
 pub enum Gate {
-    /// An embedded run's: one worker certificate, for these names.
+    /// An embedded run admits one worker certificate, for these names.
     Roster(HashSet<NodeName>),
     Standing(Revocations),
-    /// Plain text on loopback. Everyone may do everything.
+    /// The connection is plain text on loopback. Everyone may do everything.
     Open,
 }
 
-/// Someone whose certificate TLS has accepted, or anyone at an open gate.
+/// A caller is someone whose certificate TLS has accepted, or anyone at an open gate.
 #[derive(Debug, Clone)]
 pub struct Caller(Option<Identity>);
 
@@ -59,7 +59,7 @@ impl Caller {
         self.0.as_ref().map_or("anonymous", Identity::holder)
     }
 
-    /// The node that a worker's certificate is for.
+    /// Returns the node that a worker's certificate is for.
     pub fn worker_name(&self) -> Option<&NodeName> {
         self.0.as_ref().filter(|identity| identity.party == Party::Worker)?.name.as_ref()
     }
@@ -107,7 +107,7 @@ impl Gate {
         Err(Status::permission_denied(refusal))
     }
 
-    /// Also asked during a stream, which may outlast its certificate.
+    /// This is also checked during a stream, which may outlast its certificate.
     pub fn check_standing(&self, caller: &Caller) -> Result<(), Status> {
         let (Self::Standing(revocations), Some(identity)) = (self, &caller.0) else { return Ok(()) };
         let revoked =
@@ -133,7 +133,8 @@ fn check_right(caller: &Caller, right: Right) -> Result<(), Status> {
     }
 }
 
-/// A file with a serial at the start of each line, which is read again while the coordinator runs.
+/// The revoked serials come from a file that has one at the start of each line, and is read again while the
+/// coordinator runs.
 pub struct Revocations {
     path: PathBuf,
     serials: Mutex<(Instant, HashSet<String>)>,
@@ -158,7 +159,7 @@ impl Revocations {
     }
 }
 
-/// Also as openssl prints them: in upper case, with colons or leading zeros.
+/// Reads serials, even as openssl prints them: in upper case, with colons or leading zeros.
 pub fn read_serials(path: &std::path::Path) -> io::Result<HashSet<String>> {
     let text = fs::read_to_string(path)?.replace(['\u{feff}', ':'], "").to_ascii_lowercase();
     let words = text.lines().filter_map(|line| line.split('#').next()?.split_whitespace().next());

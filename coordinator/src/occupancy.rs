@@ -14,7 +14,7 @@ use fleetramp_model::round::{Round, Trial};
 const REST_AFTER_A_FAILURE: Duration = Duration::from_secs(60);
 
 pub struct Occupancy {
-    /// `None` where there is nothing to ask.
+    /// This is `None` where there is no Slurm to ask.
     slurm: Option<Slurm>,
     job: Option<JobId>,
     reported: BTreeSet<NodeName>,
@@ -32,7 +32,7 @@ impl Occupancy {
         Self { slurm, job: plan.job.clone(), reported: BTreeSet::new(), failed_at: None }
     }
 
-    /// Those that the round would load. Each is given once.
+    /// Returns the nodes that the round would load and another job has taken. Each is reported only once.
     pub async fn newly_taken(&mut self, round: &Round) -> Vec<NodeName> {
         let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < REST_AFTER_A_FAILURE);
         if is_resting {

@@ -10,7 +10,7 @@ use crate::hub::Hub;
 
 pub const BLIND: &str = "--max-power cannot be kept without a reading of the nodes' power; `fleetramp power` there says why there is none";
 const POLL: Duration = Duration::from_millis(250);
-/// Several heartbeats.
+/// These polls span several heartbeats.
 const POLLS_FOR_A_READING: usize = 24;
 
 pub struct Limit<'a> {
@@ -20,7 +20,8 @@ pub struct Limit<'a> {
 }
 
 impl Limit<'_> {
-    /// Whether it could be kept. A survey wakes the sensors of workers that have been waiting.
+    /// Says whether there is a reading by which to keep a power cap. A survey wakes the sensors of workers
+    /// that have been waiting.
     pub async fn has_a_reading(&self, run: &RunId) -> bool {
         let has_one = || {
             self.watts.is_none()

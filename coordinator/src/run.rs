@@ -21,13 +21,13 @@ use crate::occupancy::Occupancy;
 use crate::power::{BLIND, Limit};
 use crate::store::{Store, StoreError, StoredRun};
 
-/// What a result that is written in mid-run gives as the reason for being incomplete.
+/// A result that is written in mid-run gives this as its reason for being incomplete.
 pub const UNFINISHED: &str = "it is still running, or its coordinator was killed";
 
 /// Load stops this long before a deadline, or a tenth of it, so that the report is written in time.
 const RESERVE: Duration = Duration::from_secs(5);
 
-/// How long load may run under a deadline.
+/// Returns how long load may run under a deadline.
 pub fn load_time(deadline: Duration) -> Duration {
     deadline - RESERVE.min(deadline / 10)
 }
@@ -56,7 +56,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// The run before its first round.
+    /// Makes the run before its first round.
     pub fn new(stored: StoredRun) -> Self {
         let StoredRun { id, run_at_utc, started_by, plan, roster } = stored;
         Self {
@@ -100,7 +100,7 @@ impl Run {
         &*self.strategy
     }
 
-    /// The result so far. `why_stopped` is given as the reason if the run is not over.
+    /// Returns the result so far. `why_stopped` is given as the reason if the run is not over.
     pub fn result(&self, why_stopped: &str) -> RunResult {
         let mut result = self.strategy.conclude(&self.info, why_stopped);
         // A round may be under way, of which the strategy knows nothing yet.

@@ -82,7 +82,7 @@ impl Server {
         Ok(Self { address, health, _tasks: tasks })
     }
 
-    /// What the health service says of the server as a whole, and of each of its services.
+    /// Sets what the health service says of the server as a whole, and of each of its services.
     pub async fn set_serving(&self, is_serving: bool) {
         let status = if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
         for name in ["", run_service_server::SERVICE_NAME, worker_service_server::SERVICE_NAME] {
@@ -94,7 +94,7 @@ impl Server {
         self.address
     }
 
-    /// Where a worker may reach it, the likeliest first.
+    /// Returns the addresses at which a worker may reach the server, the likeliest first.
     pub fn addresses(&self) -> Vec<SocketAddr> {
         if !self.address.ip().is_unspecified() {
             return vec![self.address];

@@ -7,7 +7,7 @@ use fleetramp_model::hostlist::{HostSet, MAX_HOSTS, expand};
 use crate::LineError;
 use crate::text::content_lines;
 
-/// The hosts in order, each once. Slot counts are ignored: a node's own inventory decides.
+/// Returns the hosts in order, each once. Slot counts are ignored: a node's own inventory decides.
 pub fn read(text: &str) -> Result<HostSet, LineError> {
     let mut hosts = HostSet::default();
     for (line, content) in content_lines(text) {
@@ -27,7 +27,7 @@ pub fn read(text: &str) -> Result<HostSet, LineError> {
     Ok(hosts)
 }
 
-/// The line with everything but its hosts blanked out, so that columns in errors stay true.
+/// Returns the line with everything but its hosts blanked out, so that columns in errors stay true.
 fn without_options(line: &str) -> String {
     // Options follow the host, and Open MPI allows spaces around their `=`.
     let first_option =

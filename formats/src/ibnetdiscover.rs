@@ -9,7 +9,7 @@ use fleetramp_model::text::{one_line, shortened};
 
 use crate::LineError;
 
-/// A switch's GUID and description, and an adapter on it.
+/// A link has a switch's GUID and description, and an adapter on it.
 type Link<'a> = (&'a str, &'a str, Option<Cable>);
 
 pub fn is_its_output(text: &str) -> bool {

@@ -14,7 +14,7 @@ use crate::LineError;
 
 const EXPECTED: &str = "expected a JSON array of inventories, each with `name` and `gpus`, as `fleetramp inventory --json` prints them";
 
-/// As much of an inventory as it takes to say whether a node qualifies, and how it differs.
+/// This is as much of an inventory as it takes to say whether a node qualifies, and how it differs.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub struct Described {
     pub name: NodeName,

@@ -2,7 +2,8 @@
 
 use crate::text::figure;
 
-/// The names that vendors give the whole node's sensor, in letters only, and the best first.
+/// Vendors give these names to the whole node's sensor. They are reduced to letters, and the best comes
+/// first.
 const OF_THE_NODE: [&str; 16] = [
     "pwrconsumption",
     "powerconsumption",
@@ -22,10 +23,10 @@ const OF_THE_NODE: [&str; 16] = [
     "avgpower",
 ];
 
-/// All ones in DCMI's two bytes.
+/// DCMI sets all the bits of its two bytes when it has no reading.
 const NO_READING: f64 = 65_535.0;
 
-/// The present draw. "deactivated" beside it means nothing, since OpenBMC says so of true readings.
+/// Returns the present draw. "deactivated" beside it means nothing, since OpenBMC says so of true readings.
 pub fn dcmi(text: &str) -> Option<f64> {
     let of_line = |line: &str| {
         let (key, value) = line.split_once(':')?;
@@ -37,7 +38,7 @@ pub fn dcmi(text: &str) -> Option<f64> {
     text.lines().find_map(of_line)
 }
 
-/// The rows of `sdr`, `sdr elist` or `sensor` that are in watts, also as `-c` prints them.
+/// Returns the rows of `sdr`, `sdr elist` or `sensor` that are in watts, also as `-c` prints them.
 pub fn watt_rows(text: &str) -> Vec<(&str, Option<f64>)> {
     let rows = text.lines().map(|line| {
         line.split(if line.contains('|') { '|' } else { ',' })
@@ -55,7 +56,8 @@ pub fn watt_rows(text: &str) -> Vec<(&str, Option<f64>)> {
     rows.filter_map(of_row).collect()
 }
 
-/// The place of the whole node's sensor. A power supply's is a part or a rating, and never the total.
+/// Returns the index of the whole node's sensor. A power supply's sensor gives a part or a rating, and never
+/// the total.
 pub fn whole_node<'a>(names: impl Iterator<Item = &'a str>) -> Option<usize> {
     let rank = |name: &str| {
         let letters: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
@@ -64,7 +66,7 @@ pub fn whole_node<'a>(names: impl Iterator<Item = &'a str>) -> Option<usize> {
     names.enumerate().filter_map(|(place, name)| Some((rank(name)?, place))).min().map(|(_, place)| place)
 }
 
-/// `None` if it is no such output, and `Some(None)` if it has no reading of the whole node.
+/// Returns `None` if the text is not ipmitool's, and `Some(None)` if it has no reading of the whole node.
 pub fn read(text: &str) -> Option<Option<f64>> {
     let mut rows = watt_rows(text);
     rows.retain(|(_, watts)| watts.is_some_and(|watts| watts > 0.0));

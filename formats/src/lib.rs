@@ -15,7 +15,7 @@ pub mod table;
 pub mod text;
 pub mod topology;
 
-/// What is wrong with a file, and on which line.
+/// This says what is wrong with a file, and on which line.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {problem}")]
 pub struct LineError {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::text::{figure, output_lines};
 
-/// Each is the mean, over the samples, of the average across the group's nodes.
+/// Each figure is the mean, over the samples, of the average across the group's nodes.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Group {
     pub read_bytes_per_s: Option<f64>,

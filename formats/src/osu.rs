@@ -5,7 +5,7 @@ use crate::text::{figure, output_lines};
 
 #[derive(Clone, Copy)]
 enum Column {
-    /// Their MB is 10^6 bytes.
+    /// OSU's MB is 10^6 bytes.
     Bandwidth,
     Latency,
 }

@@ -3,7 +3,7 @@
 use crate::table::{Row, Table};
 use crate::text::{figure, output_lines};
 
-/// What it calls MB/sec is binary too.
+/// What perftest calls MB/sec is binary too.
 const BANDWIDTHS: [(&str, f64); 3] =
     [("average[MB/sec]", 1_048_576.0), ("average[MiB/sec]", 1_048_576.0), ("average[Gb/sec]", 1e9 / 8.0)];
 const LATENCIES: [&str; 2] = ["t_avg[usec]", "t_typical[usec]"];

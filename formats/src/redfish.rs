@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-/// Of `EnvironmentMetrics`, a `Sensor` or the older `Power`. Later entries of `PowerControl` are parts, and
-/// a power supply's input may be its rating.
+/// Returns the watts of `EnvironmentMetrics`, a `Sensor` or the older `Power`. Later entries of
+/// `PowerControl` are parts, and a power supply's input may be its rating.
 pub fn watts(resource: &Value) -> Option<f64> {
     let of_sensor = &resource["Reading"];
     let is_in_watts = resource["ReadingType"] == "Power" || resource["ReadingUnits"] == "W";
@@ -15,13 +15,13 @@ pub fn watts(resource: &Value) -> Option<f64> {
         .find(|&watts| watts > 0.0)
 }
 
-/// Whether a `Sensor` measures all of its chassis.
+/// Says whether a `Sensor` measures all of its chassis.
 pub fn is_of_the_chassis(sensor: &Value) -> bool {
     let names = [&sensor["Name"], &sensor["Id"]].into_iter().filter_map(Value::as_str);
     sensor["PhysicalContext"] == "Chassis" || crate::ipmi::whole_node(names).is_some()
 }
 
-/// The error says why it is no resource.
+/// The error says why the text is no Redfish resource.
 pub fn read(text: &str) -> Result<Option<f64>, String> {
     let resource: Value =
         serde_json::from_str(&text.replace('\u{a0}', " ")).map_err(|error| error.to_string())?;

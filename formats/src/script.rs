@@ -23,7 +23,7 @@ pub enum Unread {
     BadPattern(String),
 }
 
-/// Its first group is the figure.
+/// Compiles a pattern, whose first group is the figure.
 pub fn pattern(text: &str) -> Result<Regex, Unread> {
     let built = RegexBuilder::new(text).multi_line(true).size_limit(1 << 20).build();
     let regex = built.map_err(|error| Unread::BadPattern(one_line(&error.to_string())))?;
@@ -33,7 +33,7 @@ pub fn pattern(text: &str) -> Result<Regex, Unread> {
     Ok(regex)
 }
 
-/// No result is an error, and never a zero.
+/// Output without a result is an error, and never a zero.
 pub fn metrics(script: &Script, output: &str) -> Result<Metrics, Unread> {
     let output = &crate::text::as_shown(output);
     let readers = match script.reader {
@@ -65,7 +65,7 @@ fn finite_mean(figures: impl Iterator<Item = f64>) -> Option<f64> {
     mean(&figures.collect::<Vec<_>>()).filter(|mean| mean.is_finite())
 }
 
-/// The mean of the figures at the size that `pick` takes.
+/// Returns the mean of the figures at the size that `pick` takes.
 fn at_size(figures: Vec<(u64, f64)>, pick: fn(u64, u64) -> u64) -> Option<f64> {
     let size = figures.iter().map(|&(size, _)| size).reduce(pick)?;
     finite_mean(figures.into_iter().filter(|&(own, _)| own == size).map(|(_, figure)| figure))

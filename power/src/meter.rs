@@ -9,7 +9,7 @@ pub enum Value {
     Counter {
         joules: f64,
         wraps_at: Option<f64>,
-        /// The time that it has counted for, by its own clock.
+        /// The counter has counted for this long, by its own clock.
         clock_s: Option<f64>,
     },
 }
@@ -23,7 +23,7 @@ pub struct Offer {
     pub name: String,
     pub scope: Scope,
     pub is_counter: bool,
-    /// It is read when the user chooses none.
+    /// The sensor is read when the user chooses none.
     pub is_usual: bool,
 }
 

@@ -24,9 +24,9 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Found {
-    /// In the order of their sources.
+    /// The sensors are in the order of their sources.
     pub sensors: Vec<Sensor>,
-    /// The sources that gave none, and why.
+    /// These sources gave no sensor, each for the reason given.
     pub absent: Vec<(Source, String)>,
 }
 
@@ -40,18 +40,18 @@ pub struct NoMatch {
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Reading {
-    /// Its place in [`Found::sensors`].
+    /// This is the sensor's index in [`Found::sensors`].
     pub sensor: usize,
-    /// The middle of the read.
+    /// This is the middle of the read.
     pub at: Moment,
-    /// The time to the next reading, with room to spare.
+    /// This is the time to the next reading, with room to spare.
     pub reach: Duration,
-    /// `None` after a read that failed or was too slow.
+    /// This is `None` after a read that failed or was too slow.
     pub value: Option<Value>,
 }
 
 impl Found {
-    /// Why no sensor is of the whole node, if none is.
+    /// Says why no sensor is of the whole node, if none is.
     pub fn problem(&self) -> Option<String> {
         let why = self
             .absent
@@ -66,7 +66,7 @@ impl Found {
     }
 }
 
-/// Of each chosen sensor, its place in its source and among all.
+/// This has each chosen sensor's index in its source, and its index among all sensors.
 type Chosen = Vec<(usize, usize)>;
 
 /// The readings go on until their receiver is dropped.

@@ -10,12 +10,12 @@ pub struct Tally {
     from: Moment,
     to: Moment,
     joules: f64,
-    /// The time that `joules` are of, gaps that were bridged included.
+    /// `joules` covers this much time, including gaps that were bridged.
     known_s: f64,
     covered_s: f64,
     readings: u32,
     discarded: u32,
-    /// Until when it is known, the watts then, and how long they hold.
+    /// This says until when the power is known, what the watts were then, and how long they hold.
     last: Option<(Moment, f64, Duration)>,
 }
 
@@ -42,7 +42,7 @@ impl Tally {
         self.discarded += u32::from((self.from..=self.to).contains(&at));
     }
 
-    /// A gauge's reading. One from outside the window may be of another load.
+    /// Adds a gauge's reading. One from outside the window may belong to another load.
     pub fn add_point(&mut self, at: Moment, watts: f64, reach: Duration) {
         if (self.from..=self.to).contains(&at) {
             self.readings = self.readings.saturating_add(1);
@@ -55,7 +55,7 @@ impl Tally {
         }
     }
 
-    /// A counter's mean between two readings. It is exact over any gap, unless the window cuts that.
+    /// Adds a counter's mean between two readings. It is exact over any gap, unless the window cuts that.
     pub fn add_span(&mut self, (from, to): (Moment, Moment), watts: f64, reach: Duration) {
         let (whole, inside) = (to.since(from), to.min(self.to).since(from.max(self.from)));
         if !inside.is_zero() {

@@ -12,27 +12,27 @@ use crate::{Reading, Value};
 
 /// No one sensor sees more. A counter that seems to has been reset, or has jumped.
 const MOST_WATTS: f64 = 200_000.0;
-/// The same for a counter that wraps, all of which are a CPU's.
+/// This lower limit is for counters that wrap, all of which are a CPU's.
 const MOST_WATTS_OF_A_WRAP: f64 = 5_000.0;
-/// Such a counter could wrap twice in more.
+/// A counter could wrap twice in a longer gap.
 const LONGEST_WRAPPING_GAP: Duration = Duration::from_secs(50);
 /// A counter's present draw is its mean over this long.
 const RECENT: Duration = Duration::from_secs(1);
 
-/// What a reading says of its sensor.
+/// A step is what a reading says of its sensor.
 #[derive(Debug, Clone, Copy)]
 enum Step {
     Point(f64),
     Span(Moment, f64),
     Discarded,
-    /// A counter's first reading, or one between two of its steps.
+    /// This is a counter's first reading, or one between two of its steps.
     Nothing,
 }
 
 #[derive(Debug, Default)]
 struct Own {
     counter: Option<(Moment, f64, Option<f64>)>,
-    /// Each with its weight.
+    /// Each recent figure has its weight with it.
     recent: VecDeque<(Moment, f64, f64)>,
     reach: Duration,
     readings: u32,
@@ -44,7 +44,7 @@ pub struct Trace {
     own: Vec<Own>,
 }
 
-/// Every sensor over one stretch of time.
+/// A window tallies every sensor over one stretch of time.
 #[derive(Debug, Clone)]
 pub struct Window {
     blank: Tally,
@@ -82,7 +82,7 @@ impl Trace {
         }
     }
 
-    /// Whether each sensor has had its chance at a first figure.
+    /// Says whether each sensor has had its chance at a first figure.
     pub fn has_begun(&self) -> bool {
         self.sensors
             .iter()
@@ -90,7 +90,7 @@ impl Trace {
             .all(|(sensor, own)| own.readings >= if sensor.is_counter { FIRST_READS } else { 1 })
     }
 
-    /// The present draw, unless the last good reading is old.
+    /// Returns the present draw, unless the last good reading is old.
     pub fn watts(&self, sensor: usize, now: Moment) -> Option<f64> {
         let own = self.own.get(sensor)?;
         own.recent.back().filter(|(at, ..)| now.since(*at) <= 2 * own.reach.max(RECENT))?;
@@ -101,7 +101,7 @@ impl Trace {
         Some(sum / weight).filter(|&watts| watts.is_finite() && watts > 0.0)
     }
 
-    /// The place of the sensor that stands for the whole node.
+    /// Returns the index of the sensor that stands for the whole node.
     pub fn whole(&self) -> Option<usize> {
         self.sensors.iter().position(|sensor| sensor.scope == Scope::Node)
     }
@@ -144,7 +144,7 @@ impl Own {
 }
 
 impl Window {
-    /// Without a length it lasts until [`Self::end_by`].
+    /// Without a length, the window lasts until [`Self::end_by`].
     pub fn new(from: Moment, length: Option<Duration>) -> Self {
         Self { blank: Tally::new(from, from + length.unwrap_or(Duration::MAX)), tallies: Vec::new() }
     }
@@ -167,12 +167,12 @@ mod tests {
 
     use super::*;
 
-    /// 300 + 200 sin t watts, and its integral.
+    /// Returns 300 + 200 sin t watts, and its integral.
     fn curve(t: f64) -> (f64, f64) {
         (300.0 + 200.0 * t.sin(), 300.0 * t + 200.0 * (1.0 - t.cos()))
     }
 
-    /// From 1.03 s to 21.03 s, with ten readings a second.
+    /// Measures from 1.03 s to 21.03 s, with ten readings a second.
     fn measured(is_counter: bool, value: impl Fn(f64) -> Option<Value>) -> (Energy, f64) {
         let at = |t: f64| Moment::default() + Duration::from_secs_f64(t);
         let mut trace = Trace::new(vec![Sensor {

@@ -19,7 +19,7 @@ use crate::exit::Ended;
 use crate::process;
 
 const OUT_OF_TIME: &str = "the check's budget ran out";
-/// Two readings of the sensors, which is what tells of throttling.
+/// This allows for two readings of the sensors, which it takes to see throttling.
 const PASSIVE_WINDOW: Duration = Duration::from_millis(250);
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(300);
 const QUEUE: usize = 1024;

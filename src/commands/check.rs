@@ -21,7 +21,8 @@ use crate::values::{self, Requirement, word};
 use crate::{baseline_file, folder, output, plan, process, start, watchdog};
 
 const WINDOW: Duration = Duration::from_millis(500);
-/// The least that a driver call or a GPU's load gets before it counts as hung once. More budget gives more.
+/// A driver call or a GPU's load gets at least this long before it counts as hung once. A larger budget gives
+/// it more.
 const LEAST_PATIENCE: Duration = Duration::from_secs(3);
 const MOST_PATIENCE: Duration = Duration::from_secs(15);
 

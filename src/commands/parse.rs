@@ -54,7 +54,7 @@ pub fn run(arguments: Arguments) -> Ended {
     Ok(Status::Pass)
 }
 
-/// Each as soon as it is read, since a log may have more than fit in memory.
+/// Prints each run as soon as it is read, since a log may have more than fit in memory.
 fn print_nccl_runs(file: &Path, json: bool) -> Result<()> {
     const OPENING: &str = "{\"runs\": [\n";
     let mut before = OPENING;
@@ -91,7 +91,7 @@ fn print_nccl_runs(file: &Path, json: bool) -> Result<()> {
     read
 }
 
-/// As text and as JSON, unless it has been printed already.
+/// Returns what the file holds, as text and as JSON, or `None` if that has been printed already.
 fn read(Arguments { kind, file, json }: &Arguments) -> Result<Option<(String, Value)>> {
     let text = || read_text(file, LIST_LIMIT).map(|text| fleetramp_formats::text::as_shown(&text));
     let nothing = |what: &str| format!("{} has no result of {what}", file.display());

@@ -23,7 +23,7 @@ use crate::plan::{self, PowerFlags};
 use crate::{atomic_file, output, process, values};
 
 const FIRST_READINGS_WITHIN: Duration = Duration::from_secs(10);
-/// For the reading that closes a counter's last span.
+/// We wait this long for the reading that closes a counter's last span.
 const LAST_READINGS_WITHIN: Duration = Duration::from_millis(300);
 const POLL: Duration = Duration::from_millis(5);
 

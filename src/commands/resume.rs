@@ -109,7 +109,7 @@ fn open(folder: &Path) -> Result<(Store, StoredRun)> {
     ))
 }
 
-/// Why figures from before the stop would not be comparable with new ones.
+/// Says why figures from before the stop would not be comparable with new ones.
 fn change(then: &Inventory, now: &Inventory) -> Option<String> {
     let changes = differences(&then.env, &now.env);
     (!changes.is_empty()).then(|| format!("it has changed: {}", listed(&changes)))

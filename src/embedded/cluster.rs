@@ -23,7 +23,7 @@ use super::worker::{Bootstrap, VERSION};
 use crate::input::read_text;
 use crate::stop::Stop;
 
-/// It has to fit in one environment variable.
+/// The set-up file has to fit in one environment variable.
 const SETUP_LIMIT: u64 = 24 << 10;
 const POLL: Duration = Duration::from_millis(20);
 
@@ -52,7 +52,7 @@ pub fn recipe(plan: &Plan, is_dry_run: bool) -> Result<Recipe> {
     })
 }
 
-/// A coordinator that has started no worker yet.
+/// This is a coordinator that has started no worker yet.
 pub struct Listening {
     recipe: Recipe,
     nodes: Vec<NodeName>,

@@ -23,7 +23,7 @@ pub fn open_store(folder: &Path) -> Result<Store> {
     Store::open(folder).with_context(|| format!("cannot open the run in {}", folder.display()))
 }
 
-/// A run that is stored, with its workers up.
+/// A session is a run that is stored, with its workers up.
 pub struct Session {
     pub run: Run,
     pub store: Store,

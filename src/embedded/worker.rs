@@ -20,12 +20,12 @@ use crate::stop::Stop;
 use crate::{output, process};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// After a loss, it outlasts the lease. A launcher whose link was cut never closes our standard
-/// input, so the worker has to leave by itself.
+/// After a lost connection, the worker's patience outlasts the lease. A launcher whose link was cut never
+/// closes our standard input, so the worker has to leave by itself.
 const PATIENCE: Patience =
     Patience { at_first: Duration::from_secs(12), after_a_loss: Duration::from_secs(60) };
 
-/// The line that a worker reads from its standard input.
+/// A worker reads this as one line from its standard input.
 #[derive(Serialize, Deserialize)]
 pub struct Bootstrap {
     pub version: String,

@@ -79,8 +79,8 @@ impl CheckActions<'_> {
     }
 }
 
-/// Whether this check has tested again what the node was drained for, and found it well. A wrong result or
-/// an Xid may not show every time, so those wait for a person.
+/// Says whether this check has tested again what the node was drained for, and found it well. A wrong result
+/// or an Xid may not show every time, so those wait for a person.
 fn has_cleared(result: &RunResult, reason: &str) -> bool {
     let code = reason.split(':').nth(1).and_then(|code| code.trim().parse().ok());
     let has_all_gpus =

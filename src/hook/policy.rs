@@ -44,7 +44,7 @@ pub type Accused = (NodeName, String);
 
 #[derive(Default)]
 pub struct Actions {
-    /// Of the drains that were made now.
+    /// These are the reasons for the drains that were made just now.
     pub reasons: Vec<String>,
     were_out: usize,
 }

@@ -31,7 +31,7 @@ struct Memory {
     /// An error of ours counts as inconclusive.
     checks: BTreeMap<Status, u64>,
     inconclusive_in_a_row: u64,
-    /// The reason of a drain that a check on this node made.
+    /// This is the reason of a drain that a check on this node made.
     drained_for: Option<String>,
 }
 

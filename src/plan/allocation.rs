@@ -15,9 +15,9 @@ const TO_RESTORE: Duration = Duration::from_secs(60);
 pub enum Allocation {
     None,
     Inside(Job),
-    /// It is about to start.
+    /// We are a hook of this job, which is about to start.
     OfTheHook(Job),
-    /// By `--job`.
+    /// The user named this job with `--job`.
     Another(Job),
 }
 
@@ -41,7 +41,7 @@ impl Allocation {
         }
     }
 
-    /// One whose nodes may be loaded.
+    /// Returns the job whose nodes may be loaded.
     pub fn own(&self) -> Option<&Job> {
         match self {
             Self::Inside(job) | Self::OfTheHook(job) => Some(job),
@@ -74,7 +74,7 @@ impl Allocation {
     }
 }
 
-/// The one that was `given`, or the job's if that comes first.
+/// Returns the `given` deadline, or the job's if that comes first.
 pub async fn deadline(given: Option<Duration>, job: Option<&Job>) -> Option<Duration> {
     let Some(job) = job else { return given };
     let left = job

@@ -155,7 +155,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// `None` for `auto`.
+    /// Returns `None` for `auto`.
     pub fn backend(&self) -> Option<Backend> {
         self.backend.parse().ok()
     }

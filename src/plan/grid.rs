@@ -12,7 +12,7 @@ use crate::values;
 
 const LONGEST_VALUE: usize = 4096;
 
-/// `KNOB=A,B`, or `KNOB=A|B` for values with commas. A value may be a range, `FROM..TO:STEP`.
+/// Parses `KNOB=A,B`, or `KNOB=A|B` for values with commas. A value may be a range, `FROM..TO:STEP`.
 pub fn axis(text: &str) -> Result<Axis> {
     let (knob, list) = text.split_once('=').context("expected KNOB=VALUES, such as env:NCCL_IB_TC=0,106")?;
     let (mut knob, mut values): (Knob, _) = (knob.trim().parse()?, Vec::new());
@@ -51,7 +51,7 @@ fn range(item: &str) -> Option<[u64; 3]> {
     Some([from.parse().ok()?, to.parse().ok()?, step.parse().ok()?])
 }
 
-/// The knob and the value, each in its one spelling.
+/// Returns the knob and the value, each in its one spelling.
 fn checked(knob: Knob, value: &str) -> Result<(Knob, String)> {
     match &knob {
         Knob::Opensm(name) => {
@@ -75,7 +75,7 @@ fn checked(knob: Knob, value: &str) -> Result<(Knob, String)> {
     Ok((knob, value.to_owned()))
 }
 
-/// `METRIC<=LIMIT` or `METRIC>=LIMIT`, where the limit may have a unit.
+/// Parses `METRIC<=LIMIT` or `METRIC>=LIMIT`, where the limit may have a unit.
 pub fn constraint(text: &str) -> Result<Constraint> {
     let Some((metric, limit)) = text.split_once(['<', '>']) else {
         bail!("expected METRIC<=LIMIT or METRIC>=LIMIT, such as victim_p99<=5ms")

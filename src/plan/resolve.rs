@@ -120,7 +120,8 @@ pub fn this_host() -> Result<NodeName> {
     Ok(system.nodename().to_string_lossy().parse().or_else(|_| "localhost".parse())?)
 }
 
-/// Without `--nodes`, they are the job's, or all of a coordinator's `connected` ones, or else this machine.
+/// Without `--nodes`, the nodes are the job's, or all of a coordinator's `connected` ones, or else this
+/// machine.
 pub fn chosen_nodes(
     flags: &Flags,
     allocation: &Allocation,

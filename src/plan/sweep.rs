@@ -23,7 +23,7 @@ const SWEEP: &str = "The sweep";
 const SCRIPT: &str = "A workload of your own";
 const OPENSM: &str = "OpenSM";
 const DETAILED: [&str; 2] = ["opensm:ccti_timer=100..2950:50", "opensm:threshold=0x5,0x9,0xc,0xf"];
-/// It travels with every round.
+/// The template is kept small, since it travels with every round.
 const TEMPLATE_LIMIT: u64 = 64 << 10;
 /// Ranks set these themselves, to run on the rail that the plan names.
 const OUR_VARIABLES: [&str; 10] = [
@@ -110,7 +110,7 @@ fn named_pattern(text: &str) -> Result<(String, String)> {
 }
 
 impl SweepFlags {
-    /// What is varied and measured, which owes nothing to the nodes.
+    /// Returns what is varied and measured, which does not depend on the nodes.
     pub fn grid(&self) -> Result<SweepPlan> {
         ensure!(
             self.script.is_some() || (self.reader.is_none() && self.metric.is_empty()),

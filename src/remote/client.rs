@@ -79,7 +79,7 @@ impl Client {
         Err(CallError::Failed("the coordinator closed the connection".into()))
     }
 
-    /// The run's files, by their paths in its folder.
+    /// Returns the run's files, by their paths in its folder.
     pub async fn fetch(&self, run: &str, nodes: &[NodeName]) -> Result<BTreeMap<String, String>, CallError> {
         let request = v1::FetchRequest { run: run.into(), nodes: nodes.to_vec().to_wire() };
         let mut files: BTreeMap<_, Vec<u8>> = BTreeMap::new();

@@ -15,7 +15,7 @@ use crate::output::{self, Form};
 use crate::progress::Progress;
 use crate::source::{RESULT, parse_result};
 
-/// How long a coordinator may be away, as for a restart, before we stop following its run.
+/// A coordinator may be away this long, as for a restart, before we stop following its run.
 const PATIENCE: Duration = Duration::from_secs(300);
 const REDIAL_EVERY: Duration = Duration::from_millis(500);
 
@@ -50,7 +50,7 @@ pub async fn to_the_end(client: &Client, run: &RunId) -> Result<(), CallError> {
     }
 }
 
-/// `asked` are nodes that get their own files even in a large run.
+/// The nodes in `asked` get their own files even in a large run.
 pub async fn fetch_into(
     client: &Client,
     run: &RunId,

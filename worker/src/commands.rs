@@ -2,7 +2,7 @@
 
 pub use crate::compat::commands::*;
 
-/// `rank NUMBER`, with the worker's socket as standard input.
+/// `rank NUMBER` runs one rank, with the worker's socket as standard input.
 pub const RANK: &str = "rank";
 /// `exec-child PROGRAM ARGUMENTS…` runs a program that dies with the worker.
 pub const EXEC_CHILD: &str = "exec-child";

@@ -9,6 +9,6 @@ pub struct Confinement {
     pub mpi_relay: bool,
     /// Load stops when the whole node draws more.
     pub max_power_w: Option<f64>,
-    /// `None` runs ranks as the worker's own user.
+    /// With `None`, ranks run as the worker's own user.
     pub rank_user: Option<RankUser>,
 }

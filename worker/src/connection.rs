@@ -12,27 +12,27 @@ use tokio::time::{Instant, sleep};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Channel;
 
-/// Room for a full spool and more.
+/// The outbox has room for a full spool and more.
 const OUTBOX: usize = 1024;
-/// The head start of each address over the next.
+/// Each address gets this head start over the next.
 const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);
 /// The longest wait is well within the time that the coordinator gives a worker to come back.
 const BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(4));
 
-/// How long refusals go on before the worker gives up. A worker that died with its connection
-/// open keeps its name until the coordinator notices the silence.
+/// The worker gives up after being refused for this long. A worker that died with its connection open keeps
+/// its name until the coordinator notices the silence.
 const REFUSED_FOR: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Dial {
-    /// `HOST:PORT`, the likeliest first. All lead to the same coordinator.
+    /// Each is `HOST:PORT`, and the likeliest comes first. All lead to the same coordinator.
     pub addresses: Vec<String>,
     pub security: Security,
-    /// `None` dials for ever.
+    /// With `None`, the worker dials for ever.
     pub patience: Option<Patience>,
 }
 
-/// How long the worker goes on dialling before it gives up.
+/// These limits say how long the worker goes on dialling before it gives up.
 #[derive(Debug, Clone, Copy)]
 pub struct Patience {
     pub at_first: Duration,

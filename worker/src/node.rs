@@ -18,7 +18,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// Also starts to watch the node's GPUs.
+    /// Makes the node, and starts to watch its GPUs.
     pub fn new(site: Arc<Site>, inventory: Inventory, mpi: Option<mpi::Installation>) -> Arc<Self> {
         Arc::new(Self { monitor: Monitor::start(&inventory), inventory, mpi, site })
     }

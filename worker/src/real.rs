@@ -22,14 +22,14 @@ use crate::spool::Spool;
 pub struct Config {
     pub name: NodeName,
     pub dial: Dial,
-    /// For the spool.
+    /// The spool is kept in this folder.
     pub state: PathBuf,
-    /// The `fleetramp` program.
+    /// This is the path of the `fleetramp` program.
     pub program: PathBuf,
     /// Folders that are searched first for the GPU libraries.
     pub library_path: Vec<PathBuf>,
     pub tools: Tools,
-    /// `None` for an embedded worker, which has its user's rights and trusts that user's plan.
+    /// This is `None` for an embedded worker, which has its user's rights and trusts that user's plan.
     pub confinement: Option<Confinement>,
 }
 

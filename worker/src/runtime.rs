@@ -26,13 +26,13 @@ use crate::spool::Spool;
 const RETRY_RESTORE_EVERY: Duration = Duration::from_secs(10);
 const QUEUE: usize = 256;
 
-/// What a real worker and a simulated one differ in.
+/// A real worker and a simulated one differ in these parts.
 pub struct Parts {
     pub inventory: Inventory,
     pub ranks: Ranks,
     pub spool: Option<Spool>,
     pub spooled: Vec<NodeReport>,
-    /// `None` takes any setting and changes nothing.
+    /// With `None`, the worker accepts any setting and changes nothing.
     pub knobs: Option<Knobs>,
 }
 
@@ -46,7 +46,7 @@ struct Runtime {
     outbox: Option<mpsc::Sender<v1::ToCoordinator>>,
     supervisors: HashMap<AttemptId, Supervisor>,
     rank_events: mpsc::Sender<(AttemptId, RankEvent)>,
-    /// At most one.
+    /// At most one survey runs at a time.
     survey: JoinSet<(Inventory, Option<Installation>)>,
     latest_survey: u64,
 }

@@ -22,12 +22,12 @@ pub struct Site {
     pub scripts: BTreeMap<String, PathBuf>,
     pub confinement: Option<Confinement>,
     pub knobs: watch::Receiver<KnobState>,
-    /// A check reads none.
+    /// This is `None` in a check, which reads no power.
     pub power: Option<Arc<Metering>>,
 }
 
 impl Site {
-    /// The node as it is now, and as far as the worker may use it.
+    /// Takes the node's inventory as it is now, as far as the worker may use the node.
     pub async fn look(&self) -> (Inventory, Option<Installation>) {
         let (mut inventory, mut mpi) =
             inventory::take(self.name.clone(), &self.program, &self.library_path).await;

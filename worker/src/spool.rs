@@ -11,7 +11,7 @@ pub struct Spool {
 }
 
 impl Spool {
-    /// Also returns the reports that an earlier worker left.
+    /// Opens the spool, and returns it with the reports that an earlier worker left.
     pub fn open(state: &Path) -> io::Result<(Self, Vec<NodeReport>)> {
         let folder = state.join("spool");
         fs::create_dir_all(&folder)?;

@@ -53,7 +53,7 @@ impl Workers {
         (Self { tasks, stopping, logins }, exited)
     }
 
-    /// Whether some worker has yet to get its credentials, or to fail.
+    /// Says whether some worker has yet to get its credentials, or to fail.
     pub fn are_logging_in(&self) -> bool {
         self.logins.available_permits() < LOGINS
     }

@@ -14,14 +14,14 @@ const DEFINE_MODULE: &str = "command -v module >/dev/null || for f in /etc/profi
 #[derive(Debug, Clone)]
 pub struct Recipe {
     pub launch: Launch,
-    /// The path of `fleetramp` on the nodes.
+    /// This is the path of `fleetramp` on the nodes.
     pub program: String,
-    /// The text of the set-up file. It travels in the script, so the nodes need not see the file.
+    /// This is the text of the set-up file. It travels in the script, so the nodes need not see the file.
     pub setup: Option<String>,
 }
 
 impl Recipe {
-    /// One compound command, so that the shell has read all of it before it runs any.
+    /// Returns the script as one compound command, so that the shell has read all of it before it runs any.
     /// `name` is shell text that gives the node's name.
     pub(super) fn script(&self, name: &str) -> String {
         let program = quoted(&self.program);

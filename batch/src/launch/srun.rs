@@ -38,7 +38,8 @@ const OPTIONS: [&str; 11] = [
     "--no-kill",
     "--wait=0",
 ];
-/// How the job's own tasks are laid out and where they print, which srun would take for ours too.
+/// These variables say how the job's own tasks are laid out and where they print. srun would apply them to
+/// ours too.
 const OF_THE_JOBS_TASKS: [&str; 14] = [
     "SRUN_",
     "SLURM_NTASKS",

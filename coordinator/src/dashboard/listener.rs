@@ -37,7 +37,7 @@ pub struct Tls {
 }
 
 impl Tls {
-    /// Both are PEM.
+    /// The chain and the key are both PEM.
     pub fn new(chain: &str, key: &str) -> Result<Self, ListenerError> {
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain.as_bytes()).collect();
         let chain = chain.map_err(|_| ListenerError::NoCertificate)?;
@@ -75,7 +75,7 @@ pub(super) struct Guard {
 }
 
 impl DashboardListener {
-    /// `hosts` are names that it may be reached by, beyond localhost and those of its certificate.
+    /// `hosts` are names that the dashboard may be reached by, beyond localhost and those of its certificate.
     pub fn open(
         address: SocketAddr,
         tls: Option<Tls>,
@@ -100,7 +100,7 @@ impl Guard {
         self.tls.as_ref().map(|tls| tls.acceptor.clone())
     }
 
-    /// `None` for a request that may come in.
+    /// Returns `None` for a request that may come in.
     pub fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         if !self.goes_by(header(HOST)) {
@@ -116,8 +116,8 @@ impl Guard {
         })
     }
 
-    /// Another site can point a name of its own at loopback, and so read it through a browser. It cannot do
-    /// that with an address.
+    /// Says whether a request may use this name. Another site can point a name of its own at loopback, and so
+    /// read the dashboard through a browser. It cannot do that with an address.
     fn goes_by(&self, authority: &str) -> bool {
         let host = authority
             .rsplit_once(':')

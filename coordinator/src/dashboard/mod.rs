@@ -19,9 +19,9 @@ use tokio::time::{sleep, timeout};
 pub use crate::compat::dashboard::*;
 use crate::service::Coordinator;
 
-/// Further ones wait in the kernel's queue, so that viewers cannot take the workers' descriptors.
+/// Further connections wait in the kernel's queue, so that viewers cannot take the workers' descriptors.
 const MOST_CONNECTIONS: usize = 256;
-/// For a handshake, and for a request's head. It also ends an idle connection.
+/// A handshake, a request's head and an idle connection may each last this long.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A caller that stops reading holds its place no longer than this.
 const LONGEST_CONNECTION: Duration = Duration::from_secs(300);

@@ -56,7 +56,7 @@ async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) ->
     response
 }
 
-/// From a page to the top.
+/// Returns the relative path from a page to the top.
 fn root(uri: &Uri) -> String {
     "./".to_owned() + &"../".repeat(uri.path().matches('/').count().saturating_sub(1))
 }
@@ -70,7 +70,7 @@ fn problem(uri: &Uri, error: RequestError) -> Response {
 }
 
 impl Site {
-    /// Off the threads that serve the workers.
+    /// Makes a response away from the threads that serve the workers.
     async fn answer<R: IntoResponse>(
         &self,
         uri: Uri,

@@ -26,7 +26,7 @@ pub enum Part {
 }
 
 pub struct Drawn {
-    /// As an ETag.
+    /// The version has the form of an ETag.
     pub version: String,
     pub html: String,
 }
@@ -38,7 +38,7 @@ fn tag(content: impl Hash) -> String {
 }
 
 impl Part {
-    /// The reverse of [`Self::path`].
+    /// This is the reverse of [`Self::path`].
     pub fn at(path: &str) -> Option<Self> {
         match path.split_once('/') {
             Some(("node", name)) => name.parse().ok().map(Self::Node),
@@ -63,7 +63,7 @@ impl Part {
         }
     }
 
-    /// Those that cover every node take longer to draw, and are asked for less often.
+    /// Parts that cover every node take longer to draw, and are asked for less often.
     pub fn every_s(&self) -> u32 {
         match self {
             Self::Queue | Self::RecentRuns | Self::Progress(_) | Self::Report(_) => 1,

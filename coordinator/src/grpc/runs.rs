@@ -27,7 +27,7 @@ const PART_BYTES: usize = 256 << 10;
 type Items<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 type Answer<T> = Result<Response<T>, Status>;
 
-/// Of a result, without its devices' figures, which are most of it.
+/// An outline is a result without its devices' figures, which make up most of it.
 #[derive(serde::Deserialize)]
 struct Outline {
     findings: Vec<Finding>,

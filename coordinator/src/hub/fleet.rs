@@ -15,7 +15,7 @@ const SURVEY_WITHIN: Duration = Duration::from_secs(50);
 const SURVEY_POLL: Duration = Duration::from_millis(20);
 
 impl Hub {
-    /// Sorted by name.
+    /// Returns the nodes, sorted by name.
     pub fn nodes(&self) -> Vec<NodeSummary> {
         let mut nodes: Vec<_> = self.with(|state, _| {
             let workers = state.scheduler.workers().map(|(inventory, connected, run)| NodeSummary {
@@ -30,7 +30,8 @@ impl Hub {
         nodes
     }
 
-    /// In no order, and with no verdicts. It copies little, since it is asked for every few seconds.
+    /// Returns the nodes in no order, and with no verdicts. It copies little, since it is asked for every few
+    /// seconds.
     pub(crate) fn fleet(&self) -> FleetState {
         let mut fleet = FleetState::default();
         self.with(|state, _| {

@@ -20,24 +20,24 @@ use tonic::Status;
 /// A worker that falls this many messages behind is disconnected.
 const OUTBOX: usize = 1024;
 
-/// Boxed, since a channel takes room for 32 at a time.
+/// Messages are boxed, since a channel takes room for 32 at a time.
 pub(crate) type Outgoing = Box<ToWorker>;
 
-/// One of a worker's connections. A newer one replaces it, and it is then no longer heard.
+/// This identifies one of a worker's connections. Once a newer one replaces it, its messages are ignored.
 #[derive(Debug, Clone)]
 pub(crate) struct Connection {
     node: NodeName,
     number: u64,
 }
 
-/// The coordinator's end of a worker's connection.
+/// A line is the coordinator's end of a worker's connection.
 struct Line {
     number: u64,
     instance: u64,
     outbox: mpsc::Sender<Outgoing>,
 }
 
-/// A run's request for its nodes. They are released when it is dropped.
+/// A claim is a run's request for its nodes. They are released when it is dropped.
 pub struct Claim {
     hub: Hub,
     run: RunId,
@@ -55,7 +55,7 @@ impl Drop for Claim {
     }
 }
 
-/// Nodes, each with its `env_hash` as a run's roster has it.
+/// This lists nodes, each with the `env_hash` that a run's roster has for it.
 type Frozen = Vec<(NodeName, String)>;
 
 #[derive(Default)]
@@ -63,13 +63,13 @@ struct State {
     scheduler: Scheduler,
     lines: HashMap<NodeName, Line>,
     warnings: HashMap<NodeName, String>,
-    /// Why a worker of another version is not let in.
+    /// This says why a worker of another version is not let in.
     refusals: HashMap<NodeName, String>,
-    /// The nodes that runs hold. One that has changed since would spoil the run's figures.
+    /// Runs hold these nodes. A node that has changed since would spoil its run's figures.
     frozen: HashMap<NodeName, (RunId, String)>,
     connections_made: u64,
     surveys_made: u64,
-    /// The latest that each worker has answered.
+    /// This is the number of the latest survey that each worker has answered.
     surveyed: HashMap<NodeName, u64>,
     dismissed: HashSet<NodeName>,
     reserving: HashMap<RunId, (oneshot::Sender<()>, Frozen)>,
@@ -78,7 +78,7 @@ struct State {
 
 struct Shared {
     state: Mutex<State>,
-    /// The zero of the coordinator's monotonic clock.
+    /// This is the zero of the coordinator's monotonic clock.
     began: Instant,
     timer_moved: Notify,
 }
@@ -92,7 +92,7 @@ impl Hub {
         Self(Arc::new(Shared { state, began: Instant::now(), timer_moved: Notify::new() }))
     }
 
-    /// The inventory of a worker that is connected.
+    /// Returns the inventory of a worker that is connected.
     pub fn inventory(&self, node: &NodeName) -> Option<Inventory> {
         self.with(|state, _| state.scheduler.inventory(node).cloned())
     }
@@ -132,7 +132,7 @@ impl Hub {
         self.with(|_, now| now)
     }
 
-    /// A run that holds one of the nodes, or is queued for it.
+    /// Returns a run that holds one of the nodes, or is queued for it.
     pub(crate) fn first_to_want(&self, nodes: &[NodeName]) -> Option<RunId> {
         let nodes: HashSet<_> = nodes.iter().collect();
         self.with(|state, _| {

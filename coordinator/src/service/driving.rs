@@ -51,7 +51,7 @@ impl Coordinator {
         Ok(())
     }
 
-    /// For a run whose plan or roster cannot be read.
+    /// Closes a run whose plan or roster cannot be read.
     pub(super) fn close_damaged(&self, run: &RunId) -> Result<(), StoreError> {
         match self.store.result(run)?.and_then(|json| json.unpack().ok()) {
             Some(last) => {
@@ -81,7 +81,7 @@ impl Coordinator {
         self.store.save_result(&result, true)
     }
 
-    /// `None` for a run that cannot go on, and is closed.
+    /// Returns `None` for a run that cannot go on, and is closed.
     fn begin(self: &Arc<Self>, stored: StoredRun) -> Result<Option<JoinHandle<()>>, StoreError> {
         let submitted = stored.run_at_utc.parse().unwrap_or_else(|_| Timestamp::now());
         let spent = Duration::try_from(Timestamp::now().duration_since(submitted)).unwrap_or_default();

@@ -22,9 +22,9 @@ use crate::hub::Hub;
 use crate::run::now_utc;
 use crate::store::{Retention, Store, StoreError, StoredRun};
 
-/// The most runs that are queued or running. Each keeps its roster in memory.
+/// At most this many runs are queued or running. Each keeps its roster in memory.
 const MOST_OPEN_RUNS: usize = 256;
-/// How long a submission waits for workers that it names: the longest of their back-offs, and more.
+/// A submission waits this long for the workers that it names, which outlasts their longest back-off.
 const WAIT_FOR_WORKERS: Duration = Duration::from_secs(5);
 const PRUNE_EVERY: Duration = Duration::from_hours(1);
 const POLL: Duration = Duration::from_millis(100);
@@ -46,7 +46,7 @@ pub struct Submission {
     pub plan: Plan,
     pub topology: Topology,
     pub allow_fabric_changes: bool,
-    /// It is refused if it would have to wait.
+    /// The run is refused if it would have to wait.
     pub at_once: bool,
 }
 
@@ -61,7 +61,7 @@ struct OpenRun {
     stop: watch::Sender<Option<Stop>>,
     activity: Option<String>,
     time_left: Duration,
-    /// The most time that was ever left.
+    /// This is the most time that was ever left.
     planned: Duration,
     rounds_saved: u32,
 }
@@ -69,10 +69,11 @@ struct OpenRun {
 pub struct Coordinator {
     pub hub: Hub,
     pub(crate) store: Store,
-    /// Held while a run is stored and queued, so that both are in one order.
+    /// This lock is held while a run is stored and queued, so that the store and the queue have the same
+    /// order.
     is_taking_runs: Mutex<bool>,
     open: Mutex<HashMap<RunId, OpenRun>>,
-    /// Since old runs were last removed. Their users may still be fetching them.
+    /// These runs have finished since old runs were last removed. Their users may still be fetching them.
     lately_finished: Mutex<HashSet<RunId>>,
 }
 
@@ -159,7 +160,7 @@ impl Coordinator {
         })
     }
 
-    /// It is on record before it takes effect, so a restart does not undo it.
+    /// The cancellation is stored before it takes effect, so a restart does not undo it.
     pub(crate) fn cancel(&self, run: &str, by: &str) -> Result<RunSummary, RequestError> {
         let id = self.find(run)?.ramp_run_id;
         self.store.note_cancelled(&id, by, &now_utc())?;

@@ -10,7 +10,8 @@ use fleetramp_model::roster::{Roster, Skipped, Topology};
 use fleetramp_model::standing::NodeSummary;
 use fleetramp_model::workload::Backend;
 
-/// Also gives the plan's nodes the names that their workers go by. The error is for the user.
+/// Makes a run's roster, and gives the plan's nodes the names that their workers go by. The error is for the
+/// user.
 pub fn freeze(plan: &mut Plan, topology: Topology, known: Vec<NodeSummary>) -> Result<Roster, String> {
     let connected: Vec<Inventory> =
         known.into_iter().filter(|node| node.connected).map(|node| node.inventory).collect();

@@ -8,7 +8,7 @@ use fleetramp_model::text::shortened;
 use super::{Coordinator, RequestError};
 
 impl Coordinator {
-    /// By its id, or by a prefix of only one.
+    /// Finds a run by its id, or by a prefix that no other run has.
     pub(crate) fn find(&self, run: &str) -> Result<RunSummary, RequestError> {
         if run.is_empty() {
             return Err(RequestError::NoSuchRun(String::new()));
@@ -30,17 +30,19 @@ impl Coordinator {
         Ok(self.as_they_stand(self.store.summaries(prefix, limit)?))
     }
 
-    /// In the queue's order.
+    /// Returns the open runs in the queue's order.
     pub(crate) fn open_summaries(&self) -> Result<Vec<RunSummary>, RequestError> {
         Ok(self.as_they_stand(self.store.open_summaries()?))
     }
 
-    /// It changes whenever the run's stored result does. `None` once the run is no longer open.
+    /// Returns a number that changes whenever the run's stored result does, or `None` once the run is no
+    /// longer open.
     pub(crate) fn rounds_saved(&self, run: &RunId) -> Option<u32> {
         self.open().get(run).map(|open| open.rounds_saved)
     }
 
-    /// Sorted by name. A node that has not come back since a restart is still known by its verdict.
+    /// Returns the nodes, sorted by name. A node that has not come back since a restart is still known by its
+    /// verdict.
     pub(crate) fn fleet(&self) -> Result<FleetState, RequestError> {
         let mut fleet = self.hub.fleet();
         let (mut verdicts, mut simulated) = (self.store.verdicts(false)?, self.store.verdicts(true)?);

@@ -12,8 +12,8 @@ use rusqlite::{Row, params};
 use super::{Packed, Store, StoreError, parsed};
 
 impl Store {
-    /// The runs whose ids start with `prefix`: an exact match first, and then the newest. One that is
-    /// not finished reads as queued.
+    /// Returns the runs whose ids start with `prefix`: an exact match first, and then the newest. A run that
+    /// is not finished reads as queued.
     pub fn summaries(&self, prefix: &str, limit: u32) -> Result<Vec<RunSummary>, StoreError> {
         let db = self.db();
         let mut select = db.prepare_cached(
@@ -22,14 +22,14 @@ impl Store {
         select.query_and_then(params![prefix, limit], summary)?.collect()
     }
 
-    /// The oldest first, and each as queued.
+    /// Returns the open runs, the oldest first, and each as queued.
     pub fn open_summaries(&self) -> Result<Vec<RunSummary>, StoreError> {
         let db = self.db();
         let mut select = db.prepare_cached("SELECT * FROM runs WHERE NOT finished ORDER BY rowid")?;
         select.query_and_then([], summary)?.collect()
     }
 
-    /// One of each kind, simulated and not. A run that was cancelled does not count.
+    /// Returns the last run of each kind, simulated and not. A run that was cancelled does not count.
     pub fn last_runs(&self) -> Result<Vec<LastRun>, StoreError> {
         let db = self.db();
         let mut select = db.prepare_cached(
@@ -77,7 +77,7 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// The newest first.
+    /// Returns a node's records, the newest first.
     pub fn node_history(&self, node: &NodeName, limit: u32) -> Result<Vec<NodeRecord>, StoreError> {
         let db = self.db();
         let mut select =

@@ -4,7 +4,7 @@ use rusqlite::Connection;
 
 use super::error::StoreError;
 
-/// "frmp", which tells our files from other SQLite databases.
+/// This spells "frmp", and tells our files from other SQLite databases.
 const APPLICATION_ID: u32 = 0x6672_6d70;
 
 /// Documents, rounds and outcomes are the model's JSON in LZ4 frames. A run's documents are `plan`, `roster`,

@@ -34,7 +34,7 @@ pub use self::retention::Retention;
 pub struct StoredRun {
     pub id: RunId,
     pub run_at_utc: String,
-    /// `None` in an embedded run.
+    /// This is `None` in an embedded run.
     pub started_by: Option<String>,
     pub plan: Plan,
     pub roster: Roster,
@@ -106,7 +106,7 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// The runs that no standing coordinator has finished, the oldest first.
+    /// Returns the runs that no standing coordinator has finished, the oldest first.
     pub fn open_runs(&self) -> Result<Vec<StoredRun>, StoreError> {
         self.open_summaries()?.iter().map(|run| self.run(&run.ramp_run_id)).collect()
     }
@@ -126,7 +126,7 @@ impl Store {
         })
     }
 
-    /// A number that no earlier coordinator has used in this run's attempts.
+    /// Returns a number that no earlier coordinator has used in this run's attempts.
     pub fn next_epoch(&self, run: &RunId) -> Result<u32, StoreError> {
         let db = self.db();
         db.execute("UPDATE runs SET epoch = epoch + 1 WHERE id = ?1", [run.as_str()])?;
@@ -163,7 +163,8 @@ impl Store {
         Ok(self.db().query_row(select, [run.as_str(), name], |row| row.get(0).map(Packed)).optional()?)
     }
 
-    /// The run's rounds in order. Each is read only when it is asked for, and holds nobody up after.
+    /// Yields the run's rounds in order. Each is read only when it is asked for, and the store is free in
+    /// between.
     pub fn rounds(&self, run: &RunId) -> impl Iterator<Item = Result<(Round, RoundOutcome), StoreError>> {
         let read = move |index: u32| -> Result<_, StoreError> {
             let select = "SELECT round, outcome FROM rounds WHERE run = ?1 AND position = ?2";

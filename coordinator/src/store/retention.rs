@@ -7,10 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Store, StoreError};
 
-/// Kept under `days` alone, so that a wrong clock cannot empty the store.
+/// This many runs are kept when only `days` is set, so that a wrong clock cannot empty the store.
 const LEAST_RUNS: u32 = 10;
 
-/// A finished run goes once it is past both. With neither, all stay.
+/// A finished run is removed once it is past both limits. With neither limit, all runs stay.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Retention {
     pub runs: Option<u32>,

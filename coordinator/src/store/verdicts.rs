@@ -12,7 +12,7 @@ use rusqlite::{Connection, params};
 use super::{Store, StoreError, parsed};
 
 impl Store {
-    /// Each node's last.
+    /// Returns each node's last verdict.
     pub fn verdicts(&self, simulated: bool) -> Result<BTreeMap<NodeName, NodeRecord>, StoreError> {
         Ok(standings(&self.db(), simulated)?
             .into_iter()
@@ -49,7 +49,7 @@ fn standings(db: &Connection, simulated: bool) -> Result<BTreeMap<NodeName, Stan
     rows.collect()
 }
 
-/// Inside the commit of the run's result.
+/// This runs inside the commit of the run's result.
 pub(super) fn update(
     db: &Connection,
     result: &RunResult,

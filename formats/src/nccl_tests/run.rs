@@ -10,32 +10,32 @@ pub(super) const MOST_RANKS: usize = 1 << 20;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Run {
-    /// The program, such as `all_reduce_perf`, where the log names it.
+    /// This is the program, such as `all_reduce_perf`, where the log names it.
     pub name: Option<String>,
-    /// Both are absent from a log without its list of devices.
+    /// This and `node_count` are absent from a log without its list of devices.
     pub ranks: Option<usize>,
     pub node_count: Option<usize>,
     pub hosts: Vec<String>,
     pub gpu_model: Option<String>,
     pub nccl_version: Option<String>,
-    /// More than one where `NCCL_TESTS_SPLIT` ran several collectives side by side.
+    /// There is more than one where `NCCL_TESTS_SPLIT` ran several collectives side by side.
     pub groups: usize,
     pub failed: bool,
-    /// It failed because data was wrong.
+    /// The run failed because data was wrong.
     pub wrong: bool,
     /// The log ends before the run does.
     pub incomplete: bool,
     pub rows: Vec<Row>,
 }
 
-/// The out-of-place figures.
+/// A row has the out-of-place figures.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Row {
     pub size_bytes: u64,
     pub time_s: f64,
     pub algbw_bytes_per_s: f64,
     pub busbw_bytes_per_s: f64,
-    /// How many of the log's rows this is the mean of.
+    /// This row is the mean of this many of the log's rows.
     #[serde(skip)]
     pub repeats: u64,
 }

@@ -16,7 +16,7 @@ const FAILURES: [&str; 7] = [
     "NCCL failure ",
     "Cuda failure ",
 ];
-/// A launcher's words, which may be about another program unless a run is under way.
+/// These are a launcher's words, which may be about another program unless a run is under way.
 const DEATHS: [&str; 5] = [
     "Segmentation fault",
     "exited on signal",
@@ -32,7 +32,7 @@ struct Reader {
     has_settings: bool,
     /// The run died before it printed its first line.
     died_at_start: bool,
-    /// The start of a row that NCCL's own output has broken into.
+    /// This is the start of a row that NCCL's own output has broken into.
     fragment: String,
 }
 

@@ -5,7 +5,7 @@ use super::options::Options;
 const BEGIN: &str = "\n# Begin of the options of a running fleetramp sweep\n";
 const END: &str = "# End of the options of a running fleetramp sweep\n";
 
-/// The key's value in a file, as OpenSM reads it.
+/// Returns the key's value in a file, as OpenSM reads it.
 pub fn value(file: &[u8], key: &str) -> Option<String> {
     let text = String::from_utf8_lossy(file);
     let lines = text.lines().filter_map(|line| line.split('#').next()?.trim().split_once([' ', '\t']));
@@ -13,17 +13,17 @@ pub fn value(file: &[u8], key: &str) -> Option<String> {
     Some(value.trim().trim_matches(['"', '\'']).to_owned())
 }
 
-/// The site's file, and then the lines. They start on a line of their own, however the file ends.
+/// Returns the site's file with the lines added. They start on a line of their own, however the file ends.
 pub fn followed_by(site: &[u8], lines: &str) -> Vec<u8> {
     [site, BEGIN.as_bytes(), lines.as_bytes(), END.as_bytes()].concat()
 }
 
-/// The same for a file that the site may adopt, whose lines no sweep will take out again.
+/// Adds the lines to a file that the site may adopt, so that no sweep will take them out again.
 pub fn for_keeping(site: &[u8], lines: &str) -> Vec<u8> {
     [site, b"\n# Congestion control\n", lines.as_bytes()].concat()
 }
 
-/// The file with the congestion options of `original` in place of its own, if they differ.
+/// Returns the file with the congestion options of `original` in place of its own, if they differ.
 pub fn with_options_of(file: &[u8], original: &[u8]) -> Option<Vec<u8>> {
     let [(own, rest), (wanted, _)] = [file, original].map(|text| {
         let is_an_option = |line: &&[u8]| {
@@ -36,7 +36,7 @@ pub fn with_options_of(file: &[u8], original: &[u8]) -> Option<Vec<u8>> {
     (own != wanted).then(|| [rest, wanted, vec![&b""[..]]].concat().join(&b'\n'))
 }
 
-/// The file without what [`followed_by`] added.
+/// Returns the file without what [`followed_by`] added.
 pub fn without_ours(file: &[u8]) -> Vec<u8> {
     let place = |mark: &str| file.windows(mark.len()).position(|window| window == mark.as_bytes());
     match place(BEGIN).zip(place(END)).filter(|(begin, end)| begin < end) {
@@ -46,19 +46,19 @@ pub fn without_ours(file: &[u8]) -> Vec<u8> {
     }
 }
 
-/// An arm's lines. The two that a reload does not read keep the site's values.
+/// Returns an arm's lines. The two options that a reload does not read keep the site's values.
 pub fn arm_lines(site: &[u8], options: &Options) -> String {
     let kept = [("cc_key", "0x0000000000000000"), ("cc_max_outstanding_mads", "500")];
     let kept = kept.map(|(key, usual)| format!("{key} {}\n", value(site, key).as_deref().unwrap_or(usual)));
     options.text() + &kept.concat()
 }
 
-/// The lines that have NVIDIA's OpenSM apply a policy file.
+/// Returns the lines that have NVIDIA's OpenSM apply a policy file.
 pub fn policy_lines(policy_path: &str) -> String {
     format!("mlnx_congestion_control 2\ncongestion_control_policy_file {policy_path}\n")
 }
 
-/// The options as the site's file alone would leave them, over `unset`. A reload forgets nothing, so
+/// Returns the options as the site's file alone would leave them, over `unset`. A reload forgets nothing, so
 /// this is what takes an arm's values out of a running OpenSM.
 pub fn site_lines(site: &[u8], unset: &str) -> String {
     let text = String::from_utf8_lossy(site);

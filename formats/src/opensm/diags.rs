@@ -7,7 +7,7 @@ use super::options::{ADAPTER, Form, NO_TABLE, OPTIONS, Options, TABLE, number};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Manager {
     pub guid: u64,
-    /// It grows with every management packet that the manager sends.
+    /// This count grows with every management packet that the manager sends.
     pub activity: u64,
     pub is_master: bool,
 }
@@ -21,7 +21,7 @@ pub fn sminfo(output: &str) -> Option<Manager> {
     })
 }
 
-/// The LIDs of the switches, and of the adapters.
+/// Returns the LIDs of the switches, and of the adapters.
 pub fn lids(ports: &str) -> [BTreeSet<u32>; 2] {
     ["SW", "CA"].map(|kind| {
         let own =
@@ -30,7 +30,7 @@ pub fn lids(ports: &str) -> [BTreeSet<u32>; 2] {
     })
 }
 
-/// What any of `ibccquery SS`, `CS` and `CT` show, as the options that would set it.
+/// Returns what any of `ibccquery SS`, `CS` and `CT` show, as the options that would set it.
 pub fn ccquery(output: &str) -> Options {
     let fields = output
         .lines()

@@ -19,19 +19,19 @@ const LONGEST_LINE: usize = 1021;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Form {
-    /// Each up to this value.
+    /// The value is written in hex, and may be at most this.
     Hex(u64),
     Decimal(u64),
-    /// A decimal for each service level.
+    /// The value has a decimal for each service level.
     PerLevel(u64),
-    /// 256 bits, one for each port.
+    /// The value has 256 bits, one for each port.
     Mask,
-    /// `shift:multiplier`.
+    /// The value is `shift:multiplier`.
     Delay,
     Table,
 }
 
-/// Each option's name as a knob, its prefix in the file, its form, and the preset's value.
+/// This lists each option's name as a knob, its prefix in the file, its form, and the preset's value.
 pub(super) const OPTIONS: [(&str, &str, Form, &str); 14] = [
     ("control_map", SWITCH, Form::Hex(0x1f), "0x1f"),
     ("victim_mask", SWITCH, Form::Mask, "0x1ffffffffe"),
@@ -57,7 +57,7 @@ pub enum BadOption {
     Value { name: String, given: String, expected: String },
 }
 
-/// Lines of `opensm.conf` as key and value, in one spelling. A service level is part of its key.
+/// These are lines of `opensm.conf` as key and value, in one spelling. A service level is part of its key.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Options(pub Vec<(String, String)>);
 
@@ -123,14 +123,14 @@ impl Form {
     }
 }
 
-/// The table of LLNL's ib-cc-tester.
+/// Returns the table of LLNL's ib-cc-tester.
 fn usual_table() -> String {
     let entry =
         |index: u32| format!("3:{}", (7.0 * f64::from(index * index) / (106.0 * 106.0) / 0.408).floor());
     (0..128).map(entry).collect::<Vec<_>>().join(",")
 }
 
-/// The value as it goes into the file. A knob's name may have its prefix.
+/// Returns the value as it goes into the file. A knob's name may have its prefix.
 pub fn check(name: &str, value: &str) -> Result<(&'static str, String), BadOption> {
     let bad =
         |expected: String| BadOption::Value { name: name.into(), given: shortened(value, 60), expected };
@@ -150,7 +150,7 @@ pub fn check(name: &str, value: &str) -> Result<(&'static str, String), BadOptio
 }
 
 impl Options {
-    /// Every option, since one that is left out keeps its earlier value on a reload. The preset's
+    /// Returns every option, since one that is left out keeps its earlier value on a reload. The preset's
     /// values stand for those that the arm does not set.
     pub fn of_arm<'a>(settings: impl IntoIterator<Item = (&'a Knob, &'a String)>) -> Result<Self, BadOption> {
         let own = settings.into_iter().filter_map(|(knob, value)| match knob {
@@ -170,7 +170,7 @@ impl Options {
         }))
     }
 
-    /// What turns congestion control off in the hardware.
+    /// Returns what turns congestion control off in the hardware.
     pub fn off() -> Self {
         Self::build(MOST_LEVELS, |name, form, usual| match form {
             _ if name == "control_map" => usual.into(),
@@ -180,7 +180,7 @@ impl Options {
         })
     }
 
-    /// What OpenSM has before it reads a file.
+    /// Returns what OpenSM has before it reads a file.
     pub fn unset() -> Self {
         let mut options = Self::off();
         options.set(ENABLED, "FALSE");
@@ -224,7 +224,7 @@ impl Options {
         self.0.iter().map(|(key, value)| format!("{key} {value}\n")).collect()
     }
 
-    /// The first value that a device shows otherwise. What the control map does not send is passed
+    /// Describes the first value that a device shows otherwise. What the control map does not send is passed
     /// over. So are the masks beyond port 7, since a switch need not keep the bits of ports that it lacks.
     pub fn difference(&self, shown: &Self) -> Option<String> {
         let map = self.get(&format!("{SWITCH}control_map")).and_then(number).unwrap_or(0);

@@ -16,15 +16,15 @@ const VERSION: &CStr = c"2.2.2";
 const VERSION_MISMATCH: c_int = 0x185;
 const MOST_SENSORS: c_int = 64;
 
-/// `hdeem_bmc_data_t`.
+/// This is `hdeem_bmc_data_t`.
 #[repr(C)]
 struct Bmc {
-    /// The host, the user and the password. Without a host it is in band.
+    /// These are the host, the user and the password. Without a host, the BMC is read in band.
     login: [*const c_char; 3],
     has_gpio: c_int,
     has_pcie: c_int,
     context: *const c_void,
-    /// Of the regulators and of the blade, as are the names.
+    /// The first count is of the regulators and the second of the blade. The names have the same order.
     counts: [c_int; 2],
     names: [*const *const c_char; 2],
     version: c_int,
@@ -33,11 +33,11 @@ struct Bmc {
     skews: [i64; 4],
 }
 
-/// `hdeem_stats_reading_t`.
+/// This is `hdeem_stats_reading_t`.
 #[repr(C)]
 struct Stats {
     extremes: [*const f32; 4],
-    /// Of the regulators and of the blade.
+    /// The regulators' values come first, and the blade's second.
     joules: [*const f64; 2],
     averages: [*const f32; 2],
     blade_samples: u64,
@@ -53,7 +53,7 @@ struct Hdeem {
     totals: unsafe extern "C" fn(*mut Bmc, *mut Stats) -> c_int,
     free: unsafe extern "C" fn(*mut Stats),
     close: unsafe extern "C" fn(*mut Bmc),
-    /// Of each offer: 0 for a regulator or 1 for the blade, and its place among those.
+    /// Each offer has a group, which is 0 for a regulator or 1 for the blade, and an index in that group.
     places: Vec<(usize, usize)>,
     _login: Vec<CString>,
     _library: Library,

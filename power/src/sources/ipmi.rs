@@ -25,7 +25,7 @@ struct Ipmi {
     password: Option<String>,
     /// `None` stands for DCMI.
     sensors: Vec<Option<String>>,
-    /// A copy of the sensor records, or each read would fetch them all again.
+    /// This is a copy of the sensor records, or each read would fetch them all again.
     records: Option<NamedTempFile>,
 }
 

@@ -14,7 +14,7 @@ use fleetramp_model::power::Source;
 use crate::meter::Opened;
 use crate::request::Request;
 
-/// The milliseconds between reads, and the most that one may take.
+/// A pace has the milliseconds between reads, and the most that one may take.
 type Pace = (u64, u64);
 type Entry = (Source, fn(&Request) -> Opened, Pace);
 

@@ -8,7 +8,7 @@ use super::sysfs::{names_in, number, text};
 use crate::meter::{Meter, Offer, Opened, Value};
 use crate::request::Request;
 
-/// Each counter's file, and the joules at which it wraps.
+/// This has each counter's file, and the joules at which it wraps.
 struct Rapl(Vec<(PathBuf, Option<f64>)>);
 
 pub fn open(request: &Request) -> Opened {

@@ -22,7 +22,7 @@ struct Redfish {
     agent: Agent,
     origin: String,
     authorization: String,
-    /// The resource that has each chassis's reading.
+    /// Each path leads to the resource with one chassis's reading.
     paths: Vec<String>,
 }
 
@@ -103,7 +103,7 @@ fn agent(request: &Request) -> Result<Agent, String> {
         .into())
 }
 
-/// Only a path on the same service.
+/// Returns a reference's path, but only if it is on the same service.
 fn link(reference: &Json) -> Option<&str> {
     reference["@odata.id"].as_str().filter(|path| path.starts_with('/'))
 }

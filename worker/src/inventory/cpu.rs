@@ -12,7 +12,7 @@ const MOST_DEVICES: usize = 8;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Core {
     numa_node: usize,
-    /// An efficiency core of a hybrid CPU, which is slow by design.
+    /// This is an efficiency core of a hybrid CPU, which is slow by design.
     is_small: bool,
     cpu: u32,
 }
@@ -60,7 +60,7 @@ pub fn devices(tree: &Tree, allowed: &[u32], quota: usize) -> Vec<Device> {
     cores.chunks(size).map(device).collect()
 }
 
-/// One logical CPU of each physical core. Two threads of a core share its vector units, and would
+/// Returns one logical CPU of each physical core. Two threads of a core share its vector units, and would
 /// read as a failure to scale.
 fn cores(tree: &Tree, allowed: &[u32]) -> Vec<Core> {
     let list = |path: &str| cpu_list(&tree.read(path).unwrap_or_default());
@@ -96,7 +96,8 @@ fn cores(tree: &Tree, allowed: &[u32]) -> Vec<Core> {
     cores
 }
 
-/// The kernel's form: `0-3,8`. It has at most 8,192 CPUs, and a range past 65,535 is passed over.
+/// Parses the kernel's form, such as `0-3,8`. Linux has at most 8,192 CPUs, and a range past 65,535 is
+/// skipped.
 pub fn cpu_list(text: &str) -> BTreeSet<u32> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));

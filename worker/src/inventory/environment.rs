@@ -11,7 +11,7 @@ use fleetramp_model::text::{one_line, shortened};
 use super::cpu;
 use super::tree::Tree;
 
-/// By exact name, so that no secret can be among them.
+/// Variables are listed by exact name, so that no secret can be among them.
 const VARIABLES: [&str; 36] = [
     "NCCL_ALGO",
     "NCCL_PROTO",
@@ -81,7 +81,8 @@ pub fn fields(tree: &Tree, node: &Inventory, variables: &Env) -> Env {
     found.chain(variables.iter().map(|(name, value)| (format!("env:{name}"), value.clone()))).collect()
 }
 
-/// What is installed. The kernel's own reservations, and so `MemTotal`, differ between twins.
+/// Returns the memory that is installed. `MemTotal` leaves out the kernel's reservations, which differ
+/// between identical nodes.
 fn memory_gib(tree: &Tree, node: &Inventory) -> u64 {
     let block = tree
         .read("sys/devices/system/memory/block_size_bytes")
@@ -98,7 +99,8 @@ fn memory_gib(tree: &Tree, node: &Inventory) -> u64 {
     (bytes + (1 << 29)) >> 30
 }
 
-/// A field has one value for GPUs that agree, and else each one's in order.
+/// Returns the GPUs' fields. A field has one value if the GPUs agree, and otherwise each GPU's value in
+/// order.
 fn of_gpus(node: &Inventory) -> Vec<(&'static str, Option<String>)> {
     let count = Some(node.hardware().gpu_count()).filter(|&count| count > 0 || !node.unused_gpus.is_empty());
     let merged = |mut values: Vec<Option<String>>| {
@@ -143,7 +145,8 @@ fn of_gpus(node: &Inventory) -> Vec<(&'static str, Option<String>)> {
     ]
 }
 
-/// The listed variables. NCCL takes those that its environment lacks from two files, the user's first.
+/// Returns the listed variables. NCCL takes those that its environment lacks from two files, the user's
+/// first.
 pub fn variables(tree: &Tree, of_process: impl Fn(&str) -> Option<String>) -> Env {
     let of_user = of_process("NCCL_CONF_FILE").or_else(|| Some(of_process("HOME")? + "/.nccl.conf"));
     let texts: Vec<_> =

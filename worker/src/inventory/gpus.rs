@@ -16,7 +16,7 @@ use crate::{child, commands};
 
 const NVIDIA: &str = "0x10de";
 const AMD: &str = "0x1002";
-/// Under the time that a launcher gives a worker.
+/// This stays under the time that a launcher gives a worker.
 const PROBE_WITHIN: Duration = Duration::from_secs(45);
 /// With fewer cores near a GPU, as in a small allocation, its ranks are better off anywhere.
 const LEAST_NEAR_CORES: usize = 8;
@@ -29,8 +29,8 @@ pub struct Gpus {
     pub libraries: Option<GpuLibraries>,
 }
 
-/// In a child process, since a driver call can hang, and the worker is to hold nothing of a GPU.
-/// `only` are UUIDs that take the place of `CUDA_VISIBLE_DEVICES`.
+/// Probes the GPUs in a child process, since a driver call can hang, and the worker is to hold nothing of a
+/// GPU. The UUIDs in `only` take the place of `CUDA_VISIBLE_DEVICES`.
 pub async fn probe(library_path: &[PathBuf], only: Option<&[String]>) -> Result<Probe, String> {
     let mut command = own_program(commands::GPU_PROBE);
     command.args(library_path);
@@ -84,7 +84,7 @@ pub fn reconcile(tree: &Tree, allowed_cores: &[u32], probe: Result<Probe, String
     Gpus { devices: devices.collect(), cards, unused, libraries }
 }
 
-/// As far as amdgpu's files tell.
+/// Describes an AMD card as far as amdgpu's files tell.
 fn card_of_amd(tree: &Tree, id: &str) -> Option<Card> {
     let read = |file| tree.read(&format!("sys/bus/pci/devices/{id}/{file}")).filter(|text| !text.is_empty());
     let vram = read("mem_info_vram_total")?.parse::<u64>().ok().map(|bytes| bytes >> 20);
@@ -98,7 +98,8 @@ fn card_of_amd(tree: &Tree, id: &str) -> Option<Card> {
     Some(Card { driver_version: tree.read("sys/module/amdgpu/version"), ..card })
 }
 
-/// `None` for what is no GPU, such as an NVSwitch or a BMC's display adapter.
+/// Says why the probe did not list a PCI device. It returns `None` for what is no GPU, such as an NVSwitch or
+/// a BMC's display adapter.
 fn why_unlisted(tree: &Tree, id: &str, no_driver: Option<&str>) -> Option<(Unused, String)> {
     let read = |file| tree.read(&format!("sys/bus/pci/devices/{id}/{file}")).unwrap_or_default();
     // PCI classes: 0300 VGA, 0302 3D, 0380 other display, 1200 processing accelerator.
@@ -134,7 +135,7 @@ mod tests {
 
     use super::*;
 
-    /// Each is a bus id, a vendor, a class and a driver. Only the first has a file in /dev.
+    /// Each device is a bus id, a vendor, a class and a driver. Only the first has a file in /dev.
     fn unused_on(
         devices: &[(&str, &str, &str, &str)],
         probe: Result<Probe, String>,

@@ -31,7 +31,7 @@ pub async fn take(
     (assemble(name, mpi.clone().map(|mpi| mpi.library), probe), mpi.ok())
 }
 
-/// `mpi` is its library, or why there is none.
+/// `mpi` is the name of the MPI library, or the reason why there is none.
 pub(crate) fn assemble(
     name: NodeName,
     mpi: Result<String, String>,

@@ -7,12 +7,12 @@ use fleetramp_model::inventory::{Device, Port, Rail, RailKind};
 
 use super::tree::Tree;
 
-/// These report a made-up speed, or one that the host does not promise.
+/// These drivers report a made-up speed, or one that the host does not promise.
 const VIRTUAL_DRIVERS: [&str; 7] = ["virtio_net", "vmxnet3", "hv_netvsc", "vif", "ena", "gve", "e1000"];
 /// A VLAN on a bridge on a bond is three deep.
 const DEEPEST_STACK: usize = 5;
 
-/// Each interface's address, IPv4 where it has one.
+/// Returns each interface's address, and prefers IPv4.
 pub fn addresses() -> BTreeMap<String, IpAddr> {
     let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
     interfaces.retain(|interface| !interface.is_link_local());
@@ -37,8 +37,8 @@ pub fn find(tree: &Tree, addresses: &BTreeMap<String, IpAddr>, nccl_ports: Optio
     interfaces.chain(rdma_ports(tree, nccl_ports)).collect()
 }
 
-/// A GPU is the nearer, the more of its path through the PCI bridges it shares with the NIC, and then
-/// if it is on the NIC's NUMA node.
+/// Records how near each rail is to each GPU. A GPU is nearer if it shares more PCI bridges with the NIC, and
+/// then if it is on the NIC's NUMA node.
 pub fn place_on_the_bus(tree: &Tree, rails: &mut [Rail], devices: &[Device]) {
     for rail in rails {
         let class = if rail.kind == RailKind::Rdma { "infiniband" } else { "net" };
@@ -63,7 +63,7 @@ pub fn place_on_the_bus(tree: &Tree, rails: &mut [Rail], devices: &[Device]) {
     }
 }
 
-/// The best port under an interface. A bond's rate is one member's, which is all that a flow gets.
+/// Returns the best port under an interface. A bond's rate is one member's, which is all that a flow gets.
 fn port_under(tree: &Tree, name: &str, depth: usize) -> (RailKind, Option<u64>) {
     let folder = format!("sys/class/net/{name}");
     if tree.exists(&format!("{folder}/device")) {
@@ -83,7 +83,8 @@ fn port_under(tree: &Tree, name: &str, depth: usize) -> (RailKind, Option<u64>) 
     ports.min_by_key(|&(kind, rate)| (kind, std::cmp::Reverse(rate))).unwrap_or((RailKind::Software, None))
 }
 
-/// A list of `DEVICE[:PORT]`. They are prefixes unless it starts with `=`, and `^` before that turns it round.
+/// Says whether a list of `DEVICE[:PORT]` selects this port. The entries are prefixes unless the list starts
+/// with `=`, and a `^` before that inverts the list.
 fn is_in_nccl_list(list: &str, device: &str, port: &str) -> bool {
     let (is_inverted, is_exact) = (list.starts_with('^'), list.trim_start_matches('^').starts_with('='));
     let names = |entry: &str| {

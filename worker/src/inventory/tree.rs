@@ -14,19 +14,20 @@ impl Tree {
         Some(fs::read_to_string(self.0.join(path)).ok()?.trim().to_owned())
     }
 
-    /// For a field of `env`, where a file that cannot be read is not the same as none.
+    /// Reads a field of `env`, where a file that cannot be read differs from a missing one.
     pub fn probe(&self, path: &str) -> Option<String> {
         self.read(path).or_else(|| self.exists(path).then(|| fleetramp_model::environment::UNKNOWN.into()))
     }
 
-    /// The value of the first `key: value` line.
+    /// Returns the value of the first `key: value` line.
     pub fn field(&self, path: &str, key: &str) -> Option<String> {
         let text = self.read(path)?;
         let mut lines = text.lines().filter_map(|line| line.split_once(':'));
         lines.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned())
     }
 
-    /// Whether the file could be opened, or why not. Opening a GPU's would start it, and can hang.
+    /// Tests whether the file could be opened, without opening it. Opening a GPU's file would start the GPU,
+    /// and can hang.
     pub fn access(&self, path: &str) -> Result<(), std::io::ErrorKind> {
         rustix::fs::access(self.0.join(path), rustix::fs::Access::READ_OK).map_err(|error| error.kind())
     }
@@ -35,17 +36,17 @@ impl Tree {
         self.0.join(path).exists()
     }
 
-    /// The last part of a link's target.
+    /// Returns the last part of a link's target.
     pub fn link_name(&self, path: &str) -> Option<String> {
         Some(fs::read_link(self.0.join(path)).ok()?.file_name()?.to_str()?.to_owned())
     }
 
-    /// With every link followed.
+    /// Returns the path with every link followed.
     pub fn real_path(&self, path: &str) -> Option<PathBuf> {
         self.0.join(path).canonicalize().ok()
     }
 
-    /// Sorted, and empty if the folder is missing.
+    /// Returns the sorted names in a folder, or none if the folder is missing.
     pub fn list(&self, path: &str) -> Vec<String> {
         let entries = fs::read_dir(self.0.join(path)).into_iter().flatten().flatten();
         let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
@@ -53,7 +54,7 @@ impl Tree {
         names
     }
 
-    /// Each RDMA device's name with each of its ports' numbers, and a reader of that port's files.
+    /// Yields the device's name, the port's number and a reader of the port's files, for each RDMA port.
     pub fn rdma_ports(&self) -> impl Iterator<Item = (String, String, impl Fn(&str) -> String)> {
         self.list("sys/class/infiniband").into_iter().flat_map(move |device| {
             let ports = format!("sys/class/infiniband/{device}/ports");
@@ -66,7 +67,7 @@ impl Tree {
         })
     }
 
-    /// A tree of these files. A text that starts with `->` makes a link.
+    /// Makes a tree of these files. A text that starts with `->` makes a link.
     #[cfg(test)]
     pub fn of(files: &[(impl AsRef<str>, impl AsRef<str>)]) -> (tempfile::TempDir, Self) {
         let root = tempfile::tempdir().unwrap();

@@ -55,13 +55,13 @@ impl GpuClock {
         child::output(command, child::KNOB_CALL_WITHIN).await.map(drop)
     }
 
-    /// A lock that the GPU has now would then be someone else's.
+    /// After a reboot, any lock that the GPU has is someone else's.
     pub(super) fn was_lifted_by_a_reboot(&self) -> bool {
         self.boot_id.as_ref().zip(inventory::boot_id()).is_some_and(|(then, now)| *then != now)
     }
 }
 
-/// The child's side. `gpu` is `UUID/BUS_ID`, and `value` a clock in MHz, or one of our two words.
+/// Runs in the child process. `gpu` is `UUID/BUS_ID`, and `value` is a clock in MHz or one of our two words.
 pub fn run_call(nvml_path: &Path, gpu: &str, value: &str) -> io::Result<()> {
     let nvml = nvml::open(nvml_path).map_err(io::Error::other)?;
     let called = match value {

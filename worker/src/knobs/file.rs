@@ -12,9 +12,9 @@ use crate::inventory::boot_id;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SettingFile {
     pub path: PathBuf,
-    /// Of a kernel's file, whose value a reboot resets.
+    /// This is set only for a file of the kernel's, whose value a reboot resets.
     boot_id: Option<String>,
-    /// Of a file that is another one in each network namespace.
+    /// This is set only for a file that each network namespace has its own copy of.
     namespace: Option<PathBuf>,
 }
 
@@ -37,7 +37,7 @@ impl SettingFile {
         }
     }
 
-    /// The parameter's file for each NIC, under whichever of the two drivers is there.
+    /// Returns the parameter's file for each NIC, under whichever of the two drivers is there.
     pub fn of_dcqcn(parameter: Dcqcn) -> Result<Vec<Self>, String> {
         let patterns = parameter.patterns();
         let found = patterns.iter().map(|pattern| {
@@ -58,12 +58,13 @@ impl SettingFile {
         self.boot_id.as_ref().zip(boot_id()).is_some_and(|(then, now)| *then != now)
     }
 
-    /// Whether the path leads to the same setting from this process.
+    /// Says whether the path leads to the same setting from this process.
     pub fn is_in_reach(&self) -> bool {
         self.namespace.is_none() || self.namespace == own_namespace() || self.was_reset_by_a_reboot()
     }
 
-    /// Of a choice such as `always [madvise] never`, the one in force.
+    /// Returns the file's value. If the kernel shows a choice, such as `always [madvise] never`, that is the
+    /// one in force.
     pub fn read(&self) -> io::Result<String> {
         let text = fs::read_to_string(&self.path)?;
         let chosen = text.split_whitespace().find_map(|word| word.strip_prefix('[')?.strip_suffix(']'));

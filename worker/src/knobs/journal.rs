@@ -33,16 +33,17 @@ pub struct Journal {
     held: Vec<Held>,
 }
 
-/// What came of putting the old values back.
+/// A restoration reports what came of putting the old values back.
 #[derive(Debug, Default, Serialize)]
 pub struct Restoration {
-    /// As the commands that would have done it.
+    /// Each restored value is given as the command that would have done it.
     pub restored: Vec<String>,
-    /// Each says how to do it by hand.
+    /// Each failure says how to put the value back by hand.
     pub failures: Vec<String>,
-    /// The settings of workers that are still running, which restore their own.
+    /// This counts the settings of workers that are still running, which restore their own.
     pub in_use: usize,
-    /// Those that only a process in another network namespace can put back, as the commands for there.
+    /// These commands have to be run in another network namespace, since this process cannot reach their
+    /// settings.
     pub elsewhere: Vec<String>,
 }
 
@@ -110,7 +111,7 @@ impl Journal {
         restoration
     }
 
-    /// The file appears whole and locked, and only if there is none of its name.
+    /// Writes an entry so that it appears whole and locked, and only if there is none of its name.
     fn publish(&self, entry: &Entry, path: &Path) -> io::Result<File> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         self.check_owner()?;
@@ -164,7 +165,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Whoever can write an entry can have us run a program.
+    /// Refuses a folder that others can write to, since whoever can write an entry can have us run a program.
     fn check_owner(&self) -> io::Result<()> {
         let folder = fs::metadata(&self.folder)?;
         let is_ours = folder.uid() == rustix::process::geteuid().as_raw() && folder.mode() & 0o022 == 0;

@@ -30,20 +30,21 @@ pub use self::journal_folder::usual_folder;
 pub use self::queue::{Done, KnobQueue, Work};
 use self::target::Target;
 
-/// What ranks need to know of the knobs.
+/// This is what ranks need to know of the knobs.
 #[derive(Debug, Default)]
 pub struct KnobState {
-    /// Added to their environment.
+    /// These are added to the ranks' environment.
     pub variables: BTreeMap<String, String>,
     pub tcp_algorithm: Option<String>,
-    /// Why an old value is not back. Until it is, the node's figures would be of other settings.
+    /// This says why an old value is not back. Until it is, the node's figures would reflect the wrong
+    /// settings.
     pub left_changed: Option<String>,
 }
 
 pub struct Knobs {
     policy: Option<Policy>,
     tools: Tools,
-    /// The subnet manager of the round.
+    /// This is the subnet manager of the round.
     opensm: Option<opensm::Daemon>,
     clocks: Vec<GpuClock>,
     journal: Journal,
@@ -56,7 +57,7 @@ pub async fn restore_left_knobs() -> Restoration {
 }
 
 impl Knobs {
-    /// First puts back whatever an earlier worker left set.
+    /// Opens the journal, and first puts back whatever an earlier worker left set.
     pub async fn open(journal: PathBuf, policy: Option<Policy>, tools: Tools) -> Self {
         let mut knobs = Self {
             policy,
@@ -131,7 +132,8 @@ impl Knobs {
         })
     }
 
-    /// What the knob changes, one value each. The error says why it may not be set at all.
+    /// Returns one target for each value that the knob changes. The error says why the knob may not be set at
+    /// all.
     fn targets(&self, knob: &Knob) -> Result<Vec<Target>, String> {
         if let Some(policy) = &self.policy {
             policy.check_knob(knob).map_err(|refusal| refusal.to_string())?;
@@ -166,7 +168,7 @@ mod tests {
         }
     }
 
-    /// A state folder with the file `knob` in it, which is all that the worker's list has.
+    /// Makes a state folder with the file `knob` in it, and a policy that allows only that file.
     fn confined() -> (tempfile::TempDir, Policy, String) {
         let state = tempfile::tempdir().unwrap();
         fs::write(state.path().join("knob"), "old\n").unwrap();

@@ -9,18 +9,18 @@ use fleetramp_model::round::KnobSetting;
 
 use super::{Knobs, NotApplied};
 
-/// With the error, if there was one.
+/// A piece of work has ended, with an error if there was one.
 pub enum Done {
     Applied(RoundId, Option<NotApplied>),
     Restored(RoundId, Option<String>),
-    /// Work that nobody waits for.
+    /// Nobody waits for this work.
     Quietly,
 }
 
 pub enum Work {
     Apply(RoundId, Vec<KnobSetting>),
     Restore(RoundId),
-    /// Try a restore that has failed once more. Someone may have done it by hand.
+    /// A restore that has failed is tried once more. Someone may have done it by hand.
     Retry,
     /// The node has changed.
     Learn(Box<Inventory>),
@@ -29,7 +29,7 @@ pub enum Work {
 type Working = Pin<Box<dyn Future<Output = (Option<Knobs>, Done)> + Send>>;
 
 pub struct KnobQueue {
-    /// Lent to `working` while there is one.
+    /// The knobs are lent to `working` while there is work.
     knobs: Option<Knobs>,
     waiting: VecDeque<Work>,
     working: Option<Working>,

@@ -17,12 +17,12 @@ pub enum Target {
     File(SettingFile),
     Program(CommandPair),
     GpuClock(GpuClock),
-    /// It has many values, which it keeps itself. Writing puts them back.
+    /// The fabric has many values, which it keeps itself. Writing puts them back.
     Opensm(Box<Fabric>),
 }
 
 impl Target {
-    /// The same for any two that change one thing.
+    /// Returns a text that is the same for any two targets that change the same thing.
     pub fn identity(&self) -> String {
         match self {
             Self::File(file) => file.identity(),
@@ -36,7 +36,7 @@ impl Target {
         !matches!(self, Self::File(file) if !file.is_in_reach())
     }
 
-    /// The value to put back afterwards.
+    /// Returns the value to put back afterwards.
     pub async fn read(&self) -> io::Result<String> {
         match self {
             Self::File(file) => file.read(),
@@ -46,7 +46,7 @@ impl Target {
         }
     }
 
-    /// Whether the old value is known to need no putting back.
+    /// Says whether the old value is known to need no putting back.
     pub async fn is_surely(&self, old: &str) -> bool {
         match self {
             Self::GpuClock(clock) => clock.was_lifted_by_a_reboot(),
@@ -72,7 +72,7 @@ impl Target {
         }
     }
 
-    /// The shell command that puts the old value back.
+    /// Returns the shell command that puts the old value back.
     pub fn by_hand(&self, old: &str) -> String {
         let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
         match self {

@@ -15,7 +15,7 @@ pub(super) fn host_name(position: usize) -> String {
     if position == 0 { "localhost".into() } else { format!("{HOST_PREFIX}{position}") }
 }
 
-/// The agent's whole job. `arguments` are a host and the words for it, as ssh would get them.
+/// Hands mpirun's request to the worker. `arguments` are a host and the words for it, as ssh would get them.
 pub fn call_worker(socket: &Path, arguments: &[String]) -> io::Result<()> {
     let call = arguments
         .split_first()
@@ -25,7 +25,7 @@ pub fn call_worker(socket: &Path, arguments: &[String]) -> io::Result<()> {
     writeln!(std::os::unix::net::UnixStream::connect(socket)?, "{}", serde_json::to_string(&call)?)
 }
 
-/// The node's position in the trial, and the words.
+/// Returns the node's position in the trial, and the words to run there.
 pub(crate) async fn hear_agent(socket: UnixStream) -> Option<(u32, Vec<String>)> {
     read_json(&mut BufReader::new(socket)).await
 }

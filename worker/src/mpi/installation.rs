@@ -12,7 +12,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Clone)]
 pub struct Installation {
-    /// As the library names itself: "Open MPI v4.1.4".
+    /// This is the library's own name for itself, such as "Open MPI v4.1.4".
     pub library: String,
     pub(super) rank_program: PathBuf,
     pub(super) mpirun: PathBuf,

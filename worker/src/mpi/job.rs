@@ -30,7 +30,7 @@ pub enum Caller {
 pub struct Job {
     installation: Installation,
     node: Arc<Node>,
-    /// The interface that the daemons talk over, where the trial has one.
+    /// The daemons talk over this interface, where the trial has one.
     interface: Option<String>,
     folder: TempDir,
     handed_over: AtomicBool,

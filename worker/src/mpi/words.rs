@@ -20,7 +20,7 @@ fn is_dropped(name: &str) -> bool {
     ["_agent", "_path", "_files", "_if_include", "tmpdir_base"].iter().any(|ending| name.ends_with(ending))
 }
 
-/// The daemon's name and its arguments.
+/// Returns the daemon's name and its arguments.
 pub fn parse(words: &[String]) -> Result<(&'static str, Vec<String>), Refusal> {
     let mut words = shlex::split(&words.join(" ")).ok_or(Refusal::NoDaemon)?.into_iter();
     let daemon = words

@@ -8,15 +8,15 @@ use fleetramp_model::inventory::Device;
 use crate::inventory::cpu::cpu_list;
 use crate::inventory::tree::Tree;
 
-/// Ten of the ticks that /proc/stat counts in.
+/// A sample lasts ten of the ticks that /proc/stat counts in.
 const SAMPLE: Duration = Duration::from_millis(100);
-/// A job's start keeps a core busy for a moment, and a job keeps it so.
+/// Starting a job keeps a core busy for a moment, while a running job keeps it busy in all these samples.
 const SAMPLES: usize = 5;
 
-/// By logical CPU, its idle ticks and all its ticks.
+/// This maps each logical CPU to its idle ticks and its total ticks.
 type Ticks = BTreeMap<u32, (u64, u64)>;
 
-/// The places of the devices that were in use in every sample.
+/// Returns the indices of the devices that were in use in every sample.
 pub async fn in_use(tree: &Tree, devices: &[Device]) -> Vec<usize> {
     let (mut busy, mut before) = (Vec::from_iter(0..devices.len()), ticks(tree));
     for _ in 0..SAMPLES {

@@ -34,20 +34,21 @@ pub struct Request {
     pub is_between_jobs: bool,
     pub allow_busy: bool,
     pub library_path: Vec<PathBuf>,
-    /// How long a call to the driver may take.
+    /// A call to the driver may take this long.
     pub patience: Duration,
 }
 
 pub struct Prepared {
-    /// Its devices are only those to load or to read.
+    /// The inventory lists only the devices to load or to read.
     pub inventory: Inventory,
-    /// Passive also when there is nothing that may be loaded.
+    /// The level is also passive when there is nothing that may be loaded.
     pub level: Level,
     pub seen: Vec<Finding>,
     _lock: DeviceLock,
 }
 
-/// `on_stage` hears what it is about to wait for. The error is why there is no inventory.
+/// Gets the node ready for a check, and tells `on_stage` what it is about to wait for. The error says why
+/// there is no inventory.
 pub async fn prepare(
     request: &Request,
     program: &Path,
@@ -190,7 +191,7 @@ impl Request {
             .filter(|gpu| self.share.has(gpu))
     }
 
-    /// Each with one of its processes.
+    /// Returns each GPU that is in use, with one of its processes.
     fn in_use<'a>(&self, glance: &'a Looked) -> Vec<(&'a Gpu, u32)> {
         self.own(glance)
             .filter_map(|gpu| Some((gpu, *glance.as_ref().ok()?.processes.get(&gpu.uuid)?.first()?)))

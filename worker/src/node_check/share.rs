@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Share {
-    /// Every GPU that the process can open.
+    /// The share is every GPU that the process can open.
     All,
-    /// A job's, as a list like that of `CUDA_VISIBLE_DEVICES`. Numbers are NVML's, as Slurm's are.
+    /// The share is a job's GPUs, in a list like that of `CUDA_VISIBLE_DEVICES`. Numbers are NVML's, as
+    /// Slurm's are.
     Listed(String),
 }
 

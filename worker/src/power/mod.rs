@@ -23,7 +23,7 @@ use crate::confinement::Confinement;
 use crate::{LINGER, commands};
 
 const FIRST_READING_WITHIN: Duration = Duration::from_secs(30);
-/// Before this, a rest's readings still have some of the load in them.
+/// The readings of a rest still show some of the load for this long.
 const SETTLES_AFTER: Duration = Duration::from_secs(3);
 
 const LONGEST_BLINDNESS: Duration = Duration::from_secs(10);
@@ -34,13 +34,13 @@ struct State {
     is_running: bool,
     has_sensors: bool,
     problem: Option<String>,
-    /// A choice of sensors that is wrong.
+    /// This says what is wrong with the user's choice of sensors.
     refusal: Option<String>,
     loads: usize,
     last_used: Moment,
     rest: Option<Window>,
     idle_w: Option<f64>,
-    /// The wave of attempts whose window is open, that window, and its second half.
+    /// This holds the wave of attempts whose window is open, that window, and its second half.
     window: Option<((RoundId, u32), [Window; 2])>,
 }
 
@@ -52,7 +52,7 @@ pub struct Metering {
     state: watch::Sender<State>,
 }
 
-/// One attempt's use of the node. Of those that start together, only the first reports.
+/// A load is one attempt's use of the node. When several start together, only the first reports.
 pub struct Load {
     metering: Arc<Metering>,
     wave: (RoundId, u32),
@@ -87,7 +87,7 @@ impl Metering {
         state.trace.watts(state.trace.whole()?, now())
     }
 
-    /// It waits for nothing.
+    /// Registers an attempt's load, and waits for nothing.
     pub fn load(self: &Arc<Self>, attempt: &AttemptId) -> Load {
         self.start();
         self.state.send_modify(|state| {

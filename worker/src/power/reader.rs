@@ -12,8 +12,8 @@ use rustix::fs::OFlags;
 pub struct Reader(Option<(PathBuf, File)>);
 
 impl Reader {
-    /// `None` if another worker reads the same sensors. Where no lock can be had, all read: the coordinator
-    /// counts a machine once anyway.
+    /// Returns `None` if another worker reads the same sensors. Where no lock can be had, all workers read,
+    /// since the coordinator counts a machine once anyway.
     pub fn elect(request: &Request) -> Option<Self> {
         let sensors = sha256(&serde_json::to_string(&request.settings).unwrap_or_default());
         let path = PathBuf::from(format!(

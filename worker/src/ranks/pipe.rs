@@ -13,7 +13,7 @@ use super::events::{Event, Events};
 
 const LONGEST_LINE: u64 = 1 << 20;
 
-/// What all of an attempt's sockets share.
+/// All the sockets of an attempt share these.
 #[derive(Clone)]
 pub(super) struct Pipes {
     pub specs: Arc<[RankSpec]>,
@@ -57,7 +57,7 @@ async fn tell(
     None
 }
 
-/// The next line's value. `None` at the end, and for anything that is not one.
+/// Returns the next line's value, or `None` at the end and for a line that is not one.
 pub(crate) async fn read_json<T: DeserializeOwned>(reader: &mut (impl AsyncBufRead + Unpin)) -> Option<T> {
     let mut line = Vec::new();
     reader.take(LONGEST_LINE).read_until(b'\n', &mut line).await.ok()?;

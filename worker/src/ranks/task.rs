@@ -30,14 +30,14 @@ use crate::node::Node;
 use crate::power::Load;
 use crate::telemetry::Guard;
 
-/// What a trial gets on top of the ceiling, for setting up and waiting for other nodes.
+/// A trial gets this much on top of the ceiling, for setting up and waiting for other nodes.
 const SETTING_UP: Duration = Duration::from_secs(120);
 
 pub struct Task {
     node: Arc<Node>,
     assignment: Assignment,
     events: Events,
-    /// Everything that the ranks have been told, so that one that connects late misses nothing.
+    /// This keeps everything that the ranks have been told, so that one that connects late misses nothing.
     told: watch::Sender<Vec<ToRank>>,
     processes: Processes,
     job: Option<(mpi::Job, Pipes)>,
@@ -92,7 +92,7 @@ impl Task {
         self.events.send(Event::Reaped(Box::new(Remains { survivors, log, telemetry, power }))).await;
     }
 
-    /// Until it is time to reap, and then returns whether the ranks ended well.
+    /// Follows the ranks until it is time to reap them, and returns whether they ended well.
     async fn supervise(
         &mut self,
         mut guard: Option<&mut Guard>,
@@ -289,7 +289,8 @@ impl Task {
     }
 }
 
-/// NCCL and CUDA load parts of the driver by bare name. `None` if the linker finds them anyway.
+/// Returns a library path with the driver's folder, since NCCL and CUDA load parts of the driver by bare
+/// name. It returns `None` if the linker finds them anyway.
 fn with_the_drivers_folder(libraries: &GpuLibraries) -> Option<OsString> {
     let folder = Path::new(&libraries.nvml.path)
         .parent()

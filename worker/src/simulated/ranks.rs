@@ -19,11 +19,12 @@ use tokio::time::sleep;
 use super::readings;
 use crate::ranks::events::{Event, Events, Order};
 
-/// A rank sends this many in one progress time-out. A real rank has a core to send more from, and here 80,000 share one.
+/// A rank sends this many heartbeats in one progress time-out. A real rank has a core to send more from, but
+/// here 80,000 share one.
 const HEARTBEATS: u32 = 4;
 
-/// The workers of one process. They tell each other here who is in a trial, as real ranks learn it
-/// from the network.
+/// A simulation holds the workers of one process. They tell each other here who is in a trial, as real ranks
+/// learn it from the network.
 pub struct Simulation {
     pub(super) fleet: SimulatedFleet,
     realism: Realism,
@@ -32,9 +33,9 @@ pub struct Simulation {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Realism {
-    /// Whether a window takes as long as it would. Otherwise it ends at its start.
+    /// With this, a window takes as long as a real one would. Otherwise it ends at its start.
     pub real_time: bool,
-    /// Whether reports carry sensor readings.
+    /// With this, reports carry sensor readings.
     pub telemetry: bool,
 }
 

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Monitor, State};
 
-/// For a card that does not tell its own slowdown temperature.
+/// This is the ceiling for a card that does not tell its own slowdown temperature.
 const DEFAULT_CEILING_C: u32 = 95;
 /// NVML takes seconds to start where persistence mode is off.
 const FIRST_READING_WITHIN: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ struct Watched {
     rank: u32,
     gpu: usize,
     ceiling_c: u32,
-    /// When its temperature was last known.
+    /// The GPU's temperature was last known at this moment.
     heard: Moment,
 }
 
@@ -39,16 +39,16 @@ pub struct Guard {
     monitor: Arc<Monitor>,
     watched: Vec<Watched>,
     oversight: Oversight,
-    /// Its phase, and its length unless it lasts until the ranks are told to finish.
+    /// This is the window's phase, and its length unless it lasts until the ranks are told to finish.
     window: (Phase, Option<Duration>),
     patience: Duration,
 }
 
-/// A rank, and why it must not run.
+/// An alarm names a rank, and why it must not run.
 pub type Alarm = (u32, Fault);
 
 impl Guard {
-    /// `None` when no rank is on a GPU.
+    /// Returns `None` when no rank is on a GPU.
     pub fn new(monitor: &Arc<Monitor>, inventory: &Inventory, assignment: &Assignment) -> Option<Self> {
         let Assignment { oversight, timing, .. } = *assignment;
         let of_worker = inventory.policy.as_ref().and_then(|policy| policy.max_temperature_c);

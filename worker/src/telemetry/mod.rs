@@ -26,12 +26,12 @@ use crate::{LINGER, commands};
 struct State {
     traces: Vec<Trace>,
     is_running: bool,
-    /// Why the last sampler ended, if it was not told to.
+    /// This says why the last sampler ended, if it was not told to.
     failure: Option<String>,
     asked: u64,
     guards: usize,
     last_used: Moment,
-    /// That of the latest trial.
+    /// The latest trial belonged to this run.
     run: Option<fleetramp_model::name::RunId>,
 }
 
@@ -44,7 +44,7 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// `None` for a node without real GPUs. It starts at once, to see them idle.
+    /// Starts to read the GPUs at once, to see them idle. It returns `None` for a node without real GPUs.
     pub fn start(inventory: &Inventory) -> Option<Arc<Self>> {
         let gpus = inventory.devices.iter().filter_map(|device| device.gpu.as_ref());
         let names: Vec<_> = gpus.map(|gpu| format!("{}/{}", gpu.uuid, gpu.bus_id)).collect();

@@ -18,30 +18,31 @@ use tokio::time::{sleep, timeout};
 use super::tools;
 use crate::{child, commands};
 
-/// Where builds of OpenSM look when they are given no `-F`.
+/// Builds of OpenSM look for these files when they are given no `-F`.
 pub const USUAL_FILES: [&str; 2] = ["/etc/opensm/opensm.conf", "/etc/rdma/opensm.conf"];
 const USUAL_LOG: &str = "/var/log/opensm.log";
 const UP_WITHIN: Duration = Duration::from_secs(120);
 const EXIT_WITHIN: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(50);
-/// Where the log does not show a sweep's end, the manager's falling silent for this long stands for it.
+/// If the log does not show a sweep's end, the sweep counts as over once the manager has been silent this
+/// long.
 const QUIET_FOR: Duration = Duration::from_secs(5);
 const ASK_EVERY: Duration = Duration::from_secs(1);
-/// Answering `sminfo` is activity too.
+/// An idle manager's count still grows this much, since answering `sminfo` is activity too.
 const IDLE_ACTIVITY: u64 = 3;
 
 pub struct Daemon {
     pid: Pid,
-    /// The file that a reload reads.
+    /// A reload reads this file.
     pub conf: PathBuf,
     log: Option<PathBuf>,
-    /// The port that it manages the subnet from.
+    /// OpenSM manages the subnet from the port with this GUID.
     guid: Option<u64>,
     own: Option<(Child, TempDir)>,
 }
 
 impl Daemon {
-    /// The one that reads this file.
+    /// Finds the running OpenSM that reads this file.
     pub async fn find(conf: &Path) -> io::Result<Self> {
         let mut readers =
             fs::read_dir("/proc")?.flatten().filter_map(|process| reader_of(conf, &process.path()));
@@ -73,7 +74,7 @@ impl Daemon {
         Ok(())
     }
 
-    /// On a private copy of the site's file. It dies with the worker.
+    /// Starts an OpenSM on a private copy of the site's file. It dies with the worker.
     pub async fn start(program: &Path, site: &[u8]) -> io::Result<Self> {
         if let Some(other) = tools::manager().await? {
             let message = format!(
@@ -123,7 +124,7 @@ impl Daemon {
         self.activity().await.map(drop)
     }
 
-    /// Whether it is NVIDIA's, by the options that it writes out.
+    /// Says whether this is NVIDIA's OpenSM, judging by the options that it writes out.
     pub async fn is_nvidias(&self) -> bool {
         let Ok(folder) = tempfile::tempdir() else { return false };
         let (empty, written) = (folder.path().join("in"), folder.path().join("out"));
@@ -133,7 +134,8 @@ impl Daemon {
         fs::read_to_string(written).is_ok_and(|options| options.contains("mlnx_congestion_control"))
     }
 
-    /// Only our own. SIGTERM lets it give up the port's IsSM bit.
+    /// Stops an OpenSM that we started, and leaves the site's alone. SIGTERM lets it give up the port's IsSM
+    /// bit.
     pub async fn stop(self) {
         let Some((mut child, _folder)) = self.own else { return };
         if child.id().is_some() {
@@ -144,7 +146,7 @@ impl Daemon {
         }
     }
 
-    /// It fails after a failover. `None` if the manager is too busy to answer.
+    /// Returns the manager's activity count, or `None` if it is too busy to answer. A failover is an error.
     async fn activity(&self) -> io::Result<Option<u64>> {
         match tools::manager().await? {
             Some(master) if Some(master.guid) != self.guid || !master.is_master => Err(io::Error::other(
@@ -193,7 +195,7 @@ fn shows_subnet_up(log: &Path, from: u64) -> io::Result<bool> {
     Ok(String::from_utf8_lossy(&bytes).contains("SUBNET UP"))
 }
 
-/// The process's id and its `-f`, if it is an OpenSM that reads this file.
+/// Returns the process's id and its `-f`, if it is an OpenSM that reads this file.
 fn reader_of(conf: &Path, process: &Path) -> Option<(Pid, Option<PathBuf>)> {
     fs::read_to_string(process.join("comm")).ok().filter(|name| name == "opensm\n")?;
     let line = String::from_utf8_lossy(&fs::read(process.join("cmdline")).ok()?).into_owned();

@@ -21,7 +21,7 @@ impl SiteFile<'_> {
         self.0.with_added_extension("fleetramp-policy")
     }
 
-    /// The site's own bytes, with whatever an administrator has changed meanwhile.
+    /// Returns the site's own bytes, with whatever an administrator has changed meanwhile.
     pub fn read(&self) -> io::Result<Vec<u8>> {
         fs::read(self.0).map(|bytes| without_ours(&bytes)).map_err(|error| self.about(&error))
     }

@@ -51,7 +51,7 @@ pub async fn is_a_local_port(guid: u64) -> io::Result<bool> {
 }
 
 impl ReadBackTargets {
-    /// Chooses targets that are spread evenly, from the lowest LID to the highest.
+    /// Chooses devices that are spread evenly, from the lowest LID to the highest.
     pub async fn choose() -> io::Result<Self> {
         let [switches, adapters] = diags::lids(&ask("ibnetdiscover", &["-p"]).await?).map(|lids| {
             let all = Vec::from_iter(lids);
@@ -64,7 +64,7 @@ impl ReadBackTargets {
         Ok(Self { switches, adapters })
     }
 
-    /// Drops the targets that do not answer, such as an adapter with no congestion control.
+    /// Drops the devices that do not answer, such as an adapter with no congestion control.
     pub async fn that_answer(mut self) -> io::Result<Self> {
         for (lids, query) in [(&mut self.switches, "SS"), (&mut self.adapters, "CS")] {
             let mut last = Ok(String::new());
@@ -81,7 +81,7 @@ impl ReadBackTargets {
         Ok(self)
     }
 
-    /// Returns each target's LID and the options that it shows.
+    /// Returns each device's LID and the options that it shows.
     pub async fn read(&self) -> io::Result<Vec<(u32, Options)>> {
         let of_switches = self.switches.iter().map(|lid| (*lid, "SS"));
         let mut shown = Vec::new();
