@@ -163,9 +163,10 @@ impl Revocations {
 pub fn read_serials(path: &std::path::Path) -> io::Result<HashSet<String>> {
     let text = fs::read_to_string(path)?.replace(['\u{feff}', ':'], "").to_ascii_lowercase();
     let words = text.lines().filter_map(|line| line.split('#').next()?.split_whitespace().next());
-    let serial = |word: &str| match word.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        true => Ok(word.trim_start_matches('0').to_owned()),
-        false => {
+    let serial = |word: &str| {
+        if word.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            Ok(word.trim_start_matches('0').to_owned())
+        } else {
             Err(io::Error::other(format!("{word:?} is not a serial; each line starts with one, in hex")))
         }
     };

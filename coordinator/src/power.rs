@@ -13,13 +13,13 @@ const POLL: Duration = Duration::from_millis(250);
 /// These polls span several heartbeats.
 const POLLS_FOR_A_READING: usize = 24;
 
-pub struct Limit<'a> {
+pub struct PowerCap<'a> {
     pub hub: &'a Hub,
     pub nodes: &'a [NodeName],
     pub watts: Option<f64>,
 }
 
-impl Limit<'_> {
+impl PowerCap<'_> {
     /// Says whether there is a reading by which to keep a power cap. A survey wakes the sensors of workers
     /// that have been waiting.
     pub async fn has_a_reading(&self, run: &RunId) -> bool {
@@ -30,14 +30,17 @@ impl Limit<'_> {
         if !has_one() {
             self.hub.survey(self.nodes.to_vec(), Some(run)).await;
         }
-        for _ in (0..POLLS_FOR_A_READING).take_while(|_| !has_one()) {
+        for _ in 0..POLLS_FOR_A_READING {
+            if has_one() {
+                return true;
+            }
             sleep(POLL).await;
         }
         has_one()
     }
 
-    /// Waits until it is passed and returns the draw, or until the round's nodes have had no reading for a while.
-    pub async fn passed(&self, round: &Round) -> Option<f64> {
+    /// Waits until the cap is exceeded and returns the draw, or until the round's nodes have had no reading for a while.
+    pub async fn exceeded(&self, round: &Round) -> Option<f64> {
         let Some(limit) = self.watts else { return std::future::pending().await };
         let (loaded, since, mut blind) =
             (round.trials.iter().flat_map(Trial::nodes).collect(), self.hub.now(), 0);

@@ -18,7 +18,7 @@ use tokio::task::block_in_place;
 
 use crate::hub::{Claim, Hub};
 use crate::occupancy::Occupancy;
-use crate::power::{BLIND, Limit};
+use crate::power::{BLIND, PowerCap};
 use crate::store::{Store, StoreError, StoredRun};
 
 /// A result that is written in mid-run gives this as its reason for being incomplete.
@@ -145,7 +145,7 @@ impl Run {
             _ = &mut claim.granted => {}
         }
         let nodes: Vec<_> = self.strategy.nodes_still_in().iter().map(|node| node.name.clone()).collect();
-        let limit = Limit { hub, nodes: &nodes, watts: self.max_power_w };
+        let cap = PowerCap { hub, nodes: &nodes, watts: self.max_power_w };
         while let Some(round) = self.strategy.next() {
             let (index, began) = (self.strategy.rounds(), Instant::now());
             let taken = self.occupancy.newly_taken(round).await;
@@ -157,7 +157,7 @@ impl Run {
             }
             tokio::select! {
                 biased;
-                has_one = limit.has_a_reading(&run) => if !has_one {
+                has_one = cap.has_a_reading(&run) => if !has_one {
                     return Ok(Some(BLIND.into()));
                 },
                 reason = &mut stop => return Ok(Some(reason)),
@@ -170,7 +170,7 @@ impl Run {
                     (finished.await, Some(reason))
                 }
                 outcome = &mut finished => (outcome, None),
-                watts = limit.passed(round) => {
+                watts = cap.exceeded(round) => {
                     hub.cancel(&run);
                     (finished.await.map(|outcome| RoundOutcome { over_limit_w: watts, ..outcome }), watts.is_none().then(|| BLIND.into()))
                 }

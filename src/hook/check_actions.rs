@@ -21,7 +21,7 @@ const TO_RECORD: Duration = Duration::from_secs(1);
 pub(super) const TO_DRAIN: Duration = Duration::from_secs(18);
 
 /// These flags of `check` say what is done with its result.
-pub struct CheckActions<'a> {
+pub(crate) struct CheckActions<'a> {
     pub node: NodeName,
     pub policy: &'a Policy,
     pub records: &'a Records,
@@ -33,7 +33,7 @@ pub struct CheckActions<'a> {
 impl CheckActions<'_> {
     /// Returns whether the node has failed and is out of service. If this gets stuck, the process exits with
     /// `when_stuck`.
-    pub fn take(&self, outcome: Result<&RunResult, String>, when_stuck: u8) -> bool {
+    pub(crate) fn take(&self, outcome: Result<&RunResult, String>, when_stuck: u8) -> bool {
         let (node, policy, is_a_hook) = (&self.node, self.policy, self.hook.is_some());
         let accused = policy.accused(outcome.clone(), std::slice::from_ref(node));
         watchdog::set(
@@ -60,7 +60,9 @@ impl CheckActions<'_> {
             return false;
         }
         let drained_for = self.records.update(node, outcome.as_ref().ok().copied(), actions.reasons.first());
-        if let (Ok(result), Some(reason), true) = (outcome, drained_for, self.resume && policy.drains())
+        if self.resume
+            && policy.drains()
+            && let (Ok(result), Some(reason)) = (outcome, drained_for)
             && has_cleared(result, &reason)
         {
             match process::on_this_thread(async { Ok(drain::resume(&system, node, &reason).await) }) {

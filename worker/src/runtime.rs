@@ -186,7 +186,11 @@ impl Runtime {
         match action {
             Action::Send(message) => {
                 // A connection that cannot keep up is closed. The next one starts from the spool.
-                self.outbox.take_if(|outbox| outbox.try_send(message.to_wire()).is_err());
+                if let Some(outbox) = &self.outbox
+                    && outbox.try_send(message.to_wire()).is_err()
+                {
+                    self.outbox = None;
+                }
             }
             Action::Spawn(assignment) => {
                 let attempt = assignment.attempt.clone();

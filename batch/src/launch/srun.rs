@@ -102,7 +102,9 @@ async fn follow(
     let mut command = launch.command(Programs::usual().find("srun").map_err(|error| error.to_string())?);
     remove_variables(&mut command, &OF_THE_JOBS_TASKS);
     command.args(OPTIONS).args([format!("--nodes={}", left.len()), format!("--ntasks={}", left.len())]);
-    command.args(gpus.filter(|&gpus| gpus > 0).map(|gpus| format!("--gpus-per-node={gpus}")));
+    if let Some(gpus @ 1..) = gpus {
+        command.arg(format!("--gpus-per-node={gpus}"));
+    }
     let hiding = if gpus == Some(0) { "export CUDA_VISIBLE_DEVICES=\n" } else { "" };
     command.arg(format!("--nodelist={}", fold(left.iter()))).args(["/bin/sh", "-c", TASK]);
     command.env(SCRIPT_VARIABLE, hiding.to_owned() + &launch.recipe.script("\"$SLURMD_NODENAME\""));

@@ -169,10 +169,10 @@ async fn live(State(site): State<Site>, Path(path): Path<String>, uri: Uri, head
     }
     let draw = move |coordinator: &Coordinator| {
         let drawn = part.draw(coordinator)?;
-        Ok(match drawn.version == had {
-            true => StatusCode::NOT_MODIFIED.into_response(),
-            false => ([(ETAG, drawn.version)], Html(drawn.html)).into_response(),
-        })
+        if drawn.version == had {
+            return Ok(StatusCode::NOT_MODIFIED.into_response());
+        }
+        Ok(([(ETAG, drawn.version)], Html(drawn.html)).into_response())
     };
     site.answer(uri, is_heavy, draw).await
 }

@@ -174,7 +174,10 @@ impl Task {
         let layout = &self.assignment.layout;
         let mpirun = (!layout.is_empty()).then(|| job.mpirun(layout)).transpose()?;
         self.job = Some((job, pipes));
-        mpirun.map_or(Ok(()), |command| self.spawn_launcher("mpirun", command))
+        if let Some(command) = mpirun {
+            self.spawn_launcher("mpirun", command)?;
+        }
+        Ok(())
     }
 
     fn specs(&self) -> io::Result<Vec<RankSpec>> {

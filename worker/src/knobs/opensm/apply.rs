@@ -54,8 +54,9 @@ pub async fn apply(
     };
     file.end_with(&lines).map_err(refused)?;
     daemon.reload().await.map_err(refused)?;
-    if let (Some(arm), Change::Options { targets: Some(targets), .. }, true) =
-        (&arm, &fabric.change, read_back)
+    if read_back
+        && let Some(arm) = &arm
+        && let Change::Options { targets: Some(targets), .. } = &fabric.change
         && let Err(error) = targets.confirm(arm).await
     {
         let hint = if daemon.is_nvidias().await {

@@ -104,9 +104,9 @@ impl Daemon {
         match daemon.become_master().await {
             Ok(()) => Ok(daemon),
             Err(error) => {
-                let said = last_words(&fs::read_to_string(printed).unwrap_or_default());
+                let complaint = last_words(&fs::read_to_string(printed).unwrap_or_default());
                 daemon.stop().await;
-                Err(io::Error::other(format!("{error}; it printed: {said}")))
+                Err(io::Error::other(format!("{error}; it printed: {complaint}")))
             }
         }
     }

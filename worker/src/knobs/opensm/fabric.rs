@@ -152,8 +152,9 @@ impl Fabric {
             let written =
                 if file.is_locked() { Ok(()) } else { file.lock() }.and_then(|()| file.end_with(lines));
             reloaded = reloaded.and(if written.is_ok() { daemon.reload().await } else { written });
-            if let (0, Change::Options { found, targets: Some(targets) }, true) =
-                (step, &self.change, self.is_the_sites_to_decide())
+            if step == 0
+                && self.is_the_sites_to_decide()
+                && let Change::Options { found, targets: Some(targets) } = &self.change
             {
                 reloaded = reloaded.and(targets.confirm(found).await);
             }
