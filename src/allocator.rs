@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 /// This has to be called before there are threads.
-pub fn keep_lean() {
+pub(crate) fn keep_lean() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     for (setting, value) in [(libc::M_MMAP_THRESHOLD, 128 << 10), (libc::M_ARENA_MAX, 2)] {
         // SAFETY: it takes two integers, and no other thread is allocating yet.

@@ -15,13 +15,13 @@ use crate::input::read_bytes;
 
 const SITE_LIMIT: u64 = 1 << 20;
 
-pub fn has_any(sweep: &SweepPlan) -> bool {
+pub(crate) fn has_any(sweep: &SweepPlan) -> bool {
     sweep.axes.iter().any(|axis| axis.knob.is_of_opensm())
 }
 
 /// Returns the site's file, or nothing without a path. Its bytes stay as they are, unless OpenSM could not
 /// read them.
-pub fn site_file(path: Option<&Path>) -> Result<Vec<u8>> {
+pub(crate) fn site_file(path: Option<&Path>) -> Result<Vec<u8>> {
     let Some(path) = path else { return Ok(Vec::new()) };
     let bytes = read_bytes(path, SITE_LIMIT)?;
     let text = fleetramp_formats::text::decode(&bytes).with_context(|| path.display().to_string())?;
@@ -31,7 +31,7 @@ pub fn site_file(path: Option<&Path>) -> Result<Vec<u8>> {
 }
 
 /// Writes the arms' files. Only their owner can read them, since a site's file may hold the subnet's keys.
-pub fn write(folder: &Path, sweep: &SweepPlan, site: &[u8]) -> Result<()> {
+pub(crate) fn write(folder: &Path, sweep: &SweepPlan, site: &[u8]) -> Result<()> {
     let confs = folder.join("conf");
     DirBuilder::new()
         .mode(0o700)

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
 /// Writes a file with the usual permissions, makes its folder, and syncs it. An equal file is left alone.
-pub fn replace(path: &Path, text: &str) -> Result<()> {
+pub(crate) fn replace(path: &Path, text: &str) -> Result<()> {
     if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
         return Ok(());
     }
@@ -23,7 +23,7 @@ pub fn replace(path: &Path, text: &str) -> Result<()> {
 }
 
 /// Writes a file that only its owner can read.
-pub fn write_private(path: &Path, text: &str) -> Result<()> {
+pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
     let written = write_beside(path, text, 0o600).and_then(|partial| Ok(partial.persist(path)?));
     written.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -13,7 +13,7 @@ use crate::input::read_text;
 
 const LIMIT: u64 = 1 << 20;
 
-pub fn read(path: &Path) -> Result<Baseline> {
+pub(crate) fn read(path: &Path) -> Result<Baseline> {
     let text = read_text(path, LIMIT)?.replace('\u{a0}', " ");
     let not_one = || format!("{} is not a baseline; make one with `fleetramp baseline RUN`", path.display());
     let is_json = text.trim_start().starts_with('{');
@@ -41,7 +41,7 @@ pub fn read(path: &Path) -> Result<Baseline> {
 }
 
 /// Writes a baseline. A mistyped path must not replace a file of another kind.
-pub fn write(path: &Path, text: &str) -> Result<()> {
+pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
     let is_empty = std::fs::metadata(path).map_or(true, |file| file.is_file() && file.len() == 0);
     ensure!(
         is_empty || (path.is_file() && read(path).is_ok()),
@@ -52,7 +52,7 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
 }
 
 /// Writes the TOML by hand, since the toml crate has no comments and gives each figure a section of its own.
-pub fn text(baseline: &Baseline) -> Result<String> {
+pub(crate) fn text(baseline: &Baseline) -> Result<String> {
     let quoted = |text: &str| Value::from(text).to_string();
     let figure = |key: String, Expected { value, spread_pct }: &Expected, show: fn(f64) -> String| {
         format!("{key} = {{ value = {value:e}, spread_pct = {spread_pct:.1} }}  # {}\n", show(*value))

@@ -31,7 +31,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Ramp load up, from one device to all nodes, and score it
     Ramp(Box<ramp::Arguments>),
     /// Name the slow or faulty node, GPU, rail, switch or uplink
@@ -84,7 +84,7 @@ pub enum Command {
     Internal(internal::Command),
 }
 
-pub enum Refusal {
+pub(crate) enum Refusal {
     /// The command line is wrong, or it asks for `--help` or `--version`.
     Flags(clap::Error),
     /// The plan or configuration file is wrong. The command is as the command line alone gives it.
@@ -97,13 +97,13 @@ impl From<clap::Error> for Refusal {
     }
 }
 
-pub fn definition() -> clap::Command {
+pub(crate) fn definition() -> clap::Command {
     Cli::command()
 }
 
 /// A plan or configuration file is read as more flags, so every flag can be written in it and means the same
 /// there. `before_the_file` hears of the command line, since reading a file can hang.
-pub fn parse(before_the_file: impl FnOnce(&Command)) -> Result<Command, Refusal> {
+pub(crate) fn parse(before_the_file: impl FnOnce(&Command)) -> Result<Command, Refusal> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let matches = Cli::command().try_get_matches_from(&words)?;
     let command = Cli::from_arg_matches(&matches)?.command;

@@ -16,16 +16,16 @@ use crate::atomic_file::write_private;
 use crate::input::read_text;
 
 /// `--help` lists the flags that reach a coordinator under this heading.
-pub const HEADING: &str = "The standing coordinator";
+pub(crate) const HEADING: &str = "The standing coordinator";
 
-pub const CA: &str = "ca.pem";
-pub const CERTIFICATE: &str = "cert.pem";
-pub const KEY: &str = "key.pem";
-pub const REVOKED: &str = "revoked";
-pub const PEM_LIMIT: u64 = 64 << 10;
+pub(crate) const CA: &str = "ca.pem";
+pub(crate) const CERTIFICATE: &str = "cert.pem";
+pub(crate) const KEY: &str = "key.pem";
+pub(crate) const REVOKED: &str = "revoked";
+pub(crate) const PEM_LIMIT: u64 = 64 << 10;
 
 #[derive(Debug, clap::Args)]
-pub struct Transport {
+pub(crate) struct Transport {
     /// A credentials folder from `fleetramp certs issue`
     #[arg(long, value_name = "DIR", env = "FLEETRAMP_TLS", help_heading = HEADING)]
     pub tls: Option<PathBuf>,
@@ -36,7 +36,7 @@ pub struct Transport {
 
 impl Transport {
     /// `address` is the coordinator's.
-    pub fn security(&self, address: &str) -> Result<(Security, Option<Identity>)> {
+    pub(crate) fn security(&self, address: &str) -> Result<(Security, Option<Identity>)> {
         match &self.tls {
             Some(_) if self.insecure => {
                 bail!("--insecure and --tls (FLEETRAMP_TLS) contradict each other; give one")
@@ -69,7 +69,7 @@ impl Transport {
 }
 
 /// Repeats the expiry warning each day, for a service that runs for months.
-pub fn remind_daily(identity: Option<Identity>) {
+pub(crate) fn remind_daily(identity: Option<Identity>) {
     tokio::spawn(async move {
         while let Some(identity) = &identity {
             tokio::time::sleep(Duration::from_hours(24)).await;
@@ -81,12 +81,12 @@ pub fn remind_daily(identity: Option<Identity>) {
     });
 }
 
-pub fn read(folder: &Path) -> Result<Credentials> {
+pub(crate) fn read(folder: &Path) -> Result<Credentials> {
     let text = |name| read_text(&folder.join(name), PEM_LIMIT);
     Ok(Credentials { ca: text(CA)?, certificate: text(CERTIFICATE)?, key: text(KEY)? })
 }
 
-pub fn write(folder: &Path, credentials: &Credentials) -> Result<()> {
+pub(crate) fn write(folder: &Path, credentials: &Credentials) -> Result<()> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)

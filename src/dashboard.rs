@@ -14,7 +14,7 @@ const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 16..=1024;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The dashboard")]
-pub struct Flags {
+pub(crate) struct Flags {
     /// Serve the dashboard and /metrics here. Off loopback it needs a certificate and a token
     #[arg(long, value_name = "HOST:PORT", value_parser = values::address)]
     dashboard: Option<String>,
@@ -34,7 +34,7 @@ pub struct Flags {
 
 impl Flags {
     /// Returns `None` without `--dashboard`.
-    pub fn listener(&self) -> Result<Option<DashboardListener>> {
+    pub(crate) fn listener(&self) -> Result<Option<DashboardListener>> {
         let Some(given) = &self.dashboard else {
             let files = [&self.dashboard_cert, &self.dashboard_key, &self.dashboard_token_file];
             let has_others = files.iter().any(|file| file.is_some()) || !self.dashboard_host.is_empty();

@@ -22,7 +22,7 @@ use crate::exit::Ended;
 use crate::output;
 
 /// No node is contacted, so each is taken to be like this machine.
-pub async fn show_unlaunched(plan: Plan, mut roster: Roster, json: bool) -> Ended {
+pub(crate) async fn show_unlaunched(plan: Plan, mut roster: Roster, json: bool) -> Ended {
     let program = std::env::current_exe().context("cannot find our own program")?;
     let library_path = plan.launch.as_ref().map_or(&[][..], |launch| &launch.library_path);
     let (here, _) = fleetramp_worker::inventory::take(plan.nodes[0].clone(), &program, library_path).await;
@@ -34,7 +34,7 @@ pub async fn show_unlaunched(plan: Plan, mut roster: Roster, json: bool) -> Ende
     show(plan, roster, &assumption, json)
 }
 
-pub fn show(plan: Plan, roster: Roster, assumption: &str, json: bool) -> Ended {
+pub(crate) fn show(plan: Plan, roster: Roster, assumption: &str, json: bool) -> Ended {
     if let Some(sweep) = &plan.sweep {
         output::text(&of_sweep(&plan, sweep, roster, assumption, json)?)?;
         return Ok(Status::Pass);

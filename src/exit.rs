@@ -12,12 +12,12 @@ use crate::output;
 const PASS_OR_WARN: u8 = 0;
 const FAIL: u8 = 1;
 const WRONG_INPUT: u8 = 2;
-pub const INCONCLUSIVE: u8 = 3;
+pub(crate) const INCONCLUSIVE: u8 = 3;
 
-pub type Ended = Result<Status, Failure>;
+pub(crate) type Ended = Result<Status, Failure>;
 
 #[derive(Debug)]
-pub enum Failure {
+pub(crate) enum Failure {
     /// The command line, the plan or an input file is wrong, and nothing was started.
     WrongInput(anyhow::Error),
     /// The trouble is our own, and is no evidence for or against the cluster.
@@ -57,7 +57,7 @@ impl From<WorkerError> for Failure {
     }
 }
 
-pub fn code(ended: Ended) -> ExitCode {
+pub(crate) fn code(ended: Ended) -> ExitCode {
     let complain = |error: anyhow::Error, code| {
         output::note(&format!("error: {error:#}"));
         code

@@ -20,7 +20,7 @@ const LIMIT: u64 = 4 << 20;
 
 /// A file differs from the command line in one of these ways for some flags.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Rule {
+pub(crate) enum Rule {
     /// A list is a command's words, and not values to join with commas.
     ListIsWords,
     /// A table's entry may be a list, which gives the values of a sweep's axis.
@@ -52,7 +52,7 @@ const RULES: [(Flags, Rule); 7] = [
 ];
 
 impl Rule {
-    pub fn applies_to(self, argument: &Arg) -> bool {
+    pub(crate) fn applies_to(self, argument: &Arg) -> bool {
         RULES.iter().filter(|(_, rule)| *rule == self).any(|(flags, _)| match flags {
             Flags::WithKey(key) => argument.get_id() == key,
             Flags::OfType(parsed_as) => argument.get_value_parser().type_id() == *parsed_as,
@@ -60,19 +60,24 @@ impl Rule {
     }
 }
 
-pub fn read(path: &Path) -> Result<String> {
+pub(crate) fn read(path: &Path) -> Result<String> {
     read_text(path, LIMIT)
 }
 
 /// Returns the flags that a file may set.
-pub fn keys(subcommand: &Command) -> impl Iterator<Item = &Arg> {
+pub(crate) fn keys(subcommand: &Command) -> impl Iterator<Item = &Arg> {
     subcommand
         .get_arguments()
         .filter(|argument| argument.get_long().is_some_and(|flag| flag != "config" && flag != "hook"))
 }
 
 /// Checks all of the file's settings, and returns as flags those that the command line has not `given` itself.
-pub fn flags(subcommand: &Command, path: &Path, text: &str, given: &ArgMatches) -> Result<Vec<OsString>> {
+pub(crate) fn flags(
+    subcommand: &Command,
+    path: &Path,
+    text: &str,
+    given: &ArgMatches,
+) -> Result<Vec<OsString>> {
     let not_toml =
         |error| anyhow!("{}: {error}The file is TOML, with lines such as key = \"value\"", path.display());
     let settings: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(not_toml)?;

@@ -27,11 +27,11 @@ const STEPS: &str = "steps";
 
 const DEFAULT_PARENT: &str = "fleetramp-runs";
 
-pub struct Folder(pub PathBuf);
+pub(crate) struct Folder(pub PathBuf);
 
 impl Folder {
     /// Makes a new run's folder. Runs that share an id get `ID`, `ID.2` and so on by default.
-    pub fn create(out: Option<&Path>, id: &RunId) -> Result<Self> {
+    pub(crate) fn create(out: Option<&Path>, id: &RunId) -> Result<Self> {
         let cannot =
             |path: &Path| format!("cannot make the folder {}; choose another with --out", path.display());
         if let Some(out) = out {
@@ -60,7 +60,7 @@ impl Folder {
     }
 
     /// Returns the folder for a coordinator's run: the one that already has that very run, or else a new one.
-    pub fn of_run(out: Option<&Path>, id: &RunId, run_at_utc: &str) -> Result<Self> {
+    pub(crate) fn of_run(out: Option<&Path>, id: &RunId, run_at_utc: &str) -> Result<Self> {
         let path = out.map_or_else(|| Path::new(DEFAULT_PARENT).join(id.as_str()), Path::to_owned);
         let is_its_own = read_result(&path.join(RESULT))
             .is_ok_and(|old| old.ramp_run_id == *id && old.run_at_utc == run_at_utc);
@@ -71,7 +71,7 @@ impl Folder {
         }
     }
 
-    pub fn write_result(&self, result: &RunResult) -> Result<()> {
+    pub(crate) fn write_result(&self, result: &RunResult) -> Result<()> {
         self.write(RESULT, &pretty(result)?)?;
         for step in result.steps.iter().filter(|step| step.state != StepState::NotRun) {
             self.write(&format!("{STEPS}/step-{:02}.json", step.ramp_step), &pretty(step)?)?;
@@ -79,7 +79,7 @@ impl Folder {
         self.write_reports(result)
     }
 
-    pub fn write_reports(&self, result: &RunResult) -> Result<()> {
+    pub(crate) fn write_reports(&self, result: &RunResult) -> Result<()> {
         self.write(REPORT, &markdown::render(result))?;
         self.write(PAGE, &html::run(result))?;
         for (name, text) in &sweep::files::all(result) {
@@ -93,12 +93,12 @@ impl Folder {
     }
 
     /// Writes what a round's ranks printed, if anything.
-    pub fn write_log(&self, round: u32, text: &str) -> Result<()> {
+    pub(crate) fn write_log(&self, round: u32, text: &str) -> Result<()> {
         if text.is_empty() { Ok(()) } else { self.write(&raw::log_path(round), text) }
     }
 
     /// The nodes in `asked` get a report even in a large run.
-    pub fn write_node_reports(&self, result: &RunResult, asked: &[NodeName]) -> Result<()> {
+    pub(crate) fn write_node_reports(&self, result: &RunResult, asked: &[NodeName]) -> Result<()> {
         for (path, text) in &node::files(result, asked) {
             self.write(path, text)?;
         }
@@ -106,7 +106,7 @@ impl Folder {
     }
 
     /// Writes logs and telemetry to their paths. The result matters more, so a failure is only a warning.
-    pub fn write_raw(&self, files: &BTreeMap<String, String>) {
+    pub(crate) fn write_raw(&self, files: &BTreeMap<String, String>) {
         // The paths may have come from a coordinator.
         let is_ours = |path: &Path| {
             raw::FOLDERS.iter().any(|folder| path.starts_with(folder))
@@ -121,7 +121,7 @@ impl Folder {
     }
 
     /// Writes the logs and the telemetry that the store has.
-    pub fn export(&self, store: &Store, result: &RunResult, asked: &[NodeName]) {
+    pub(crate) fn export(&self, store: &Store, result: &RunResult, asked: &[NodeName]) {
         let warn = |error: &StoreError| output::note(&format!("warning: {error}"));
         let Ok(run) = store.run(&result.ramp_run_id).inspect_err(warn) else { return };
         let (mut raw, mut files) =
@@ -138,7 +138,7 @@ impl Folder {
     }
 
     /// Writes the folder and prints the result. Trouble with either never hides a `fail`.
-    pub fn deliver(&self, result: &RunResult, asked: &[NodeName], form: Form) -> Ended {
+    pub(crate) fn deliver(&self, result: &RunResult, asked: &[NodeName], form: Form) -> Ended {
         let written = self.write_result(result).and_then(|()| self.write_node_reports(result, asked));
         let printed = output::result(result, form);
         if written.is_ok() {
@@ -151,7 +151,7 @@ impl Folder {
         Ok(result.overall_status)
     }
 
-    pub fn write_comparison(&self, found: &Comparison) -> Result<()> {
+    pub(crate) fn write_comparison(&self, found: &Comparison) -> Result<()> {
         self.write("comparison.json", &pretty(found)?)?;
         self.write(PAGE, &html::comparison(found))?;
         self.write(REPORT, &comparison::markdown(found))

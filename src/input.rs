@@ -9,9 +9,9 @@ use fleetramp_formats::{LineError, nccl_tests};
 use fleetramp_model::units::show_size;
 
 /// A PBS node file has a line for every core of every node.
-pub const LIST_LIMIT: u64 = 64 << 20;
+pub(crate) const LIST_LIMIT: u64 = 64 << 20;
 
-pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
+pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {}", path.display()))?;
@@ -24,16 +24,19 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
     fleetramp_formats::text::decode(&read_bytes(path, limit)?).with_context(|| path.display().to_string())
 }
 
-pub fn read_list<T>(path: &Path, reader: fn(&str) -> Result<T, LineError>) -> Result<T> {
+pub(crate) fn read_list<T>(path: &Path, reader: fn(&str) -> Result<T, LineError>) -> Result<T> {
     reader(&read_text(path, LIST_LIMIT)?).with_context(|| path.display().to_string())
 }
 
 /// Passes on each run of a log, which may be of any length. A log without a run is an error.
-pub fn each_nccl_run(path: &Path, mut on_run: impl FnMut(nccl_tests::Run) -> Result<()>) -> Result<()> {
+pub(crate) fn each_nccl_run(
+    path: &Path,
+    mut on_run: impl FnMut(nccl_tests::Run) -> Result<()>,
+) -> Result<()> {
     let (mut count, mut outcome) = (0, Ok(()));
     let read = File::open(path).and_then(|file| {
         nccl_tests::stream(file, |run| {

@@ -13,13 +13,13 @@ use fleetramp_model::text::is_unprintable;
 use fleetramp_report::{csv, html, junit, markdown, terminal};
 use serde::Serialize;
 
-pub fn note(line: &str) {
+pub(crate) fn note(line: &str) {
     // An error may quote a file or another program. In one write, since hooks share a log.
     let line = line.replace(|character| is_unprintable(character) && !['\n', '\t'].contains(&character), " ");
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-pub fn text(text: &str) -> Result<()> {
+pub(crate) fn text(text: &str) -> Result<()> {
     let mut stdout = io::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -27,13 +27,13 @@ pub fn text(text: &str) -> Result<()> {
     }
 }
 
-pub fn pretty(value: &impl Serialize) -> Result<String> {
+pub(crate) fn pretty(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
 /// A form says how a result is printed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub(crate) enum Form {
     Text,
     Json,
     Markdown,
@@ -44,12 +44,12 @@ pub enum Form {
 }
 
 impl Form {
-    pub fn json_if(json: bool) -> Self {
+    pub(crate) fn json_if(json: bool) -> Self {
         if json { Self::Json } else { Self::Text }
     }
 }
 
-pub fn result(result: &RunResult, form: Form) -> Result<()> {
+pub(crate) fn result(result: &RunResult, form: Form) -> Result<()> {
     text(&match form {
         Form::Text => return verdict(&terminal::render(result)),
         Form::Json => pretty(result)?,
@@ -64,7 +64,7 @@ pub fn result(result: &RunResult, form: Form) -> Result<()> {
 
 /// Prints text whose lines may start with a status, which a terminal shows in colour unless `NO_COLOR` is
 /// set.
-pub fn verdict(plain: &str) -> Result<()> {
+pub(crate) fn verdict(plain: &str) -> Result<()> {
     if AutoStream::choice(&io::stdout()) == ColorChoice::Never {
         return text(plain);
     }

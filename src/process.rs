@@ -13,9 +13,9 @@ use tracing_subscriber::prelude::*;
 use crate::exit::Failure;
 
 /// A check's budget counts from this moment, which `main` takes first of all.
-pub static BEGAN: LazyLock<Instant> = LazyLock::new(Instant::now);
+pub(crate) static BEGAN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-pub fn set_up(is_service: bool) {
+pub(crate) fn set_up(is_service: bool) {
     let given = std::env::var("FLEETRAMP_LOG").ok().and_then(|level| level.parse().ok());
     let level = given.unwrap_or(if is_service { Level::INFO } else { Level::WARN });
     // The libraries have a line for each frame, which only `trace` wants.
@@ -45,7 +45,7 @@ pub fn set_up(is_service: bool) {
 }
 
 /// A coordinator often shares its machine with the ranks, so it takes few threads.
-pub fn on_threads<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+pub(crate) fn on_threads<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let runtime =
         Builder::new_multi_thread().worker_threads(2).enable_all().build().context("cannot start threads")?;
     let ended = runtime.block_on(work);
@@ -55,12 +55,12 @@ pub fn on_threads<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T
 
 /// Runs the work on this thread alone. A worker needs that, since its children die with the thread that
 /// started them.
-pub fn on_this_thread<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+pub(crate) fn on_this_thread<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     Builder::new_current_thread().enable_all().build().context("cannot start the event loop")?.block_on(work)
 }
 
 /// Tells systemd, where it started us, that the service is up.
-pub fn announce_ready() {
+pub(crate) fn announce_ready() {
     if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
         tracing::warn!("cannot tell systemd that the service is ready: {error}");
     }

@@ -12,7 +12,7 @@ use crate::output;
 
 const BAR_WIDTH: usize = 16;
 
-pub struct Progress {
+pub(crate) struct Progress {
     bar: Option<ProgressBar>,
     /// This says when the first round began, and the time that was then left.
     first: Option<(Instant, Duration)>,
@@ -20,19 +20,19 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { bar: None, first: None, expected_end: Arc::new(Mutex::new(Instant::now())) }
     }
 
     /// Prints a line that stays, above the bar.
-    pub fn note(&self, line: &str) {
+    pub(crate) fn note(&self, line: &str) {
         match &self.bar {
             Some(bar) => bar.println(line),
             None => output::note(line),
         }
     }
 
-    pub fn update(&mut self, label: &str, planned_left: Duration) {
+    pub(crate) fn update(&mut self, label: &str, planned_left: Duration) {
         let label = one_line(label);
         let (began, planned_at_first) = *self.first.get_or_insert((Instant::now(), planned_left));
         // Slow links make rounds longer than planned, and the rest are likely to be so too.

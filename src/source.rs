@@ -8,11 +8,11 @@ use fleetramp_model::result::RunResult;
 use crate::exit::Failure::{self, WrongInput};
 use crate::remote::Remote;
 
-pub const RESULT: &str = "result.json";
+pub(crate) const RESULT: &str = "result.json";
 /// The result of 10,000 nodes in seven precisions is over 1 GiB.
 const LIMIT: u64 = 4 << 30;
 
-pub fn result_path(run: &Path) -> Result<PathBuf, Failure> {
+pub(crate) fn result_path(run: &Path) -> Result<PathBuf, Failure> {
     match run {
         _ if run.is_dir() => Ok(run.join(RESULT)),
         _ if run.exists() => Ok(run.into()),
@@ -20,7 +20,7 @@ pub fn result_path(run: &Path) -> Result<PathBuf, Failure> {
     }
 }
 
-pub fn load(run: &Path, remote: &Remote) -> Result<RunResult, Failure> {
+pub(crate) fn load(run: &Path, remote: &Remote) -> Result<RunResult, Failure> {
     if remote.coordinator.is_none() || run.exists() {
         return read_result(&result_path(run)?).map_err(WrongInput);
     }
@@ -32,11 +32,11 @@ pub fn load(run: &Path, remote: &Remote) -> Result<RunResult, Failure> {
     Ok(parse_result(&files.remove(RESULT).unwrap_or_default(), "the coordinator's answer")?)
 }
 
-pub fn read_result(path: &Path) -> anyhow::Result<RunResult> {
+pub(crate) fn read_result(path: &Path) -> anyhow::Result<RunResult> {
     parse_result(&crate::input::read_text(path, LIMIT)?, &path.display().to_string())
 }
 
 /// `source` is where the text came from.
-pub fn parse_result(text: &str, source: &str) -> anyhow::Result<RunResult> {
+pub(crate) fn parse_result(text: &str, source: &str) -> anyhow::Result<RunResult> {
     RunResult::from_json(text).map_err(|unread| anyhow!("{source} {unread}"))
 }

@@ -25,7 +25,7 @@ use crate::stop::Stop;
 use crate::{arm_files, dry_run, input, output, process};
 
 /// `finish` adds the command's own flags to the plan.
-pub fn run(flags: &Flags, finish: impl FnOnce(Plan) -> Result<Plan>) -> Ended {
+pub(crate) fn run(flags: &Flags, finish: impl FnOnce(Plan) -> Result<Plan>) -> Ended {
     Ok(for_result(flags, false, finish)?.map_or(Status::Pass, |result| result.overall_status))
 }
 
@@ -33,7 +33,11 @@ pub fn run(flags: &Flags, finish: impl FnOnce(Plan) -> Result<Plan>) -> Ended {
 type Started = Result<Option<RunResult>, Failure>;
 
 /// A run that `is_a_hook` is for a job that it is not inside of, and never waits in a queue.
-pub fn for_result(flags: &Flags, is_a_hook: bool, finish: impl FnOnce(Plan) -> Result<Plan>) -> Started {
+pub(crate) fn for_result(
+    flags: &Flags,
+    is_a_hook: bool,
+    finish: impl FnOnce(Plan) -> Result<Plan>,
+) -> Started {
     let topology = flags.topology.as_ref().map(|path| input::read_list(path, topology::read)).transpose();
     let (topology, id) = (
         topology.context("--topology").map_err(WrongInput)?.unwrap_or_default(),
@@ -65,7 +69,7 @@ pub fn for_result(flags: &Flags, is_a_hook: bool, finish: impl FnOnce(Plan) -> R
     })
 }
 
-pub fn run_id(given: Option<RunId>) -> Result<RunId> {
+pub(crate) fn run_id(given: Option<RunId>) -> Result<RunId> {
     given.map_or_else(|| uuid::Uuid::now_v7().to_string().parse(), Ok).context("the run's id")
 }
 

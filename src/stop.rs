@@ -8,7 +8,7 @@ use fleetramp_coordinator::run::load_time;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
-pub struct Stop {
+pub(crate) struct Stop {
     interrupt: Signal,
     terminate: Signal,
     hangup: Option<Signal>,
@@ -18,7 +18,7 @@ pub struct Stop {
 
 impl Stop {
     /// From here on, these signals no longer end the process by themselves.
-    pub fn listen(deadline: Option<Duration>) -> Result<Self> {
+    pub(crate) fn listen(deadline: Option<Duration>) -> Result<Self> {
         let listen = |kind| signal(kind).context("cannot listen for signals");
         Ok(Self {
             interrupt: listen(SignalKind::interrupt())?,
@@ -29,16 +29,16 @@ impl Stop {
         })
     }
 
-    pub fn time_left(&self) -> Option<Duration> {
+    pub(crate) fn time_left(&self) -> Option<Duration> {
         self.at.map(|at| at.saturating_duration_since(Instant::now()))
     }
 
-    pub fn has_come(&self) -> bool {
+    pub(crate) fn has_come(&self) -> bool {
         self.reason.is_some()
     }
 
     /// Waits for a reason to stop. Once there is one, it is given again at once.
-    pub async fn reason(&mut self) -> String {
+    pub(crate) async fn reason(&mut self) -> String {
         let reason = match self.reason {
             Some(reason) => reason,
             None => tokio::select! {

@@ -18,7 +18,7 @@ use fleetramp_model::workload::Precision;
 use crate::input;
 
 /// Parses one of a fixed list of words. clap shows the list, and suggests the nearest.
-pub fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+pub(crate) fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: FromStr<Err = UnknownWord> + Clone + Send + Sync + 'static,
 {
@@ -26,13 +26,13 @@ where
 }
 
 #[derive(Debug, Clone)]
-pub enum Hosts {
+pub(crate) enum Hosts {
     List(HostSet),
     File(PathBuf),
 }
 
 impl Hosts {
-    pub fn load(&self) -> Result<HostSet> {
+    pub(crate) fn load(&self) -> Result<HostSet> {
         match self {
             Self::List(hosts) => Ok(hosts.clone()),
             Self::File(path) => input::read_list(path, fleetramp_formats::hosts::read),
@@ -40,7 +40,7 @@ impl Hosts {
     }
 }
 
-pub fn hosts(text: &str) -> Result<Hosts> {
+pub(crate) fn hosts(text: &str) -> Result<Hosts> {
     if let Some(path) = text.strip_prefix('@') {
         return Ok(Hosts::File(path.into()));
     }
@@ -49,13 +49,13 @@ pub fn hosts(text: &str) -> Result<Hosts> {
 }
 
 #[derive(Debug, Clone)]
-pub enum Requirement {
+pub(crate) enum Requirement {
     Given(Spec),
     File(PathBuf),
 }
 
 impl Requirement {
-    pub fn load(&self) -> Result<Spec> {
+    pub(crate) fn load(&self) -> Result<Spec> {
         match self {
             Self::Given(spec) => Ok(spec.clone()),
             Self::File(path) => input::read_text(path, 64 << 10)?
@@ -66,57 +66,57 @@ impl Requirement {
     }
 }
 
-pub fn requirement(text: &str) -> Result<Requirement> {
+pub(crate) fn requirement(text: &str) -> Result<Requirement> {
     text.strip_prefix('@')
         .map_or_else(|| Ok(Requirement::Given(text.parse()?)), |path| Ok(Requirement::File(path.into())))
 }
 
-pub fn window(text: &str) -> Result<Duration> {
+pub(crate) fn window(text: &str) -> Result<Duration> {
     let duration = parse_duration(text)?;
     ensure!(duration >= LEAST_WINDOW, "the least is 10ms");
     Ok(duration)
 }
 
-pub fn timeout(text: &str) -> Result<Duration> {
+pub(crate) fn timeout(text: &str) -> Result<Duration> {
     let duration = parse_duration(text)?;
     ensure!(duration >= LEAST_TIMEOUT, "the least is 1s");
     Ok(duration)
 }
 
-pub fn size(text: &str) -> Result<u64> {
+pub(crate) fn size(text: &str) -> Result<u64> {
     let size = parse_size(text)?;
     ensure!(SIZES_BYTES.contains(&size), "a size is from 4 bytes to 4G");
     Ok(size)
 }
 
-pub fn positive(text: &str) -> Result<usize> {
+pub(crate) fn positive(text: &str) -> Result<usize> {
     text.trim().parse().ok().filter(|&number| number > 0).context("expected a whole number, 1 or more")
 }
 
-pub fn temperature(text: &str) -> Result<u32> {
+pub(crate) fn temperature(text: &str) -> Result<u32> {
     let celsius = text.trim().trim_end_matches(['C', 'c']).trim_end_matches(['°', ' ']).parse().ok();
     celsius
         .filter(|celsius| CEILINGS_C.contains(celsius))
         .context("expected whole degrees Celsius, from 20 to 120")
 }
 
-pub fn clock(text: &str) -> Result<u32> {
+pub(crate) fn clock(text: &str) -> Result<u32> {
     let mhz = text.to_ascii_lowercase().trim().trim_end_matches("mhz").trim().parse().ok();
     mhz.filter(|mhz| CLOCKS_MHZ.contains(mhz)).context("expected a clock in MHz, from 100 to 5000")
 }
 
 /// Parses a folder on the nodes, whose working folder is not ours.
-pub fn remote_folder(text: &str) -> Result<PathBuf> {
+pub(crate) fn remote_folder(text: &str) -> Result<PathBuf> {
     ensure!(text.starts_with('/'), "expected an absolute path");
     Ok(text.into())
 }
 
-pub fn flops_limit(text: &str) -> Result<(Precision, f64)> {
+pub(crate) fn flops_limit(text: &str) -> Result<(Precision, f64)> {
     let (precision, flops) = text.split_once('=').context("expected PRECISION=RATE, such as fp32=50G")?;
     Ok((precision.trim().parse()?, parse_flops(flops)?))
 }
 
-pub fn setting(text: &str) -> Result<(Knob, String)> {
+pub(crate) fn setting(text: &str) -> Result<(Knob, String)> {
     let (knob, value) = text.split_once('=').context("expected KNOB=VALUE, such as env:UCX_TLS=rc")?;
     let knob = knob.parse()?;
     let value = if knob == Knob::GpuClock { clock(value)?.to_string() } else { value.to_owned() };
@@ -124,7 +124,7 @@ pub fn setting(text: &str) -> Result<(Knob, String)> {
 }
 
 /// Parses `HOST:PORT`.
-pub fn address(text: &str) -> Result<String> {
+pub(crate) fn address(text: &str) -> Result<String> {
     let is_host =
         |host: &str| host.trim_matches(['[', ']']).parse::<fleetramp_model::name::NodeName>().is_ok();
     let is_whole =
@@ -135,9 +135,9 @@ pub fn address(text: &str) -> Result<String> {
 
 /// These are a command's words, split as a shell would.
 #[derive(Debug, Clone)]
-pub struct Words(pub Vec<String>);
+pub(crate) struct Words(pub Vec<String>);
 
-pub fn words(text: &str) -> Result<Words> {
+pub(crate) fn words(text: &str) -> Result<Words> {
     let words = shlex::split(text).context("a quote is never closed")?;
     ensure!(!words.is_empty(), "expected a command, such as \"ssh -p 2222\"");
     Ok(Words(words))

@@ -11,7 +11,7 @@ const POLL: Duration = Duration::from_millis(20);
 static END: Mutex<Option<(Instant, u8)>> = Mutex::new(None);
 
 /// The process exits with `code` this long from now, unless this is called again.
-pub fn set(after: Duration, code: u8) {
+pub(crate) fn set(after: Duration, code: u8) {
     static WATCH: Once = Once::new();
     *END.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now() + after, code));
     WATCH.call_once(|| _ = thread::Builder::new().spawn(watch));

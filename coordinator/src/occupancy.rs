@@ -13,7 +13,7 @@ use fleetramp_model::round::{Round, Trial};
 /// A controller that does not answer would otherwise cost each round its time-out.
 const REST_AFTER_A_FAILURE: Duration = Duration::from_secs(60);
 
-pub struct Occupancy {
+pub(crate) struct Occupancy {
     /// This is `None` where there is no Slurm to ask.
     slurm: Option<Slurm>,
     job: Option<JobId>,
@@ -22,7 +22,7 @@ pub struct Occupancy {
 }
 
 impl Occupancy {
-    pub fn new(plan: &Plan, roster: &Roster) -> Self {
+    pub(crate) fn new(plan: &Plan, roster: &Roster) -> Self {
         let launcher = plan.launch.as_ref().map(|launch| launch.launcher);
         let is_exempt = plan.allow_busy
             || plan.is_passive()
@@ -33,7 +33,7 @@ impl Occupancy {
     }
 
     /// Returns the nodes that the round would load and another job has taken. Each is reported only once.
-    pub async fn newly_taken(&mut self, round: &Round) -> Vec<NodeName> {
+    pub(crate) async fn newly_taken(&mut self, round: &Round) -> Vec<NodeName> {
         let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < REST_AFTER_A_FAILURE);
         if is_resting {
             return Vec::new();

@@ -8,12 +8,12 @@ use tokio::time::sleep;
 
 use crate::hub::Hub;
 
-pub const BLIND: &str = "--max-power cannot be kept without a reading of the nodes' power; `fleetramp power` there says why there is none";
+pub(crate) const BLIND: &str = "--max-power cannot be kept without a reading of the nodes' power; `fleetramp power` there says why there is none";
 const POLL: Duration = Duration::from_millis(250);
 /// These polls span several heartbeats.
 const POLLS_FOR_A_READING: usize = 24;
 
-pub struct PowerCap<'a> {
+pub(crate) struct PowerCap<'a> {
     pub hub: &'a Hub,
     pub nodes: &'a [NodeName],
     pub watts: Option<f64>,
@@ -22,7 +22,7 @@ pub struct PowerCap<'a> {
 impl PowerCap<'_> {
     /// Says whether there is a reading by which to keep a power cap. A survey wakes the sensors of workers
     /// that have been waiting.
-    pub async fn has_a_reading(&self, run: &RunId) -> bool {
+    pub(crate) async fn has_a_reading(&self, run: &RunId) -> bool {
         let has_one = || {
             self.watts.is_none()
                 || self.hub.power_w(self.nodes, &self.nodes.iter().collect(), Default::default()).is_some()
@@ -40,7 +40,7 @@ impl PowerCap<'_> {
     }
 
     /// Waits until the cap is exceeded and returns the draw, or until the round's nodes have had no reading for a while.
-    pub async fn exceeded(&self, round: &Round) -> Option<f64> {
+    pub(crate) async fn exceeded(&self, round: &Round) -> Option<f64> {
         let Some(limit) = self.watts else { return std::future::pending().await };
         let (loaded, since, mut blind) =
             (round.trials.iter().flat_map(Trial::nodes).collect(), self.hub.now(), 0);

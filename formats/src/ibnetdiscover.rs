@@ -12,7 +12,7 @@ use crate::LineError;
 /// A link has a switch's GUID and description, and an adapter on it.
 type Link<'a> = (&'a str, &'a str, Option<Cable>);
 
-pub fn is_its_output(text: &str) -> bool {
+pub(crate) fn is_its_output(text: &str) -> bool {
     text.lines().any(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["Switch" | "Ca", _, id, ..] => id.starts_with('"'),
         ["SW" | "CA", _, _, guid, ..] => guid.starts_with("0x"),
@@ -20,7 +20,7 @@ pub fn is_its_output(text: &str) -> bool {
     })
 }
 
-pub fn read(text: &str) -> Result<Vec<Leaf>, LineError> {
+pub(crate) fn read(text: &str) -> Result<Vec<Leaf>, LineError> {
     let (mut leaves, mut positions, mut switch) = (Vec::<(&str, Leaf)>::new(), HashMap::new(), None);
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
         let link = match line.split_whitespace().next().unwrap_or_default() {

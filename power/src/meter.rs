@@ -14,12 +14,12 @@ pub enum Value {
     },
 }
 
-pub trait Meter {
+pub(crate) trait Meter {
     /// Returns one value for each of these places among its offers.
     fn read(&mut self, places: &[usize]) -> Vec<Option<Value>>;
 }
 
-pub struct Offer {
+pub(crate) struct Offer {
     pub name: String,
     pub scope: Scope,
     pub is_counter: bool,

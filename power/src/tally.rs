@@ -6,7 +6,7 @@ use fleetramp_model::power::{Energy, LEAST_COVERAGE_PCT, Sensor};
 use fleetramp_model::time::Moment;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Tally {
+pub(crate) struct Tally {
     from: Moment,
     to: Moment,
     joules: f64,
@@ -20,15 +20,15 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(from: Moment, to: Moment) -> Self {
+    pub(crate) fn new(from: Moment, to: Moment) -> Self {
         Self { from, to, joules: 0.0, known_s: 0.0, covered_s: 0.0, readings: 0, discarded: 0, last: None }
     }
 
-    pub fn end_by(&mut self, end: Moment) {
+    pub(crate) fn end_by(&mut self, end: Moment) {
         self.to = self.to.min(end);
     }
 
-    pub fn duration(&self) -> Duration {
+    pub(crate) fn duration(&self) -> Duration {
         self.to.since(self.from)
     }
 
@@ -38,12 +38,12 @@ impl Tally {
         self.covered_s += if is_covered { time.as_secs_f64() } else { 0.0 };
     }
 
-    pub fn discard(&mut self, at: Moment) {
+    pub(crate) fn discard(&mut self, at: Moment) {
         self.discarded += u32::from((self.from..=self.to).contains(&at));
     }
 
     /// Adds a gauge's reading. One from outside the window may belong to another load.
-    pub fn add_point(&mut self, at: Moment, watts: f64, reach: Duration) {
+    pub(crate) fn add_point(&mut self, at: Moment, watts: f64, reach: Duration) {
         if (self.from..=self.to).contains(&at) {
             self.readings = self.readings.saturating_add(1);
             match self.last.replace((at, watts, reach)) {
@@ -56,7 +56,7 @@ impl Tally {
     }
 
     /// Adds a counter's mean between two readings. It is exact over any gap, unless the window cuts that.
-    pub fn add_span(&mut self, (from, to): (Moment, Moment), watts: f64, reach: Duration) {
+    pub(crate) fn add_span(&mut self, (from, to): (Moment, Moment), watts: f64, reach: Duration) {
         let (whole, inside) = (to.since(from), to.min(self.to).since(from.max(self.from)));
         if !inside.is_zero() {
             self.add(inside, watts, inside == whole || whole <= reach);
@@ -64,7 +64,7 @@ impl Tally {
         }
     }
 
-    pub fn energy(mut self, sensor: &Sensor) -> Energy {
+    pub(crate) fn energy(mut self, sensor: &Sensor) -> Energy {
         // A counter moves in steps, so its last span says less of the rest than its mean does.
         if let Some((at, watts, reach)) = self.last
             && (self.known_s > 0.0 || !sensor.is_counter)

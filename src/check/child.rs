@@ -28,7 +28,7 @@ fn send(message: ChildMessage) {
     let _ = fleetramp_process::print_json_line(&message);
 }
 
-pub fn run() -> Ended {
+pub(crate) fn run() -> Ended {
     let order: Order =
         serde_json::from_reader(io::stdin().lock()).context("no order came on standard input")?;
     let program = std::env::current_exe().context("cannot find our own program")?;

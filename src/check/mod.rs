@@ -1,7 +1,7 @@
 //! A check under its budget. The work is done by a child process, which reports what it has after every
 //! step. So there is an answer in time even if that process or a driver call under it never returns.
 
-pub mod child;
+pub(crate) mod child;
 mod protocol;
 
 use std::process::Stdio;
@@ -18,15 +18,15 @@ use tokio::process::Child;
 use tokio::time::{timeout, timeout_at};
 
 use self::protocol::ChildMessage;
-pub use self::protocol::Order;
+pub(crate) use self::protocol::Order;
 
-pub const CHILD_COMMAND: &str = "check-node";
+pub(crate) const CHILD_COMMAND: &str = "check-node";
 /// This process keeps this much of the budget for its own report.
 const TO_REPORT: Duration = Duration::from_millis(150);
 /// The child gets this much of the budget to stop its ranks.
 const TO_STOP: Duration = Duration::from_millis(300);
 
-pub async fn within(end: Instant, mut order: Order) -> Result<RunResult> {
+pub(crate) async fn within(end: Instant, mut order: Order) -> Result<RunResult> {
     let end = end - TO_REPORT;
     order.time = end.saturating_duration_since(Instant::now()).saturating_sub(TO_STOP);
     let mut command = own_program(CHILD_COMMAND);

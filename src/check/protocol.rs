@@ -12,7 +12,7 @@ use fleetramp_worker::node_check::Request;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub(crate) struct Order {
     pub id: RunId,
     pub run_at_utc: String,
     pub plan: Plan,

@@ -11,7 +11,7 @@ use crate::{baseline_file, output, source};
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   fleetramp baseline acceptance --out baseline.toml; fleetramp ramp --nodes @hosts --baseline baseline.toml")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// A ramp's folder, its result.json, or its id on a coordinator
     run: PathBuf,
     /// Write it to this file, which must be new or a baseline [default: standard output]
@@ -24,7 +24,7 @@ pub struct Arguments {
     remote: Remote,
 }
 
-pub fn run(Arguments { run, out, json, remote }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { run, out, json, remote }: Arguments) -> Ended {
     let result = source::load(&run, &remote)?;
     let baseline = fleetramp_analysis::baseline::of(&result)
         .with_context(|| run.display().to_string())

@@ -8,7 +8,7 @@ use crate::{output, process};
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   fleetramp cancel 0193f2 --coordinator head:7420 --tls certs/ops")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// The run's id, or the start of it
     run: String,
     /// Print the run's summary as JSON
@@ -19,7 +19,7 @@ pub struct Arguments {
 }
 
 /// Returns once the load has stopped.
-pub fn run(Arguments { run, json, remote }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { run, json, remote }: Arguments) -> Ended {
     process::on_threads(async {
         let client = remote.client()?;
         let id = client.cancel(&run).await?.ramp_run_id;

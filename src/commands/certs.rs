@@ -31,7 +31,7 @@ const ISSUED: &str = "issued.jsonl";
 #[command(after_help = "Examples:
   fleetramp certs init certs
   fleetramp certs issue certs --role worker --name 'gpu[01-16]'")]
-pub enum Command {
+pub(crate) enum Command {
     /// Make a certificate authority in DIR
     #[command(after_help = "Example:\n  fleetramp certs init certs")]
     Init { dir: PathBuf },
@@ -76,7 +76,7 @@ struct Issued {
     expires_utc: String,
 }
 
-pub fn run(command: Command) -> Ended {
+pub(crate) fn run(command: Command) -> Ended {
     let text = match command {
         Command::Init { dir } => init(&dir),
         Command::Issue { dir, role, name, days, replace } => {

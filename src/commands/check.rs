@@ -34,7 +34,7 @@ const LEAST_FOR_SET_UP: Duration = Duration::from_secs(10);
   fleetramp check
   fleetramp check --level passive --expect 'model=H100,count=8,rails=8,rail_rate>=400G'
   fleetramp check --hook slurm-prolog --config /etc/fleetramp/check.toml")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// passive only reads the node's state [default: active, unless a hook has no job's devices]
     #[arg(long, ignore_case = true, value_parser = word::<Level>(Level::WORDS))]
     level: Option<Level>,
@@ -83,7 +83,7 @@ pub struct Arguments {
     records: Records,
 }
 
-pub fn run(arguments: Arguments) -> Ended {
+pub(crate) fn run(arguments: Arguments) -> Ended {
     let checked = arguments.check(INCONCLUSIVE);
     let result = checked.as_ref().map_err(|failure| failure.to_string());
     let printed = match &checked {
@@ -97,7 +97,7 @@ pub fn run(arguments: Arguments) -> Ended {
 
 impl Arguments {
     /// Acts on a check's outcome, and returns whether the node has failed and is out of service.
-    pub fn conclude(&self, outcome: Result<&RunResult, String>, when_stuck: u8) -> bool {
+    pub(crate) fn conclude(&self, outcome: Result<&RunResult, String>, when_stuck: u8) -> bool {
         let Ok(node) = self.node() else { return false };
         let Self { ref policy, ref records, hook, json, resume, .. } = *self;
         CheckActions { node, policy, records, hook, json, resume }.take(outcome, when_stuck)
@@ -109,7 +109,7 @@ impl Arguments {
     }
 
     /// If this process gets stuck, it exits with `when_stuck`.
-    pub fn check(&self, when_stuck: u8) -> Result<RunResult, Failure> {
+    pub(crate) fn check(&self, when_stuck: u8) -> Result<RunResult, Failure> {
         watchdog::set(self.budget.saturating_sub(BEGAN.elapsed()), when_stuck);
         let order = self.order(self.share()?).map_err(WrongInput)?;
         let folder = self

@@ -12,7 +12,7 @@ use crate::{output, source};
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   fleetramp compare before-upgrade after-upgrade --strict")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// The earlier run: its folder, its result.json, or its id on a coordinator
     #[arg(value_name = "A")]
     before: PathBuf,
@@ -32,7 +32,7 @@ pub struct Arguments {
     remote: Remote,
 }
 
-pub fn run(Arguments { before, after, strict, out, json, remote }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { before, after, strict, out, json, remote }: Arguments) -> Ended {
     let found = compare(&source::load(&before, &remote)?, &source::load(&after, &remote)?, strict);
     if let Some(out) = out {
         Folder::create(Some(&out), &found.after.ramp_run_id).map_err(WrongInput)?.write_comparison(&found)?;

@@ -23,7 +23,7 @@ use crate::{dashboard, process, values};
 #[command(after_help = "Examples:
   fleetramp coordinator --listen 0.0.0.0:7420 --state /var/lib/fleetramp --tls certs/head
   fleetramp coordinator --listen 127.0.0.1:7420 --state state --insecure --dashboard 127.0.0.1:7421")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// A file of these flags as TOML keys. A flag overrides it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -51,7 +51,7 @@ pub struct Arguments {
     dashboard: dashboard::Flags,
 }
 
-pub fn run(arguments: Arguments) -> Ended {
+pub(crate) fn run(arguments: Arguments) -> Ended {
     process::on_threads(async {
         let mut stop = Stop::listen(None)?;
         // Before the store is opened, so that a wrong flag starts no run.

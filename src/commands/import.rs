@@ -22,7 +22,7 @@ use crate::{input, source, start};
 #[command(after_help = "Examples:
   fleetramp import nccl-tests all_reduce.log
   fleetramp import fleetramp first-run second-run")]
-pub enum Command {
+pub(crate) enum Command {
     /// Score logs of nccl-tests or rccl-tests, as text or the JSON of -J
     #[command(after_help = "Example:\n  fleetramp import nccl-tests slurm-*.out --min-score 90")]
     NcclTests {
@@ -54,7 +54,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Flags {
+pub(crate) struct Flags {
     /// The folder for the result [default: fleetramp-runs/<ramp_run_id>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -91,7 +91,7 @@ impl Flags {
     }
 }
 
-pub fn run(command: Command) -> Ended {
+pub(crate) fn run(command: Command) -> Ended {
     let (result, flags) = match command {
         Command::NcclTests { files, collective, layout, ramp_run_id, flags } => {
             let (mut logs, mut seen) = (Logs::new(collective, layout), HashSet::new());

@@ -18,7 +18,7 @@ use crate::exit::Ended;
 use crate::{check, embedded};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     #[command(hide = true, name = fleetramp_batch::WORKER_COMMAND)]
     EmbeddedWorker { name: NodeName },
     #[command(hide = true, name = check::CHILD_COMMAND)]
@@ -49,7 +49,7 @@ pub enum Command {
     GpuClock { nvml: PathBuf, gpu: String, value: String },
 }
 
-pub fn run(command: Command) -> Ended {
+pub(crate) fn run(command: Command) -> Ended {
     let ended = match command {
         Command::EmbeddedWorker { name } => return embedded::worker::run(name),
         Command::CheckNode => {

@@ -12,7 +12,7 @@ use crate::{output, plan, process, values};
 #[command(after_help = "Examples:
   fleetramp inventory
   clush -N -w 'gpu[01-64]' 'fleetramp inventory --json | jq -c .' > fleet.json; fleetramp nodes --from fleet.json")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -21,7 +21,7 @@ pub struct Arguments {
     library_path: Vec<PathBuf>,
 }
 
-pub fn run(Arguments { json, library_path }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { json, library_path }: Arguments) -> Ended {
     process::on_this_thread(async {
         let program = std::env::current_exe().context("cannot find our own program")?;
         let (node, _) = fleetramp_worker::inventory::take(plan::this_host()?, &program, &library_path).await;

@@ -15,7 +15,7 @@ const PASSIVE_WINDOW: Duration = Duration::from_secs(5);
   fleetramp locate --nodes 'gpu[001-256]' --topology /etc/slurm/topology.conf
   fleetramp locate --nodes @hosts --topology <(ibnetdiscover) --out run; sbatch --exclude \"$(cat run/exclude.txt)\" job.sh
   fleetramp locate --passive --job 4711")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// A file of these flags as TOML keys. A flag overrides it
     #[arg(value_name = "PLAN.toml")]
     plan: Option<PathBuf>,
@@ -30,7 +30,7 @@ pub struct Arguments {
     policy: Policy,
 }
 
-pub fn run(Arguments { passive, flags, search, policy, .. }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { passive, flags, search, policy, .. }: Arguments) -> Ended {
     policy.after(&flags, |plan| {
         let mut plan = search.resolve(plan);
         ensure!(

@@ -11,14 +11,14 @@ use crate::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  fleetramp manual ~/.local/share")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// Where man/, bash-completion/, zsh/ and fish/ go, as under /usr/share
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }
 
 /// `all` is the definition of the whole command line.
-pub fn run(Arguments { folder }: Arguments, all: clap::Command) -> Ended {
+pub(crate) fn run(Arguments { folder }: Arguments, all: clap::Command) -> Ended {
     let made = |path: &str| fs::create_dir_all(folder.join(path)).map(|()| folder.join(path));
     // The completions would offer the hidden commands too.
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();

@@ -23,7 +23,7 @@ use crate::{input, output, process};
   fleetramp nodes --from fleet.json
   fleetramp nodes --history gpu17
   fleetramp nodes --forget-failures 'gpu[01-64]'")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// Say which nodes qualify, and why the others do not
     #[arg(long, value_name = "SPEC|@FILE", value_parser = values::requirement)]
     require: Option<Requirement>,
@@ -46,7 +46,9 @@ pub struct Arguments {
     remote: Remote,
 }
 
-pub fn run(Arguments { require, from, history, limit, forget_failures, json, remote }: Arguments) -> Ended {
+pub(crate) fn run(
+    Arguments { require, from, history, limit, forget_failures, json, remote }: Arguments,
+) -> Ended {
     let to_forget = forget_failures
         .map(|hosts| hosts.load())
         .transpose()

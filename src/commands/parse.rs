@@ -39,7 +39,7 @@ enum Kind {
 #[command(after_help = "Examples:
   fleetramp parse nccl-tests all_reduce.log
   fleetramp parse topology /etc/slurm/topology.conf --json")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     kind: Kind,
     file: PathBuf,
     /// Print JSON
@@ -47,7 +47,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: Arguments) -> Ended {
+pub(crate) fn run(arguments: Arguments) -> Ended {
     if let Some((text, value)) = read(&arguments).map_err(WrongInput)? {
         output::text(&if arguments.json { output::pretty(&value)? } else { text })?;
     }

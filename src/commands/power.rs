@@ -32,7 +32,7 @@ const POLL: Duration = Duration::from_millis(5);
   fleetramp power
   fleetramp power --sensor 'rapl/package*/E' -- ./solver input.dat
   fleetramp power --bmc https://gpu07-bmc --bmc-user monitor --bmc-password-file /root/bmc")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// Print JSON. The command's own output then goes to standard error
     #[arg(long)]
     json: bool,
@@ -49,7 +49,9 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(Arguments { json, out, library_path, flags, command }: Arguments) -> Result<ExitCode, Failure> {
+pub(crate) fn run(
+    Arguments { json, out, library_path, flags, command }: Arguments,
+) -> Result<ExitCode, Failure> {
     let mut settings = flags.resolve().map_err(WrongInput)?;
     let quantities: Vec<_> = settings.sensors.iter().map(|text| Pattern::new(text).quantity).collect();
     let wants_only = |quantity| !quantities.is_empty() && quantities.iter().all(|own| *own == Some(quantity));

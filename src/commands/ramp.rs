@@ -16,7 +16,7 @@ const GATE_DEADLINE: Duration = Duration::from_secs(60);
   fleetramp ramp
   fleetramp ramp --nodes 'gpu[01-16]' --profile standard --min-score 90
   fleetramp ramp weekly.toml --nodes @hosts --dry-run")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// A file of these flags as TOML keys. A flag overrides it
     #[arg(value_name = "PLAN.toml")]
     plan: Option<PathBuf>,
@@ -31,11 +31,11 @@ pub struct Arguments {
     pub policy: Policy,
 }
 
-pub fn run(Arguments { flags, own, policy, .. }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { flags, own, policy, .. }: Arguments) -> Ended {
     policy.after(&flags, |plan| own.resolve(plan))
 }
 
-pub fn gate(Arguments { flags, own, .. }: &mut Arguments) -> anyhow::Result<RunResult> {
+pub(crate) fn gate(Arguments { flags, own, .. }: &mut Arguments) -> anyhow::Result<RunResult> {
     ensure!(!flags.detach && !flags.dry_run, "a hook cannot use --detach or --dry-run");
     let deadline = *flags.deadline.get_or_insert(GATE_DEADLINE);
     // A coordinator that has gone would be waited for.

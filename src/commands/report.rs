@@ -21,7 +21,7 @@ use crate::{embedded, output, process};
   fleetramp report fleetramp-runs/weekly
   fleetramp report fleetramp-runs/weekly --format junit > junit.xml
   fleetramp report weekly --format csv --table nodes --coordinator head:7420 --tls certs/ops")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// A run's folder, its result.json, or its id on a coordinator
     run: PathBuf,
     /// Print the result as JSON
@@ -54,7 +54,7 @@ enum Format {
     Junit,
 }
 
-pub fn run(Arguments { run, json, format, table, out, nodes, remote }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { run, json, format, table, out, nodes, remote }: Arguments) -> Ended {
     let form = match format {
         Format::Csv => Form::Csv(csv::TABLES.into_iter().find(|&name| table.as_deref() == Some(name))),
         _ if table.is_some() => return Err(WrongInput(anyhow!("--table is for --format csv"))),

@@ -9,13 +9,13 @@ use crate::{output, process};
   fleetramp restore
 
 Run it on the node, as the user that the worker ran as.")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(Arguments { json }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { json }: Arguments) -> Ended {
     process::on_this_thread(async {
         let restoration = fleetramp_worker::restore_left_knobs().await;
         let restored = restoration.restored.iter().map(|command| format!("Restored, as by: {command}"));

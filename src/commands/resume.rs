@@ -22,7 +22,7 @@ use crate::{output, plan, process};
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   fleetramp resume fleetramp-runs/weekly")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// The run's folder
     folder: PathBuf,
     /// Stop and report by this long after now [default: the plan's, counted afresh]
@@ -36,7 +36,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: Arguments) -> Ended {
+pub(crate) fn run(arguments: Arguments) -> Ended {
     let (store, stored) = open(&arguments.folder).map_err(WrongInput)?;
     let mut run = Run::new(stored.clone());
     let folder = Folder(arguments.folder);

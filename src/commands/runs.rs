@@ -8,7 +8,7 @@ use crate::{output, process};
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   fleetramp runs --limit 5 --coordinator head:7420 --tls certs/ops")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// How many of the newest runs to list, or 0 for all
     #[arg(long, value_name = "N", default_value_t = 20)]
     limit: u32,
@@ -19,7 +19,7 @@ pub struct Arguments {
     remote: Remote,
 }
 
-pub fn run(Arguments { limit, json, remote }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { limit, json, remote }: Arguments) -> Ended {
     process::on_threads(async {
         let runs = remote.client()?.runs(limit).await?;
         output::text(&if json { output::pretty(&runs)? } else { listings::runs(&runs) })?;

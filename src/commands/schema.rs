@@ -18,7 +18,7 @@ use crate::{flag_file, output};
 #[command(after_help = "Examples:
   fleetramp schema result > result.schema.json
   fleetramp schema ramp-plan")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     #[arg(value_enum, ignore_case = true)]
     of: Subject,
 }
@@ -40,7 +40,7 @@ enum Subject {
 }
 
 /// `all` is the definition of the whole command line.
-pub fn run(Arguments { of }: Arguments, all: &clap::Command) -> Ended {
+pub(crate) fn run(Arguments { of }: Arguments, all: &clap::Command) -> Ended {
     output::text(&output::pretty(&schema(of, all)?)?)?;
     Ok(Status::Pass)
 }

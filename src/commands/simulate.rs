@@ -25,7 +25,7 @@ fn up_to(most: usize) -> RangedU64ValueParser<usize> {
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   fleetramp simulate --workers 1000 --fault node:sim0417:30% --coordinator 127.0.0.1:7420 --insecure")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// How many nodes
     #[arg(long, value_name = "N", value_parser = up_to(MAX_HOSTS))]
     workers: usize,
@@ -64,7 +64,7 @@ pub struct Arguments {
     remote: Remote,
 }
 
-pub fn run(arguments: Arguments) -> Ended {
+pub(crate) fn run(arguments: Arguments) -> Ended {
     let client = arguments.remote.client()?;
     let dial = Dial { addresses: vec![client.address], security: client.security, patience: None };
     let fleet = fleet(&arguments).map_err(WrongInput)?;

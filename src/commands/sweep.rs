@@ -18,7 +18,7 @@ use crate::{arm_files, output, start};
   fleetramp sweep dcqcn --nodes @hosts --pattern victim --objective goodput --constraint 'victim_p99<=5ms' --dry-run
   fleetramp sweep opensm --nodes @hosts --sm-host sm1 --script lst.sh --allow-fabric-changes
   fleetramp sweep opensm --print-plan > mine.toml")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// tcp, opensm, dcqcn, nccl, or a file of these flags as TOML keys. A flag overrides it
     #[arg(value_name = "PRESET|PLAN.toml")]
     plan: Option<PathBuf>,
@@ -31,7 +31,7 @@ pub struct Arguments {
     flags: Flags,
 }
 
-pub fn run(Arguments { plan, print_plan, own, flags }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { plan, print_plan, own, flags }: Arguments) -> Ended {
     if print_plan {
         let lacking = || WrongInput(anyhow!("--print-plan needs a preset: {}", presets::names()));
         output::text(plan.as_deref().and_then(presets::text).ok_or_else(lacking)?)?;

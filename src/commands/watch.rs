@@ -12,7 +12,7 @@ use crate::remote::{Remote, follow};
   fleetramp watch weekly --coordinator head:7420 --tls certs/ops
 
 Ctrl-C stops watching, and the run goes on.")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// The run's id, or the start of it
     run: String,
     /// The run's folder [default: fleetramp-runs/<ramp_run_id>]
@@ -25,7 +25,7 @@ pub struct Arguments {
     remote: Remote,
 }
 
-pub fn run(Arguments { run, out, json, remote }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { run, out, json, remote }: Arguments) -> Ended {
     process::on_threads(async {
         let client = remote.client()?;
         let summary = client.summary(&run).await?;

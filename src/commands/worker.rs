@@ -21,7 +21,7 @@ const DEFAULT_RANK_USER: &str = "nobody";
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   fleetramp worker --coordinator head:7420 --state /var/lib/fleetramp-worker --tls certs/gpu01")]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// A file of these flags as TOML keys. A flag overrides it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -89,7 +89,7 @@ fn script(text: &str) -> Result<(String, PathBuf)> {
     parts.map(|(name, path)| (name.into(), path.into())).context("expected NAME=/ABSOLUTE/PATH")
 }
 
-pub fn run(arguments: Arguments) -> Ended {
+pub(crate) fn run(arguments: Arguments) -> Ended {
     process::on_this_thread(async {
         let config = configure(arguments).map_err(WrongInput)?;
         let mut signals = Stop::listen(None)?;

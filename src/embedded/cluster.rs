@@ -27,7 +27,7 @@ use crate::stop::Stop;
 const SETUP_LIMIT: u64 = 24 << 10;
 const POLL: Duration = Duration::from_millis(20);
 
-pub fn recipe(plan: &Plan, is_dry_run: bool) -> Result<Recipe> {
+pub(crate) fn recipe(plan: &Plan, is_dry_run: bool) -> Result<Recipe> {
     let launch = plan
         .launch
         .as_ref()
@@ -53,7 +53,7 @@ pub fn recipe(plan: &Plan, is_dry_run: bool) -> Result<Recipe> {
 }
 
 /// This is a coordinator that has started no worker yet.
-pub struct Listening {
+pub(crate) struct Listening {
     recipe: Recipe,
     nodes: Vec<NodeName>,
     credentials: Credentials,
@@ -61,14 +61,14 @@ pub struct Listening {
     server: Server,
 }
 
-pub struct Cluster {
+pub(crate) struct Cluster {
     hub: Hub,
     workers: Workers,
     _server: Server,
 }
 
 impl Listening {
-    pub fn start(recipe: Recipe, nodes: Vec<NodeName>) -> Result<Self> {
+    pub(crate) fn start(recipe: Recipe, nodes: Vec<NodeName>) -> Result<Self> {
         // The authority's key is dropped here, and only this run's processes trust it.
         let authority = Authority::generate().context("cannot make the run's certificates")?;
         let (coordinator, worker) =
@@ -92,7 +92,7 @@ impl Listening {
     }
 
     /// Waits until each node has reported its inventory or failed to, and returns which, in order.
-    pub async fn launch(
+    pub(crate) async fn launch(
         self,
         stop: &mut Stop,
     ) -> Result<(Cluster, Vec<(NodeName, Result<Inventory, String>)>)> {
@@ -140,11 +140,11 @@ impl Listening {
 }
 
 impl Cluster {
-    pub fn hub(&self) -> &Hub {
+    pub(crate) fn hub(&self) -> &Hub {
         &self.hub
     }
 
-    pub async fn stop(self) {
+    pub(crate) async fn stop(self) {
         self.workers.stop().await;
     }
 }

@@ -1,7 +1,7 @@
 //! The embedded mode: a coordinator inside this process, and workers that exit with the run.
 
 mod cluster;
-pub mod worker;
+pub(crate) mod worker;
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use fleetramp_coordinator::store::Store;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::units::show_duration;
 
-pub use self::cluster::{Cluster, Listening, recipe};
+pub(crate) use self::cluster::{Cluster, Listening, recipe};
 use crate::exit::Failure;
 use crate::folder::Folder;
 use crate::output;
@@ -19,12 +19,12 @@ use crate::output::Form;
 use crate::progress::Progress;
 use crate::stop::Stop;
 
-pub fn open_store(folder: &Path) -> Result<Store> {
+pub(crate) fn open_store(folder: &Path) -> Result<Store> {
     Store::open(folder).with_context(|| format!("cannot open the run in {}", folder.display()))
 }
 
 /// A session is a run that is stored, with its workers up.
-pub struct Session {
+pub(crate) struct Session {
     pub run: Run,
     pub store: Store,
     pub folder: Folder,
@@ -33,7 +33,7 @@ pub struct Session {
 
 impl Session {
     /// Drives the run to its end or its stop, stops the workers, and reports.
-    pub async fn finish(self, stop: &mut Stop, json: bool) -> Result<RunResult, Failure> {
+    pub(crate) async fn finish(self, stop: &mut Stop, json: bool) -> Result<RunResult, Failure> {
         let Self { mut run, store, folder, cluster } = self;
         if stop.time_left().is_some_and(|left| left < run.strategy().time_left()) {
             let needed = show_duration(run.strategy().time_left());

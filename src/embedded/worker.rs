@@ -19,7 +19,7 @@ use crate::exit::Ended;
 use crate::stop::Stop;
 use crate::{output, process};
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// After a lost connection, the worker's patience outlasts the lease. A launcher whose link was cut never
 /// closes our standard input, so the worker has to leave by itself.
 const PATIENCE: Patience =
@@ -27,7 +27,7 @@ const PATIENCE: Patience =
 
 /// A worker reads this as one line from its standard input.
 #[derive(Serialize, Deserialize)]
-pub struct Bootstrap {
+pub(crate) struct Bootstrap {
     pub version: String,
     pub addresses: Vec<String>,
     pub credentials: Credentials,
@@ -37,7 +37,7 @@ pub struct Bootstrap {
     pub tools: Tools,
 }
 
-pub fn run(name: NodeName) -> Ended {
+pub(crate) fn run(name: NodeName) -> Ended {
     let (config, _state) = configure(name)?;
     let (closed, on_closed) = oneshot::channel::<()>();
     std::thread::spawn(move || {

@@ -19,7 +19,7 @@ use crate::{output, process, watchdog};
 const TO_START: Duration = Duration::from_secs(10);
 
 /// Looks for `--hook` without parsing the flags, since they may be wrong.
-pub fn is_on_the_command_line() -> bool {
+pub(crate) fn is_on_the_command_line() -> bool {
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     // These pass their words on to another program.
     let is_a_wrapper = words.first().is_some_and(|first| [EXEC_CHILD, MPI_AGENT].contains(&first.as_str()));
@@ -30,7 +30,7 @@ pub fn is_on_the_command_line() -> bool {
             .any(|word| word == "--hook" || word.starts_with("--hook="))
 }
 
-pub fn run() -> ExitCode {
+pub(crate) fn run() -> ExitCode {
     watchdog::set(TO_START, 0);
     ExitCode::from(std::panic::catch_unwind(code).unwrap_or_else(|_| {
         log(syslog::ERROR, "it crashed; the job may run");

@@ -4,20 +4,20 @@
 //! Whatever else happens, a wrong flag and a panic included, is logged and exits 0.
 
 mod check_actions;
-pub mod entry;
+pub(crate) mod entry;
 mod log;
 mod policy;
 mod records;
-pub mod syslog;
+pub(crate) mod syslog;
 
-pub use self::check_actions::CheckActions;
-pub use self::policy::Policy;
-pub use self::records::Records;
+pub(crate) use self::check_actions::CheckActions;
+pub(crate) use self::policy::Policy;
+pub(crate) use self::records::Records;
 
-pub const HEADING: &str = "Batch systems";
+pub(crate) const HEADING: &str = "Batch systems";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Hook {
+pub(crate) enum Hook {
     SlurmProlog,
     SlurmEpilog,
     SlurmHealthcheck,

@@ -24,7 +24,7 @@ enum Action {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Policy {
+pub(crate) struct Policy {
     /// What a confirmed failure does to its node
     #[arg(long, help_heading = HEADING, default_value = "log")]
     action: Action,
@@ -40,32 +40,32 @@ pub struct Policy {
 }
 
 /// A node, and the reason to drain it with.
-pub type Accused = (NodeName, String);
+pub(crate) type Accused = (NodeName, String);
 
 #[derive(Default)]
-pub struct Actions {
+pub(crate) struct Actions {
     /// These are the reasons for the drains that were made just now.
     pub reasons: Vec<String>,
     were_out: usize,
 }
 
 impl Actions {
-    pub fn is_any_out(&self) -> bool {
+    pub(crate) fn is_any_out(&self) -> bool {
         self.were_out + self.reasons.len() > 0
     }
 }
 
 impl Policy {
-    pub fn drains(&self) -> bool {
+    pub(crate) fn drains(&self) -> bool {
         self.action == Action::Drain
     }
 
-    pub fn programs(&self) -> Programs {
+    pub(crate) fn programs(&self) -> Programs {
         Programs(self.batch_bin.clone())
     }
 
     /// Runs, and then deals with the culprits.
-    pub fn after(&self, flags: &Flags, finish: impl FnOnce(Plan) -> Result<Plan>) -> Ended {
+    pub(crate) fn after(&self, flags: &Flags, finish: impl FnOnce(Plan) -> Result<Plan>) -> Ended {
         let finish = |plan| {
             ensure!(
                 !self.drains() || !flags.detach,
@@ -82,7 +82,7 @@ impl Policy {
 
     /// Draining the nodes behind a bad switch or uplink would mend nothing. An error of ours is held against
     /// `all`, where the site wants that.
-    pub fn accused(&self, outcome: Result<&RunResult, String>, all: &[NodeName]) -> Vec<Accused> {
+    pub(crate) fn accused(&self, outcome: Result<&RunResult, String>, all: &[NodeName]) -> Vec<Accused> {
         let mut accused: Vec<Accused> = Vec::new();
         match outcome {
             Ok(result) if result.simulated => {}
@@ -119,7 +119,7 @@ impl Policy {
         accused
     }
 
-    pub fn drain_all(&self, system: &System, accused: &[Accused]) -> Actions {
+    pub(crate) fn drain_all(&self, system: &System, accused: &[Accused]) -> Actions {
         let mut actions = Actions::default();
         for (node, reason) in accused {
             if !self.drains() {

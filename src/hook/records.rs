@@ -16,7 +16,7 @@ use crate::atomic_file::replace;
 use crate::process::BEGAN;
 
 #[derive(Debug, clap::Args)]
-pub struct Records {
+pub(crate) struct Records {
     /// Keep the latest result and the counts in this file, for node_exporter's textfile collector
     #[arg(long, help_heading = HEADING, value_name = "FILE.prom")]
     pub textfile: Option<PathBuf>,
@@ -37,7 +37,7 @@ struct Memory {
 
 impl Records {
     /// `result` is `None` after an error. Returns what the node was last drained for.
-    pub fn update(
+    pub(crate) fn update(
         &self,
         node: &NodeName,
         result: Option<&RunResult>,
@@ -67,7 +67,7 @@ impl Records {
         updated.inspect_err(|error| log(syslog::WARNING, &format!("--state: {error:#}"))).ok()?.drained_for
     }
 
-    pub fn forget_the_drain(&self, node: &NodeName) {
+    pub(crate) fn forget_the_drain(&self, node: &NodeName) {
         let _ = self.change(node, |memory| memory.drained_for = None);
     }
 

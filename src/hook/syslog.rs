@@ -4,13 +4,13 @@ use std::os::unix::net::UnixDatagram;
 
 use fleetramp_model::text::shortened;
 
-pub const ERROR: u8 = 3;
-pub const WARNING: u8 = 4;
-pub const INFO: u8 = 6;
+pub(crate) const ERROR: u8 = 3;
+pub(crate) const WARNING: u8 = 4;
+pub(crate) const INFO: u8 = 6;
 const DAEMON: u8 = 3 << 3;
 const SOCKET_VARIABLE: &str = "FLEETRAMP_SYSLOG";
 
-pub fn send(priority: u8, line: &str) {
+pub(crate) fn send(priority: u8, line: &str) {
     let message =
         format!("<{}>fleetramp[{}]: {}", DAEMON | priority, std::process::id(), shortened(line, 1800));
     let path = std::env::var_os(SOCKET_VARIABLE).unwrap_or("/dev/log".into());

@@ -12,7 +12,7 @@ use crate::output;
 /// Load stops this long before the job's end, or a fifth of what is left, for the settings to be put back.
 const TO_RESTORE: Duration = Duration::from_secs(60);
 
-pub enum Allocation {
+pub(crate) enum Allocation {
     None,
     Inside(Job),
     /// We are a hook of this job, which is about to start.
@@ -22,7 +22,7 @@ pub enum Allocation {
 }
 
 impl Allocation {
-    pub async fn find(flags: &Flags, is_a_hook: bool) -> Result<Self> {
+    pub(crate) async fn find(flags: &Flags, is_a_hook: bool) -> Result<Self> {
         let programs = Programs::usual();
         let own = Job::of_this_process(&programs)?;
         Ok(match flags.job.clone().filter(|id| own.as_ref().is_none_or(|own| own.id != *id)) {
@@ -34,7 +34,7 @@ impl Allocation {
         })
     }
 
-    pub fn job(&self) -> Option<&Job> {
+    pub(crate) fn job(&self) -> Option<&Job> {
         match self {
             Self::None => None,
             Self::Inside(job) | Self::OfTheHook(job) | Self::Another(job) => Some(job),
@@ -42,21 +42,21 @@ impl Allocation {
     }
 
     /// Returns the job whose nodes may be loaded.
-    pub fn own(&self) -> Option<&Job> {
+    pub(crate) fn own(&self) -> Option<&Job> {
         match self {
             Self::Inside(job) | Self::OfTheHook(job) => Some(job),
             Self::Another(_) | Self::None => None,
         }
     }
 
-    pub fn inside(&self) -> Option<&Job> {
+    pub(crate) fn inside(&self) -> Option<&Job> {
         match self {
             Self::Inside(job) => Some(job),
             Self::OfTheHook(_) | Self::Another(_) | Self::None => None,
         }
     }
 
-    pub fn launcher(&self) -> Option<Launcher> {
+    pub(crate) fn launcher(&self) -> Option<Launcher> {
         match self {
             Self::Inside(Job { system: System::Slurm(_), .. }) => Some(Launcher::Slurm),
             Self::Inside(Job { system: System::Pbs(_), .. }) => Some(Launcher::Pbs),
@@ -64,7 +64,7 @@ impl Allocation {
         }
     }
 
-    pub fn check_leave(&self, plan: &Plan) -> Result<()> {
+    pub(crate) fn check_leave(&self, plan: &Plan) -> Result<()> {
         let is_anothers = matches!(self, Self::Another(_));
         ensure!(
             !is_anothers || plan.is_passive() || plan.allow_busy,
@@ -75,7 +75,7 @@ impl Allocation {
 }
 
 /// Returns the `given` deadline, or the job's if that comes first.
-pub async fn deadline(given: Option<Duration>, job: Option<&Job>) -> Option<Duration> {
+pub(crate) async fn deadline(given: Option<Duration>, job: Option<&Job>) -> Option<Duration> {
     let Some(job) = job else { return given };
     let left = job
         .time_left()

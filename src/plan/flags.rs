@@ -22,7 +22,7 @@ pub(super) const VERDICT: &str = "The verdict";
 pub(super) const TIMING: &str = "Timing";
 
 #[derive(Debug, Args)]
-pub struct Flags {
+pub(crate) struct Flags {
     /// The nodes, as gpu[01-16] or @FILE [default: the job's, all of a coordinator's, or this machine]
     #[arg(long, value_name = "HOSTLIST|@FILE", value_parser = values::hosts)]
     pub nodes: Option<Hosts>,
@@ -156,7 +156,7 @@ pub struct Flags {
 
 impl Flags {
     /// Returns `None` for `auto`.
-    pub fn backend(&self) -> Option<Backend> {
+    pub(crate) fn backend(&self) -> Option<Backend> {
         self.backend.parse().ok()
     }
 }

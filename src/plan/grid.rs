@@ -13,7 +13,7 @@ use crate::values;
 const LONGEST_VALUE: usize = 4096;
 
 /// Parses `KNOB=A,B`, or `KNOB=A|B` for values with commas. A value may be a range, `FROM..TO:STEP`.
-pub fn axis(text: &str) -> Result<Axis> {
+pub(crate) fn axis(text: &str) -> Result<Axis> {
     let (knob, list) = text.split_once('=').context("expected KNOB=VALUES, such as env:NCCL_IB_TC=0,106")?;
     let (mut knob, mut values): (Knob, _) = (knob.trim().parse()?, Vec::new());
     let is_piped = list.contains('|');
@@ -76,7 +76,7 @@ fn checked(knob: Knob, value: &str) -> Result<(Knob, String)> {
 }
 
 /// Parses `METRIC<=LIMIT` or `METRIC>=LIMIT`, where the limit may have a unit.
-pub fn constraint(text: &str) -> Result<Constraint> {
+pub(crate) fn constraint(text: &str) -> Result<Constraint> {
     let Some((metric, limit)) = text.split_once(['<', '>']) else {
         bail!("expected METRIC<=LIMIT or METRIC>=LIMIT, such as victim_p99<=5ms")
     };

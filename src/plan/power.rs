@@ -12,7 +12,7 @@ use crate::values;
 const HEADING: &str = "Power";
 
 #[derive(Debug, clap::Args)]
-pub struct PowerFlags {
+pub(crate) struct PowerFlags {
     /// The sources to read [default: all that are found]
     #[arg(long, help_heading = HEADING, value_name = "SOURCES", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = [&["none"], Source::WORDS].concat())]
@@ -57,7 +57,7 @@ fn bmc(text: &str) -> Result<String> {
 }
 
 impl PowerFlags {
-    pub fn resolve(&self) -> Result<PowerSettings> {
+    pub(crate) fn resolve(&self) -> Result<PowerSettings> {
         let sources: Vec<Source> = self.power.iter().filter_map(|word| word.parse().ok()).collect();
         ensure!(
             sources.is_empty() || sources.len() == self.power.len(),

@@ -12,15 +12,15 @@ const PRESETS: [(&str, &str); 4] = [
     ("nccl", include_str!("presets/nccl.toml")),
 ];
 
-pub fn text(name: &Path) -> Option<&'static str> {
+pub(crate) fn text(name: &Path) -> Option<&'static str> {
     PRESETS.iter().find(|(own, _)| name.as_os_str().eq_ignore_ascii_case(own)).map(|(_, text)| *text)
 }
 
-pub fn names() -> String {
+pub(crate) fn names() -> String {
     PRESETS.map(|(name, _)| name).join(", ")
 }
 
-pub fn axes_of(name: &str) -> Result<Vec<Axis>> {
+pub(crate) fn axes_of(name: &str) -> Result<Vec<Axis>> {
     #[derive(serde::Deserialize)]
     struct Preset {
         vary: Vec<String>,

@@ -14,7 +14,7 @@ use crate::baseline_file;
 use crate::values::{self, word};
 
 #[derive(Debug, clap::Args)]
-pub struct RampFlags {
+pub(crate) struct RampFlags {
     #[command(flatten)]
     search: SearchFlags,
     /// How an all-reduce runs between nodes
@@ -45,7 +45,7 @@ pub struct RampFlags {
 }
 
 impl RampFlags {
-    pub fn resolve(&self, plan: Plan) -> Result<Plan> {
+    pub(crate) fn resolve(&self, plan: Plan) -> Result<Plan> {
         let plan = self.search.resolve(plan);
         match plan.only {
             Some(Only::Compute) if self.min_busbw.is_some() => {

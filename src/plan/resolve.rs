@@ -15,7 +15,7 @@ use crate::output;
 
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub fn resolve(flags: &Flags, allocation: &Allocation, nodes: Vec<NodeName>) -> Result<Plan> {
+pub(crate) fn resolve(flags: &Flags, allocation: &Allocation, nodes: Vec<NodeName>) -> Result<Plan> {
     refuse_contradictions(flags)?;
     let seed = flags.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?;
     let defaults = Plan::new(flags.profile, nodes, seed);
@@ -91,7 +91,7 @@ fn refuse_contradictions(flags: &Flags) -> Result<()> {
 }
 
 /// Sees that the plan's knobs can be set, and may be. A standing coordinator checks its own runs.
-pub fn check_knobs(flags: &Flags, plan: &Plan) -> Result<()> {
+pub(crate) fn check_knobs(flags: &Flags, plan: &Plan) -> Result<()> {
     for knob in plan.settings.keys() {
         ensure!(!knob.is_of_opensm(), "{knob} is for a sweep; give it to `fleetramp sweep` with --vary");
         ensure!(
@@ -115,14 +115,14 @@ pub fn check_knobs(flags: &Flags, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-pub fn this_host() -> Result<NodeName> {
+pub(crate) fn this_host() -> Result<NodeName> {
     let system = rustix::system::uname();
     Ok(system.nodename().to_string_lossy().parse().or_else(|_| "localhost".parse())?)
 }
 
 /// Without `--nodes`, the nodes are the job's, or all of a coordinator's `connected` ones, or else this
 /// machine.
-pub fn chosen_nodes(
+pub(crate) fn chosen_nodes(
     flags: &Flags,
     allocation: &Allocation,
     connected: Option<Vec<NodeName>>,

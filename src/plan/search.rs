@@ -8,7 +8,7 @@ use super::flags::{LOAD, VERDICT};
 use crate::values::{self, word};
 
 #[derive(Debug, clap::Args)]
-pub struct SearchFlags {
+pub(crate) struct SearchFlags {
     /// Leave the other kind of load out
     #[arg(long, help_heading = LOAD, ignore_case = true, value_parser = word::<Only>(Only::WORDS))]
     only: Option<Only>,
@@ -31,7 +31,7 @@ pub struct SearchFlags {
 }
 
 impl SearchFlags {
-    pub fn resolve(&self, plan: Plan) -> Plan {
+    pub(crate) fn resolve(&self, plan: Plan) -> Plan {
         Plan {
             only: self.only,
             precisions: Precision::IN_TURN

@@ -40,7 +40,7 @@ const OUR_VARIABLES: [&str; 10] = [
 ];
 
 #[derive(Debug, clap::Args)]
-pub struct SweepFlags {
+pub(crate) struct SweepFlags {
     /// A knob and its values, as A,B or A|B or FROM..TO:STEP. It replaces the plan's values of that knob
     #[arg(long, help_heading = SWEEP, value_name = "KNOB=VALUES", value_parser = grid::axis)]
     vary: Vec<Axis>,
@@ -111,7 +111,7 @@ fn named_pattern(text: &str) -> Result<(String, String)> {
 
 impl SweepFlags {
     /// Returns what is varied and measured, which does not depend on the nodes.
-    pub fn grid(&self) -> Result<SweepPlan> {
+    pub(crate) fn grid(&self) -> Result<SweepPlan> {
         ensure!(
             self.script.is_some() || (self.reader.is_none() && self.metric.is_empty()),
             "--reader and --metric are for a --script"
@@ -190,7 +190,7 @@ impl SweepFlags {
         Ok(axes)
     }
 
-    pub fn resolve(&self, flags: &Flags, mut sweep: SweepPlan, mut plan: Plan) -> Result<Plan> {
+    pub(crate) fn resolve(&self, flags: &Flags, mut sweep: SweepPlan, mut plan: Plan) -> Result<Plan> {
         if sweep.axes.iter().any(|axis| axis.knob.is_of_opensm()) {
             let is_local = plan.launch.as_ref().is_some_and(|launch| launch.launcher == Launcher::Local);
             let runs_here = is_local || (flags.dry_run && flags.nodes.is_none());

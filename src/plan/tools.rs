@@ -13,7 +13,7 @@ use crate::values::{self, Words};
 const HEADING: &str = "Commands and files behind knobs";
 
 #[derive(Debug, clap::Args)]
-pub struct ToolFlags {
+pub(crate) struct ToolFlags {
     /// The command that prints the value of program:NAME
     #[arg(long, help_heading = HEADING, value_name = "NAME=COMMAND", value_parser = named_command)]
     getter: Vec<(String, Words)>,
@@ -42,7 +42,7 @@ fn named_command(text: &str) -> Result<(String, Words)> {
 }
 
 impl ToolFlags {
-    pub fn resolve(&self) -> Result<Tools> {
+    pub(crate) fn resolve(&self) -> Result<Tools> {
         let [getters, setters] = [&self.getter, &self.setter]
             .map(|all| all.iter().map(|(name, words)| (name, &words.0)).collect::<BTreeMap<_, _>>());
         let pair = |name: &&String| {

@@ -13,7 +13,7 @@ use prost::Message;
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 
-pub struct Client {
+pub(crate) struct Client {
     pub address: String,
     pub security: Security,
 }
@@ -27,7 +27,7 @@ fn from_wire<W, T: Wire<W>>(wire: W) -> Result<T, CallError> {
 }
 
 impl Client {
-    pub async fn submit(&self, request: v1::SubmitRequest) -> Result<RunSummary, CallError> {
+    pub(crate) async fn submit(&self, request: v1::SubmitRequest) -> Result<RunSummary, CallError> {
         if request.encoded_len() > MAX_MESSAGE_BYTES {
             let [own, most] = [request.encoded_len(), MAX_MESSAGE_BYTES].map(|bytes| show_size(bytes as u64));
             return Err(CallError::Refused(format!(
@@ -37,34 +37,34 @@ impl Client {
         from_wire(self.answer(self.connect().await?.submit(request).await)?)
     }
 
-    pub async fn cancel(&self, run: &str) -> Result<RunSummary, CallError> {
+    pub(crate) async fn cancel(&self, run: &str) -> Result<RunSummary, CallError> {
         from_wire(self.answer(self.connect().await?.cancel(request(run)).await)?)
     }
 
-    pub async fn forget_failures(&self, nodes: Vec<NodeName>) -> Result<Vec<NodeName>, CallError> {
+    pub(crate) async fn forget_failures(&self, nodes: Vec<NodeName>) -> Result<Vec<NodeName>, CallError> {
         let request = v1::NodeNames { nodes: nodes.to_wire() };
         from_wire(self.answer(self.connect().await?.forget_failures(request).await)?.nodes)
     }
 
-    pub async fn nodes(&self) -> Result<Vec<NodeSummary>, CallError> {
+    pub(crate) async fn nodes(&self) -> Result<Vec<NodeSummary>, CallError> {
         from_wire(self.all(self.connect().await?.list_nodes(v1::ListNodesRequest {}).await).await?)
     }
 
-    pub async fn runs(&self, limit: u32) -> Result<Vec<RunSummary>, CallError> {
+    pub(crate) async fn runs(&self, limit: u32) -> Result<Vec<RunSummary>, CallError> {
         from_wire(self.all(self.connect().await?.list_runs(v1::ListRunsRequest { limit }).await).await?)
     }
 
-    pub async fn history(&self, node: &NodeName, limit: u32) -> Result<Vec<NodeRecord>, CallError> {
+    pub(crate) async fn history(&self, node: &NodeName, limit: u32) -> Result<Vec<NodeRecord>, CallError> {
         let request = v1::ListHistoryRequest { node: node.to_string(), limit };
         from_wire(self.all(self.connect().await?.list_history(request).await).await?)
     }
 
-    pub async fn summary(&self, run: &str) -> Result<RunSummary, CallError> {
+    pub(crate) async fn summary(&self, run: &str) -> Result<RunSummary, CallError> {
         self.watch(run, |_| true).await
     }
 
     /// Passes each change to `is_enough`, and returns the first that is.
-    pub async fn watch(
+    pub(crate) async fn watch(
         &self,
         run: &str,
         mut is_enough: impl FnMut(&RunSummary) -> bool,
@@ -80,7 +80,11 @@ impl Client {
     }
 
     /// Returns the run's files, by their paths in its folder.
-    pub async fn fetch(&self, run: &str, nodes: &[NodeName]) -> Result<BTreeMap<String, String>, CallError> {
+    pub(crate) async fn fetch(
+        &self,
+        run: &str,
+        nodes: &[NodeName],
+    ) -> Result<BTreeMap<String, String>, CallError> {
         let request = v1::FetchRequest { run: run.into(), nodes: nodes.to_vec().to_wire() };
         let mut files: BTreeMap<_, Vec<u8>> = BTreeMap::new();
         for part in self.all(self.connect().await?.fetch(request).await).await? {

@@ -19,7 +19,7 @@ use crate::source::{RESULT, parse_result};
 const PATIENCE: Duration = Duration::from_secs(300);
 const REDIAL_EVERY: Duration = Duration::from_millis(500);
 
-pub async fn to_the_end(client: &Client, run: &RunId) -> Result<(), CallError> {
+pub(crate) async fn to_the_end(client: &Client, run: &RunId) -> Result<(), CallError> {
     let (mut progress, mut away_since) = (Progress::new(), None);
     loop {
         let watched = client.watch(run.as_str(), |summary| {
@@ -51,7 +51,7 @@ pub async fn to_the_end(client: &Client, run: &RunId) -> Result<(), CallError> {
 }
 
 /// The nodes in `asked` get their own files even in a large run.
-pub async fn fetch_into(
+pub(crate) async fn fetch_into(
     client: &Client,
     run: &RunId,
     folder: &Folder,

@@ -9,10 +9,10 @@ use fleetramp_process::{RunError, command, die_with_this_thread, run_within};
 use tokio::process::Command;
 
 /// A program that reads or sets a knob gets this long.
-pub const KNOB_CALL_WITHIN: Duration = Duration::from_secs(30);
+pub(crate) const KNOB_CALL_WITHIN: Duration = Duration::from_secs(30);
 
 /// Runs a program with its arguments, and returns what it printed.
-pub async fn call(words: &[impl AsRef<OsStr>], limit: Duration) -> io::Result<String> {
+pub(crate) async fn call(words: &[impl AsRef<OsStr>], limit: Duration) -> io::Result<String> {
     let (program, arguments) = words.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
     let mut command = command(program);
     command.args(arguments);
@@ -20,7 +20,7 @@ pub async fn call(words: &[impl AsRef<OsStr>], limit: Duration) -> io::Result<St
 }
 
 /// Returns what the command printed, if it ended well and in time. The command dies with the worker.
-pub async fn output(mut command: Command, limit: Duration) -> io::Result<String> {
+pub(crate) async fn output(mut command: Command, limit: Duration) -> io::Result<String> {
     die_with_this_thread(&mut command);
     let program = command.as_std().get_program().to_owned();
     let output = run_within(command, limit).await.map_err(|error| match error {

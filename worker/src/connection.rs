@@ -39,7 +39,7 @@ pub struct Patience {
     pub after_a_loss: Duration,
 }
 
-pub enum Event {
+pub(crate) enum Event {
     /// Dropping the sender closes the connection.
     Connected(mpsc::Sender<v1::ToCoordinator>),
     Message(Box<ToWorker>),
@@ -47,7 +47,7 @@ pub enum Event {
 }
 
 /// Returns only when it is refused or its patience has run out.
-pub async fn keep_connected(dial: &Dial, events: mpsc::Sender<Event>) -> CallError {
+pub(crate) async fn keep_connected(dial: &Dial, events: mpsc::Sender<Event>) -> CallError {
     let after =
         |wait: fn(Patience) -> Duration| dial.patience.map(|patience| Instant::now() + wait(patience));
     let (mut backoff, mut give_up) = (BACKOFF.0, after(|patience| patience.at_first));

@@ -10,7 +10,7 @@ use crate::mpi;
 use crate::site::Site;
 use crate::telemetry::Monitor;
 
-pub struct Node {
+pub(crate) struct Node {
     pub inventory: Inventory,
     pub mpi: Option<mpi::Installation>,
     pub site: Arc<Site>,
@@ -19,12 +19,12 @@ pub struct Node {
 
 impl Node {
     /// Makes the node, and starts to watch its GPUs.
-    pub fn new(site: Arc<Site>, inventory: Inventory, mpi: Option<mpi::Installation>) -> Arc<Self> {
+    pub(crate) fn new(site: Arc<Site>, inventory: Inventory, mpi: Option<mpi::Installation>) -> Arc<Self> {
         Arc::new(Self { monitor: Monitor::start(&inventory), inventory, mpi, site })
     }
 
     /// Makes a hidden command that runs as the ranks' user, with the round's variables.
-    pub fn own_command(&self, hidden_command: &str) -> Command {
+    pub(crate) fn own_command(&self, hidden_command: &str) -> Command {
         let mut command = own_program(hidden_command);
         command.arg0(&self.site.program).envs(&self.site.knobs.borrow().variables);
         if let Some(user) = self.site.rank_user() {
@@ -34,7 +34,7 @@ impl Node {
     }
 
     /// Makes the command of a rank that gives up root by itself. Nothing of the plan is in its environment.
-    pub fn own_command_as_root(&self, hidden_command: &str) -> Command {
+    pub(crate) fn own_command_as_root(&self, hidden_command: &str) -> Command {
         let mut command = own_program(hidden_command);
         command.arg0(&self.site.program).current_dir("/");
         command

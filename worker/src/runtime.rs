@@ -27,7 +27,7 @@ const RETRY_RESTORE_EVERY: Duration = Duration::from_secs(10);
 const QUEUE: usize = 256;
 
 /// A real worker and a simulated one differ in these parts.
-pub struct Parts {
+pub(crate) struct Parts {
     pub inventory: Inventory,
     pub ranks: Ranks,
     pub spool: Option<Spool>,
@@ -52,7 +52,7 @@ struct Runtime {
 }
 
 /// `link` keeps the connection to the coordinator, and returns when there will be none again.
-pub async fn serve<L: Future<Output = CallError>>(
+pub(crate) async fn serve<L: Future<Output = CallError>>(
     parts: Parts,
     link: impl FnOnce(mpsc::Sender<connection::Event>) -> L,
     stop: impl Future<Output = ()>,

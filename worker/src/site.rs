@@ -15,7 +15,7 @@ use crate::mpi::Installation;
 use crate::power::Metering;
 use crate::ranks::user::RankUser;
 
-pub struct Site {
+pub(crate) struct Site {
     pub name: NodeName,
     pub program: PathBuf,
     pub library_path: Vec<PathBuf>,
@@ -28,7 +28,7 @@ pub struct Site {
 
 impl Site {
     /// Takes the node's inventory as it is now, as far as the worker may use the node.
-    pub async fn look(&self) -> (Inventory, Option<Installation>) {
+    pub(crate) async fn look(&self) -> (Inventory, Option<Installation>) {
         let (mut inventory, mut mpi) =
             inventory::take(self.name.clone(), &self.program, &self.library_path).await;
         if let Some(confinement) = &self.confinement {
@@ -42,14 +42,14 @@ impl Site {
     }
 
     /// The error is a wrong choice of sensors.
-    pub async fn wake_sensors(&self) -> Result<(), String> {
+    pub(crate) async fn wake_sensors(&self) -> Result<(), String> {
         match &self.power {
             Some(power) => power.wake().await,
             None => Ok(()),
         }
     }
 
-    pub fn rank_user(&self) -> Option<RankUser> {
+    pub(crate) fn rank_user(&self) -> Option<RankUser> {
         self.confinement.as_ref()?.rank_user
     }
 }

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use fleetramp_model::protocol::{AttemptId, NodeReport, RoundId};
 
-pub struct Spool {
+pub(crate) struct Spool {
     folder: PathBuf,
 }
 
 impl Spool {
     /// Opens the spool, and returns it with the reports that an earlier worker left.
-    pub fn open(state: &Path) -> io::Result<(Self, Vec<NodeReport>)> {
+    pub(crate) fn open(state: &Path) -> io::Result<(Self, Vec<NodeReport>)> {
         let folder = state.join("spool");
         fs::create_dir_all(&folder)?;
         let mut reports = Vec::new();
@@ -27,13 +27,13 @@ impl Spool {
         Ok((Self { folder }, reports))
     }
 
-    pub fn put(&self, report: &NodeReport) -> io::Result<()> {
+    pub(crate) fn put(&self, report: &NodeReport) -> io::Result<()> {
         let mut file = File::create(self.path(&report.attempt))?;
         file.write_all(&serde_json::to_vec(report)?)?;
         file.sync_data()
     }
 
-    pub fn remove(&self, attempt: &AttemptId) -> io::Result<()> {
+    pub(crate) fn remove(&self, attempt: &AttemptId) -> io::Result<()> {
         fs::remove_file(self.path(attempt))
     }
 

@@ -24,7 +24,7 @@ use super::script::{GREETING, quoted};
 /// A password prompt would hang the launch, so ssh is told to fail instead.
 const SSH: [&str; 6] = ["ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15"];
 
-pub async fn run(launch: Launch, node: NodeName) {
+pub(super) async fn run(launch: Launch, node: NodeName) {
     let printed = watch::Sender::new(Tail::default());
     let ending = follow(&launch, &node, &printed).await;
     launch.report(node, &ending, &printed.borrow().text());

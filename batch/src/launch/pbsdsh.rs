@@ -24,7 +24,7 @@ const TASK: &str = r#"folder=${0%/*}
     { sh "$folder/worker" "$1" >/dev/null 2>"$folder/$1.said"; echo "(exit status $?)" >>"$folder/$1.said"; : >"$folder/$1.ended"; }
 "#;
 
-pub async fn run(launch: Launch, nodes: Vec<NodeName>) {
+pub(super) async fn run(launch: Launch, nodes: Vec<NodeName>) {
     let set_up = || {
         let program = Programs::usual().find("pbsdsh").map_err(|error| error.to_string())?;
         let slots =

@@ -59,7 +59,7 @@ const OF_THE_JOBS_TASKS: [&str; 14] = [
 
 /// A step would get only as many GPUs as one of the job's own tasks, so it asks for all. Nodes on which the
 /// job has different numbers get a step each.
-pub async fn run(launch: Launch, nodes: Vec<NodeName>) {
+pub(super) async fn run(launch: Launch, nodes: Vec<NodeName>) {
     let slurm = Slurm(Programs::usual());
     let asked = async {
         let job = Job::of_this_process(&slurm.0)?.ok_or(BatchError("this is not a job".into()))?;

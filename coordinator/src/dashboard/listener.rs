@@ -96,12 +96,12 @@ impl DashboardListener {
 }
 
 impl Guard {
-    pub fn acceptor(&self) -> Option<TlsAcceptor> {
+    pub(super) fn acceptor(&self) -> Option<TlsAcceptor> {
         self.tls.as_ref().map(|tls| tls.acceptor.clone())
     }
 
     /// Returns `None` for a request that may come in.
-    pub fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
+    pub(super) fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         if !self.goes_by(header(HOST)) {
             let why =

@@ -26,7 +26,7 @@ struct Site {
     heavy: Arc<Semaphore>,
 }
 
-pub fn router(coordinator: Arc<Coordinator>, guard: Arc<Guard>) -> Router {
+pub(super) fn router(coordinator: Arc<Coordinator>, guard: Arc<Guard>) -> Router {
     let site = Site { coordinator, light: Arc::new(Semaphore::new(2)), heavy: Arc::new(Semaphore::new(1)) };
     Router::new()
         .route("/", get(fleet))

@@ -14,7 +14,7 @@ const MOST_RUNS: u32 = 2000;
 const MOST_OF_A_HISTORY: u32 = 200;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Part {
+pub(super) enum Part {
     Fleet,
     Queue,
     RecentRuns,
@@ -25,7 +25,7 @@ pub enum Part {
     Report(RunId),
 }
 
-pub struct Drawn {
+pub(super) struct Drawn {
     /// The version has the form of an ETag.
     pub version: String,
     pub html: String,
@@ -39,7 +39,7 @@ fn tag(content: impl Hash) -> String {
 
 impl Part {
     /// This is the reverse of [`Self::path`].
-    pub fn at(path: &str) -> Option<Self> {
+    pub(super) fn at(path: &str) -> Option<Self> {
         match path.split_once('/') {
             Some(("node", name)) => name.parse().ok().map(Self::Node),
             Some(("progress", id)) => id.parse().ok().map(Self::Progress),
@@ -50,7 +50,7 @@ impl Part {
         }
     }
 
-    pub fn path(&self) -> String {
+    pub(super) fn path(&self) -> String {
         match self {
             Self::Fleet => "fleet".into(),
             Self::Queue => "queue".into(),
@@ -64,7 +64,7 @@ impl Part {
     }
 
     /// Parts that cover every node take longer to draw, and are asked for less often.
-    pub fn every_s(&self) -> u32 {
+    pub(super) fn every_s(&self) -> u32 {
         match self {
             Self::Queue | Self::RecentRuns | Self::Progress(_) | Self::Report(_) => 1,
             Self::Fleet | Self::Runs => 3,
@@ -73,7 +73,7 @@ impl Part {
     }
 
     /// A report's version is known without drawing it.
-    pub fn version(&self, coordinator: &Coordinator) -> Result<Option<String>, RequestError> {
+    pub(super) fn version(&self, coordinator: &Coordinator) -> Result<Option<String>, RequestError> {
         let Self::Report(id) = self else { return Ok(None) };
         let run = coordinator.find(id.as_str())?;
         Ok(Some(tag((
@@ -84,7 +84,7 @@ impl Part {
         ))))
     }
 
-    pub fn draw(&self, coordinator: &Coordinator) -> Result<Drawn, RequestError> {
+    pub(super) fn draw(&self, coordinator: &Coordinator) -> Result<Drawn, RequestError> {
         // Taken first, so that what is drawn is no older than its version.
         let version = self.version(coordinator)?;
         let listed = |most: u32, finished_only: bool| -> Result<_, RequestError> {
@@ -118,6 +118,6 @@ impl Part {
     }
 }
 
-pub fn result(coordinator: &Coordinator, id: &RunId) -> Result<Packed, RequestError> {
+pub(super) fn result(coordinator: &Coordinator, id: &RunId) -> Result<Packed, RequestError> {
     coordinator.store.result(id)?.ok_or_else(|| RequestError::NoSuchRun(id.to_string()))
 }

@@ -3,5 +3,5 @@
 mod runs;
 mod workers;
 
-pub use runs::Runs;
-pub use workers::Workers;
+pub(crate) use runs::Runs;
+pub(crate) use workers::Workers;

@@ -34,7 +34,7 @@ struct Outline {
     nodes: Vec<NodeResult>,
 }
 
-pub struct Runs {
+pub(crate) struct Runs {
     pub coordinator: Arc<Coordinator>,
     pub gate: Arc<Gate>,
 }

@@ -17,7 +17,7 @@ use crate::hub::{Hub, Outgoing};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct Workers {
+pub(crate) struct Workers {
     pub hub: Hub,
     pub gate: Arc<Gate>,
 }

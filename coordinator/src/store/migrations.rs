@@ -56,7 +56,7 @@ const MIGRATIONS: &[&str] = &["
 "];
 
 /// Checks that the file is ours, before anything writes to it, and returns its version.
-pub fn version(db: &Connection) -> Result<usize, StoreError> {
+pub(super) fn version(db: &Connection) -> Result<usize, StoreError> {
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
     let (application, version) = (pragma("application_id")?, pragma("user_version")? as usize);
     let is_blank = application == 0 && pragma("schema_version")? == 0;
@@ -69,7 +69,7 @@ pub fn version(db: &Connection) -> Result<usize, StoreError> {
     }
 }
 
-pub fn migrate(db: &mut Connection, from: usize) -> Result<(), StoreError> {
+pub(super) fn migrate(db: &mut Connection, from: usize) -> Result<(), StoreError> {
     for (done, migration) in (1u32..).zip(MIGRATIONS).skip(from) {
         let transaction = db.transaction()?;
         transaction.execute_batch(migration)?;

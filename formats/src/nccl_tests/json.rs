@@ -42,7 +42,7 @@ struct Line {
     in_place: Option<Value>,
 }
 
-pub fn starts(text: &[u8]) -> bool {
+pub(super) fn starts(text: &[u8]) -> bool {
     text.strip_prefix(b"{").is_some_and(|rest| {
         [&b"\"version\""[..], b"\"start_time\"", b"\"args\""]
             .iter()
@@ -51,7 +51,7 @@ pub fn starts(text: &[u8]) -> bool {
 }
 
 /// Reads one document, or as much of it as is sound.
-pub fn read(input: &mut impl BufRead) -> io::Result<Option<Run>> {
+pub(super) fn read(input: &mut impl BufRead) -> io::Result<Option<Run>> {
     let mut report = Report::default();
     match serde_json::Deserializer::from_reader(input).deserialize_map(&mut report) {
         Err(error) if error.is_io() => Err(error.into()),

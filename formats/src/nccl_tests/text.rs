@@ -36,7 +36,7 @@ struct Reader {
     fragment: String,
 }
 
-pub fn read(input: impl BufRead, mut on_run: impl FnMut(Run)) -> io::Result<()> {
+pub(super) fn read(input: impl BufRead, mut on_run: impl FnMut(Run)) -> io::Result<()> {
     let mut reader = Reader::default();
     let mut finish = |reader: Reader| {
         if !reader.is_blank() {

@@ -15,7 +15,7 @@ struct Cray {
     files: Vec<String>,
 }
 
-pub fn open(request: &Request) -> Opened {
+pub(super) fn open(request: &Request) -> Opened {
     let folder = request.in_sysfs("cray/pm_counters");
     let files: Vec<_> = names_in(&folder).into_iter().filter(|name| name.ends_with("energy")).collect();
     let offer = |file: &String| match file.trim_end_matches("energy").trim_end_matches('_') {

@@ -59,7 +59,7 @@ struct Hdeem {
     _library: Library,
 }
 
-pub fn open(request: &Request) -> Opened {
+pub(super) fn open(request: &Request) -> Opened {
     // SAFETY: the library's initialisers make no demand of the caller.
     let load = |path: &Path| unsafe { Library::new(path) }.map_err(|error| error.to_string());
     let found = LibraryPath::for_driver(&request.library_path)

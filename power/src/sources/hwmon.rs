@@ -8,7 +8,7 @@ use crate::request::Request;
 
 struct Hwmon(Vec<PathBuf>);
 
-pub fn open(request: &Request) -> Opened {
+pub(super) fn open(request: &Request) -> Opened {
     let class = request.in_sysfs("class/hwmon");
     let of_monitor = |monitor: &String| {
         // An older driver keeps its files with its device.

@@ -29,7 +29,7 @@ struct Ipmi {
     records: Option<NamedTempFile>,
 }
 
-pub fn open(request: &Request) -> Opened {
+pub(super) fn open(request: &Request) -> Opened {
     let mut bmc = match request.bmc() {
         Some(address) if address.contains("://") => return Err("--bmc is for Redfish".into()),
         Some(address) => over_the_lan(&address, request.login()?)?,

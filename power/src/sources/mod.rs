@@ -18,7 +18,7 @@ use crate::request::Request;
 type Pace = (u64, u64);
 type Entry = (Source, fn(&Request) -> Opened, Pace);
 
-pub const ALL: [Entry; 7] = [
+pub(crate) const ALL: [Entry; 7] = [
     (Source::Hdeem, hdeem::open, (100, 10)),
     (Source::Cray, cray::open, (100, 50)),
     (Source::Ipmi, ipmi::open, (1000, 5000)),

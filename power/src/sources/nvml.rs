@@ -16,7 +16,7 @@ fn millijoules(nvml: &Nvml, index: u32) -> Option<u64> {
     nvml.device_by_index(index).ok()?.total_energy_consumption().ok()
 }
 
-pub fn open(request: &Request) -> Opened {
+pub(super) fn open(request: &Request) -> Opened {
     let found = LibraryPath::for_driver(&request.library_path)
         .find(&["libnvidia-ml.so.1"], |path| nvml::open(path).map_err(|error| error.to_string()));
     let (_, nvml) =

@@ -11,7 +11,7 @@ use crate::request::Request;
 /// This has each counter's file, and the joules at which it wraps.
 struct Rapl(Vec<(PathBuf, Option<f64>)>);
 
-pub fn open(request: &Request) -> Opened {
+pub(super) fn open(request: &Request) -> Opened {
     let class = request.in_sysfs("class/powercap");
     // `intel-rapl-mmio` has the same packages again. AMD's CPUs are under this name too.
     let zones: Vec<_> = names_in(&class).into_iter().filter(|zone| zone.starts_with("intel-rapl:")).collect();

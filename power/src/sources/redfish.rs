@@ -26,7 +26,7 @@ struct Redfish {
     paths: Vec<String>,
 }
 
-pub fn open(request: &Request) -> Opened {
+pub(super) fn open(request: &Request) -> Opened {
     let origin = match request.bmc() {
         Some(url) if url.contains("://") => url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/"),
         Some(host) if request.names(Source::Redfish) => format!("https://{host}"),

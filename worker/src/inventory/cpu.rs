@@ -17,12 +17,12 @@ struct Core {
     cpu: u32,
 }
 
-pub fn allowed() -> Vec<u32> {
+pub(crate) fn allowed() -> Vec<u32> {
     let Ok(set) = sched_getaffinity(None) else { return Vec::new() };
     (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).map(|cpu| cpu as u32).collect()
 }
 
-pub fn model(tree: &Tree) -> String {
+pub(crate) fn model(tree: &Tree) -> String {
     let field = |key| tree.field("proc/cpuinfo", key);
     let arm = || Some(format!("Arm {}:{}", field("CPU implementer")?, field("CPU part")?));
     let model = field("model name")
@@ -33,7 +33,7 @@ pub fn model(tree: &Tree) -> String {
 }
 
 /// `quota` is the number of CPUs that the process's cgroup can keep busy.
-pub fn devices(tree: &Tree, allowed: &[u32], quota: usize) -> Vec<Device> {
+pub(crate) fn devices(tree: &Tree, allowed: &[u32], quota: usize) -> Vec<Device> {
     let mut cores = cores(tree, allowed);
     cores.truncate(quota);
     let sizes = (1..=MOST_DEVICES)
@@ -98,7 +98,7 @@ fn cores(tree: &Tree, allowed: &[u32]) -> Vec<Core> {
 
 /// Parses the kernel's form, such as `0-3,8`. Linux has at most 8,192 CPUs, and a range past 65,535 is
 /// skipped.
-pub fn cpu_list(text: &str) -> BTreeSet<u32> {
+pub(crate) fn cpu_list(text: &str) -> BTreeSet<u32> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(u32::from(first.parse::<u16>().ok()?)..=last.parse::<u16>().ok()?.into())

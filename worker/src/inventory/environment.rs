@@ -51,7 +51,7 @@ const VARIABLES: [&str; 36] = [
     "NVIDIA_TF32_OVERRIDE",
 ];
 
-pub fn fields(tree: &Tree, node: &Inventory, variables: &Env) -> Env {
+pub(super) fn fields(tree: &Tree, node: &Inventory, variables: &Env) -> Env {
     let governor = "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor";
     let mut rates: BTreeMap<u64, usize> = BTreeMap::new();
     for rate in node.hardware().compute_rails().filter_map(|rail| rail.rate_bits_per_s) {
@@ -147,7 +147,7 @@ fn of_gpus(node: &Inventory) -> Vec<(&'static str, Option<String>)> {
 
 /// Returns the listed variables. NCCL takes those that its environment lacks from two files, the user's
 /// first.
-pub fn variables(tree: &Tree, of_process: impl Fn(&str) -> Option<String>) -> Env {
+pub(super) fn variables(tree: &Tree, of_process: impl Fn(&str) -> Option<String>) -> Env {
     let of_user = of_process("NCCL_CONF_FILE").or_else(|| Some(of_process("HOME")? + "/.nccl.conf"));
     let texts: Vec<_> =
         of_user.into_iter().chain(["etc/nccl.conf".into()]).filter_map(|path| tree.read(&path)).collect();

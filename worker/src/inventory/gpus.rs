@@ -22,7 +22,7 @@ const PROBE_WITHIN: Duration = Duration::from_secs(45);
 const LEAST_NEAR_CORES: usize = 8;
 
 #[derive(Debug, Default)]
-pub struct Gpus {
+pub(crate) struct Gpus {
     pub devices: Vec<Device>,
     pub cards: Vec<Card>,
     pub unused: Vec<UnusedGpu>,
@@ -31,7 +31,7 @@ pub struct Gpus {
 
 /// Probes the GPUs in a child process, since a driver call can hang, and the worker is to hold nothing of a
 /// GPU. The UUIDs in `only` take the place of `CUDA_VISIBLE_DEVICES`.
-pub async fn probe(library_path: &[PathBuf], only: Option<&[String]>) -> Result<Probe, String> {
+pub(crate) async fn probe(library_path: &[PathBuf], only: Option<&[String]>) -> Result<Probe, String> {
     let mut command = own_program(commands::GPU_PROBE);
     command.args(library_path);
     if let Some(uuids) = only {
@@ -42,7 +42,7 @@ pub async fn probe(library_path: &[PathBuf], only: Option<&[String]>) -> Result<
     probe.ok_or_else(|| "it printed no result".into())
 }
 
-pub fn reconcile(tree: &Tree, allowed_cores: &[u32], probe: Result<Probe, String>) -> Gpus {
+pub(crate) fn reconcile(tree: &Tree, allowed_cores: &[u32], probe: Result<Probe, String>) -> Gpus {
     let failure = probe.as_ref().err().map(|why| format!("the probe of the GPUs failed: {why}"));
     let Probe { gpus, mut cards, mut unused, libraries, no_driver } = probe.unwrap_or_default();
     let is_known = |id: &String| {

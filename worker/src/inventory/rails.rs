@@ -13,7 +13,7 @@ const VIRTUAL_DRIVERS: [&str; 7] = ["virtio_net", "vmxnet3", "hv_netvsc", "vif",
 const DEEPEST_STACK: usize = 5;
 
 /// Returns each interface's address, and prefers IPv4.
-pub fn addresses() -> BTreeMap<String, IpAddr> {
+pub(super) fn addresses() -> BTreeMap<String, IpAddr> {
     let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
     interfaces.retain(|interface| !interface.is_link_local());
     interfaces.sort_by_key(|interface| interface.ip().is_ipv6());
@@ -21,7 +21,7 @@ pub fn addresses() -> BTreeMap<String, IpAddr> {
 }
 
 /// `nccl_ports` is the site's `NCCL_IB_HCA`.
-pub fn find(tree: &Tree, addresses: &BTreeMap<String, IpAddr>, nccl_ports: Option<&str>) -> Vec<Rail> {
+pub(super) fn find(tree: &Tree, addresses: &BTreeMap<String, IpAddr>, nccl_ports: Option<&str>) -> Vec<Rail> {
     // `eth0:1` is a second address of eth0.
     let is_up = |name: &str| {
         !name.contains(':') && tree.read(&format!("sys/class/net/{name}/carrier")).as_deref() != Some("0")
@@ -39,7 +39,7 @@ pub fn find(tree: &Tree, addresses: &BTreeMap<String, IpAddr>, nccl_ports: Optio
 
 /// Records how near each rail is to each GPU. A GPU is nearer if it shares more PCI bridges with the NIC, and
 /// then if it is on the NIC's NUMA node.
-pub fn place_on_the_bus(tree: &Tree, rails: &mut [Rail], devices: &[Device]) {
+pub(super) fn place_on_the_bus(tree: &Tree, rails: &mut [Rail], devices: &[Device]) {
     for rail in rails {
         let class = if rail.kind == RailKind::Rdma { "infiniband" } else { "net" };
         let folder = format!("sys/class/{class}/{}/device", rail.name.split(':').next().unwrap_or_default());

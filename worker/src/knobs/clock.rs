@@ -14,7 +14,7 @@ const CHECK: &str = "check";
 const UNLOCKED: &str = "unlocked";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GpuClock {
+pub(super) struct GpuClock {
     pub uuid: String,
     bus_id: String,
     nvml_path: String,
@@ -22,7 +22,7 @@ pub struct GpuClock {
 }
 
 impl GpuClock {
-    pub fn all_of(node: &Inventory) -> Vec<Self> {
+    pub(super) fn all_of(node: &Inventory) -> Vec<Self> {
         let of_device = |gpu: &fleetramp_model::gpu::Gpu| {
             let nvml_path = node.gpu_libraries.as_ref()?.nvml.path.clone();
             Some(Self {

@@ -1,7 +1,7 @@
 //! A round's knobs can fail to be applied in two ways.
 
 #[derive(Debug, thiserror::Error)]
-pub enum NotApplied {
+pub(crate) enum NotApplied {
     /// This value could not be set, and another one might.
     #[error("{0}")]
     NotSet(String),

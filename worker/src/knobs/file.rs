@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::inventory::boot_id;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SettingFile {
+pub(super) struct SettingFile {
     pub path: PathBuf,
     /// This is set only for a file of the kernel's, whose value a reboot resets.
     boot_id: Option<String>,
@@ -23,7 +23,7 @@ fn own_namespace() -> Option<PathBuf> {
 }
 
 impl SettingFile {
-    pub fn new(path: PathBuf) -> Self {
+    pub(super) fn new(path: PathBuf) -> Self {
         let real = path.canonicalize().unwrap_or_else(|_| path.clone());
         let is_under = |folders: &[&str]| folders.iter().any(|folder| real.starts_with(folder));
         Self {
@@ -38,7 +38,7 @@ impl SettingFile {
     }
 
     /// Returns the parameter's file for each NIC, under whichever of the two drivers is there.
-    pub fn of_dcqcn(parameter: Dcqcn) -> Result<Vec<Self>, String> {
+    pub(super) fn of_dcqcn(parameter: Dcqcn) -> Result<Vec<Self>, String> {
         let patterns = parameter.patterns();
         let found = patterns.iter().map(|pattern| {
             glob::glob(pattern).into_iter().flatten().flatten().map(Self::new).collect::<Vec<_>>()
@@ -49,23 +49,23 @@ impl SettingFile {
             .ok_or_else(|| format!("there is no {}", patterns.join(" and no ")))
     }
 
-    pub fn identity(&self) -> String {
+    pub(super) fn identity(&self) -> String {
         let namespace = self.namespace.as_deref().unwrap_or(Path::new("")).display();
         format!("{}{namespace}", self.path.canonicalize().as_ref().unwrap_or(&self.path).display())
     }
 
-    pub fn was_reset_by_a_reboot(&self) -> bool {
+    pub(super) fn was_reset_by_a_reboot(&self) -> bool {
         self.boot_id.as_ref().zip(boot_id()).is_some_and(|(then, now)| *then != now)
     }
 
     /// Says whether the path leads to the same setting from this process.
-    pub fn is_in_reach(&self) -> bool {
+    pub(super) fn is_in_reach(&self) -> bool {
         self.namespace.is_none() || self.namespace == own_namespace() || self.was_reset_by_a_reboot()
     }
 
     /// Returns the file's value. If the kernel shows a choice, such as `always [madvise] never`, that is the
     /// one in force.
-    pub fn read(&self) -> io::Result<String> {
+    pub(super) fn read(&self) -> io::Result<String> {
         let text = fs::read_to_string(&self.path)?;
         let chosen = text.split_whitespace().find_map(|word| word.strip_prefix('[')?.strip_suffix(']'));
         let is_the_kernels = self.boot_id.is_some();
@@ -75,7 +75,7 @@ impl SettingFile {
         })
     }
 
-    pub fn write(&self, value: &str) -> io::Result<()> {
+    pub(super) fn write(&self, value: &str) -> io::Result<()> {
         File::options().write(true).truncate(true).open(&self.path)?.write_all(value.as_bytes())
     }
 }

@@ -28,7 +28,7 @@ struct Held {
     _lock: File,
 }
 
-pub struct Journal {
+pub(super) struct Journal {
     folder: PathBuf,
     held: Vec<Held>,
 }
@@ -48,11 +48,11 @@ pub struct Restoration {
 }
 
 impl Journal {
-    pub fn new(folder: PathBuf) -> Self {
+    pub(super) fn new(folder: PathBuf) -> Self {
         Self { folder, held: Vec::new() }
     }
 
-    pub async fn set(&mut self, target: Target, value: &str, read_back: bool) -> io::Result<()> {
+    pub(super) async fn set(&mut self, target: Target, value: &str, read_back: bool) -> io::Result<()> {
         self.free_path(&target)?;
         let old = target.read().await?;
         self.enter(target.clone(), old.clone())?;
@@ -63,7 +63,7 @@ impl Journal {
         target.write(value, read_back).await
     }
 
-    pub fn enter(&mut self, target: Target, old: String) -> io::Result<()> {
+    pub(super) fn enter(&mut self, target: Target, old: String) -> io::Result<()> {
         let (path, entry) = (self.free_path(&target)?, Entry { target, old, made: SystemTime::now() });
         let lock = self.publish(&entry, &path).map_err(|error| self.about(&error))?;
         self.held.push(Held { entry, path, _lock: lock });
@@ -71,7 +71,7 @@ impl Journal {
     }
 
     /// Drops the latest entry, whose setting turned out to be someone else's to put back.
-    pub fn forget_the_last(&mut self) {
+    pub(super) fn forget_the_last(&mut self) {
         if let Some(held) = self.held.pop() {
             let _ = fs::remove_file(&held.path);
         }
@@ -87,7 +87,7 @@ impl Journal {
     }
 
     /// Puts back our own old values and those that dead processes left, the last first.
-    pub async fn restore(&mut self) -> Restoration {
+    pub(super) async fn restore(&mut self) -> Restoration {
         let mut restoration = Restoration::default();
         if let Err(error) = self.adopt(&mut restoration) {
             restoration.failures.push(self.about(&error).to_string());

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-pub const FOLDER_VARIABLE: &str = "FLEETRAMP_JOURNAL";
+pub(super) const FOLDER_VARIABLE: &str = "FLEETRAMP_JOURNAL";
 
-pub fn usual_folder() -> PathBuf {
+pub(crate) fn usual_folder() -> PathBuf {
     let user = rustix::process::geteuid();
     match std::env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()) {
         Some(folder) => folder.into(),

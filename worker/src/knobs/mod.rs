@@ -22,17 +22,17 @@ use tokio::sync::watch;
 
 use self::clock::GpuClock;
 pub use self::clock::run_call as run_clock_call;
-pub use self::error::NotApplied;
+pub(crate) use self::error::NotApplied;
 use self::file::SettingFile;
 use self::journal::Journal;
 pub use self::journal::Restoration;
-pub use self::journal_folder::usual_folder;
-pub use self::queue::{Done, KnobQueue, Work};
+pub(crate) use self::journal_folder::usual_folder;
+pub(crate) use self::queue::{Done, KnobQueue, Work};
 use self::target::Target;
 
 /// This is what ranks need to know of the knobs.
 #[derive(Debug, Default)]
-pub struct KnobState {
+pub(crate) struct KnobState {
     /// These are added to the ranks' environment.
     pub variables: BTreeMap<String, String>,
     pub tcp_algorithm: Option<String>,
@@ -41,7 +41,7 @@ pub struct KnobState {
     pub left_changed: Option<String>,
 }
 
-pub struct Knobs {
+pub(crate) struct Knobs {
     policy: Option<Policy>,
     tools: Tools,
     /// This is the subnet manager of the round.
@@ -58,7 +58,7 @@ pub async fn restore_left_knobs() -> Restoration {
 
 impl Knobs {
     /// Opens the journal, and first puts back whatever an earlier worker left set.
-    pub async fn open(journal: PathBuf, policy: Option<Policy>, tools: Tools) -> Self {
+    pub(crate) async fn open(journal: PathBuf, policy: Option<Policy>, tools: Tools) -> Self {
         let mut knobs = Self {
             policy,
             tools,
@@ -71,11 +71,11 @@ impl Knobs {
         knobs
     }
 
-    pub fn learn_gpus(&mut self, inventory: &Inventory) {
+    pub(crate) fn learn_gpus(&mut self, inventory: &Inventory) {
         self.clocks = GpuClock::all_of(inventory);
     }
 
-    pub fn state(&self) -> watch::Receiver<KnobState> {
+    pub(crate) fn state(&self) -> watch::Receiver<KnobState> {
         self.state.subscribe()
     }
 

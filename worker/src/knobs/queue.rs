@@ -10,14 +10,14 @@ use fleetramp_model::round::KnobSetting;
 use super::{Knobs, NotApplied};
 
 /// A piece of work has ended, with an error if there was one.
-pub enum Done {
+pub(crate) enum Done {
     Applied(RoundId, Option<NotApplied>),
     Restored(RoundId, Option<String>),
     /// Nobody waits for this work.
     Quietly,
 }
 
-pub enum Work {
+pub(crate) enum Work {
     Apply(RoundId, Vec<KnobSetting>),
     Restore(RoundId),
     /// A restore that has failed is tried once more. Someone may have done it by hand.
@@ -28,7 +28,7 @@ pub enum Work {
 
 type Working = Pin<Box<dyn Future<Output = (Option<Knobs>, Done)> + Send>>;
 
-pub struct KnobQueue {
+pub(crate) struct KnobQueue {
     /// The knobs are lent to `working` while there is work.
     knobs: Option<Knobs>,
     waiting: VecDeque<Work>,
@@ -36,25 +36,25 @@ pub struct KnobQueue {
 }
 
 impl KnobQueue {
-    pub fn new(knobs: Option<Knobs>) -> Self {
+    pub(crate) fn new(knobs: Option<Knobs>) -> Self {
         Self { knobs, waiting: VecDeque::new(), working: None }
     }
 
-    pub fn push(&mut self, work: Work) {
+    pub(crate) fn push(&mut self, work: Work) {
         self.waiting.push_back(work);
     }
 
-    pub fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         self.working.is_some() || !self.waiting.is_empty()
     }
 
-    pub fn needs_retry(&self) -> bool {
+    pub(crate) fn needs_retry(&self) -> bool {
         !self.is_busy()
             && self.knobs.as_ref().is_some_and(|knobs| knobs.state.borrow().left_changed.is_some())
     }
 
     /// Dropping this future loses nothing: the work goes on at the next call.
-    pub async fn next_done(&mut self) -> Done {
+    pub(crate) async fn next_done(&mut self) -> Done {
         if self.working.is_none() {
             self.working =
                 self.waiting.pop_front().map(|work| Box::pin(carry_out(self.knobs.take(), work)) as Working);

@@ -13,7 +13,7 @@ use crate::child::{self, KNOB_CALL_WITHIN};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Target {
+pub(super) enum Target {
     File(SettingFile),
     Program(CommandPair),
     GpuClock(GpuClock),
@@ -23,7 +23,7 @@ pub enum Target {
 
 impl Target {
     /// Returns a text that is the same for any two targets that change the same thing.
-    pub fn identity(&self) -> String {
+    pub(super) fn identity(&self) -> String {
         match self {
             Self::File(file) => file.identity(),
             Self::Program(pair) => pair.set.join("\0"),
@@ -32,12 +32,12 @@ impl Target {
         }
     }
 
-    pub fn is_in_reach(&self) -> bool {
+    pub(super) fn is_in_reach(&self) -> bool {
         !matches!(self, Self::File(file) if !file.is_in_reach())
     }
 
     /// Returns the value to put back afterwards.
-    pub async fn read(&self) -> io::Result<String> {
+    pub(super) async fn read(&self) -> io::Result<String> {
         match self {
             Self::File(file) => file.read(),
             Self::Program(pair) => Ok(child::call(&pair.get, KNOB_CALL_WITHIN).await?.trim().to_owned()),
@@ -47,7 +47,7 @@ impl Target {
     }
 
     /// Says whether the old value is known to need no putting back.
-    pub async fn is_surely(&self, old: &str) -> bool {
+    pub(super) async fn is_surely(&self, old: &str) -> bool {
         match self {
             Self::GpuClock(clock) => clock.was_lifted_by_a_reboot(),
             Self::Opensm(_) => false,
@@ -56,7 +56,7 @@ impl Target {
         }
     }
 
-    pub async fn write(&self, value: &str, read_back: bool) -> io::Result<()> {
+    pub(super) async fn write(&self, value: &str, read_back: bool) -> io::Result<()> {
         match self {
             Self::File(file) => file.write(value)?,
             Self::Program(pair) => _ = child::call(&pair.setting(value), KNOB_CALL_WITHIN).await?,
@@ -73,7 +73,7 @@ impl Target {
     }
 
     /// Returns the shell command that puts the old value back.
-    pub fn by_hand(&self, old: &str) -> String {
+    pub(super) fn by_hand(&self, old: &str) -> String {
         let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
         match self {
             Self::File(file) => {

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use socket2::{Domain, Socket, Type};
 
 /// Sees that a rank of this worker could use the algorithm.
-pub fn check(algorithm: &str) -> Result<(), String> {
+pub(super) fn check(algorithm: &str) -> Result<(), String> {
     // Root asking for one that is absent would have the kernel load a module, which would stay.
     let available = fs::read_to_string("/proc/sys/net/ipv4/tcp_available_congestion_control").ok();
     if let Some(available) = available.filter(|list| list.split_whitespace().all(|own| own != algorithm)) {

@@ -22,12 +22,12 @@ use crate::node::Node;
 /// With these set, mpirun would use the batch job's nodes and launcher instead of the trial's.
 const BATCH_VARIABLES: [&str; 5] = ["SLURM_", "PBS_", "LSB_", "PMIX_", "PMI_"];
 
-pub enum Caller {
+pub(crate) enum Caller {
     Rank(UnixStream),
     Agent(UnixStream),
 }
 
-pub struct Job {
+pub(crate) struct Job {
     installation: Installation,
     node: Arc<Node>,
     /// The daemons talk over this interface, where the trial has one.
@@ -39,7 +39,11 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(installation: Installation, node: Arc<Node>, interface: Option<String>) -> io::Result<Self> {
+    pub(crate) fn new(
+        installation: Installation,
+        node: Arc<Node>,
+        interface: Option<String>,
+    ) -> io::Result<Self> {
         // Not TMPDIR: a socket's path must be short, and shared memory must not be on a disk.
         let mut builder = tempfile::Builder::new();
         builder.prefix("fleetramp-").permissions(fs::Permissions::from_mode(0o700));
@@ -49,7 +53,7 @@ impl Job {
         Ok(Self { installation, node, interface, folder, handed_over: AtomicBool::new(false), ranks, agents })
     }
 
-    pub async fn accept(&self) -> Caller {
+    pub(crate) async fn accept(&self) -> Caller {
         loop {
             let accepted = tokio::select! {
                 rank = self.ranks.accept() => rank.map(|(socket, _)| Caller::Rank(socket)),
@@ -63,7 +67,7 @@ impl Job {
     }
 
     /// `layout` has the number of ranks on each node, this one first.
-    pub fn mpirun(&self, layout: &[u32]) -> io::Result<Command> {
+    pub(crate) fn mpirun(&self, layout: &[u32]) -> io::Result<Command> {
         let folder = self.folder.path();
         let hosts = layout
             .iter()
@@ -105,7 +109,7 @@ impl Job {
         Ok(command)
     }
 
-    pub fn daemon(&self, words: &[String]) -> io::Result<Command> {
+    pub(crate) fn daemon(&self, words: &[String]) -> io::Result<Command> {
         let (name, arguments) = words::parse(words).map_err(io::Error::other)?;
         let daemon = find_beside(&self.installation.mpirun, name);
         let mut command =

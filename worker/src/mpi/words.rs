@@ -8,7 +8,7 @@ const WITH_NAME_AND_VALUE: [&str; 4] = ["-mca", "--mca", "--prtemca", "--pmixmca
 const FLAGS: [&str; 3] = ["--allow-run-as-root", "--tree-spawn", "--leave-session-attached"];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub(super) enum Refusal {
     #[error("mpirun's command for this node starts no daemon of Open MPI")]
     NoDaemon,
     #[error("mpirun's command for this node has {0:?}, which the relay does not pass on")]
@@ -21,7 +21,7 @@ fn is_dropped(name: &str) -> bool {
 }
 
 /// Returns the daemon's name and its arguments.
-pub fn parse(words: &[String]) -> Result<(&'static str, Vec<String>), Refusal> {
+pub(super) fn parse(words: &[String]) -> Result<(&'static str, Vec<String>), Refusal> {
     let mut words = shlex::split(&words.join(" ")).ok_or(Refusal::NoDaemon)?.into_iter();
     let daemon = words
         .find_map(|word| DAEMONS.into_iter().find(|&daemon| word.rsplit(['/', ';']).next() == Some(daemon)));

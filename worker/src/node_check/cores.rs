@@ -17,7 +17,7 @@ const SAMPLES: usize = 5;
 type Ticks = BTreeMap<u32, (u64, u64)>;
 
 /// Returns the indices of the devices that were in use in every sample.
-pub async fn in_use(tree: &Tree, devices: &[Device]) -> Vec<usize> {
+pub(super) async fn in_use(tree: &Tree, devices: &[Device]) -> Vec<usize> {
     let (mut busy, mut before) = (Vec::from_iter(0..devices.len()), ticks(tree));
     for _ in 0..SAMPLES {
         if busy.is_empty() {

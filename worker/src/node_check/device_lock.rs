@@ -11,14 +11,14 @@ use std::time::Duration;
 const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Default)]
-pub struct DeviceLock {
+pub(super) struct DeviceLock {
     _held: Vec<UnixDatagram>,
     pub has_waited: bool,
 }
 
 impl DeviceLock {
     /// Waits for all the devices, in one order so that two checks cannot wait for each other.
-    pub async fn take(mut devices: Vec<String>, on_waiting: impl Fn()) -> io::Result<Self> {
+    pub(super) async fn take(mut devices: Vec<String>, on_waiting: impl Fn()) -> io::Result<Self> {
         devices.sort();
         let (mut held, mut has_waited) = (Vec::new(), false);
         for device in devices {

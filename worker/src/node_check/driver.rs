@@ -22,7 +22,7 @@ enum ChildMessage {
     Done(Box<NvmlProbe>),
 }
 
-pub enum Unanswered {
+pub(super) enum Unanswered {
     /// Two processes are both stuck in the driver, the second for as long as the first was given.
     Hung,
     Failed(String),
@@ -35,7 +35,11 @@ pub fn run_glance(library_path: &[PathBuf]) -> io::Result<()> {
 }
 
 /// A driver that has to start its GPUs first may take any time, so it is waited for and never called hung.
-pub async fn ask(tree: &Tree, library_path: &[PathBuf], patience: Duration) -> Result<NvmlProbe, Unanswered> {
+pub(super) async fn ask(
+    tree: &Tree,
+    library_path: &[PathBuf],
+    patience: Duration,
+) -> Result<NvmlProbe, Unanswered> {
     let is_cold = has_sleeping_gpus(tree);
     let ((asking, on_asking), (asking_again, on_asking_again)) = (oneshot::channel(), oneshot::channel());
     let stuck = |on_asking: oneshot::Receiver<()>| async move {
@@ -81,7 +85,7 @@ async fn attempt(library_path: &[PathBuf], asking: oneshot::Sender<()>) -> Resul
 
 /// Without persistence mode, the driver shuts a GPU down when its last user leaves, and gives up its
 /// interrupts. The bus shows that without a call to the driver.
-pub fn has_sleeping_gpus(tree: &Tree) -> bool {
+pub(super) fn has_sleeping_gpus(tree: &Tree) -> bool {
     let is_asleep = |id: &String| {
         let folder = format!("sys/bus/pci/devices/{id}");
         tree.link_name(&format!("{folder}/driver")).as_deref() == Some("nvidia")

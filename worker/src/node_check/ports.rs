@@ -5,7 +5,7 @@ use fleetramp_model::finding::Code;
 
 use crate::inventory::tree::Tree;
 
-pub fn symptoms(tree: &Tree) -> Vec<(Code, String)> {
+pub(super) fn symptoms(tree: &Tree) -> Vec<(Code, String)> {
     let mut found = Vec::new();
     for (device, port, read) in tree.rdma_ports() {
         let (state, rate) = (read("state"), read("rate"));

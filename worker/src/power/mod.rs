@@ -1,7 +1,7 @@
 //! A node's power while the worker has work: at rest, over each round's window, and now.
 
 mod reader;
-pub mod sampler;
+pub(crate) mod sampler;
 
 use std::io;
 use std::process::Stdio;
@@ -44,7 +44,7 @@ struct State {
     window: Option<((RoundId, u32), [Window; 2])>,
 }
 
-pub struct Metering {
+pub(crate) struct Metering {
     request: Request,
     lingers_for_ever: bool,
     /// A worker with a limit of its own needs readings, whoever else takes them.
@@ -53,14 +53,14 @@ pub struct Metering {
 }
 
 /// A load is one attempt's use of the node. When several start together, only the first reports.
-pub struct Load {
+pub(crate) struct Load {
     metering: Arc<Metering>,
     wave: (RoundId, u32),
     reports: bool,
 }
 
 impl Metering {
-    pub fn new(request: Request, confinement: Option<&Confinement>) -> Arc<Self> {
+    pub(crate) fn new(request: Request, confinement: Option<&Confinement>) -> Arc<Self> {
         let always_reads = confinement.is_some_and(|own| own.max_power_w.is_some());
         Arc::new(Self {
             request,
@@ -71,7 +71,7 @@ impl Metering {
     }
 
     /// Returns when there is a first reading of the node at rest, or will be none. The error is a wrong choice of sensors.
-    pub async fn wake(self: &Arc<Self>) -> Result<(), String> {
+    pub(crate) async fn wake(self: &Arc<Self>) -> Result<(), String> {
         self.start();
         let mut changes = self.state.subscribe();
         let _ = timeout(
@@ -82,13 +82,13 @@ impl Metering {
         self.state.borrow().refusal.clone().map_or(Ok(()), Err)
     }
 
-    pub fn watts(&self) -> Option<f64> {
+    pub(crate) fn watts(&self) -> Option<f64> {
         let state = self.state.borrow();
         state.trace.watts(state.trace.whole()?, now())
     }
 
     /// Registers an attempt's load, and waits for nothing.
-    pub fn load(self: &Arc<Self>, attempt: &AttemptId) -> Load {
+    pub(crate) fn load(self: &Arc<Self>, attempt: &AttemptId) -> Load {
         self.start();
         self.state.send_modify(|state| {
             state.loads += 1;
@@ -182,7 +182,7 @@ impl State {
 }
 
 impl Load {
-    pub fn on_start(&mut self, at: Moment, length: Duration) {
+    pub(crate) fn on_start(&mut self, at: Moment, length: Duration) {
         self.metering.state.send_modify(|state| {
             if state.window.as_ref().is_none_or(|(wave, _)| *wave != self.wave) {
                 let windows = [Window::new(at, Some(length)), Window::new(at + length / 2, Some(length / 2))];
@@ -192,7 +192,7 @@ impl Load {
     }
 
     /// Waits until the node draws more than this and returns how much, or until that cannot be known.
-    pub async fn over(&self, most_w: f64) -> Option<f64> {
+    pub(crate) async fn over(&self, most_w: f64) -> Option<f64> {
         let (mut changes, mut known) = (self.metering.state.subscribe(), now());
         while changes.borrow().is_running && now().since(known) < LONGEST_BLINDNESS {
             match self.metering.watts() {
@@ -206,7 +206,7 @@ impl Load {
     }
 
     /// The ranks have ended, or been told to.
-    pub fn on_end(&self) {
+    pub(crate) fn on_end(&self) {
         self.metering.state.send_modify(|state| {
             if self.reports
                 && let Some((_, windows)) = &mut state.window
@@ -218,7 +218,7 @@ impl Load {
         });
     }
 
-    pub fn report(self) -> Option<NodePower> {
+    pub(crate) fn report(self) -> Option<NodePower> {
         let state = self.metering.state.borrow();
         let (_, [whole, second_half]) =
             state.window.as_ref().filter(|(wave, _)| self.reports && *wave == self.wave)?;

@@ -9,12 +9,12 @@ use fleetramp_power::Request;
 use rustix::fs::OFlags;
 
 #[derive(Default)]
-pub struct Reader(Option<(PathBuf, File)>);
+pub(super) struct Reader(Option<(PathBuf, File)>);
 
 impl Reader {
     /// Returns `None` if another worker reads the same sensors. Where no lock can be had, all workers read,
     /// since the coordinator counts a machine once anyway.
-    pub fn elect(request: &Request) -> Option<Self> {
+    pub(super) fn elect(request: &Request) -> Option<Self> {
         let sensors = sha256(&serde_json::to_string(&request.settings).unwrap_or_default());
         let path = PathBuf::from(format!(
             "/tmp/fleetramp-power-{}-{}.lock",

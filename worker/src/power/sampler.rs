@@ -9,7 +9,7 @@ use fleetramp_process::print_json_line;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum ChildMessage {
+pub(crate) enum ChildMessage {
     Found(Found),
     NoMatch(NoMatch),
     Reading(Reading),

@@ -6,7 +6,7 @@ use fleetramp_model::pipe::{FromRank, ToRank};
 use fleetramp_model::protocol::AttemptId;
 use tokio::sync::mpsc;
 
-pub enum Event {
+pub(crate) enum Event {
     Message {
         rank: u32,
         message: FromRank,
@@ -24,23 +24,23 @@ pub enum Event {
     Reaped(Box<Remains>),
 }
 
-pub enum Order {
+pub(crate) enum Order {
     Tell(ToRank),
     StartDaemon(Vec<String>),
 }
 
 #[derive(Clone)]
-pub struct Events {
+pub(crate) struct Events {
     attempt: AttemptId,
     sender: mpsc::Sender<(AttemptId, Event)>,
 }
 
 impl Events {
-    pub fn new(attempt: AttemptId, sender: mpsc::Sender<(AttemptId, Event)>) -> Self {
+    pub(crate) fn new(attempt: AttemptId, sender: mpsc::Sender<(AttemptId, Event)>) -> Self {
         Self { attempt, sender }
     }
 
-    pub async fn send(&self, event: Event) {
+    pub(crate) async fn send(&self, event: Event) {
         let _ = self.sender.send((self.attempt.clone(), event)).await;
     }
 }

@@ -24,7 +24,7 @@ pub(super) struct Pipes {
 impl Pipes {
     /// Passes messages both ways until the rank's process is gone. Returns its rank, if it gave one
     /// of this node's.
-    pub async fn serve(&self, socket: UnixStream, on_hello: impl FnOnce(u32)) -> Option<u32> {
+    pub(super) async fn serve(&self, socket: UnixStream, on_hello: impl FnOnce(u32)) -> Option<u32> {
         let (reader, writer) = socket.into_split();
         let mut reader = BufReader::new(reader);
         let FromRank::Hello { rank } = read_json(&mut reader).await? else { return None };

@@ -35,20 +35,20 @@ struct Process {
 type Living = watch::Sender<BTreeMap<i32, Process>>;
 
 #[derive(Default)]
-pub struct Processes {
+pub(super) struct Processes {
     living: Living,
     output: Arc<Mutex<Tail>>,
     readers: JoinSet<()>,
 }
 
 /// Counts a process among the living until it is dropped.
-pub struct Entry {
+pub(super) struct Entry {
     pid: Option<i32>,
     living: Living,
 }
 
 impl Entry {
-    pub fn name(&self, rank: u32) {
+    pub(super) fn name(&self, rank: u32) {
         self.living.send_modify(|living| {
             if let Some(process) = self.pid.and_then(|pid| living.get_mut(&pid)) {
                 process.rank = Some(rank);
@@ -65,7 +65,7 @@ impl Drop for Entry {
 
 impl Processes {
     /// Starts a child in a group of its own. The future gives its exit status.
-    pub fn spawn(
+    pub(super) fn spawn(
         &mut self,
         mut command: Command,
         rank: Option<u32>,
@@ -94,13 +94,13 @@ impl Processes {
     }
 
     /// Takes on the process at the other end of the socket.
-    pub fn adopt(&self, socket: &UnixStream) -> Entry {
+    pub(super) fn adopt(&self, socket: &UnixStream) -> Entry {
         let pid = socket.peer_cred().ok().and_then(|peer| peer.pid());
         self.enter(pid, Process { rank: None, leads_group: false })
     }
 
     /// Returns the ranks that outlived SIGKILL, and the end of the output.
-    pub async fn reap(mut self, clean: bool) -> (Vec<u32>, String) {
+    pub(super) async fn reap(mut self, clean: bool) -> (Vec<u32>, String) {
         let patience = if clean { EXIT_BY_THEMSELVES } else { Duration::ZERO };
         // A stopped process acts on SIGTERM only once it is continued.
         let stages = [
@@ -139,7 +139,7 @@ impl Processes {
     }
 }
 
-pub fn describe(exit: &io::Result<ExitStatus>) -> String {
+pub(super) fn describe(exit: &io::Result<ExitStatus>) -> String {
     match exit {
         Ok(status) => format!("ended with {status}"),
         Err(error) => format!("could not be waited for: {error}"),
@@ -148,7 +148,7 @@ pub fn describe(exit: &io::Result<ExitStatus>) -> String {
 
 /// A signal is a crash, unless it is one that people and batch systems end a process with. Any other
 /// end without a report, such as a panic, is our own error.
-pub fn fault_of(exit: io::Result<ExitStatus>) -> Fault {
+pub(super) fn fault_of(exit: io::Result<ExitStatus>) -> Fault {
     let requests = [Signal::TERM, Signal::INT, Signal::HUP].map(Signal::as_raw);
     let crashed =
         exit.as_ref().ok().and_then(ExitStatus::signal).is_some_and(|signal| !requests.contains(&signal));

@@ -13,18 +13,22 @@ use crate::simulated::ranks::SimulatedNode;
 /// An attempt gets a rendezvous, a daemon, a start and a finish. More are repeats.
 const ORDERS: usize = 16;
 
-pub enum Ranks {
+pub(crate) enum Ranks {
     Real(Arc<Node>),
     Simulated(SimulatedNode),
 }
 
-pub struct Supervisor {
+pub(crate) struct Supervisor {
     orders: mpsc::Sender<Order>,
     reap: Option<oneshot::Sender<bool>>,
 }
 
 impl Supervisor {
-    pub fn start(ranks: &Ranks, assignment: Assignment, sender: mpsc::Sender<(AttemptId, Event)>) -> Self {
+    pub(crate) fn start(
+        ranks: &Ranks,
+        assignment: Assignment,
+        sender: mpsc::Sender<(AttemptId, Event)>,
+    ) -> Self {
         let (orders, ordered) = mpsc::channel(ORDERS);
         let (reap, reaping) = oneshot::channel();
         let events = Events::new(assignment.attempt.clone(), sender);
@@ -37,11 +41,11 @@ impl Supervisor {
         Self { orders, reap: Some(reap) }
     }
 
-    pub fn order(&self, order: Order) {
+    pub(crate) fn order(&self, order: Order) {
         let _ = self.orders.try_send(order);
     }
 
-    pub fn reap(&mut self, clean: bool) {
+    pub(crate) fn reap(&mut self, clean: bool) {
         if let Some(reap) = self.reap.take() {
             let _ = reap.send(clean);
         }

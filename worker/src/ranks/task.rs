@@ -33,7 +33,7 @@ use crate::telemetry::Guard;
 /// A trial gets this much on top of the ceiling, for setting up and waiting for other nodes.
 const SETTING_UP: Duration = Duration::from_secs(120);
 
-pub struct Task {
+pub(super) struct Task {
     node: Arc<Node>,
     assignment: Assignment,
     events: Events,
@@ -45,7 +45,7 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn new(node: Arc<Node>, assignment: Assignment, events: Events) -> Self {
+    pub(super) fn new(node: Arc<Node>, assignment: Assignment, events: Events) -> Self {
         Self {
             load: node.site.power.as_ref().map(|power| power.load(&assignment.attempt)),
             node,
@@ -57,7 +57,7 @@ impl Task {
         }
     }
 
-    pub async fn run(mut self, orders: mpsc::Receiver<Order>, mut reaping: oneshot::Receiver<bool>) {
+    pub(super) async fn run(mut self, orders: mpsc::Receiver<Order>, mut reaping: oneshot::Receiver<bool>) {
         let node = self.node.clone();
         let mut guard =
             node.monitor.as_ref().and_then(|monitor| Guard::new(monitor, &node.inventory, &self.assignment));

@@ -70,7 +70,7 @@ impl Simulation {
 }
 
 impl SimulatedNode {
-    pub async fn run(
+    pub(crate) async fn run(
         self,
         assignment: Assignment,
         events: Events,

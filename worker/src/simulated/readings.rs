@@ -4,7 +4,7 @@ use fleetramp_model::protocol::Assignment;
 use fleetramp_model::telemetry::{Counter, Phase, PhaseTelemetry, Sample, Spread, Telemetry, Throttle};
 
 /// Makes up the readings for each of the node's ranks.
-pub fn of(assignment: &Assignment) -> Vec<Telemetry> {
+pub(super) fn of(assignment: &Assignment) -> Vec<Telemetry> {
     let window = if assignment.workload.traffic().is_some() { Phase::Collective } else { Phase::Steady };
     let phase = |phase: Phase| {
         let (watts, celsius, mhz, busy) =

@@ -35,7 +35,7 @@ struct Watched {
     heard: Moment,
 }
 
-pub struct Guard {
+pub(crate) struct Guard {
     monitor: Arc<Monitor>,
     watched: Vec<Watched>,
     oversight: Oversight,
@@ -45,11 +45,15 @@ pub struct Guard {
 }
 
 /// An alarm names a rank, and why it must not run.
-pub type Alarm = (u32, Fault);
+pub(super) type Alarm = (u32, Fault);
 
 impl Guard {
     /// Returns `None` when no rank is on a GPU.
-    pub fn new(monitor: &Arc<Monitor>, inventory: &Inventory, assignment: &Assignment) -> Option<Self> {
+    pub(crate) fn new(
+        monitor: &Arc<Monitor>,
+        inventory: &Inventory,
+        assignment: &Assignment,
+    ) -> Option<Self> {
         let Assignment { oversight, timing, .. } = *assignment;
         let of_worker = inventory.policy.as_ref().and_then(|policy| policy.max_temperature_c);
         let watched = (assignment.first_rank..).zip(&assignment.slots).filter_map(|(rank, slot)| {
@@ -82,7 +86,7 @@ impl Guard {
     }
 
     /// Takes a reading to count errors from, and sees that the node is free and fit to be loaded.
-    pub async fn admit(&mut self) -> Result<(), Alarm> {
+    pub(crate) async fn admit(&mut self) -> Result<(), Alarm> {
         let (began, first) = (Instant::now(), self.watched[0].rank);
         loop {
             let asked = self.monitor.ask();
@@ -107,7 +111,7 @@ impl Guard {
         Ok(())
     }
 
-    pub fn on_start(&self, at: Moment) {
+    pub(crate) fn on_start(&self, at: Moment) {
         self.enter(self.window.0, at);
         if let Some(length) = self.window.1 {
             self.enter(Phase::CoolDown, at + length);
@@ -115,11 +119,11 @@ impl Guard {
     }
 
     /// The ranks have ended, or been told to.
-    pub fn on_end(&self) {
+    pub(crate) fn on_end(&self) {
         self.enter(Phase::CoolDown, now());
     }
 
-    pub async fn alarm(&mut self) -> Alarm {
+    pub(crate) async fn alarm(&mut self) -> Alarm {
         let mut changes = self.monitor.state.subscribe();
         loop {
             if let Some(alarm) = self.find_alarm(0) {
@@ -129,7 +133,7 @@ impl Guard {
         }
     }
 
-    pub async fn report(self) -> Vec<Telemetry> {
+    pub(crate) async fn report(self) -> Vec<Telemetry> {
         let asked = self.monitor.ask();
         let has_own = |state: &State| self.watched.iter().all(|own| state.traces[own.gpu].answered >= asked);
         let _ = timeout(LAST_READING_WITHIN, self.until(|state| !state.is_running || has_own(state))).await;

@@ -1,7 +1,7 @@
 //! Watching a node's GPUs: a sampler process while there is work, and a trace of each GPU.
 
 mod guard;
-pub mod sampler;
+pub(crate) mod sampler;
 mod trace;
 
 use std::io;
@@ -17,7 +17,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::{Notify, watch};
 use tokio::time::interval;
 
-pub use self::guard::Guard;
+pub(crate) use self::guard::Guard;
 use self::sampler::ChildMessage;
 use self::trace::Trace;
 use crate::{LINGER, commands};
@@ -35,7 +35,7 @@ struct State {
     run: Option<fleetramp_model::name::RunId>,
 }
 
-pub struct Monitor {
+pub(crate) struct Monitor {
     arguments: Vec<String>,
     /// An embedded worker has one run, and watches through all of it.
     lingers_for_ever: bool,
@@ -45,7 +45,7 @@ pub struct Monitor {
 
 impl Monitor {
     /// Starts to read the GPUs at once, to see them idle. It returns `None` for a node without real GPUs.
-    pub fn start(inventory: &Inventory) -> Option<Arc<Self>> {
+    pub(crate) fn start(inventory: &Inventory) -> Option<Arc<Self>> {
         let gpus = inventory.devices.iter().filter_map(|device| device.gpu.as_ref());
         let names: Vec<_> = gpus.map(|gpu| format!("{}/{}", gpu.uuid, gpu.bus_id)).collect();
         let state = State { traces: names.iter().map(|_| Trace::default()).collect(), ..State::default() };

@@ -21,7 +21,7 @@ const PERIOD: Duration = Duration::from_millis(100);
 const STATE_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum ChildMessage {
+pub(crate) enum ChildMessage {
     /// The reading was begun after `asked` lines of input, and ended at `at`.
     Reading {
         at: Moment,

@@ -12,7 +12,7 @@ const MOST_KEPT: usize = 4096;
 const MOST_XIDS: usize = 64;
 
 #[derive(Debug, Default)]
-pub struct Trace {
+pub(super) struct Trace {
     /// When each phase begins, in order. Before the first, the GPU is idle.
     schedule: Vec<(Moment, Phase)>,
     stretches: BTreeMap<Phase, Stretch>,
@@ -40,27 +40,27 @@ struct Stretch {
 
 impl Trace {
     /// Starts a phase at `from`. Whatever was planned for after that moment is dropped.
-    pub fn enter(&mut self, phase: Phase, from: Moment) {
+    pub(super) fn enter(&mut self, phase: Phase, from: Moment) {
         self.schedule.retain(|&(begins, _)| begins < from);
         self.schedule.push((from, phase));
     }
 
     /// A GPU is in use from the spawn of its rank until the report.
-    pub fn is_in_use(&self) -> bool {
+    pub(super) fn is_in_use(&self) -> bool {
         !self.schedule.is_empty()
     }
 
-    pub fn keep_only_xids(&mut self) {
+    pub(super) fn keep_only_xids(&mut self) {
         *self = Self { xids: std::mem::take(&mut self.xids), ..Self::default() };
     }
 
-    pub fn add_xid(&mut self, xid: u32) {
+    pub(super) fn add_xid(&mut self, xid: u32) {
         if self.xids.len() < MOST_XIDS {
             self.xids.insert(xid);
         }
     }
 
-    pub fn add(&mut self, at: Moment, asked: u64, reading: Reading) {
+    pub(super) fn add(&mut self, at: Moment, asked: u64, reading: Reading) {
         self.lost |= reading.lost;
         self.latest = Some((at, reading.sample));
         if reading.lost || reading.state.is_some() {
@@ -86,7 +86,7 @@ impl Trace {
     }
 
     /// Sums up what has been seen since the last call. The GPU then counts as idle.
-    pub fn report(&mut self, rank: u32, window_samples: usize) -> Telemetry {
+    pub(super) fn report(&mut self, rank: u32, window_samples: usize) -> Telemetry {
         self.schedule.clear();
         let phases = std::mem::take(&mut self.stretches).into_iter().map(|(phase, stretch)| {
             stretch.summary(phase, if phase.is_measured() { window_samples } else { window_samples / 4 })

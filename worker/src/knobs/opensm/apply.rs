@@ -17,7 +17,7 @@ use crate::knobs::journal::Journal;
 use crate::knobs::target::Target;
 
 /// Sets the arm's options. An OpenSM of our own is left in `running` for the round, also on an error.
-pub async fn apply(
+pub(crate) async fn apply(
     tools: &Tools,
     settings: &BTreeMap<Knob, String>,
     read_back: bool,

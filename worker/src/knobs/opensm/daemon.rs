@@ -19,7 +19,7 @@ use super::tools;
 use crate::{child, commands};
 
 /// Builds of OpenSM look for these files when they are given no `-F`.
-pub const USUAL_FILES: [&str; 2] = ["/etc/opensm/opensm.conf", "/etc/rdma/opensm.conf"];
+pub(super) const USUAL_FILES: [&str; 2] = ["/etc/opensm/opensm.conf", "/etc/rdma/opensm.conf"];
 const USUAL_LOG: &str = "/var/log/opensm.log";
 const UP_WITHIN: Duration = Duration::from_secs(120);
 const EXIT_WITHIN: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ const ASK_EVERY: Duration = Duration::from_secs(1);
 /// An idle manager's count still grows this much, since answering `sminfo` is activity too.
 const IDLE_ACTIVITY: u64 = 3;
 
-pub struct Daemon {
+pub(crate) struct Daemon {
     pid: Pid,
     /// A reload reads this file.
     pub conf: PathBuf,
@@ -43,7 +43,7 @@ pub struct Daemon {
 
 impl Daemon {
     /// Finds the running OpenSM that reads this file.
-    pub async fn find(conf: &Path) -> io::Result<Self> {
+    pub(crate) async fn find(conf: &Path) -> io::Result<Self> {
         let mut readers =
             fs::read_dir("/proc")?.flatten().filter_map(|process| reader_of(conf, &process.path()));
         let (Some((pid, log)), None) = (readers.next(), readers.next()) else {
@@ -62,7 +62,7 @@ impl Daemon {
     }
 
     /// Sees that the subnet's master is on this node. From then on, another one is a failover.
-    pub async fn confirm_master(&mut self) -> io::Result<()> {
+    pub(crate) async fn confirm_master(&mut self) -> io::Result<()> {
         let master = tools::manager().await?.filter(|manager| manager.is_master);
         let guid = master.ok_or_else(|| io::Error::other("no master subnet manager answers sminfo"))?.guid;
         if !tools::is_a_local_port(guid).await? {
@@ -75,7 +75,7 @@ impl Daemon {
     }
 
     /// Starts an OpenSM on a private copy of the site's file. It dies with the worker.
-    pub async fn start(program: &Path, site: &[u8]) -> io::Result<Self> {
+    pub(crate) async fn start(program: &Path, site: &[u8]) -> io::Result<Self> {
         if let Some(other) = tools::manager().await? {
             let message = format!(
                 "a subnet manager answers from port {:#018x}, and ours would compete with it; stop it, or drop --opensm",
@@ -117,7 +117,7 @@ impl Daemon {
     }
 
     /// Has it read its file again, and waits for the sweep that follows.
-    pub async fn reload(&mut self) -> io::Result<()> {
+    pub(crate) async fn reload(&mut self) -> io::Result<()> {
         let logged = self.log.as_ref().and_then(|log| fs::metadata(log).ok()).map_or(0, |log| log.len());
         kill_process(self.pid, Signal::HUP)?;
         self.wait_until_up(logged).await?;
@@ -125,7 +125,7 @@ impl Daemon {
     }
 
     /// Says whether this is NVIDIA's OpenSM, judging by the options that it writes out.
-    pub async fn is_nvidias(&self) -> bool {
+    pub(crate) async fn is_nvidias(&self) -> bool {
         let Ok(folder) = tempfile::tempdir() else { return false };
         let (empty, written) = (folder.path().join("in"), folder.path().join("out"));
         let _ = fs::write(&empty, "\n");
@@ -136,7 +136,7 @@ impl Daemon {
 
     /// Stops an OpenSM that we started, and leaves the site's alone. SIGTERM lets it give up the port's IsSM
     /// bit.
-    pub async fn stop(self) {
+    pub(crate) async fn stop(self) {
         let Some((mut child, _folder)) = self.own else { return };
         if child.id().is_some() {
             let _ = kill_process(self.pid, Signal::TERM);

@@ -17,7 +17,7 @@ use crate::knobs::journal_folder::usual_folder;
 
 /// The journal keeps this, which is all that it takes to put the fabric back.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fabric {
+pub(crate) struct Fabric {
     /// The file is absent only for an OpenSM of our own, at a site that has no file.
     conf: Option<PathBuf>,
     program: Option<PathBuf>,
@@ -51,13 +51,13 @@ impl Fabric {
         Ok(Self { conf: conf.map(real).transpose()?, program: tools.opensm.clone(), change: Change::Nothing })
     }
 
-    pub fn identity(&self) -> String {
+    pub(crate) fn identity(&self) -> String {
         let sites_file = if self.program.is_none() { self.conf.as_ref() } else { None };
         format!("opensm {sites_file:?}")
     }
 
     /// This file is written when the fabric cannot be put back. It has the site's lines and the values found.
-    pub fn as_found_file() -> PathBuf {
+    pub(crate) fn as_found_file() -> PathBuf {
         usual_folder().join("opensm-as-found.conf")
     }
 
@@ -97,7 +97,7 @@ impl Fabric {
     }
 
     /// The site's file comes back whatever becomes of the rest.
-    pub async fn put_back(&self) -> io::Result<()> {
+    pub(crate) async fn put_back(&self) -> io::Result<()> {
         let reset = self.reset().await;
         if let Some(file) = self.live_site_file() {
             file.put_back()?;

@@ -9,6 +9,6 @@ mod fabric;
 mod site_file;
 mod tools;
 
-pub use self::apply::apply;
-pub use self::daemon::Daemon;
-pub use self::fabric::Fabric;
+pub(super) use self::apply::apply;
+pub(super) use self::daemon::Daemon;
+pub(super) use self::fabric::Fabric;

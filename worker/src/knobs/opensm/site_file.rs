@@ -10,23 +10,23 @@ use std::path::{Path, PathBuf};
 
 use fleetramp_formats::opensm::conf::{followed_by, with_options_of, without_ours};
 
-pub struct SiteFile<'a>(pub &'a Path);
+pub(super) struct SiteFile<'a>(pub &'a Path);
 
 impl SiteFile<'_> {
     fn saved(&self) -> PathBuf {
         self.0.with_added_extension("fleetramp-saved")
     }
 
-    pub fn policy(&self) -> PathBuf {
+    pub(super) fn policy(&self) -> PathBuf {
         self.0.with_added_extension("fleetramp-policy")
     }
 
     /// Returns the site's own bytes, with whatever an administrator has changed meanwhile.
-    pub fn read(&self) -> io::Result<Vec<u8>> {
+    pub(super) fn read(&self) -> io::Result<Vec<u8>> {
         fs::read(self.0).map(|bytes| without_ours(&bytes)).map_err(|error| self.about(&error))
     }
 
-    pub fn lock(&self) -> io::Result<()> {
+    pub(super) fn lock(&self) -> io::Result<()> {
         fs::hard_link(self.0, self.saved()).map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => io::Error::other(format!(
                 "{} exists, so another sweep has OpenSM, or was killed with it; in that case run `fleetramp restore` as its user",
@@ -37,7 +37,7 @@ impl SiteFile<'_> {
     }
 
     /// Takes our lines out of a file that an edit has robbed of the comments around them.
-    pub fn mend(&self) -> io::Result<()> {
+    pub(super) fn mend(&self) -> io::Result<()> {
         let (now, saved) = (fs::read(self.0)?, fs::read(self.saved()).ok());
         if let Some(saved) = saved
             && without_ours(&now) == now
@@ -48,15 +48,15 @@ impl SiteFile<'_> {
         Ok(())
     }
 
-    pub fn is_locked(&self) -> bool {
+    pub(super) fn is_locked(&self) -> bool {
         self.saved().exists()
     }
 
-    pub fn end_with(&self, lines: &str) -> io::Result<()> {
+    pub(super) fn end_with(&self, lines: &str) -> io::Result<()> {
         self.replace(&followed_by(&self.read()?, lines))
     }
 
-    pub fn put_back(&self) -> io::Result<()> {
+    pub(super) fn put_back(&self) -> io::Result<()> {
         let site = self.read()?;
         match fs::read(self.saved()) {
             Ok(saved) if saved == site => fs::rename(self.saved(), self.0)?,

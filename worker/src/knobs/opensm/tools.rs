@@ -20,13 +20,13 @@ const MOST_ASKED: usize = 4;
 
 /// The settings are read back from the devices with these LIDs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReadBackTargets {
+pub(super) struct ReadBackTargets {
     switches: Vec<u32>,
     adapters: Vec<u32>,
 }
 
 /// The tools are in sbin, which not every PATH has.
-pub fn find(name: &str) -> io::Result<PathBuf> {
+pub(super) fn find(name: &str) -> io::Result<PathBuf> {
     let folders = path_folders().into_iter().chain(["/usr/sbin", "/sbin"].map(PathBuf::from));
     find_program(name, folders)
         .ok_or_else(|| io::Error::other(format!("{name} is not installed; it comes with infiniband-diags")))
@@ -38,12 +38,12 @@ async fn ask(name: &str, arguments: &[&str]) -> io::Result<String> {
 }
 
 /// Returns `None` when no subnet manager answers.
-pub async fn manager() -> io::Result<Option<Manager>> {
+pub(super) async fn manager() -> io::Result<Option<Manager>> {
     find("sminfo")?;
     Ok(ask("sminfo", &[]).await.ok().and_then(|output| diags::sminfo(&output)))
 }
 
-pub async fn is_a_local_port(guid: u64) -> io::Result<bool> {
+pub(super) async fn is_a_local_port(guid: u64) -> io::Result<bool> {
     let ports = ask("ibstat", &["-p"]).await?;
     Ok(ports.lines().any(|line| {
         line.trim().strip_prefix("0x").is_some_and(|digits| u64::from_str_radix(digits, 16) == Ok(guid))
@@ -52,7 +52,7 @@ pub async fn is_a_local_port(guid: u64) -> io::Result<bool> {
 
 impl ReadBackTargets {
     /// Chooses devices that are spread evenly, from the lowest LID to the highest.
-    pub async fn choose() -> io::Result<Self> {
+    pub(super) async fn choose() -> io::Result<Self> {
         let [switches, adapters] = diags::lids(&ask("ibnetdiscover", &["-p"]).await?).map(|lids| {
             let all = Vec::from_iter(lids);
             let asked = all.len().min(MOST_ASKED);
@@ -65,7 +65,7 @@ impl ReadBackTargets {
     }
 
     /// Drops the devices that do not answer, such as an adapter with no congestion control.
-    pub async fn that_answer(mut self) -> io::Result<Self> {
+    pub(super) async fn that_answer(mut self) -> io::Result<Self> {
         for (lids, query) in [(&mut self.switches, "SS"), (&mut self.adapters, "CS")] {
             let mut last = Ok(String::new());
             for lid in std::mem::take(lids) {
@@ -82,7 +82,7 @@ impl ReadBackTargets {
     }
 
     /// Returns each device's LID and the options that it shows.
-    pub async fn read(&self) -> io::Result<Vec<(u32, Options)>> {
+    pub(super) async fn read(&self) -> io::Result<Vec<(u32, Options)>> {
         let of_switches = self.switches.iter().map(|lid| (*lid, "SS"));
         let mut shown = Vec::new();
         for (lid, query) in
@@ -99,7 +99,7 @@ impl ReadBackTargets {
     }
 
     /// Sees that all targets show these values, at once or after a moment.
-    pub async fn confirm(&self, wanted: &Options) -> io::Result<()> {
+    pub(super) async fn confirm(&self, wanted: &Options) -> io::Result<()> {
         if self.compare(wanted).await.is_ok() {
             return Ok(());
         }
