@@ -161,7 +161,8 @@ impl Revocations {
 
 /// Reads serials, even as openssl prints them: in upper case, with colons or leading zeros.
 pub fn read_serials(path: &std::path::Path) -> io::Result<HashSet<String>> {
-    let text = fs::read_to_string(path)?.replace(['\u{feff}', ':'], "").to_ascii_lowercase();
+    let text = fleetramp_formats::text::decode(&fs::read(path)?).map_err(io::Error::other)?;
+    let text = text.replace(':', "").to_ascii_lowercase();
     let words = text.lines().filter_map(|line| line.split('#').next()?.split_whitespace().next());
     let serial = |word: &str| {
         if word.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -176,6 +177,16 @@ pub fn read_serials(path: &std::path::Path) -> io::Result<HashSet<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_list_that_was_saved_on_windows_revokes_the_same_serials() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let utf16 = "\u{feff}00:AB:12 # gpu07\r\nff31".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [utf16, b"00:AB:12 # M\xfcller\r\nff31".to_vec()] {
+            fs::write(&file, bytes).unwrap();
+            assert_eq!(read_serials(file.path()).unwrap(), ["ab12", "ff31"].map(String::from).into());
+        }
+    }
 
     #[test]
     fn no_damage_makes_it_panic() {
