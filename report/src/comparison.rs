@@ -5,9 +5,9 @@ use fleetramp_model::environment::listed;
 use fleetramp_model::metric;
 use fleetramp_model::text::{count, one_line, shortened};
 
+use crate::layout::{aligned, wrapped};
 use crate::markup::{escaped, section};
 use crate::tables::Table;
-use crate::terminal::{aligned, wrapped};
 
 const MOST_ROWS_IN_TERMINAL: usize = 20;
 

@@ -4,12 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::result::RunResult;
-use fleetramp_model::text::one_line;
+
+use crate::spreadsheet::text_cell;
 
 pub const TABLES: [&str; 5] = ["devices", "nodes", "steps", "findings", "arms"];
-
-/// A spreadsheet's cell holds 32,767 characters.
-const MOST_IN_A_CELL: usize = 32_000;
 
 /// `table` is among [`TABLES`], or `None` for the one that says most of this run. Only a sweep has arms.
 pub fn render(result: &RunResult, table: Option<&str>) -> Option<String> {
@@ -30,14 +28,6 @@ pub fn render(result: &RunResult, table: Option<&str>) -> Option<String> {
     let start = format!("{},{}", text_cell(result.ramp_run_id.as_str()), result.simulated);
     let lines = rows.iter().map(|row| format!("{start},{}\n", row.join(",")));
     Some(format!("ramp_run_id,simulated,{header}\n") + &lines.collect::<String>())
-}
-
-/// Text that a spreadsheet does not take for a formula.
-pub(crate) fn text_cell(text: &str) -> String {
-    let text = fleetramp_model::text::shortened(&one_line(text), MOST_IN_A_CELL);
-    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
-    let is_formula = text.starts_with(['=', '+', '-', '@']) && !is_number;
-    format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
 }
 
 type Sheet = (String, Vec<Vec<String>>);
@@ -156,15 +146,4 @@ fn findings(result: &RunResult) -> Sheet {
         ]
     });
     ("severity,status,code,nodes,message".into(), rows.collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_stays_text_in_a_spreadsheet() {
-        let cells = ["=A1", "-1", "-x\"\ny", "\x1b=A1", "-inf"].map(text_cell);
-        assert_eq!(cells, ["\"'=A1\"", "\"-1\"", "\"'-x\"\" y\"", "\"'=A1\"", "\"'-inf\""]);
-    }
 }

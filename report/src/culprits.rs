@@ -4,8 +4,8 @@ use fleetramp_model::metric;
 use fleetramp_model::result::{Component, Culprit, RunResult};
 use fleetramp_model::text::{count, one_line};
 
+use crate::layout::wrapped;
 use crate::tables::{Table, percent, shown};
-use crate::terminal::wrapped;
 
 const MOST_IN_TERMINAL: usize = 5;
 const MOST_NAMED: usize = 20;

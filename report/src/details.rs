@@ -130,7 +130,12 @@ pub fn suspects(result: &RunResult) -> Table {
     }
 }
 
-/// When, by what and how it was run, in a sentence.
+/// Returns the sentence that follows the status, for every kind of run.
+pub fn verdict_sentence(result: &RunResult) -> String {
+    crate::sweep::View::of(result).map_or_else(|| tables::verdict(result) + ".", |sweep| sweep.verdict())
+}
+
+/// Says in a sentence when, by what and how the run was made.
 pub fn provenance(result: &RunResult) -> String {
     let (workload, effort) = match crate::sweep::View::of(result) {
         Some(sweep) => (sweep.workload(), sweep.effort()),

@@ -9,7 +9,7 @@ use fleetramp_model::result::RunResult;
 use fleetramp_model::text::{one_line, shortened};
 use maud::{Markup, html};
 
-use crate::tables;
+use crate::{details, tables};
 
 /// A finding that names every node would otherwise be repeated in full for each.
 const MOST_OF_A_NODES_MESSAGE: usize = 400;
@@ -31,7 +31,7 @@ pub fn render(result: &RunResult) -> String {
         name: result.kind.word(),
         class: "fleetramp.run",
         status: result.overall_status,
-        summary: Some(tables::verdict_sentence(result)),
+        summary: Some(details::verdict_sentence(result)),
         findings: result.findings.iter().collect(),
     };
     // A node that --require or --allow-missing let go does not hold a good run against itself.

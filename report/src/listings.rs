@@ -10,7 +10,7 @@ use fleetramp_model::standing::{NodeRecord, NodeSummary, RunSummary};
 use fleetramp_model::text::{count, one_line};
 use fleetramp_model::units::{show_bandwidth, show_flops};
 
-use crate::terminal::{COLUMNS, wrapped, wrapped_to};
+use crate::layout::{COLUMNS, wrapped, wrapped_to};
 
 const MOST_WARNINGS: usize = 3;
 

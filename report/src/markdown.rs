@@ -16,7 +16,7 @@ pub fn render(result: &RunResult) -> String {
         tables::title(result),
         escaped(result.ramp_run_id.as_str()),
         result.overall_status.word().to_uppercase(),
-        escaped(&tables::verdict_sentence(result)),
+        escaped(&details::verdict_sentence(result)),
         escaped(&details::provenance(result)),
     );
     for step in advice::of_run(result) {

@@ -48,7 +48,7 @@ pub fn sensors(energies: &[Energy], left_out: &[&str]) -> String {
             .filter_map(|(cell, is_kept)| is_kept.then_some(cell))
             .collect()
     });
-    crate::terminal::aligned(&Table {
+    crate::layout::aligned(&Table {
         header: OF_A_SENSOR.into_iter().filter(|name| !left_out.contains(name)).collect(),
         rows: rows.collect(),
     })

@@ -55,7 +55,7 @@ impl RawFiles {
     /// What the round adds to the end of each file, by its path in the run's folder.
     pub fn parts(&mut self, index: u32, round: &Round, outcome: &RoundOutcome) -> Vec<(String, String)> {
         let mut parts = vec![(log_path(index), outcome.log())];
-        let place = format!("{index},{}", crate::csv::text_cell(&round.label));
+        let place = format!("{index},{}", crate::spreadsheet::text_cell(&round.label));
         for (trial, outcome) in round.trials.iter().zip(&outcome.trials) {
             for telemetry in outcome.attempts.iter().flat_map(|attempt| &attempt.telemetry) {
                 let paths = trial.ranks.get(telemetry.rank as usize).and_then(|rank| {

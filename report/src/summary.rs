@@ -4,10 +4,8 @@ use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::inventory::DeviceKind;
 use fleetramp_model::power::RunPower;
 use fleetramp_model::result::{CulpritKind, RunResult, StepState};
-use fleetramp_model::scorecard::{DeviceResult, Normalization};
+use fleetramp_model::scorecard::{DeviceResult, NodeResult, Normalization};
 use fleetramp_model::text::one_line;
-
-use crate::node::View;
 
 const XID_OF_NVLINK: u32 = 74;
 
@@ -51,7 +49,12 @@ pub fn render(result: &RunResult) -> String {
         + &crate::sweep::View::of(result).map(crate::sweep::View::summary).unwrap_or_default()
 }
 
-pub(crate) fn of_node(View { run, node, devices, findings }: &View) -> String {
+pub(crate) fn of_node(
+    run: &RunResult,
+    node: &NodeResult,
+    devices: &[&DeviceResult],
+    findings: &[&Finding],
+) -> String {
     let is_in_fleet_step = node
         .ramp_step
         .and_then(|step| run.steps.iter().find(|own| own.ramp_step == step))
@@ -68,7 +71,7 @@ pub(crate) fn of_node(View { run, node, devices, findings }: &View) -> String {
         status: node.status,
         score: node.scalability_score,
         normalization: node.normalization_status,
-        devices: devices.clone(),
+        devices: devices.to_vec(),
         interconnect_status: interconnect_status(run, findings.iter().copied(), least),
         busbw: node.busbw_bytes_per_s,
     };

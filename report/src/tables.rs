@@ -121,11 +121,6 @@ pub fn verdict(result: &RunResult) -> String {
     format!("{score}{knee}, {} of {} {tested}{simulated}", coverage.tested, count(coverage.requested, "node"))
 }
 
-/// What follows the status, for every kind of run.
-pub fn verdict_sentence(result: &RunResult) -> String {
-    crate::sweep::View::of(result).map_or_else(|| verdict(result) + ".", |sweep| sweep.verdict())
-}
-
 /// `info`, `warn`, `inconclusive` or `fail`.
 pub fn weight(finding: &Finding) -> &'static str {
     match finding.status {

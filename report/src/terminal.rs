@@ -2,17 +2,12 @@
 
 use fleetramp_model::finding::Status;
 use fleetramp_model::result::RunResult;
-use fleetramp_model::text::{count, one_line, shortened};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use fleetramp_model::text::count;
 
+use crate::layout::{MOST_FINDINGS, aligned, findings, wrapped};
 use crate::tables::{self, Table};
 
-pub(crate) const COLUMNS: usize = 80;
-const MOST_FINDINGS: usize = 20;
-/// Of one finding, which may list thousands of nodes.
-const MOST_OF_A_MESSAGE: usize = 800;
 const MOST_NODES: usize = 10;
-const LEAST_WIDTH: usize = 7;
 
 pub fn render(result: &RunResult) -> String {
     if let Some(sweep) = crate::sweep::View::of(result) {
@@ -47,7 +42,7 @@ pub fn render(result: &RunResult) -> String {
     parts.join("\n")
 }
 
-/// Only where there are more findings than are shown, which name their nodes themselves.
+/// Lists the worst nodes if there are more findings than are shown. Otherwise the findings name them all.
 fn worst_nodes(result: &RunResult) -> Option<String> {
     result.findings.get(MOST_FINDINGS).filter(|finding| finding.status > Status::Pass)?;
     let shares = crate::shares::of(result);
@@ -78,110 +73,4 @@ fn worst_nodes(result: &RunResult) -> Option<String> {
             aligned(&table)
         )
     })
-}
-
-pub(crate) fn findings(result: &RunResult) -> Option<String> {
-    let shown = result.findings.iter().take(MOST_FINDINGS);
-    let mut findings: String = shown
-        .map(|f| {
-            wrapped(
-                &format!("{} [{}] {}", tables::weight(f), f.code, shortened(&f.message, MOST_OF_A_MESSAGE)),
-                "    ",
-            )
-        })
-        .collect();
-    if result.findings.len() > MOST_FINDINGS {
-        findings +=
-            &format!("report.md has {}.\n", count(result.findings.len() - MOST_FINDINGS, "more finding"));
-    }
-    (!findings.is_empty()).then_some(findings)
-}
-
-/// Where it would pass 80 columns, the widest cells give way in the middle: names differ at their ends.
-pub(crate) fn aligned(table: &Table) -> String {
-    let header = table.header.iter().map(ToString::to_string).collect();
-    let cleaned = table.rows.iter().map(|row| row.iter().map(|cell| one_line(cell)).collect());
-    let rows: Vec<Vec<String>> = [header].into_iter().chain(cleaned).collect();
-    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0).min(COLUMNS);
-    let mut widths: Vec<_> = (0..table.header.len()).map(widest).collect();
-    let needed = |widths: &[usize], gap: usize| {
-        widths.iter().filter(|&&width| width > 0).map(|width| width + gap).sum::<usize>().saturating_sub(gap)
-    };
-    let gap = if needed(&widths, 2) <= COLUMNS || widths.iter().any(|&width| width > 24) { 2 } else { 1 };
-    // A figure that lost digits would be a wrong one.
-    let is_text: Vec<_> = (0..widths.len())
-        .map(|column| rows[1..].iter().any(|row| !tables::is_figure(&row[column])))
-        .collect();
-    while needed(&widths, gap) > COLUMNS {
-        let texts =
-            widths.iter_mut().zip(&is_text).filter(|(width, is_text)| **is_text && **width > LEAST_WIDTH);
-        let Some((width, _)) = texts.max_by_key(|(width, _)| **width) else { break };
-        *width -= 1;
-    }
-    let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .filter(|(_, width)| **width > 0)
-            .map(|(cell, &width)| fitted(cell, width));
-        format!("{}\n", cells.collect::<Vec<_>>().join(&" ".repeat(gap)).trim_end())
-    };
-    rows.iter().map(line).collect()
-}
-
-/// Exactly `width` columns, set to the right.
-fn fitted(cell: &str, width: usize) -> String {
-    let take = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
-        characters
-            .take_while(|own| {
-                room.checked_sub(own.width().unwrap_or(0)).inspect(|left| room = *left).is_some()
-            })
-            .collect()
-    };
-    let text: String = match cell.width() <= width {
-        true => cell.into(),
-        false => {
-            let (start, end) =
-                (take(&mut cell.chars(), (width - 1) / 2), take(&mut cell.chars().rev(), width / 2));
-            start.into_iter().chain(['…']).chain(end.into_iter().rev()).collect()
-        }
-    };
-    format!("{}{text}", " ".repeat(width.saturating_sub(text.width())))
-}
-
-/// Later lines are indented. A word longer than a line, such as a host list, stays whole.
-pub(crate) fn wrapped(text: &str, indent: &str) -> String {
-    wrapped_to(text, indent, COLUMNS)
-}
-
-pub(crate) fn wrapped_to(text: &str, indent: &str, columns: usize) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in one_line(text).split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.width() + 1 + word.width() <= columns => *line += &format!(" {word}"),
-            Some(_) => lines.push(format!("{indent}{word}")),
-            None => lines.push(word.into()),
-        }
-    }
-    lines.join("\n") + "\n"
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_table_fits_and_only_its_names_are_cut() {
-        let row = |name: String| vec![name, "1.00 TFLOP/s".into(), "a\x1b[2J\nb".into()];
-        let rows = vec![row(format!("rack{}-n17", "x".repeat(200))), row("広".repeat(60))];
-        let text = aligned(&Table { header: vec!["Node", "Compute", "Note"], rows });
-        assert!(text.lines().all(|line| line.width() <= COLUMNS) && text.lines().count() == 3, "{text}");
-        assert!(text.contains("rackxx") && text.contains("xx-n17  1.00 TFLOP/s  a [2J b"), "{text}");
-    }
-
-    #[test]
-    fn long_text_wraps_and_loses_its_escapes() {
-        let text = wrapped(&format!("{} \x1b[2Jtail", "x".repeat(78)), "  ");
-        assert_eq!(text, format!("{}\n  [2Jtail\n", "x".repeat(78)));
-    }
 }

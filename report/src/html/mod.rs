@@ -3,16 +3,17 @@
 //! Everything is drawn here, as HTML and SVG, so a report reads and prints with scripts turned off. The
 //! script only sorts tables, opens a node's evidence and keeps the dashboard fresh. maud escapes all text.
 
-pub(crate) mod chart;
+mod chart;
 mod comparison;
 pub mod dashboard;
 mod heat;
-pub(crate) mod page;
+mod page;
 mod run;
 mod scaling;
 mod scorecards;
 mod search;
-pub(crate) mod table;
+mod sweep;
+mod table;
 mod timeline;
 
 pub use comparison::comparison;

@@ -48,7 +48,10 @@ pub fn files(run: &RunResult, asked: &[NodeName]) -> Vec<(String, String)> {
     let of_node = |(name, view): (&NodeName, View)| {
         [
             (format!("nodes/{name}/report.md"), view.report()),
-            (format!("nodes/{name}/summary.txt"), summary::of_node(&view)),
+            (
+                format!("nodes/{name}/summary.txt"),
+                summary::of_node(run, view.node, &view.devices, &view.findings),
+            ),
         ]
     };
     views.into_iter().flat_map(of_node).collect()

@@ -7,8 +7,8 @@ use fleetramp_model::result::RunResult;
 use fleetramp_model::sweep::SweepPlan;
 use fleetramp_model::text::one_line;
 
-use super::View;
-use crate::csv::text_cell;
+use super::view::View;
+use crate::spreadsheet::text_cell;
 
 pub const INDEX: &str = "index_file";
 

@@ -3,7 +3,7 @@
 use fleetramp_formats::opensm::options::Options;
 use fleetramp_model::knob::Knob;
 
-use super::View;
+use super::view::View;
 
 fn quoted(text: &str) -> String {
     shlex::try_quote(text).unwrap_or_default().into_owned()

@@ -3,9 +3,10 @@
 use fleetramp_model::text::one_line;
 use maud::{Markup, html};
 
-use super::{Axis, Look, figure, px};
+use super::axis::Axis;
+use super::frame::{WIDTH, figure, px};
+use super::look::Look;
 
-pub const WIDTH: f64 = 560.0;
 const LEFT: f64 = 68.0;
 const RIGHT: f64 = 18.0;
 const TOP: f64 = 22.0;

@@ -3,9 +3,11 @@
 use fleetramp_model::text::{one_line, shortened};
 use maud::{Markup, html};
 
-use super::{Axis, Look, figure, px};
+use super::axis::Axis;
+use super::frame::{self, figure, px};
+use super::look::Look;
 
-const WIDTH: f64 = 2.0 * super::plot::WIDTH + 24.0;
+const WIDTH: f64 = 2.0 * frame::WIDTH + 24.0;
 /// Of a character, roughly.
 const LETTER: f64 = 7.2;
 const LONGEST_NAME: usize = 42;

@@ -6,10 +6,10 @@ use fleetramp_model::sweep::Axis as Knob;
 use fleetramp_model::text::{count, one_line, shortened};
 use maud::{Markup, html};
 
-use super::{View, signed, with_margin};
-use crate::html::chart::{self, Axis, Look, Plot, Point, Row};
-use crate::html::page::{self, Tile, folded, section, tile};
-use crate::html::table;
+use super::chart::{self, Axis, Look, Plot, Point, Row};
+use super::page::{self, Tile, folded, section, tile};
+use super::table;
+use crate::sweep::{View, signed, with_margin};
 
 const MOST_CHARTED: usize = 30;
 const MOST_SCATTERED: usize = 200;

@@ -1,0 +1,87 @@
+//! A sweep's part of the terminal's summary, `report.md` and `summary.txt`.
+
+use fleetramp_model::text::{count, one_line, shortened};
+
+use super::view::View;
+use crate::layout::{aligned, wrapped};
+use crate::markup::{self, escaped, section};
+use crate::tables;
+
+const MOST_ARMS_IN_TERMINAL: usize = 13;
+const MOST_EFFECTS_IN_TERMINAL: usize = 12;
+
+impl View<'_> {
+    pub fn terminal(self) -> String {
+        let mut table = self.ranking(&self.sweep.ranking);
+        let (all, mut place) = (table.rows.len(), 0);
+        table.rows.retain(|row| {
+            place += 1;
+            place <= MOST_ARMS_IN_TERMINAL || row[0] == fleetramp_model::ranking::CONTROL
+        });
+        table.rows.iter_mut().for_each(|row| row[1] = shortened(&row[1], 20));
+        let more = if all > table.rows.len() {
+            format!(" results.csv has {}.", count(all - table.rows.len(), "more arm"))
+        } else {
+            String::new()
+        };
+        let mut parts = vec![
+            wrapped(&format!("Sweep {}: {}", self.run.ramp_run_id, self.workload()), ""),
+            aligned(&table) + &wrapped(&(self.legend() + &more), ""),
+        ];
+        let effects = self.effects();
+        let has_effects =
+            self.varied().count() > 1 && (1..=MOST_EFFECTS_IN_TERMINAL).contains(&effects.rows.len());
+        parts.extend(has_effects.then(|| aligned(&effects)));
+        parts.extend(
+            Some(self.scalability()).filter(|table| !table.rows.is_empty()).map(|table| aligned(&table)),
+        );
+        parts.extend(crate::layout::findings(self.run));
+        parts.push(wrapped(
+            &format!("{}: {}", self.run.overall_status.word().to_uppercase(), self.verdict()),
+            "",
+        ));
+        for (name, text) in self.snippets() {
+            let lines: Vec<_> = text
+                .lines()
+                .filter(|line| !line.starts_with('#'))
+                .map(|line| format!("    {}\n", one_line(line)))
+                .collect();
+            parts.push(if lines.len() <= 8 {
+                format!("To apply it ({name}):\n{}", lines.concat())
+            } else {
+                format!("To apply it, see {name}.\n")
+            });
+        }
+        parts.join("\n")
+    }
+
+    /// Returns the sections that follow the findings.
+    pub fn markdown(self) -> String {
+        let run = self.run;
+        let mut text = section("Ranking", &escaped(&self.legend()), &self.full_ranking());
+        for (name, snippet) in self.snippets() {
+            text += &format!("\n## The winner, as `{name}`\n\n{}", markup::code(&snippet));
+        }
+        text += &section("Effects", "Each value's mean over all the arms that have it.", &self.effects());
+        text += &section("Scalability", "", &self.scalability());
+        for smaller in &self.sweep.smaller_node_counts {
+            text +=
+                &section(&format!("At {}", count(smaller.node_count, "node")), "", &self.ranking(smaller));
+        }
+        text += &section("All metrics", "A counter that did not move is left out.", &self.metrics());
+        text += &crate::power::markdown(self.run);
+        text + &section("Not tested", "", &tables::skipped(run))
+    }
+
+    /// Returns the lines that `summary.txt` has for a sweep alone.
+    pub fn summary(self) -> String {
+        let gain = self.winner().and_then(|winner| winner.gain_pct).map(|gain| format!("{:.1}", gain.mean));
+        let lines = [
+            ("objective", self.sweep.objective.clone()),
+            ("winner", self.sweep.ranking.winner.clone()),
+            ("winner_gain_pct", gain),
+            ("restored", Some(self.sweep.restored.to_string())),
+        ];
+        lines.map(|(key, value)| format!("{key}={}\n", one_line(value.as_deref().unwrap_or("null")))).concat()
+    }
+}

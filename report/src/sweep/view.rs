@@ -1,0 +1,218 @@
+//! A sweep's ranking and its verdict, in words and tables.
+
+use fleetramp_model::metric::{self, show};
+use fleetramp_model::ranking::{Arm, ArmStatus, Interval, Ranking, SweepResult};
+use fleetramp_model::result::RunResult;
+use fleetramp_model::sweep::{Goal, SweepPlan};
+use fleetramp_model::text::{count, one_line};
+
+use crate::tables::{Table, percent, shown};
+
+/// A sweep's result with its plan.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub run: &'a RunResult,
+    pub plan: &'a SweepPlan,
+    pub sweep: &'a SweepResult,
+}
+
+pub fn signed(pct: f64) -> String {
+    format!("{pct:+.1}%")
+}
+
+/// The mean, and half of the interval.
+pub fn with_margin(
+    figure: Option<&Interval>,
+    show: impl Fn(f64) -> String,
+    margin: impl Fn(f64) -> String,
+) -> String {
+    match figure {
+        Some(&Interval { mean, ci_high: Some(high), .. }) => {
+            format!("{} ± {}", show(mean), margin(high - mean))
+        }
+        figure => shown(figure.map(|figure| figure.mean), show),
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn of(run: &'a RunResult) -> Option<Self> {
+        Some(Self { run, plan: run.plan.sweep.as_ref()?, sweep: run.sweep.as_ref()? })
+    }
+
+    pub fn objective(self) -> &'a str {
+        self.sweep.objective.as_deref().unwrap_or_default()
+    }
+
+    pub fn winner(self) -> Option<&'a Arm> {
+        self.sweep.ranking.arms.iter().find(|arm| Some(&arm.id) == self.sweep.ranking.winner.as_ref())
+    }
+
+    /// The knobs that tell arms apart, or all of a grid of one.
+    pub fn varied(self) -> impl Iterator<Item = &'a fleetramp_model::knob::Knob> {
+        self.plan
+            .axes
+            .iter()
+            .filter(move |axis| axis.values.len() > 1 || self.plan.arm_count() == 1)
+            .map(|axis| &axis.knob)
+    }
+
+    pub fn values(self, arm: &Arm) -> String {
+        let values: Vec<_> =
+            self.varied().filter_map(|knob| arm.knobs.get(knob)).map(|value| one_line(value)).collect();
+        match arm.is_control {
+            true if values.len() == self.varied().count() => format!("as found: {}", values.join(" ")),
+            true => "as found".into(),
+            false => values.join(" "),
+        }
+    }
+
+    pub fn workload(self) -> String {
+        let backend = self.run.backend.map(|backend| format!(" on {backend}")).unwrap_or_default();
+        let load = self
+            .plan
+            .script
+            .as_ref()
+            .map_or(format!("{}{backend}", self.plan.pattern), |script| script.name.clone());
+        let goal = if self.sweep.goal == Goal::Max { "most" } else { "least" };
+        let aim =
+            self.sweep.objective.as_ref().map(|name| format!(", for the {goal} {name}")).unwrap_or_default();
+        format!(
+            "{}{load} over {}{aim}",
+            if self.run.simulated { "SIMULATED, " } else { "" },
+            count(self.sweep.ranking.node_count, "node")
+        )
+    }
+
+    pub fn legend(self) -> String {
+        let knobs: Vec<_> = self.varied().map(ToString::to_string).collect();
+        format!("The values are of {}. Margins are at 95%, and a gain is over the control.", knobs.join(", "))
+    }
+
+    pub fn ranking(self, ranking: &Ranking) -> Table {
+        let figure = |value| show(self.objective(), value);
+        let row = |arm: &Arm| {
+            let note = match arm.status {
+                _ if ranking.winner.as_ref() == Some(&arm.id) => "winner".into(),
+                _ if ranking.ties.contains(&arm.id) => "tie".into(),
+                ArmStatus::Compared => String::new(),
+                status => status.word().replace('_', " "),
+            };
+            let gain = with_margin(arm.gain_pct.as_ref(), signed, |pct| format!("{pct:.1}"));
+            vec![
+                arm.id.clone(),
+                self.values(arm),
+                with_margin(arm.metrics.get(self.objective()), figure, figure),
+                gain,
+                note,
+            ]
+        };
+        Table {
+            header: vec!["Arm", "Values", "Objective", "Gain", ""],
+            rows: ranking.arms.iter().map(row).collect(),
+        }
+    }
+
+    pub fn effects(self) -> Table {
+        let rows = self.sweep.effects.iter().map(|effect| {
+            vec![
+                effect.knob.to_string(),
+                one_line(&effect.value),
+                show(self.objective(), effect.mean),
+                shown(effect.gain_pct, signed),
+            ]
+        });
+        Table { header: vec!["Knob", "Value", "Mean", "Gain"], rows: rows.collect() }
+    }
+
+    /// Each arm's objective at the largest node count against its own at the smallest.
+    pub fn scalability(self) -> Table {
+        let mut arms: Vec<_> =
+            self.sweep.ranking.arms.iter().filter_map(|arm| Some((arm, arm.scalability_pct?))).collect();
+        arms.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let rows = arms.into_iter().map(|(arm, pct)| vec![arm.id.clone(), self.values(arm), percent(pct)]);
+        Table { header: vec!["Arm", "Values", "Of its figure at the fewest nodes"], rows: rows.collect() }
+    }
+
+    pub fn metrics(self) -> Table {
+        let compared = self.sweep.ranking.arms.iter().filter(|arm| arm.status <= ArmStatus::MissedConstraint);
+        let all = compared.flat_map(|arm| arm.metrics.iter().map(move |(name, figure)| (arm, name, figure)));
+        let rows = all
+            .filter(|(_, name, figure)| {
+                figure.mean != 0.0 || metric::counters().all(|counter| counter != *name)
+            })
+            .map(|(arm, name, figure)| {
+                vec![
+                    arm.id.clone(),
+                    self.values(arm),
+                    name.clone(),
+                    with_margin(Some(figure), |value| show(name, value), |value| show(name, value)),
+                ]
+            });
+        Table { header: vec!["Arm", "Values", "Metric", "Mean"], rows: rows.collect() }
+    }
+
+    pub fn verdict(self) -> String {
+        let ranking = &self.sweep.ranking;
+        let simulated = if self.run.simulated { " (simulated)" } else { "" };
+        if let Some(winner) = self.winner() {
+            let gain = winner
+                .gain_pct
+                .map(|gain| format!(", with a gain of {}", signed(gain.mean)))
+                .unwrap_or_default();
+            let missed =
+                ranking.arms.iter().find(|arm| arm.is_control).and_then(|control| control.reason.as_ref());
+            let missed =
+                missed.map(|reason| format!(" Under the settings as found, {reason}.")).unwrap_or_default();
+            let ties = if ranking.ties.is_empty() {
+                String::new()
+            } else {
+                format!(" It cannot be told from {}.", ranking.ties.join(", "))
+            };
+            return format!("{} ({}) wins{gain}{simulated}.{ties}{missed}", winner.id, self.values(winner));
+        }
+        let has = |status| ranking.arms.iter().any(|arm| arm.status == status && !arm.is_control);
+        let was_stopped = !self.run.complete
+            || self
+                .run
+                .findings
+                .iter()
+                .any(|finding| finding.code == fleetramp_model::finding::Code::NotMeasured);
+        match ranking.least_visible_gain_pct {
+            _ if !self.sweep.restored => "no winner is named, and a setting may not be back. Where a worker has died, run `fleetramp restore`.".into(),
+            _ if was_stopped => "no winner is named, since the comparison is not whole.".into(),
+            _ if !has(ArmStatus::Compared) && has(ArmStatus::MissedConstraint) => {
+                format!("no arm keeps the constraints{simulated}.")
+            }
+            Some(least) => {
+                let more = ranking.repeats_for_half.map(|repeats| {
+                    format!(" To see {}, give --repeats {repeats}.", percent((least / 2.0).max(2.0)))
+                });
+                format!(
+                    "nothing beats the current settings{simulated}. A gain of {} would have been seen.{}",
+                    percent(least),
+                    more.unwrap_or_default()
+                )
+            }
+            None => format!("nothing beats the current settings{simulated}."),
+        }
+    }
+
+    /// How much was run, and whether all is as it was.
+    pub fn effort(self) -> String {
+        format!(
+            "{}, and {} in the comparison. {}",
+            count(self.sweep.trials as usize, "trial"),
+            count(self.sweep.ranking.blocks, "block"),
+            if self.sweep.restored { "Every setting is back" } else { "A SETTING MAY NOT BE BACK" },
+        )
+    }
+
+    pub fn full_ranking(self) -> Table {
+        let mut ranking = self.ranking(&self.sweep.ranking);
+        ranking.header.extend(["Samples", "Reason"]);
+        for (row, arm) in ranking.rows.iter_mut().zip(&self.sweep.ranking.arms) {
+            row.extend([arm.samples.to_string(), arm.reason.clone().unwrap_or_default()]);
+        }
+        ranking
+    }
+}
