@@ -10,7 +10,7 @@ use fleetramp_model::text::{count, one_line, shortened};
 /// Of a host list in a sentence.
 const MOST_SHOWN: usize = 120;
 
-pub struct Advice {
+pub(crate) struct Advice {
     pub text: String,
     pub command: Option<String>,
 }
@@ -24,7 +24,7 @@ fn run(text: impl Into<String>, command: String) -> Advice {
 }
 
 /// Never empty.
-pub fn of_run(result: &RunResult) -> Vec<Advice> {
+pub(crate) fn of_run(result: &RunResult) -> Vec<Advice> {
     let mut steps: Vec<_> =
         [restore, keep_away, missed_limits, congest, finish, bring_back, retest, follow_the_knee]
             .into_iter()

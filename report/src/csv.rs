@@ -50,7 +50,9 @@ fn devices(result: &RunResult) -> Sheet {
             .to_owned()
             + &figures.collect::<String>();
     let mut by_node: HashMap<_, Vec<_>> = HashMap::new();
-    result.devices.iter().for_each(|device| by_node.entry(&device.node).or_default().push(device));
+    for device in &result.devices {
+        by_node.entry(&device.node).or_default().push(device);
+    }
     let mut rows = Vec::new();
     for node in &result.nodes {
         let start = vec![text_cell(node.name.as_str()), node.status.to_string()];

@@ -10,7 +10,7 @@ use crate::tables::{Table, percent, shown};
 const MOST_IN_TERMINAL: usize = 5;
 const MOST_NAMED: usize = 20;
 
-pub fn table(result: &RunResult) -> Table {
+pub(crate) fn table(result: &RunResult) -> Table {
     let confirmed = result.culprits.iter().map(|culprit| (culprit, "confirmed"));
     let all = confirmed.chain(result.unresolved.iter().map(|candidates| (candidates, "unresolved")));
     let rows = all.map(|(part, state)| {
@@ -34,7 +34,7 @@ fn errors(part: &Component) -> String {
     part.errors.iter().map(|(name, grown)| format!("{name} +{grown}")).collect::<Vec<_>>().join(", ")
 }
 
-pub fn components(culprits: &[Culprit]) -> Table {
+pub(crate) fn components(culprits: &[Culprit]) -> Table {
     let all = culprits.iter().flat_map(|culprit| culprit.components.iter().map(move |part| (culprit, part)));
     let rows = all.map(|(culprit, part)| {
         let known = [&part.model, &part.serial, &part.uuid, &part.bus_id]
@@ -60,7 +60,7 @@ pub fn components(culprits: &[Culprit]) -> Table {
     }
 }
 
-pub fn oddities(result: &RunResult) -> Table {
+pub(crate) fn oddities(result: &RunResult) -> Table {
     let rows = result.oddities.iter().map(|odd| {
         let show = |figure: f64| {
             if odd.metric == "rate_bits_per_s" {
@@ -75,7 +75,7 @@ pub fn oddities(result: &RunResult) -> Table {
 }
 
 /// Indented, so that Markdown shows them as they are too.
-pub fn commands(result: &RunResult, most: usize) -> String {
+pub(crate) fn commands(result: &RunResult, most: usize) -> String {
     let line = |culprit: &Culprit| {
         Some(format!("    # {}\n    {}\n", one_line(&culprit.name), one_line(culprit.reproduce.as_ref()?)))
     };
@@ -83,7 +83,7 @@ pub fn commands(result: &RunResult, most: usize) -> String {
 }
 
 /// Nothing without a culprit.
-pub fn terminal(result: &RunResult) -> String {
+pub(crate) fn terminal(result: &RunResult) -> String {
     if result.culprits.is_empty() {
         return String::new();
     }

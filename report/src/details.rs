@@ -13,15 +13,15 @@ use fleetramp_model::units::{show_bandwidth, show_duration, show_flops, show_siz
 use crate::listings::short_hash;
 use crate::tables::{self, Table, percent, shown};
 
-pub const STEPS: &str = "Compute efficiency is the members' throughput against their solo figures, and collective efficiency is \
+pub(crate) const STEPS: &str = "Compute efficiency is the members' throughput against their solo figures, and collective efficiency is \
                      busbw against a healthy pair's. The score is the lower of the two at the last step. A step of one \
                      node is typical of its members, which each ran it.";
 
-pub fn seconds(seconds: f64) -> String {
+pub(crate) fn seconds(seconds: f64) -> String {
     show_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
-pub fn steps(result: &RunResult) -> Table {
+pub(crate) fn steps(result: &RunResult) -> Table {
     let mut table = tables::steps(result);
     table.header.extend(["Of link rate", "Start skew", "Transport", "Class", "Members"]);
     for (row, step) in table.rows.iter_mut().zip(&result.steps) {
@@ -36,7 +36,7 @@ pub fn steps(result: &RunResult) -> Table {
     table
 }
 
-pub fn sizes(result: &RunResult) -> Table {
+pub(crate) fn sizes(result: &RunResult) -> Table {
     let all = result.steps.iter().flat_map(|step| step.sizes.iter().map(move |size| (step, size)));
     let rows = all.map(|(step, size)| {
         let (algbw, busbw) = (show_bandwidth(size.algbw_bytes_per_s), show_bandwidth(size.busbw_bytes_per_s));
@@ -45,7 +45,7 @@ pub fn sizes(result: &RunResult) -> Table {
     Table { header: vec!["Step", "Size", "Time", "algbw", "busbw"], rows: rows.collect() }
 }
 
-pub fn pairs(result: &RunResult) -> Table {
+pub(crate) fn pairs(result: &RunResult) -> Table {
     let mut pairs: Vec<_> = result.pairs.iter().collect();
     pairs.sort_by(|a, b| a.busbw_bytes_per_s.unwrap_or(0.0).total_cmp(&b.busbw_bytes_per_s.unwrap_or(0.0)));
     let row = |pair: &Pair| {
@@ -59,7 +59,7 @@ pub fn pairs(result: &RunResult) -> Table {
     }
 }
 
-pub fn environments(groups: &[Environment]) -> Table {
+pub(crate) fn environments(groups: &[Environment]) -> Table {
     let row = |group: &Environment| {
         let unlike = listed(&differences(&groups[0].env, &group.env));
         vec![short_hash(&group.hashes.env_hash), group.nodes.clone(), group.node_count.to_string(), unlike]
@@ -70,7 +70,7 @@ pub fn environments(groups: &[Environment]) -> Table {
     }
 }
 
-pub fn soaks(result: &RunResult) -> Table {
+pub(crate) fn soaks(result: &RunResult) -> Table {
     let rows = result.soaks.iter().map(|soak| {
         let (compute, busbw) =
             (shown(soak.compute_flops_per_s, show_flops), shown(soak.busbw_bytes_per_s, show_bandwidth));
@@ -79,7 +79,7 @@ pub fn soaks(result: &RunResult) -> Table {
     Table { header: vec!["Nodes", "Length", "Compute", "busbw"], rows: rows.collect() }
 }
 
-pub fn lost_attempts(result: &RunResult) -> Table {
+pub(crate) fn lost_attempts(result: &RunResult) -> Table {
     let rows = result
         .lost_attempts
         .iter()
@@ -87,11 +87,11 @@ pub fn lost_attempts(result: &RunResult) -> Table {
     Table { header: vec!["Round", "During", "Workers lost"], rows: rows.collect() }
 }
 
-pub fn imported(result: &RunResult) -> Table {
+pub(crate) fn imported(result: &RunResult) -> Table {
     Table { header: vec!["From"], rows: result.imported.iter().map(|name| vec![name.clone()]).collect() }
 }
 
-pub fn rounds(result: &RunResult) -> Table {
+pub(crate) fn rounds(result: &RunResult) -> Table {
     let row = |round: &RoundRecord| {
         let label = format!("{}{}", round.label, if round.cancelled { " (cut short)" } else { "" });
         let [start, length] = [round.start_s, round.duration_s].map(seconds);
@@ -110,11 +110,11 @@ pub fn rounds(result: &RunResult) -> Table {
     }
 }
 
-pub fn share_pct(retest: &Retest) -> Option<f64> {
+pub(crate) fn share_pct(retest: &Retest) -> Option<f64> {
     Some(100.0 * retest.figure? / retest.reference?).filter(|pct| pct.is_finite())
 }
 
-pub fn suspects(result: &RunResult) -> Table {
+pub(crate) fn suspects(result: &RunResult) -> Table {
     let row = |suspect: &Suspect| {
         let told = |retest: &Retest| {
             let figure = retest.figure.map(|figure| format!(" at {}", metric::show(&suspect.metric, figure)));
@@ -131,12 +131,12 @@ pub fn suspects(result: &RunResult) -> Table {
 }
 
 /// Returns the sentence that follows the status, for every kind of run.
-pub fn verdict_sentence(result: &RunResult) -> String {
+pub(crate) fn verdict_sentence(result: &RunResult) -> String {
     crate::sweep::View::of(result).map_or_else(|| tables::verdict(result) + ".", |sweep| sweep.verdict())
 }
 
 /// Says in a sentence when, by what and how the run was made.
-pub fn provenance(result: &RunResult) -> String {
+pub(crate) fn provenance(result: &RunResult) -> String {
     let (workload, effort) = match crate::sweep::View::of(result) {
         Some(sweep) => (sweep.workload(), sweep.effort()),
         None => (tables::workload(result), count(result.rounds as usize, "round")),

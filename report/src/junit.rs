@@ -25,7 +25,9 @@ struct Case<'a> {
 pub fn render(result: &RunResult) -> String {
     let mut by_node: HashMap<_, Vec<_>> = HashMap::new();
     for finding in &result.findings {
-        finding.nodes.iter().for_each(|node| by_node.entry(node).or_default().push(finding));
+        for node in &finding.nodes {
+            by_node.entry(node).or_default().push(finding);
+        }
     }
     let run = Case {
         name: result.kind.word(),

@@ -57,11 +57,10 @@ pub fn environments(nodes: &[(&NodeName, &Env)]) -> String {
         format!("env_hash {}: {} ({})", short_hash(&group.hashes.env_hash), group.nodes, group.node_count)
     });
     let mut like: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    nodes.iter().for_each(|&(name, env)| {
-        like.entry(env.get("gpu.model").and_then(|models| models.split(',').next()))
-            .or_default()
-            .push((name, env))
-    });
+    for &(name, env) in nodes {
+        let model = env.get("gpu.model").and_then(|models| models.split(',').next());
+        like.entry(model).or_default().push((name, env));
+    }
     let odd = like.values().flat_map(|nodes| environment::odd_ones(nodes)).map(|(_, sentence)| sentence);
     let text: String = each.chain(odd).map(|line| wrapped(&line, "    ")).collect();
     if text.is_empty() { text } else { text + "\n" }
@@ -70,7 +69,9 @@ pub fn environments(nodes: &[(&NodeName, &Env)]) -> String {
 /// Each node comes with the reasons why it does not qualify.
 pub fn eligibility(nodes: &[(&NodeName, Vec<String>)]) -> String {
     let mut groups: BTreeMap<&[String], Vec<&NodeName>> = [(&[][..], Vec::new())].into();
-    nodes.iter().for_each(|(name, reasons)| groups.entry(reasons).or_default().push(name));
+    for (name, reasons) in nodes {
+        groups.entry(reasons).or_default().push(name);
+    }
     let line = |(reasons, names): (&[String], Vec<&NodeName>)| match (reasons, fold(names.iter().copied())) {
         ([], _) if names.is_empty() => "Eligible: none\n".into(),
         ([], list) => wrapped(&format!("Eligible ({}): {list}", names.len()), "    "),

@@ -8,7 +8,7 @@ use crate::tables::{self, Table};
 const MOST_ROWS: usize = 64;
 
 /// Nothing for a table without rows.
-pub fn section(title: &str, preface: &str, table: &Table) -> String {
+pub(crate) fn section(title: &str, preface: &str, table: &Table) -> String {
     if table.rows.is_empty() {
         return String::new();
     }
@@ -17,7 +17,7 @@ pub fn section(title: &str, preface: &str, table: &Table) -> String {
 }
 
 /// Nothing for no findings.
-pub fn findings<'a>(title: &str, findings: impl IntoIterator<Item = &'a Finding>) -> String {
+pub(crate) fn findings<'a>(title: &str, findings: impl IntoIterator<Item = &'a Finding>) -> String {
     let item = |finding: &Finding| {
         format!("- **{}** `{}`: {}\n", tables::weight(finding), finding.code, escaped(&finding.message))
     };
@@ -26,7 +26,7 @@ pub fn findings<'a>(title: &str, findings: impl IntoIterator<Item = &'a Finding>
 }
 
 /// Indented code, which cannot be closed from inside.
-pub fn code(text: &str) -> String {
+pub(crate) fn code(text: &str) -> String {
     text.lines().map(|line| format!("    {}\n", line.replace(is_unprintable, " "))).collect()
 }
 
@@ -43,7 +43,7 @@ fn rendered(table: &Table) -> String {
 
 /// Text that stays text. Brackets and underscores are left alone where they cannot form a link or
 /// emphasis, so that host lists and codes read well in the raw file too.
-pub fn escaped(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     let characters: Vec<char> = one_line(text).chars().collect();
     let mut escaped = String::new();
     for (at, &character) in characters.iter().enumerate() {

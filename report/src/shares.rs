@@ -11,17 +11,17 @@ const MOST_RAIL_NAMES: usize = 16;
 
 /// In the order that they are drawn in.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Part<'a> {
+pub(crate) enum Part<'a> {
     Device(u32),
     /// The collective over a node's own devices.
     Inside,
     Rail(&'a str),
 }
 
-pub type Shares<'a> = HashMap<&'a NodeName, BTreeMap<Part<'a>, f64>>;
+pub(crate) type Shares<'a> = HashMap<&'a NodeName, BTreeMap<Part<'a>, f64>>;
 
 /// A part with no peer has no share.
-pub fn of(result: &RunResult) -> Shares<'_> {
+pub(crate) fn of(result: &RunResult) -> Shares<'_> {
     let classes: HashMap<_, _> = result.nodes.iter().map(|node| (&node.name, &node.class)).collect();
     let devices = result.devices.iter().filter_map(|device| {
         let first = device.precisions.first()?;
@@ -69,7 +69,9 @@ fn add<'a, Like: Eq + Hash>(
     figures: impl Iterator<Item = (Like, &'a NodeName, Part<'a>, f64)>,
 ) {
     let mut groups: HashMap<Like, Vec<_>> = HashMap::new();
-    figures.for_each(|(like, node, part, figure)| groups.entry(like).or_default().push((figure, node, part)));
+    for (like, node, part, figure) in figures {
+        groups.entry(like).or_default().push((figure, node, part));
+    }
     for mut group in groups.into_values().filter(|group| group.len() > 1) {
         group.sort_by(|a, b| a.0.total_cmp(&b.0));
         // Culprits may be the majority. Of two middles it is the upper, so that of two parts the slower stands out.
@@ -82,7 +84,7 @@ fn add<'a, Like: Eq + Hash>(
 }
 
 /// The lowest of a node's.
-pub fn worst<'a>(shares: &'a Shares, node: &NodeName) -> Option<(&'a Part<'a>, f64)> {
+pub(crate) fn worst<'a>(shares: &'a Shares, node: &NodeName) -> Option<(&'a Part<'a>, f64)> {
     shares.get(node)?.iter().map(|(part, &pct)| (part, pct)).min_by(|a, b| a.1.total_cmp(&b.1))
 }
 

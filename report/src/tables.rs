@@ -7,27 +7,27 @@ use fleetramp_model::scorecard::DeviceResult;
 use fleetramp_model::text::count;
 use fleetramp_model::units::{show_bandwidth, show_flops};
 
-pub struct Table {
+pub(crate) struct Table {
     pub header: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
 }
 
 /// A dash for what was not measured.
-pub fn shown(figure: Option<f64>, show: impl Fn(f64) -> String) -> String {
+pub(crate) fn shown(figure: Option<f64>, show: impl Fn(f64) -> String) -> String {
     figure.map_or_else(|| "-".into(), show)
 }
 
 /// With at least three digits.
-pub fn significant(figure: f64) -> String {
+pub(crate) fn significant(figure: f64) -> String {
     let decimals = if figure > 0.0 { (2.0 - figure.log10().floor()).clamp(0.0, 9.0) as usize } else { 0 };
     format!("{figure:.decimals$}")
 }
 
-pub fn percent(pct: f64) -> String {
+pub(crate) fn percent(pct: f64) -> String {
     format!("{pct:.1}%")
 }
 
-pub fn steps(result: &RunResult) -> Table {
+pub(crate) fn steps(result: &RunResult) -> Table {
     let row = |step: &Step| {
         let note = match step.state {
             StepState::Measured if result.knee_step == Some(step.ramp_step) => "knee",
@@ -53,7 +53,7 @@ pub fn steps(result: &RunResult) -> Table {
     }
 }
 
-pub fn title(result: &RunResult) -> &'static str {
+pub(crate) fn title(result: &RunResult) -> &'static str {
     match result.kind {
         RunKind::Check => "Check",
         RunKind::Locate => "Search",
@@ -63,7 +63,7 @@ pub fn title(result: &RunResult) -> &'static str {
 }
 
 /// What was run, in a line.
-pub fn workload(result: &RunResult) -> String {
+pub(crate) fn workload(result: &RunResult) -> String {
     let plan = &result.plan;
     if result.is_of_logs() {
         return format!("imported from {} of nccl-tests", count(result.imported.len(), "log"));
@@ -93,7 +93,7 @@ pub fn workload(result: &RunResult) -> String {
 }
 
 /// The score, the knee and the coverage, in a line.
-pub fn verdict(result: &RunResult) -> String {
+pub(crate) fn verdict(result: &RunResult) -> String {
     if let (RunKind::Check, [node]) = (result.kind, &result.nodes[..]) {
         let loaded = result.devices.iter().filter(|device| !device.precisions.is_empty()).count();
         return format!("{}, with figures from {}", node.name, count(loaded, "device"));
@@ -122,21 +122,21 @@ pub fn verdict(result: &RunResult) -> String {
 }
 
 /// `info`, `warn`, `inconclusive` or `fail`.
-pub fn weight(finding: &Finding) -> &'static str {
+pub(crate) fn weight(finding: &Finding) -> &'static str {
     match finding.status {
         Status::Pass => finding.severity.word(),
         status => status.word(),
     }
 }
 
-pub fn skipped(result: &RunResult) -> Table {
+pub(crate) fn skipped(result: &RunResult) -> Table {
     let rows =
         result.coverage.skipped.iter().map(|skipped| vec![skipped.name.to_string(), skipped.reason.clone()]);
     Table { header: vec!["Node", "Reason"], rows: rows.collect() }
 }
 
 /// Its watts, degrees and SM clock over the first precision's window.
-pub fn steady_means(device: &DeviceResult) -> [Option<f64>; 3] {
+pub(crate) fn steady_means(device: &DeviceResult) -> [Option<f64>; 3] {
     let window = device.precisions.first().and_then(|first| first.telemetry.as_ref());
     let spreads =
         window.map_or([None; 3], |window| [window.power_w, window.temperature_c, window.sm_clock_mhz]);
@@ -144,7 +144,7 @@ pub fn steady_means(device: &DeviceResult) -> [Option<f64>; 3] {
 }
 
 /// A number, perhaps with a unit or a margin, or the place of one that was not measured.
-pub fn is_figure(cell: &str) -> bool {
+pub(crate) fn is_figure(cell: &str) -> bool {
     let number = cell.trim_start_matches('±').split([' ', '%']).next().unwrap_or_default();
     ["", "-"].contains(&cell)
         || (cell.len() < 32 && !cell.contains('×') && number.parse::<f64>().is_ok_and(f64::is_finite))

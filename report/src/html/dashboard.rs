@@ -204,7 +204,9 @@ pub fn nodes(fleet: &FleetState) -> String {
     };
     let mut groups = details::environments(&environment::groups(envs));
     let more = groups.rows.len() > MOST_ODD_ONES;
-    groups.rows.iter_mut().for_each(|row| row[1] = shortened(&row[1], if more { 60 } else { 200 }));
+    for row in &mut groups.rows {
+        row[1] = shortened(&row[1], if more { 60 } else { 200 });
+    }
     let part = html! {
         (section("Environment groups", "Nodes with one env_hash have the same hardware, software and tuning.", table::plain(&groups)))
         (section("Nodes", "Each with its last verdict, the worst first.", table::linked(&rows, LINKS)))
@@ -284,7 +286,9 @@ fn trend(records: &[NodeRecord], (title, name, unit): (&str, &str, &str), load: 
     let points: Vec<_> = measured.iter().enumerate().map(point).collect();
     let mut x = Axis::from_zero("Runs before the newest", "", points.iter().map(|point| point.x));
     x.ticks.retain(|(at, _)| at.fract() == 0.0);
-    x.ticks.iter_mut().for_each(|(at, label)| *label = format!("{:.0}", at.abs()));
+    for (at, label) in &mut x.ticks {
+        *label = format!("{:.0}", at.abs());
+    }
     let mut plot = Plot::new(x, Axis::from_zero(name, unit, points.iter().map(|point| point.y)));
     plot.series(Look::Series(0), workload, &points);
     if let Some(age) = measured.windows(2).position(|pair| pair[0].0.env_hash != pair[1].0.env_hash) {

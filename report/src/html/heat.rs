@@ -65,7 +65,7 @@ struct Block<'a> {
     culprits: Vec<&'a Culprit>,
 }
 
-pub fn map(result: &RunResult, shares: &Shares) -> Markup {
+pub(crate) fn map(result: &RunResult, shares: &Shares) -> Markup {
     if shares.is_empty() {
         return html! {};
     }
@@ -144,9 +144,11 @@ impl<'a> Map<'a> {
             .iter()
             .filter(|culprit| matches!(culprit.kind, CulpritKind::Switch | CulpritKind::Uplink));
         let mut behind: HashMap<_, Vec<_>> = HashMap::new();
-        of_fabric.for_each(|culprit| {
-            culprit.nodes.iter().for_each(|node| behind.entry(node).or_default().push(culprit))
-        });
+        for culprit in of_fabric {
+            for node in &culprit.nodes {
+                behind.entry(node).or_default().push(culprit);
+            }
+        }
         Self { result, shares, rows, blamed, behind, sizes, is_large }
     }
 

@@ -26,7 +26,7 @@ pub fn content_security_policy() -> &'static str {
     &POLICY
 }
 
-pub fn document(title: &str, body: Markup) -> String {
+pub(crate) fn document(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -49,22 +49,22 @@ pub fn document(title: &str, body: Markup) -> String {
 }
 
 /// A word with a sign and a colour, which the style sheet gives it.
-pub fn status(word: &str) -> Markup {
+pub(crate) fn status(word: &str) -> Markup {
     html! { span class={ "status " (word) } { (word) } }
 }
 
 /// A headline figure.
-pub struct Tile {
+pub(crate) struct Tile {
     pub name: &'static str,
     pub figure: String,
     pub note: String,
 }
 
-pub fn tile(name: &'static str, figure: impl ToString, note: impl ToString) -> Tile {
+pub(crate) fn tile(name: &'static str, figure: impl ToString, note: impl ToString) -> Tile {
     Tile { name, figure: figure.to_string(), note: note.to_string() }
 }
 
-pub fn tiles(tiles: &[Tile]) -> Markup {
+pub(crate) fn tiles(tiles: &[Tile]) -> Markup {
     html! {
         dl.tiles {
             @for tile in tiles {
@@ -75,7 +75,7 @@ pub fn tiles(tiles: &[Tile]) -> Markup {
 }
 
 /// What a report opens with.
-pub struct Opening<'a> {
+pub(crate) struct Opening<'a> {
     pub title: &'a str,
     pub when: &'a str,
     pub status: &'a str,
@@ -86,7 +86,7 @@ pub struct Opening<'a> {
 }
 
 impl Opening<'_> {
-    pub fn render(&self) -> Markup {
+    pub(crate) fn render(&self) -> Markup {
         html! {
             header class={ "opening " (self.status) } {
                 h1 { (one_line(self.title)) " " span.note { (one_line(self.when)) } @if self.simulated { " " span.simulated { "SIMULATED" } } }
@@ -105,12 +105,12 @@ impl Opening<'_> {
     }
 }
 
-pub fn code(text: &str) -> Markup {
+pub(crate) fn code(text: &str) -> Markup {
     html! { pre { (text.replace(|character| character != '\n' && is_unprintable(character), " ")) } }
 }
 
 /// Nothing for no content.
-pub fn section(title: &str, preface: &str, content: Markup) -> Markup {
+pub(crate) fn section(title: &str, preface: &str, content: Markup) -> Markup {
     html! {
         @if !content.0.is_empty() {
             section id=(anchor(title)) {
@@ -123,7 +123,7 @@ pub fn section(title: &str, preface: &str, content: Markup) -> Markup {
 }
 
 /// Closed until it is asked for, or printed. Nothing for no content.
-pub fn folded(title: &str, preface: &str, content: Markup) -> Markup {
+pub(crate) fn folded(title: &str, preface: &str, content: Markup) -> Markup {
     html! {
         @if !content.0.is_empty() {
             details id=(anchor(title)) {

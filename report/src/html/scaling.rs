@@ -15,7 +15,7 @@ struct Class<'a> {
 }
 
 /// Each class's first two charts, and its others.
-pub fn charts(result: &RunResult) -> [Markup; 2] {
+pub(crate) fn charts(result: &RunResult) -> [Markup; 2] {
     let classes: Vec<_> =
         result.steps.chunk_by(|a, b| a.class == b.class).map(|steps| Class { result, steps }).collect();
     let mut parts = [String::new(), String::new()];

@@ -13,7 +13,7 @@ fn worst_first(mut rows: Vec<(Status, Option<f64>, Vec<String>)>) -> Vec<Vec<Str
     rows.into_iter().map(|(.., row)| row).collect()
 }
 
-pub fn nodes(result: &RunResult, shares: &Shares) -> Table {
+pub(crate) fn nodes(result: &RunResult, shares: &Shares) -> Table {
     let pairs = result.pair_figures();
     let rows = result.nodes.iter().map(|node| {
         let share = shares::worst(shares, &node.name).map(|(_, pct)| pct);
@@ -49,7 +49,7 @@ pub fn nodes(result: &RunResult, shares: &Shares) -> Table {
 }
 
 /// The figures are of each device's first precision.
-pub fn devices(result: &RunResult, shares: &Shares) -> Table {
+pub(crate) fn devices(result: &RunResult, shares: &Shares) -> Table {
     let rows = result.devices.iter().map(|device| {
         let share = shares.get(&device.node).and_then(|own| own.get(&Part::Device(device.index))).copied();
         let precision = device.precisions.first().map(|first| first.precision);

@@ -17,11 +17,11 @@ const MOST_CARDS: usize = 500;
 const MOST_CHARTED: usize = 20;
 
 /// For `data-nodes`, by which the script finds what concerns a node.
-pub fn words(nodes: &[NodeName]) -> String {
+pub(crate) fn words(nodes: &[NodeName]) -> String {
     nodes.iter().map(NodeName::as_str).collect::<Vec<_>>().join(" ")
 }
 
-pub fn culprits(result: &RunResult) -> Markup {
+pub(crate) fn culprits(result: &RunResult) -> Markup {
     let confirmed = result.culprits.iter().map(|culprit| card(culprit, "fail"));
     let mut cards =
         confirmed.chain(result.unresolved.iter().map(|set| card(set, "unresolved"))).take(MOST_CARDS);
@@ -35,7 +35,9 @@ pub fn culprits(result: &RunResult) -> Markup {
 fn card(culprit: &Culprit, status: &str) -> Markup {
     let mut parts = culprits::components(std::slice::from_ref(culprit));
     parts.header.remove(0);
-    parts.rows.iter_mut().for_each(|row| _ = row.remove(0));
+    for row in &mut parts.rows {
+        row.remove(0);
+    }
     parts.rows.retain(|row| row[1..].iter().any(|cell| !cell.is_empty()));
     html! {
         article.card data-name=(one_line(&culprit.name)) data-nodes=(words(&culprit.nodes)) {
@@ -56,7 +58,7 @@ fn card(culprit: &Culprit, status: &str) -> Markup {
     }
 }
 
-pub fn retests(result: &RunResult) -> Markup {
+pub(crate) fn retests(result: &RunResult) -> Markup {
     let row = |suspect: &Suspect| {
         let is_bad = |outcome| matches!(outcome, RetestOutcome::Slow | RetestOutcome::Trouble);
         let said: Vec<_> =

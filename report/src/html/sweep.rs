@@ -22,7 +22,7 @@ fn bounds(figure: &Interval) -> Option<(f64, f64)> {
 }
 
 impl<'a> View<'a> {
-    pub fn tiles(self) -> Vec<Tile> {
+    pub(crate) fn tiles(self) -> Vec<Tile> {
         let (winner, ranking) = (self.winner(), &self.sweep.ranking);
         let mut tiles = vec![match winner {
             Some(arm) => tile("Winner", &arm.id, shortened(&self.values(arm), 40)),
@@ -37,7 +37,7 @@ impl<'a> View<'a> {
         tiles
     }
 
-    pub fn html(self) -> Markup {
+    pub(crate) fn html(self) -> Markup {
         let shown = |mut rows: crate::tables::Table| {
             let more = rows.rows.split_off(rows.rows.len().min(MOST_ROWS)).len();
             html! { (table::plain(&rows)) @if more > 0 { p.note { "results.csv has " (count(more, "more row")) "." } } }
@@ -223,9 +223,9 @@ impl<'a> View<'a> {
             plot.point(self.look(arm), &Point { x: latency.mean, y: goodput.mean, tip });
             plot.label((latency.mean, goodput.mean), &arm.id);
         }
-        self.keys(&arms.iter().map(|(arm, ..)| *arm).collect::<Vec<_>>())
-            .into_iter()
-            .for_each(|key| plot.key(key));
+        for key in self.keys(&arms.iter().map(|(arm, ..)| *arm).collect::<Vec<_>>()) {
+            plot.key(key);
+        }
         Some(plot.render("Goodput against the victim's latency. The top left is best"))
     }
 }

@@ -14,13 +14,13 @@ const MOST_IN_A_CELL: usize = 300;
 
 /// What is put before the cells of the columns `Node` and `Run`, to make links of them.
 #[derive(Clone, Copy, Default)]
-pub struct Links<'a> {
+pub(crate) struct Links<'a> {
     pub node: Option<&'a str>,
     pub run: Option<&'a str>,
 }
 
 /// To a node's evidence in the same page.
-pub const EVIDENCE: &str = "#node=";
+pub(crate) const EVIDENCE: &str = "#node=";
 
 struct Column<'a> {
     place: usize,
@@ -29,17 +29,17 @@ struct Column<'a> {
     is_figure: bool,
 }
 
-pub fn plain(table: &Table) -> Markup {
+pub(crate) fn plain(table: &Table) -> Markup {
     linked(table, Links::default())
 }
 
 /// Its rows are also shown in the evidence of the node that they start with.
-pub fn of_nodes(table: &Table) -> Markup {
+pub(crate) fn of_nodes(table: &Table) -> Markup {
     linked(table, Links { node: Some(EVIDENCE), run: None })
 }
 
 /// Nothing for a table without rows. A column with nothing in it is left out.
-pub fn linked(table: &Table, links: Links) -> Markup {
+pub(crate) fn linked(table: &Table, links: Links) -> Markup {
     if table.rows.is_empty() {
         return html! {};
     }

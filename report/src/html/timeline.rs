@@ -26,7 +26,7 @@ struct Timeline<'a> {
     end_s: f64,
 }
 
-pub fn charts(result: &RunResult) -> Markup {
+pub(crate) fn charts(result: &RunResult) -> Markup {
     let end_s = result.timeline.last().map_or(0.0, |last| last.start_s + last.duration_s);
     let unit = if end_s > 600.0 { ("min", 60.0) } else { ("s", 1.0) };
     let timeline = Timeline { rounds: &result.timeline, unit, end_s };
@@ -115,10 +115,9 @@ impl Timeline<'_> {
             (Phase::Collective, "collective window"),
         ] {
             let is_shown = self.phases().any(|(_, own)| own.phase == phase);
-            look(phase)
-                .filter(|_| is_shown)
-                .into_iter()
-                .for_each(|(class, is_tall)| plot.key(key(class, is_tall, name)));
+            if is_shown && let Some((class, is_tall)) = look(phase) {
+                plot.key(key(class, is_tall, name));
+            }
         }
         Some(plot.render(title))
     }

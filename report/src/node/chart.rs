@@ -9,7 +9,7 @@ const WIDTH: usize = 40;
 /// A line spans at least this share of its top, so that a steady figure's noise looks flat.
 const LEAST_SPAN: f64 = 0.2;
 
-pub fn section(devices: &[&DeviceResult]) -> String {
+pub(crate) fn section(devices: &[&DeviceResult]) -> String {
     let lines = devices.iter().flat_map(|device| {
         let series = &device.series;
         let tops: Vec<_> = series.flops_per_s.iter().map(|flops| flops / 1e12).collect();

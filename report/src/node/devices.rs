@@ -9,7 +9,7 @@ use crate::tables::{Table, percent, shown, significant};
 
 type Rows = Vec<Vec<String>>;
 
-pub fn sections(devices: &[&DeviceResult]) -> String {
+pub(crate) fn sections(devices: &[&DeviceResult]) -> String {
     let table = |header: &[&'static str], rows: fn(&DeviceResult) -> Rows| {
         let labelled = |device: &&DeviceResult| {
             let label = device.label();

@@ -38,12 +38,16 @@ pub fn files(run: &RunResult, asked: &[NodeName]) -> Vec<(String, String)> {
         .map(|node| (&node.name, View { run, node, devices: Vec::new(), findings: Vec::new() }))
         .collect();
     for device in &run.devices {
-        views.get_mut(&device.node).into_iter().for_each(|view| view.devices.push(device));
+        if let Some(view) = views.get_mut(&device.node) {
+            view.devices.push(device);
+        }
     }
-    for (finding, node) in
-        run.findings.iter().flat_map(|finding| finding.nodes.iter().map(move |node| (finding, node)))
-    {
-        views.get_mut(node).into_iter().for_each(|view| view.findings.push(finding));
+    for finding in &run.findings {
+        for node in &finding.nodes {
+            if let Some(view) = views.get_mut(node) {
+                view.findings.push(finding);
+            }
+        }
     }
     let of_node = |(name, view): (&NodeName, View)| {
         [

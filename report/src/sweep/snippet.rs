@@ -11,7 +11,7 @@ fn quoted(text: &str) -> String {
 
 impl View<'_> {
     /// Each file's name and text. There are none without a winner.
-    pub fn snippets(self) -> Vec<(&'static str, String)> {
+    pub(crate) fn snippets(self) -> Vec<(&'static str, String)> {
         let Some(arm) =
             self.winner().and_then(|winner| winner.number()).filter(|&arm| arm < self.plan.arm_count())
         else {

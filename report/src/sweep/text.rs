@@ -11,14 +11,16 @@ const MOST_ARMS_IN_TERMINAL: usize = 13;
 const MOST_EFFECTS_IN_TERMINAL: usize = 12;
 
 impl View<'_> {
-    pub fn terminal(self) -> String {
+    pub(crate) fn terminal(self) -> String {
         let mut table = self.ranking(&self.sweep.ranking);
         let (all, mut place) = (table.rows.len(), 0);
         table.rows.retain(|row| {
             place += 1;
             place <= MOST_ARMS_IN_TERMINAL || row[0] == fleetramp_model::ranking::CONTROL
         });
-        table.rows.iter_mut().for_each(|row| row[1] = shortened(&row[1], 20));
+        for row in &mut table.rows {
+            row[1] = shortened(&row[1], 20);
+        }
         let more = if all > table.rows.len() {
             format!(" results.csv has {}.", count(all - table.rows.len(), "more arm"))
         } else {
@@ -56,7 +58,7 @@ impl View<'_> {
     }
 
     /// Returns the sections that follow the findings.
-    pub fn markdown(self) -> String {
+    pub(crate) fn markdown(self) -> String {
         let run = self.run;
         let mut text = section("Ranking", &escaped(&self.legend()), &self.full_ranking());
         for (name, snippet) in self.snippets() {
@@ -74,7 +76,7 @@ impl View<'_> {
     }
 
     /// Returns the lines that `summary.txt` has for a sweep alone.
-    pub fn summary(self) -> String {
+    pub(crate) fn summary(self) -> String {
         let gain = self.winner().and_then(|winner| winner.gain_pct).map(|gain| format!("{:.1}", gain.mean));
         let lines = [
             ("objective", self.sweep.objective.clone()),

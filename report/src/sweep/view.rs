@@ -16,12 +16,12 @@ pub(crate) struct View<'a> {
     pub sweep: &'a SweepResult,
 }
 
-pub fn signed(pct: f64) -> String {
+pub(crate) fn signed(pct: f64) -> String {
     format!("{pct:+.1}%")
 }
 
 /// The mean, and half of the interval.
-pub fn with_margin(
+pub(crate) fn with_margin(
     figure: Option<&Interval>,
     show: impl Fn(f64) -> String,
     margin: impl Fn(f64) -> String,
@@ -35,20 +35,20 @@ pub fn with_margin(
 }
 
 impl<'a> View<'a> {
-    pub fn of(run: &'a RunResult) -> Option<Self> {
+    pub(crate) fn of(run: &'a RunResult) -> Option<Self> {
         Some(Self { run, plan: run.plan.sweep.as_ref()?, sweep: run.sweep.as_ref()? })
     }
 
-    pub fn objective(self) -> &'a str {
+    pub(crate) fn objective(self) -> &'a str {
         self.sweep.objective.as_deref().unwrap_or_default()
     }
 
-    pub fn winner(self) -> Option<&'a Arm> {
+    pub(crate) fn winner(self) -> Option<&'a Arm> {
         self.sweep.ranking.arms.iter().find(|arm| Some(&arm.id) == self.sweep.ranking.winner.as_ref())
     }
 
     /// The knobs that tell arms apart, or all of a grid of one.
-    pub fn varied(self) -> impl Iterator<Item = &'a fleetramp_model::knob::Knob> {
+    pub(crate) fn varied(self) -> impl Iterator<Item = &'a fleetramp_model::knob::Knob> {
         self.plan
             .axes
             .iter()
@@ -56,7 +56,7 @@ impl<'a> View<'a> {
             .map(|axis| &axis.knob)
     }
 
-    pub fn values(self, arm: &Arm) -> String {
+    pub(crate) fn values(self, arm: &Arm) -> String {
         let values: Vec<_> =
             self.varied().filter_map(|knob| arm.knobs.get(knob)).map(|value| one_line(value)).collect();
         match arm.is_control {
@@ -66,7 +66,7 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn workload(self) -> String {
+    pub(crate) fn workload(self) -> String {
         let backend = self.run.backend.map(|backend| format!(" on {backend}")).unwrap_or_default();
         let load = self
             .plan
@@ -83,12 +83,12 @@ impl<'a> View<'a> {
         )
     }
 
-    pub fn legend(self) -> String {
+    pub(crate) fn legend(self) -> String {
         let knobs: Vec<_> = self.varied().map(ToString::to_string).collect();
         format!("The values are of {}. Margins are at 95%, and a gain is over the control.", knobs.join(", "))
     }
 
-    pub fn ranking(self, ranking: &Ranking) -> Table {
+    pub(crate) fn ranking(self, ranking: &Ranking) -> Table {
         let figure = |value| show(self.objective(), value);
         let row = |arm: &Arm| {
             let note = match arm.status {
@@ -112,7 +112,7 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn effects(self) -> Table {
+    pub(crate) fn effects(self) -> Table {
         let rows = self.sweep.effects.iter().map(|effect| {
             vec![
                 effect.knob.to_string(),
@@ -125,7 +125,7 @@ impl<'a> View<'a> {
     }
 
     /// Each arm's objective at the largest node count against its own at the smallest.
-    pub fn scalability(self) -> Table {
+    pub(crate) fn scalability(self) -> Table {
         let mut arms: Vec<_> =
             self.sweep.ranking.arms.iter().filter_map(|arm| Some((arm, arm.scalability_pct?))).collect();
         arms.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -133,7 +133,7 @@ impl<'a> View<'a> {
         Table { header: vec!["Arm", "Values", "Of its figure at the fewest nodes"], rows: rows.collect() }
     }
 
-    pub fn metrics(self) -> Table {
+    pub(crate) fn metrics(self) -> Table {
         let compared = self.sweep.ranking.arms.iter().filter(|arm| arm.status <= ArmStatus::MissedConstraint);
         let all = compared.flat_map(|arm| arm.metrics.iter().map(move |(name, figure)| (arm, name, figure)));
         let rows = all
@@ -151,7 +151,7 @@ impl<'a> View<'a> {
         Table { header: vec!["Arm", "Values", "Metric", "Mean"], rows: rows.collect() }
     }
 
-    pub fn verdict(self) -> String {
+    pub(crate) fn verdict(self) -> String {
         let ranking = &self.sweep.ranking;
         let simulated = if self.run.simulated { " (simulated)" } else { "" };
         if let Some(winner) = self.winner() {
@@ -198,7 +198,7 @@ impl<'a> View<'a> {
     }
 
     /// How much was run, and whether all is as it was.
-    pub fn effort(self) -> String {
+    pub(crate) fn effort(self) -> String {
         format!(
             "{}, and {} in the comparison. {}",
             count(self.sweep.trials as usize, "trial"),
@@ -207,7 +207,7 @@ impl<'a> View<'a> {
         )
     }
 
-    pub fn full_ranking(self) -> Table {
+    pub(crate) fn full_ranking(self) -> Table {
         let mut ranking = self.ranking(&self.sweep.ranking);
         ranking.header.extend(["Samples", "Reason"]);
         for (row, arm) in ranking.rows.iter_mut().zip(&self.sweep.ranking.arms) {

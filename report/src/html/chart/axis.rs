@@ -4,7 +4,7 @@ const TICKS: f64 = 5.0;
 const PREFIXES: [&str; 10] = ["n", "µ", "m", "", "k", "M", "G", "T", "P", "E"];
 
 #[derive(Debug, Clone)]
-pub struct Axis {
+pub(crate) struct Axis {
     pub title: String,
     pub ticks: Vec<(f64, String)>,
     low: f64,
@@ -31,11 +31,11 @@ fn prefix(unit: &str, size: f64) -> (&'static str, f64) {
 }
 
 impl Axis {
-    pub fn from_zero(name: &str, unit: &str, values: impl IntoIterator<Item = f64>) -> Self {
+    pub(crate) fn from_zero(name: &str, unit: &str, values: impl IntoIterator<Item = f64>) -> Self {
         Self::around(name, unit, values.into_iter().chain([0.0]))
     }
 
-    pub fn around(name: &str, unit: &str, values: impl IntoIterator<Item = f64>) -> Self {
+    pub(crate) fn around(name: &str, unit: &str, values: impl IntoIterator<Item = f64>) -> Self {
         let (mut low, mut high) = range(values);
         let size = low.abs().max(high.abs());
         if high - low <= (size * 1e-6).max(1e-100) {
@@ -63,7 +63,7 @@ impl Axis {
     }
 
     /// It ends with the last figure, and not at a round number.
-    pub fn up_to(name: &str, unit: &str, high: f64) -> Self {
+    pub(crate) fn up_to(name: &str, unit: &str, high: f64) -> Self {
         let mut axis = Self::from_zero(name, unit, [high]);
         axis.high = if high > 0.0 { high } else { axis.high };
         axis.ticks.retain(|&(at, _)| at <= axis.high);
@@ -71,7 +71,7 @@ impl Axis {
     }
 
     /// The ticks are those of the values that keep `gap` of the axis between them.
-    pub fn logarithmic(
+    pub(crate) fn logarithmic(
         title: &str,
         values: impl IntoIterator<Item = f64>,
         gap: f64,
@@ -99,7 +99,7 @@ impl Axis {
     }
 
     /// From 0 at its start to 1 at its end.
-    pub fn share(&self, value: f64) -> f64 {
+    pub(crate) fn share(&self, value: f64) -> f64 {
         let scaled = |value: f64| if self.is_logarithmic { value.ln() } else { value };
         let share = (scaled(value) - scaled(self.low)) / (scaled(self.high) - scaled(self.low));
         if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) }

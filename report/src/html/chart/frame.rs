@@ -16,7 +16,7 @@ pub(super) fn figure(title: &str, (width, height): (f64, f64), drawing: Markup, 
 }
 
 /// Puts the charts side by side where there is room. It gives no markup if there is no chart.
-pub fn grid(charts: impl IntoIterator<Item = Markup>) -> Markup {
+pub(crate) fn grid(charts: impl IntoIterator<Item = Markup>) -> Markup {
     let charts: Vec<_> = charts.into_iter().collect();
     html! { @if !charts.is_empty() { div.charts { @for chart in charts { (chart) } } } }
 }

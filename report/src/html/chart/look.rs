@@ -4,11 +4,11 @@ use fleetramp_model::text::one_line;
 use maud::{Markup, html};
 
 /// This many series have looks of their own.
-pub const MOST_SERIES: usize = 6;
+pub(crate) const MOST_SERIES: usize = 6;
 
 /// The look of a line or a point.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Look {
+pub(crate) enum Look {
     Series(usize),
     /// The other series are compared with this one.
     Reference,
@@ -56,7 +56,7 @@ impl Look {
     }
 
     /// Draws an entry of a legend.
-    pub fn key(self, name: &str, has_line: bool, has_marker: bool) -> Markup {
+    pub(crate) fn key(self, name: &str, has_line: bool, has_marker: bool) -> Markup {
         html! {
             span.key {
                 svg width="30" height="14" aria-hidden="true" {

@@ -6,8 +6,8 @@ mod look;
 mod plot;
 mod rows;
 
-pub use axis::Axis;
-pub use frame::grid;
-pub use look::{Look, MOST_SERIES};
-pub use plot::{Plot, Point};
-pub use rows::{Row, rows};
+pub(crate) use axis::Axis;
+pub(crate) use frame::grid;
+pub(crate) use look::{Look, MOST_SERIES};
+pub(crate) use plot::{Plot, Point};
+pub(crate) use rows::{Row, rows};

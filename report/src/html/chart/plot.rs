@@ -14,13 +14,13 @@ const BOTTOM: f64 = 44.0;
 /// Of a character, roughly.
 const LETTER: f64 = 6.6;
 
-pub struct Point {
+pub(crate) struct Point {
     pub x: f64,
     pub y: f64,
     pub tip: String,
 }
 
-pub struct Plot {
+pub(crate) struct Plot {
     x: Axis,
     y: Axis,
     size: (f64, f64),
@@ -31,7 +31,7 @@ pub struct Plot {
 }
 
 impl Plot {
-    pub fn new(x: Axis, y: Axis) -> Self {
+    pub(crate) fn new(x: Axis, y: Axis) -> Self {
         Self {
             x,
             y,
@@ -43,7 +43,7 @@ impl Plot {
     }
 
     /// Across the page.
-    pub fn strip(x: Axis, y: Axis) -> Self {
+    pub(crate) fn strip(x: Axis, y: Axis) -> Self {
         Self { size: (2.0 * WIDTH + 24.0, 190.0), ..Self::new(x, y) }
     }
 
@@ -63,30 +63,32 @@ impl Plot {
     }
 
     /// A line through marked points. Nothing for no points.
-    pub fn series(&mut self, look: Look, name: &str, points: &[Point]) {
+    pub(crate) fn series(&mut self, look: Look, name: &str, points: &[Point]) {
         if !points.is_empty() {
             self.line(look, points.iter().map(|point| (point.x, point.y)));
-            points.iter().for_each(|point| self.point(look, point));
+            for point in points {
+                self.point(look, point);
+            }
             self.key(look.key(name, true, true));
         }
     }
 
-    pub fn line(&mut self, look: Look, points: impl Iterator<Item = (f64, f64)>) {
+    pub(crate) fn line(&mut self, look: Look, points: impl Iterator<Item = (f64, f64)>) {
         let path = self.path(points);
         self.layers[1].push(html! { path class={ "line " (look.class()) } d=(path) {} });
     }
 
-    pub fn point(&mut self, look: Look, point: &Point) {
+    pub(crate) fn point(&mut self, look: Look, point: &Point) {
         self.layers[1].push(look.marker(self.at(point.x, point.y), &point.tip));
     }
 
-    pub fn whisker(&mut self, ends: [(f64, f64); 2]) {
+    pub(crate) fn whisker(&mut self, ends: [(f64, f64); 2]) {
         let path = self.path(ends.into_iter());
         self.layers[1].push(html! { path.whisker d=(path) {} });
     }
 
     /// Each point is an x, and the lowest and highest y there.
-    pub fn band(&mut self, points: &[(f64, f64, f64)]) {
+    pub(crate) fn band(&mut self, points: &[(f64, f64, f64)]) {
         let around = points
             .iter()
             .map(|&(x, low, _)| (x, low))
@@ -96,7 +98,7 @@ impl Plot {
     }
 
     /// Beside a point, unless another label is there.
-    pub fn label(&mut self, (x, y): (f64, f64), text: &str) {
+    pub(crate) fn label(&mut self, (x, y): (f64, f64), text: &str) {
         let (x, y) = self.at(x, y);
         if self.labelled.iter().all(|other| (other.0 - x).abs() > 50.0 || (other.1 - y).abs() > 13.0) {
             self.labelled.push((x, y));
@@ -106,14 +108,14 @@ impl Plot {
     }
 
     /// A level across the plot.
-    pub fn level(&mut self, y: f64, name: &str) {
+    pub(crate) fn level(&mut self, y: f64, name: &str) {
         let (y, end) = (self.at(0.0, y).1, self.size.0 - RIGHT);
         self.layers[1].push(html! { path.level d=(format!("M{LEFT} {}H{end}", px(y))) {} });
         self.key(html! { span.key { svg width="30" height="14" aria-hidden="true" { path.level d="M0 7h30" {} } (name) } });
     }
 
     /// An upright line with a name.
-    pub fn flag(&mut self, x: f64, name: &str) {
+    pub(crate) fn flag(&mut self, x: f64, name: &str) {
         let x = self.at(x, 0.0).0;
         let anchor = if x > self.size.0 * 0.8 {
             "end"
@@ -129,7 +131,7 @@ impl Plot {
     }
 
     /// A stretch of x as a strip of the given class along the bottom, and behind the plot too if `is_tall`.
-    pub fn stretch(&mut self, (from, to): (f64, f64), class: &str, is_tall: bool, tip: &str) {
+    pub(crate) fn stretch(&mut self, (from, to): (f64, f64), class: &str, is_tall: bool, tip: &str) {
         let (from, to) = (self.at(from, 0.0).0, self.at(to, 0.0).0);
         let top = if is_tall { TOP } else { self.floor() - 8.0 };
         self.layers[0].push(html! {
@@ -138,7 +140,7 @@ impl Plot {
     }
 
     /// A name over a stretch of x, if it fits.
-    pub fn heading(&mut self, (from, to): (f64, f64), names: &[&str]) {
+    pub(crate) fn heading(&mut self, (from, to): (f64, f64), names: &[&str]) {
         let (from, to) = (self.at(from, 0.0).0, self.at(to, 0.0).0);
         let name = names.iter().find(|name| name.chars().count() as f64 * LETTER + 6.0 <= to - from);
         self.layers[1].push(html! {
@@ -147,11 +149,11 @@ impl Plot {
         });
     }
 
-    pub fn key(&mut self, key: Markup) {
+    pub(crate) fn key(&mut self, key: Markup) {
         self.legend.push(key);
     }
 
-    pub fn render(&self, title: &str) -> Markup {
+    pub(crate) fn render(&self, title: &str) -> Markup {
         let (floor, end) = (self.floor(), self.size.0 - RIGHT);
         let drawing = html! {
             @for mark in &self.layers[0] { (mark) }

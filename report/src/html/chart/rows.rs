@@ -16,7 +16,7 @@ const TOP: f64 = 22.0;
 const LINE: f64 = 22.0;
 
 #[derive(Default)]
-pub struct Row {
+pub(crate) struct Row {
     pub name: String,
     pub points: Vec<(Look, f64)>,
     pub whisker: Option<(f64, f64)>,
@@ -26,7 +26,7 @@ pub struct Row {
 }
 
 /// `reference` is the line's place and name. `None` for no row.
-pub fn rows(
+pub(crate) fn rows(
     title: &str,
     (name, unit): (&str, &str),
     reference: (f64, &str),
