@@ -2,6 +2,7 @@
 
 use fleetramp_model::result::RunResult;
 use fleetramp_model::text::{count, one_line, shortened};
+use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::tables::{self, Table};
@@ -88,15 +89,13 @@ pub(crate) fn wrapped(text: &str, indent: &str) -> String {
 }
 
 pub(crate) fn wrapped_to(text: &str, indent: &str, columns: usize) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in one_line(text).split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.width() + 1 + word.width() <= columns => *line += &format!(" {word}"),
-            Some(_) => lines.push(format!("{indent}{word}")),
-            None => lines.push(word.into()),
-        }
-    }
-    lines.join("\n") + "\n"
+    let options = Options::new(columns)
+        .subsequent_indent(indent)
+        .wrap_algorithm(WrapAlgorithm::FirstFit)
+        .word_separator(WordSeparator::AsciiSpace)
+        .word_splitter(WordSplitter::NoHyphenation)
+        .break_words(false);
+    textwrap::fill(&one_line(text), options) + "\n"
 }
 
 #[cfg(test)]
@@ -116,5 +115,13 @@ mod tests {
     fn long_text_wraps_and_loses_its_escapes() {
         let text = wrapped(&format!("{} \x1b[2Jtail", "x".repeat(78)), "  ");
         assert_eq!(text, format!("{}\n  [2Jtail\n", "x".repeat(78)));
+    }
+
+    #[test]
+    fn a_host_list_is_broken_neither_at_its_hyphens_nor_at_the_end_of_the_line() {
+        assert_eq!(
+            wrapped_to("see rack-a[1-4],rack-b7 now", "  ", 12),
+            "see\n  rack-a[1-4],rack-b7\n  now\n"
+        );
     }
 }
