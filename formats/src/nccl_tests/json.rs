@@ -42,12 +42,9 @@ struct Line {
     in_place: Option<Value>,
 }
 
+/// Says whether the text starts with a JSON object. Its keys may come in any order, as after `jq`.
 pub(super) fn starts(text: &[u8]) -> bool {
-    text.strip_prefix(b"{").is_some_and(|rest| {
-        [&b"\"version\""[..], b"\"start_time\"", b"\"args\""]
-            .iter()
-            .any(|key| rest.trim_ascii_start().starts_with(key))
-    })
+    text.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""))
 }
 
 /// Reads one document, or as much of it as is sound.

@@ -100,6 +100,16 @@ mod tests {
     }
 
     #[test]
+    fn a_reports_keys_may_come_in_any_order_and_another_programs_json_is_skipped() {
+        let reordered =
+            JSON.replace(r#""nccl_version":22105,"#, "").replacen('{', r#"{"nccl_version":22105,"#, 1);
+        assert_eq!(read(&reordered), read(&whole()));
+        for foreign in [r#"{"level":"info","results":7}"#, r#"{"cut":"off"#] {
+            assert_eq!(read(&format!("{foreign}\n{}", whole())), read(&whole()), "{foreign}");
+        }
+    }
+
+    #[test]
     fn a_row_that_debug_output_breaks_is_put_together() {
         let broken = ROW.replace("-1  9.0", "-1a:5:5 [0] NCCL INFO 1 2\n\nb:6:7 [1] NCCL INFO 3\n  9.0");
         assert_eq!(read(&format!("{HEAD}{broken}{FOOT}")), read(&whole()));
