@@ -10,6 +10,21 @@ use serde_json::Value;
 
 use super::run::{Draft, Row, Run};
 
+/// Each key of a report starts with one of these. Another program's JSON in a log is read as text.
+const KEY_PREFIXES: [&str; 11] = [
+    "version\"",
+    "start_time\"",
+    "args\"",
+    "env\"",
+    "nccl_version\"",
+    "config\"",
+    "results\"",
+    "out_of_bounds\"",
+    "average_bus_band",
+    "errors\"",
+    "end_time\"",
+];
+
 #[derive(Default)]
 struct Report {
     draft: Draft,
@@ -42,9 +57,10 @@ struct Line {
     in_place: Option<Value>,
 }
 
-/// Says whether the text starts with a JSON object. Its keys may come in any order, as after `jq`.
+/// Says whether the text starts with a report. Any of its keys may come first, as after `jq`.
 pub(super) fn starts(text: &[u8]) -> bool {
-    text.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""))
+    let first_key = text.strip_prefix(b"{").and_then(|rest| rest.trim_ascii_start().strip_prefix(b"\""));
+    first_key.is_some_and(|first| KEY_PREFIXES.iter().any(|key| first.starts_with(key.as_bytes())))
 }
 
 /// Reads one document, or as much of it as is sound.
