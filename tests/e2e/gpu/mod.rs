@@ -8,6 +8,7 @@ mod faults;
 mod healthy;
 mod libraries;
 mod toolchain;
+mod wall_clock;
 
 use std::path::{Path, PathBuf};
 
