@@ -56,7 +56,7 @@ fn cores_that_a_job_is_using_are_not_loaded() {
     let spin =
         |core| ["taskset", "-c", &format!("{core}"), "sh", "-c", "while :; do :; done"].map(String::from);
     let _jobs: Vec<_> =
-        crate::harness::two_cores().into_iter().map(|core| scratch.start_after(&spin(core), "")).collect();
+        crate::cores::allowed().into_iter().map(|core| scratch.start_after(&spin(core), "")).collect();
     let result = scratch.run("check --json --budget 60s").result(3);
     assert_eq!(
         (finding(&result, Code::NodeBusy).status, result.plan.check, result.rounds),

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
@@ -11,9 +11,9 @@ use fleetramp_model::finding::{Code, Finding};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::result::RunResult;
 use rustix::process::{Pid, Signal, kill_process_group};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tempfile::TempDir;
 
+use crate::cores::Reservation;
 use crate::processes::{MARK, Process, marked, wait_for};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_fleetramp");
@@ -38,7 +38,7 @@ pub struct Scratch {
     pub prefix: Vec<String>,
     pub program: String,
     started: Cell<usize>,
-    _turn: Option<File>,
+    _cores: Option<Reservation>,
 }
 
 pub struct Running<'a> {
@@ -55,11 +55,6 @@ pub struct Ended {
     pub stderr: String,
 }
 
-pub fn two_cores() -> Vec<u32> {
-    let allowed = sched_getaffinity(None).unwrap();
-    (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).take(2).map(|cpu| cpu as u32).collect()
-}
-
 impl Scratch {
     pub fn new() -> Self {
         let scratch = Self {
@@ -67,23 +62,16 @@ impl Scratch {
             prefix: Vec::new(),
             program: PROGRAM.into(),
             started: Cell::new(0),
-            _turn: None,
+            _cores: None,
         };
         scratch.write("rsh", RSH);
         scratch
     }
 
-    /// For a test that loads the machine. Such tests take turns, on two cores whatever it has. `tests/run`
-    /// runs two lanes of them.
+    /// Makes the folder of a test that loads the machine, and pins the test to two cores.
     pub fn for_load() -> Self {
-        let lock = format!("load{}.lock", std::env::var("FLEETRAMP_TEST_LANE").unwrap_or_default());
-        let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join(lock)).unwrap();
-        turn.lock().unwrap();
-        let mut cores = CpuSet::new();
-        two_cores().into_iter().for_each(|core| cores.set(core as usize));
-        sched_setaffinity(None, &cores).unwrap();
         let mut scratch = Self::new();
-        scratch._turn = Some(turn);
+        scratch._cores = Some(Reservation::take());
         scratch
     }
 

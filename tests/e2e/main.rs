@@ -1,9 +1,13 @@
 //! The real program, with real processes. Tests that need root or system packages are ignored by
 //! plain `cargo test`, and `tests/run` runs them.
+//!
+//! A test's module decides how it is run (`.config/nextest.toml`). One in a module named `quiet` has two
+//! cores to itself. `tests/run --quick` leaves out `lab` and every module named `browser`.
 #![allow(clippy::disallowed_methods, clippy::unwrap_used)]
 
 mod browser;
 mod check;
+mod cores;
 mod deploy;
 mod faults;
 mod gpu;

@@ -44,17 +44,19 @@ impl Process {
     }
 }
 
-/// Zombies have no environment, and so are not among them.
+/// Finds the processes that have this mark. Zombies have no environment, and so are not among them.
 pub fn marked(mark: &str) -> Vec<Process> {
+    let entry = format!("{MARK}={mark}\0");
     let pids =
         fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let processes = pids.filter_map(|pid: i32| {
         let read =
             |file| Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned());
-        let environment = read("environ")?.split('\0').map(String::from).collect();
+        let environment = read("environ").filter(|environment| environment.contains(&entry))?;
+        let environment = environment.split('\0').map(String::from).collect();
         Some(Process { pid, command: read("cmdline")?.replace('\0', " "), environment })
     });
-    processes.filter(|process| process.environment.contains(&format!("{MARK}={mark}"))).collect()
+    processes.collect()
 }
 
 #[track_caller]

@@ -12,12 +12,13 @@ use fleetramp_model::pipe::{FromRank, RankSpec, ToRank};
 use fleetramp_model::round::{Role, Timing};
 use fleetramp_model::workload::{Compute, Precision, Workload};
 
-use crate::harness::{PROGRAM, Scratch, two_cores};
+use crate::cores;
+use crate::harness::{PROGRAM, Scratch};
 use crate::processes::wait_for;
 
 #[test]
 fn a_device_runs_one_pinned_thread_on_each_core_and_waits_for_the_start() {
-    let _turn = Scratch::for_load();
+    let _two_cores = Scratch::for_load();
     let (mut socket, theirs) = UnixStream::pair().unwrap();
     let mut rank = Command::new(PROGRAM).args(["rank", "0"]).stdin(OwnedFd::from(theirs)).spawn().unwrap();
     let lines = BufReader::new(socket.try_clone().unwrap()).lines();
@@ -34,7 +35,7 @@ fn a_device_runs_one_pinned_thread_on_each_core_and_waits_for_the_start() {
         delay: Duration::ZERO,
         rank: 0,
         rank_count: 1,
-        cores: two_cores(),
+        cores: cores::allowed(),
         rail: None,
         gpu: None,
         tcp_algorithm: None,
@@ -42,7 +43,7 @@ fn a_device_runs_one_pinned_thread_on_each_core_and_waits_for_the_start() {
         script: None,
     })));
     assert!(heard.any(|message| message == FromRank::Ready));
-    for core in two_cores() {
+    for core in cores::allowed() {
         let is_pinned = |thread: fs::DirEntry| {
             fs::read_to_string(thread.path().join("status"))
                 .unwrap()
@@ -59,7 +60,7 @@ fn a_device_runs_one_pinned_thread_on_each_core_and_waits_for_the_start() {
     assert!(fleetramp_kernels::clock::now() >= start + window);
     let Some(FromRank::Done { end: RankEnd::Computed(figures), .. }) = done else { panic!("{done:?}") };
     assert!(
-        figures.verified_products >= two_cores().len() as u64
+        figures.verified_products >= cores::allowed().len() as u64
             && figures.fastest_flops_per_s >= figures.flops_per_s
     );
     assert!(rank.wait().unwrap().success());

@@ -17,61 +17,6 @@ impl Lab {
 
 #[test]
 #[ignore = "needs root"]
-fn two_hosts_of_five_slowed_by_a_quarter_are_named_and_the_command_shows_it_again() {
-    let lab = Lab::of(5, &[]);
-    for host in ["h1", "h4"] {
-        lab.fabric(&format!("rate {host} 150mbit"));
-    }
-    let result = lab.locate(5, "--out run", 1);
-    assert_eq!((culprits(&result), result.unresolved.len()), (vec!["h1", "h4"], 0));
-    assert_eq!(
-        [lab.scratch.read("run/exclude.txt"), lab.scratch.read("run/healthy.txt")],
-        ["h[1,4]\n", "h[2-3,5]\n"]
-    );
-
-    let command = result.culprits[1].reproduce.as_ref().unwrap().strip_prefix("fleetramp ").unwrap();
-    assert_eq!(culprits(&lab.scratch.run(&format!("{command} --json --duration 500ms")).result(1)), ["h4"]);
-}
-
-#[test]
-#[ignore = "needs root"]
-fn a_halved_second_nic_is_named_as_that_rail() {
-    let lab = Lab::of(3, &["NICS=2"]);
-    lab.fabric("rate h2/eth1 100mbit");
-    let result = lab.locate(3, "", 1);
-    assert_eq!((culprits(&result), result.culprits[0].kind), (vec!["h2/eth1"], CulpritKind::Rail));
-}
-
-#[test]
-#[ignore = "needs root"]
-fn a_halved_uplink_is_named_among_three_leaves_and_unresolved_between_two() {
-    let lab = Lab::of(6, &["LEAVES=3"]);
-    lab.fabric("rate leaf2 100mbit");
-    let result = lab.locate(6, "--topology topology.conf", 1);
-    assert_eq!(
-        (culprits(&result), result.culprits[0].kind, result.exclude_nodes.as_str()),
-        (vec!["leaf2"], CulpritKind::Uplink, "h[3-4]")
-    );
-
-    let result = lab.locate(4, "--topology topology.conf", 0);
-    assert_eq!((culprits(&result), result.unresolved[0].name.as_str()), (vec![], "leaf1, leaf2"));
-}
-
-#[test]
-#[ignore = "needs root"]
-fn uplinks_that_are_oversubscribed_alike_are_no_fault_and_a_node_that_the_topology_lacks_is_a_warning() {
-    let lab = Lab::of(7, &["LEAVES=3"]);
-    lab.scratch.write("topology.conf", lab.scratch.read("topology.conf").replace("h[1-3]", "h[1-2]"));
-    let result = lab.locate(7, "--topology topology.conf", 0);
-    assert!(
-        result.unresolved.is_empty() && finding(&result, Code::TopologyIncomplete).message.starts_with("h3:"),
-        "{:#?}",
-        result.findings
-    );
-}
-
-#[test]
-#[ignore = "needs root"]
 fn a_passive_look_without_root_ranks_the_host_whose_link_flaps() {
     let mut lab = Lab::up();
     let program = lab.scratch.path("fleetramp");
@@ -93,4 +38,67 @@ fn a_passive_look_without_root_ranks_the_host_whose_link_flaps() {
     let odd: Vec<_> = result.oddities.iter().map(|odd| (odd.name.as_str(), odd.metric.as_str())).collect();
     assert_eq!((odd, culprits(&result)), (vec![("h3/eth0", "carrier_down_count")], vec![]));
     assert!(finding(&result, Code::PortErrors).message.starts_with("On h3/eth0"));
+}
+
+mod quiet {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root"]
+    fn two_hosts_of_five_slowed_by_a_quarter_are_named_and_the_command_shows_it_again() {
+        let lab = Lab::of(5, &[]);
+        for host in ["h1", "h4"] {
+            lab.fabric(&format!("rate {host} 150mbit"));
+        }
+        let result = lab.locate(5, "--out run", 1);
+        assert_eq!((culprits(&result), result.unresolved.len()), (vec!["h1", "h4"], 0));
+        assert_eq!(
+            [lab.scratch.read("run/exclude.txt"), lab.scratch.read("run/healthy.txt")],
+            ["h[1,4]\n", "h[2-3,5]\n"]
+        );
+
+        let command = result.culprits[1].reproduce.as_ref().unwrap().strip_prefix("fleetramp ").unwrap();
+        assert_eq!(
+            culprits(&lab.scratch.run(&format!("{command} --json --duration 500ms")).result(1)),
+            ["h4"]
+        );
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_halved_second_nic_is_named_as_that_rail() {
+        let lab = Lab::of(3, &["NICS=2"]);
+        lab.fabric("rate h2/eth1 100mbit");
+        let result = lab.locate(3, "", 1);
+        assert_eq!((culprits(&result), result.culprits[0].kind), (vec!["h2/eth1"], CulpritKind::Rail));
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_halved_uplink_is_named_among_three_leaves_and_unresolved_between_two() {
+        let lab = Lab::of(6, &["LEAVES=3"]);
+        lab.fabric("rate leaf2 100mbit");
+        let result = lab.locate(6, "--topology topology.conf", 1);
+        assert_eq!(
+            (culprits(&result), result.culprits[0].kind, result.exclude_nodes.as_str()),
+            (vec!["leaf2"], CulpritKind::Uplink, "h[3-4]")
+        );
+
+        let result = lab.locate(4, "--topology topology.conf", 0);
+        assert_eq!((culprits(&result), result.unresolved[0].name.as_str()), (vec![], "leaf1, leaf2"));
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn uplinks_that_are_oversubscribed_alike_are_no_fault_and_a_node_that_the_topology_lacks_is_a_warning() {
+        let lab = Lab::of(7, &["LEAVES=3"]);
+        lab.scratch.write("topology.conf", lab.scratch.read("topology.conf").replace("h[1-3]", "h[1-2]"));
+        let result = lab.locate(7, "--topology topology.conf", 0);
+        assert!(
+            result.unresolved.is_empty()
+                && finding(&result, Code::TopologyIncomplete).message.starts_with("h3:"),
+            "{:#?}",
+            result.findings
+        );
+    }
 }

@@ -23,6 +23,11 @@ const FABRIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/fabric.sh")
 /// 200 Mbit/s of 1,514-byte frames, each with 1,448 bytes of payload.
 const LINK_BYTES_PER_S: f64 = 200e6 / 8.0 * 1448.0 / 1514.0;
 
+/// Returns the variable that gives a script of `tests/lab` a name that no other running test has.
+fn own_name(prefix: &str) -> String {
+    format!("NAME={prefix}{}", rustix::thread::gettid().as_raw_nonzero())
+}
+
 struct Lab {
     scratch: Scratch,
     name: String,
@@ -36,7 +41,7 @@ impl Lab {
 
     /// `shape` has variables for the fabric, such as `LEAVES=3`.
     fn of(hosts: usize, shape: &[&str]) -> Self {
-        let mut lab = Self { scratch: Scratch::for_load(), name: format!("NAME=e2e{}", std::process::id()) };
+        let mut lab = Self { scratch: Scratch::for_load(), name: own_name("e2e") };
         lab.scratch.prefix = ["env", &lab.name, FABRIC, "exec", "h1"].map(String::from).into();
         lab.scratch.write("rsh", format!("export TEST_HOST=$1; exec '{FABRIC}' exec \"$@\""));
         assert!(

@@ -29,8 +29,7 @@ struct Subnet {
 impl Subnet {
     fn up() -> Self {
         let mut scratch = Scratch::for_load();
-        let environment =
-            [format!("NAME=ib{}", std::process::id()), format!("STATE={}", scratch.path("subnet").display())];
+        let environment = [super::own_name("ib"), format!("STATE={}", scratch.path("subnet").display())];
         let path = format!("PATH={}:{}", scratch.path("bin").display(), std::env::var("PATH").unwrap());
         scratch.prefix = vec!["env".into(), path];
         scratch.write("load.sh", LOAD);

@@ -23,8 +23,7 @@ impl Server {
         let mut nodes = Nodes::with(&format!(
             "export STANDIN_GPUS=4 STANDIN_WATTS=123 FLEETRAMP_BMC_PASSWORD={PASSWORD}"
         ));
-        let variables =
-            [format!("NAME=bmc{}", std::process::id()), format!("STATE={}", nodes.0.path("bmc").display())];
+        let variables = [super::own_name("bmc"), format!("STATE={}", nodes.0.path("bmc").display())];
         assert!(
             Command::new("env")
                 .args(&variables)
@@ -74,46 +73,6 @@ impl Drop for Server {
 
 #[test]
 #[ignore = "needs root and ipmi_sim"]
-fn a_low_reporting_ratio_lowers_the_composite_and_a_high_one_is_a_finding() {
-    let server = Server::up();
-    // The BMC counts in steps of 10 W, so these are 0.603, 1.000 and 1.397 times 1,560 W.
-    let [low, even, high] = [940, 1560, 2180].map(|delta_w| {
-        let _draw = server.draws(delta_w);
-        let ramp = server.ramp("--profile prolog --duration 3s");
-        ramp.find(|process| process.is_live_rank());
-        for process in server.0.0.processes() {
-            assert!(
-                !process.command.contains(PASSWORD)
-                    && (process.is_worker()
-                        || process.command.contains("power-sampler")
-                        || process.variable("FLEETRAMP_BMC_PASSWORD").is_none())
-            );
-        }
-        let result = ramp.wait().result(0);
-        assert_near(result.steps[0].power.as_ref().unwrap().reporting_ratio, delta_w as f64 / 1560.0);
-        result
-    });
-    let composite = |result: &RunResult| {
-        result.devices[0].scores.composite.unwrap() / even.devices[0].scores.composite.unwrap()
-    };
-    assert!(
-        (composite(&low) - 0.8).abs() < 0.01 && low.devices[0].notes[0].contains("multiplied by 0.80"),
-        "{:?}",
-        low.devices[0]
-    );
-    assert!(
-        even.findings.is_empty() && even.devices[0].notes.is_empty() && (composite(&high) - 1.0).abs() < 0.01
-    );
-    assert!(finding(&high, Code::NonGpuPower).message.contains("1.40"));
-
-    let sensors = &even.steps[0].power.as_ref().unwrap().sensors;
-    assert_eq!(sensors[0].sensor.to_string(), "ipmi/Pwr Consumption");
-    assert!(sensors.len() == 5 && (sensors[4].mean_w.unwrap() / 123.0 - 1.0).abs() < 0.05, "{sensors:#?}");
-    assert_eq!(server.0.0.shell(&format!("grep -rl {PASSWORD} run std*")).stdout, "");
-}
-
-#[test]
-#[ignore = "needs root and ipmi_sim"]
 fn a_bmc_that_stops_answering_costs_coverage_and_not_the_run() {
     let server = Server::up();
     let mut ramp = server.ramp("--duration 400ms");
@@ -131,4 +90,53 @@ fn a_bmc_that_stops_answering_costs_coverage_and_not_the_run() {
     );
     assert!((1.0..100.0).contains(&result.power.unwrap().coverage_pct));
     server.0.0.assert_no_process_is_left();
+}
+
+mod quiet {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root and ipmi_sim"]
+    fn a_low_reporting_ratio_lowers_the_composite_and_a_high_one_is_a_finding() {
+        let server = Server::up();
+        // The BMC counts in steps of 10 W, so these are 0.603, 1.000 and 1.397 times 1,560 W.
+        let [low, even, high] = [940, 1560, 2180].map(|delta_w| {
+            let _draw = server.draws(delta_w);
+            let ramp = server.ramp("--profile prolog --duration 3s");
+            ramp.find(|process| process.is_live_rank());
+            for process in server.0.0.processes() {
+                assert!(
+                    !process.command.contains(PASSWORD)
+                        && (process.is_worker()
+                            || process.command.contains("power-sampler")
+                            || process.variable("FLEETRAMP_BMC_PASSWORD").is_none())
+                );
+            }
+            let result = ramp.wait().result(0);
+            assert_near(result.steps[0].power.as_ref().unwrap().reporting_ratio, delta_w as f64 / 1560.0);
+            result
+        });
+        let composite = |result: &RunResult| {
+            result.devices[0].scores.composite.unwrap() / even.devices[0].scores.composite.unwrap()
+        };
+        assert!(
+            (composite(&low) - 0.8).abs() < 0.01 && low.devices[0].notes[0].contains("multiplied by 0.80"),
+            "{:?}",
+            low.devices[0]
+        );
+        assert!(
+            even.findings.is_empty()
+                && even.devices[0].notes.is_empty()
+                && (composite(&high) - 1.0).abs() < 0.01
+        );
+        assert!(finding(&high, Code::NonGpuPower).message.contains("1.40"));
+
+        let sensors = &even.steps[0].power.as_ref().unwrap().sensors;
+        assert_eq!(sensors[0].sensor.to_string(), "ipmi/Pwr Consumption");
+        assert!(
+            sensors.len() == 5 && (sensors[4].mean_w.unwrap() / 123.0 - 1.0).abs() < 0.05,
+            "{sensors:#?}"
+        );
+        assert_eq!(server.0.0.shell(&format!("grep -rl {PASSWORD} run std*")).stdout, "");
+    }
 }

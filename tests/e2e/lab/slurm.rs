@@ -20,10 +20,11 @@ impl Cluster {
     fn of(nodes: usize) -> Self {
         let mut scratch = Scratch::for_load();
         let folder = scratch.path("").display().to_string();
+        let name = super::own_name("slurm");
         let site = format!(
-            "cd {folder}; export SLURM_CONF=/tmp/lab-slurm{}/slurm.conf FLEETRAMP={PROGRAM} FLEETRAMP_CONFIG={folder}check.toml FLEETRAMP_PLAN={folder}gate.toml
+            "cd {folder}; export SLURM_CONF=/tmp/lab-{}/slurm.conf FLEETRAMP={PROGRAM} FLEETRAMP_CONFIG={folder}check.toml FLEETRAMP_PLAN={folder}gate.toml
              export FLEETRAMP_JOURNAL={folder}journal FLEETRAMP_SYSLOG={folder}syslog FLEETRAMP_CHECK_STATE={folder}state
-             export STANDIN_STATE={folder}$SLURMD_NODENAME.gpus STANDIN_GPUS=2; . ./site.sh; exec 2>>hooks.log", std::process::id()
+             export STANDIN_STATE={folder}$SLURMD_NODENAME.gpus STANDIN_GPUS=2; . ./site.sh; exec 2>>hooks.log", &name["NAME=".len()..]
         );
         for hook in ["prolog", "slurmctld-prolog"] {
             scratch.write_script(hook, &format!("{site}\nexec {DEPLOY}/slurm/{hook}"));
@@ -31,7 +32,6 @@ impl Cluster {
         scratch.write("site.sh", "");
         scratch.write("check.toml", "level = 'passive'");
         let more = format!("SLURM_EXTRA=PrologFlags=Alloc\nPrologSlurmctld={folder}slurmctld-prolog");
-        let name = format!("NAME=slurm{}", std::process::id());
         scratch.prefix = ["env", "-u", "FLEETRAMP_BATCH_BIN", &name, SLURM, "exec"].map(String::from).into();
         let cluster = Self(scratch);
         let up = Command::new("env")

@@ -40,27 +40,6 @@ impl Lab {
 
 #[test]
 #[ignore = "needs root"]
-fn under_incast_bbr_retransmits_most_and_no_algorithm_has_more_goodput() {
-    let lab = Lab::up();
-    for host in 1..=4 {
-        lab.fabric(&format!("exec h{host} sysctl -q net.ipv4.tcp_congestion_control=bbr"));
-    }
-    let result = lab.sweep("tcp --pattern incast --objective retransmits --duration 1s").wait().result(0);
-    let ranking = &sweep(&result).ranking;
-    let order: Vec<_> = ranking.arms.iter().map(|arm| arm.knobs[&Knob::TcpAlgorithm].as_str()).collect();
-    assert_eq!(
-        (ranking.winner.as_ref(), &order[2..]),
-        (Some(&ranking.arms[0].id), &["bbr"; 2][..]),
-        "{ranking:#?}"
-    );
-    for algorithm in ["reno", "cubic", "bbr"] {
-        let share = arm(&result, algorithm).metrics["goodput_bytes_per_s"].mean / LINK_BYTES_PER_S;
-        assert!((0.85..1.1).contains(&share), "{algorithm}: {share}");
-    }
-}
-
-#[test]
-#[ignore = "needs root"]
 fn a_sysctl_is_back_after_the_end_after_ctrl_c_and_after_the_coordinator_is_killed() {
     let lab = Lab::up();
     // A namespace refuses a default that its users may not choose.
@@ -112,5 +91,30 @@ fn a_killed_workers_sysctl_is_put_back_by_restore_or_by_the_next_worker_on_that_
             on("h2", "restore").stdout.contains("Left for the network namespace") && lab.sysctl("h3") != OLD
         );
         assert!(on("h3", words).code == Some(0) && lab.is_as_found());
+    }
+}
+
+mod quiet {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root"]
+    fn under_incast_bbr_retransmits_most_and_no_algorithm_has_more_goodput() {
+        let lab = Lab::up();
+        for host in 1..=4 {
+            lab.fabric(&format!("exec h{host} sysctl -q net.ipv4.tcp_congestion_control=bbr"));
+        }
+        let result = lab.sweep("tcp --pattern incast --objective retransmits --duration 1s").wait().result(0);
+        let ranking = &sweep(&result).ranking;
+        let order: Vec<_> = ranking.arms.iter().map(|arm| arm.knobs[&Knob::TcpAlgorithm].as_str()).collect();
+        assert_eq!(
+            (ranking.winner.as_ref(), &order[2..]),
+            (Some(&ranking.arms[0].id), &["bbr"; 2][..]),
+            "{ranking:#?}"
+        );
+        for algorithm in ["reno", "cubic", "bbr"] {
+            let share = arm(&result, algorithm).metrics["goodput_bytes_per_s"].mean / LINK_BYTES_PER_S;
+            assert!((0.85..1.1).contains(&share), "{algorithm}: {share}");
+        }
     }
 }

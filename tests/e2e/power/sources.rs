@@ -90,51 +90,6 @@ fn redfish() -> (Repeating, String) {
 }
 
 #[test]
-fn a_known_curve_integrates_to_within_a_percent_through_every_source() {
-    let scratch = Scratch::for_load();
-    std::fs::rename(scratch.compile("hdeem", "-shared -fPIC -lm"), scratch.path("libhdeem.so")).unwrap();
-    scratch.write("password", "\u{feff}open sesame\r\n");
-    let (_tree, (_server, address)) = (sysfs(&scratch), redfish());
-    let flags = format!(
-        "--sysfs sys --library-path {} --bmc {address} --bmc-user monitor --bmc-password-file password",
-        scratch.path("").display()
-    );
-
-    // A whole period of the curve has the same energy wherever it starts, and a little more nearly so.
-    let period = std::f64::consts::TAU;
-    let ended = scratch.run(&format!("power --json {flags} --power-interval 20ms --slow-read 500ms -- sh -c 'echo noise; sleep {period}; exit 7'"));
-    let value: serde_json::Value = serde_json::from_str(&ended.stdout).unwrap();
-    let energies: Vec<Energy> = serde_json::from_value(value["sensors"].clone()).unwrap();
-    let found: Vec<_> = energies.iter().map(|own| (own.sensor.to_string(), own.discarded > 0)).collect();
-    let names: Vec<_> = found.iter().map(|(name, _)| name.as_str()).collect();
-    assert_eq!(
-        (ended.code, names),
-        (
-            Some(7),
-            vec![
-                "hdeem/BLADE",
-                "hdeem/CPU0",
-                "cray/node",
-                "redfish/sled7",
-                "hwmon/power_meter",
-                "rapl/package-0"
-            ]
-        )
-    );
-    assert!(found[..4].iter().all(|(_, has_discarded)| *has_discarded), "{found:?}");
-    for Energy { sensor, joules, .. } in &energies {
-        let expected =
-            300.0 * value["duration_s"].as_f64().unwrap() / if sensor.name == "CPU0" { 3.0 } else { 1.0 };
-        assert!((joules.unwrap() / expected - 1.0).abs() < 0.01, "{expected}: {energies:#?}");
-    }
-    assert_eq!((value["joules"].as_f64(), energies[5].sensor.scope), (energies[0].joules, Scope::Cpu));
-
-    scratch.write("password", "wrong");
-    let refused = scratch.run(&format!("power --power redfish {flags}"));
-    assert!(refused.code == Some(3) && refused.stdout.contains("401"), "{refused:?}");
-}
-
-#[test]
 fn sensors_are_chosen_by_patterns_and_one_that_matches_nothing_lists_them() {
     let scratch = Scratch::new();
     let _tree = sysfs(&scratch);
@@ -156,4 +111,53 @@ fn sensors_are_chosen_by_patterns_and_one_that_matches_nothing_lists_them() {
     assert!(!scratch.path("ran").exists());
     assert_eq!(scratch.run("power --power none -- no-such-program").code, Some(127));
     scratch.run("power --bmc https://root:secret@bmc").assert_refused("--bmc-password-file");
+}
+
+mod quiet {
+    use super::*;
+
+    #[test]
+    fn a_known_curve_integrates_to_within_a_percent_through_every_source() {
+        let scratch = Scratch::for_load();
+        std::fs::rename(scratch.compile("hdeem", "-shared -fPIC -lm"), scratch.path("libhdeem.so")).unwrap();
+        scratch.write("password", "\u{feff}open sesame\r\n");
+        let (_tree, (_server, address)) = (sysfs(&scratch), redfish());
+        let flags = format!(
+            "--sysfs sys --library-path {} --bmc {address} --bmc-user monitor --bmc-password-file password",
+            scratch.path("").display()
+        );
+
+        // A whole period of the curve has the same energy wherever it starts, and a little more nearly so.
+        let period = std::f64::consts::TAU;
+        let ended = scratch.run(&format!("power --json {flags} --power-interval 20ms --slow-read 500ms -- sh -c 'echo noise; sleep {period}; exit 7'"));
+        let value: serde_json::Value = serde_json::from_str(&ended.stdout).unwrap();
+        let energies: Vec<Energy> = serde_json::from_value(value["sensors"].clone()).unwrap();
+        let found: Vec<_> = energies.iter().map(|own| (own.sensor.to_string(), own.discarded > 0)).collect();
+        let names: Vec<_> = found.iter().map(|(name, _)| name.as_str()).collect();
+        assert_eq!(
+            (ended.code, names),
+            (
+                Some(7),
+                vec![
+                    "hdeem/BLADE",
+                    "hdeem/CPU0",
+                    "cray/node",
+                    "redfish/sled7",
+                    "hwmon/power_meter",
+                    "rapl/package-0"
+                ]
+            )
+        );
+        assert!(found[..4].iter().all(|(_, has_discarded)| *has_discarded), "{found:?}");
+        for Energy { sensor, joules, .. } in &energies {
+            let expected =
+                300.0 * value["duration_s"].as_f64().unwrap() / if sensor.name == "CPU0" { 3.0 } else { 1.0 };
+            assert!((joules.unwrap() / expected - 1.0).abs() < 0.01, "{expected}: {energies:#?}");
+        }
+        assert_eq!((value["joules"].as_f64(), energies[5].sensor.scope), (energies[0].joules, Scope::Cpu));
+
+        scratch.write("password", "wrong");
+        let refused = scratch.run(&format!("power --power redfish {flags}"));
+        assert!(refused.code == Some(3) && refused.stdout.contains("401"), "{refused:?}");
+    }
 }

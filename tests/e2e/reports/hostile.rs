@@ -106,61 +106,6 @@ fn assert_markdown_is_plain(what: &str, text: &str) {
 }
 
 #[test]
-#[ignore = "needs Chromium"]
-fn hostile_text_in_any_field_stays_text_in_every_format() {
-    let (samples, scratch, browser) = (&*SAMPLES, Scratch::for_load(), Browser::start());
-    let in_the_browser = |folder: &str| {
-        let page = url(&scratch, &format!("{folder}/report.html"));
-        assert_plain(&page, &scratch.read(&format!("{folder}/report.html")));
-        browser.open(&format!("{page}#node=n2"));
-        browser.eval("document.querySelectorAll('main th button').forEach(button => button.click())");
-        assert_eq!(browser.eval("document.querySelectorAll('u, [onclick]').length"), 0, "{folder}");
-        assert!(
-            browser
-                .eval("document.body.textContent")
-                .as_str()
-                .unwrap()
-                .contains("forged=\"'</script></svg><u onclick=x>&amp;"),
-            "{folder}"
-        );
-        browser.assert_clean(&page);
-        assert_markdown_is_plain(folder, &scratch.read(&format!("{folder}/report.md")));
-    };
-    for name in ["gpus", "sweep", "search", "logs"] {
-        scratch.write(&format!("{name}/result.json"), spoilt(&samples[name]).to_string());
-        let print = |format: &str| {
-            let ended = scratch.run(&format!("report {name} --format {format}"));
-            assert_eq!(ended.stderr, "", "{name}");
-            assert_plain(&format!("{name} as {format}"), &ended.stdout);
-            ended.stdout
-        };
-        assert!(print("text").contains("forged"), "{name}");
-        in_the_browser(name);
-        assert_plain(name, &scratch.read(&format!("{name}/summary.txt")));
-
-        let tags =
-            read_with_python(&scratch, "sorted({e.tag for e in xml.parse(file).iter()})", &print("junit"));
-        assert!(!tags.as_array().unwrap().contains(&"u".into()));
-        for table in ["csv", "csv --table nodes", "csv --table steps", "csv --table findings"] {
-            let rows: Vec<Vec<String>> =
-                serde_json::from_value(read_with_python(&scratch, "list(csv.reader(file))", &print(table)))
-                    .unwrap();
-            assert!(
-                rows.iter()
-                    .all(|row| row.len() == rows[0].len() && row.iter().all(|cell| !cell.starts_with('='))),
-                "{rows:?}"
-            );
-        }
-    }
-    assert_markdown_is_plain("a node's", &scratch.read("gpus/nodes/n2/report.md"));
-    scratch.write("clean.json", serde_json::to_string(&samples["gpus"]).unwrap());
-    for (folder, runs) in [("changed", "clean.json gpus"), ("arms", "sweep sweep")] {
-        assert_plain(folder, &scratch.run(&format!("compare {runs} --out {folder}")).stdout);
-        in_the_browser(folder);
-    }
-}
-
-#[test]
 fn a_knobs_value_and_a_scripts_output_stay_text_and_a_name_that_could_not_is_refused() {
     let (scratch, value) = (Scratch::for_load(), "=1<u> forged");
     scratch.write("load.sh", "printf '%s\\033[2J\\nforged' \"$A\"; [ -z \"$A\" ] || exit 1; echo rate: 1\n");
@@ -185,5 +130,71 @@ fn a_knobs_value_and_a_scripts_output_stay_text_and_a_name_that_could_not_is_ref
     {
         let ended = scratch.run(words);
         assert!(ended.code == Some(2) && !ended.stderr.contains('\x1b'), "{ended:?}");
+    }
+}
+
+mod browser {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Chromium"]
+    fn hostile_text_in_any_field_stays_text_in_every_format() {
+        let (samples, scratch, browser) = (&*SAMPLES, Scratch::for_load(), Browser::start());
+        let in_the_browser = |folder: &str| {
+            let page = url(&scratch, &format!("{folder}/report.html"));
+            assert_plain(&page, &scratch.read(&format!("{folder}/report.html")));
+            browser.open(&format!("{page}#node=n2"));
+            browser.eval("document.querySelectorAll('main th button').forEach(button => button.click())");
+            assert_eq!(browser.eval("document.querySelectorAll('u, [onclick]').length"), 0, "{folder}");
+            assert!(
+                browser
+                    .eval("document.body.textContent")
+                    .as_str()
+                    .unwrap()
+                    .contains("forged=\"'</script></svg><u onclick=x>&amp;"),
+                "{folder}"
+            );
+            browser.assert_clean(&page);
+            assert_markdown_is_plain(folder, &scratch.read(&format!("{folder}/report.md")));
+        };
+        for name in ["gpus", "sweep", "search", "logs"] {
+            scratch.write(&format!("{name}/result.json"), spoilt(&samples[name]).to_string());
+            let print = |format: &str| {
+                let ended = scratch.run(&format!("report {name} --format {format}"));
+                assert_eq!(ended.stderr, "", "{name}");
+                assert_plain(&format!("{name} as {format}"), &ended.stdout);
+                ended.stdout
+            };
+            assert!(print("text").contains("forged"), "{name}");
+            in_the_browser(name);
+            assert_plain(name, &scratch.read(&format!("{name}/summary.txt")));
+
+            let tags = read_with_python(
+                &scratch,
+                "sorted({e.tag for e in xml.parse(file).iter()})",
+                &print("junit"),
+            );
+            assert!(!tags.as_array().unwrap().contains(&"u".into()));
+            for table in ["csv", "csv --table nodes", "csv --table steps", "csv --table findings"] {
+                let rows: Vec<Vec<String>> = serde_json::from_value(read_with_python(
+                    &scratch,
+                    "list(csv.reader(file))",
+                    &print(table),
+                ))
+                .unwrap();
+                assert!(
+                    rows.iter().all(
+                        |row| row.len() == rows[0].len() && row.iter().all(|cell| !cell.starts_with('='))
+                    ),
+                    "{rows:?}"
+                );
+            }
+        }
+        assert_markdown_is_plain("a node's", &scratch.read("gpus/nodes/n2/report.md"));
+        scratch.write("clean.json", serde_json::to_string(&samples["gpus"]).unwrap());
+        for (folder, runs) in [("changed", "clean.json gpus"), ("arms", "sweep sweep")] {
+            assert_plain(folder, &scratch.run(&format!("compare {runs} --out {folder}")).stdout);
+            in_the_browser(folder);
+        }
     }
 }
