@@ -110,7 +110,8 @@ fn a_terminal_gets_80_columns_the_worst_nodes_first_and_colour_unless_that_is_tu
     scratch.write("many/result.json", serde_json::to_string(&many).unwrap());
     for words in SAMPLES
         .keys()
-        .chain(&["many"])
+        .map(String::as_str)
+        .chain(["many"])
         .map(|name| format!("report {name}"))
         .chain(["compare healthy ramp".into()])
     {

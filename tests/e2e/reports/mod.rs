@@ -5,6 +5,8 @@ mod hostile;
 mod pages;
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use fleetramp_analysis::simulation::{Shape, SimulatedFleet};
@@ -15,8 +17,22 @@ use fleetramp_model::result::RunResult;
 use crate::gpu::Nodes;
 use crate::harness::{BY_RSH, Scratch};
 
-/// This map has one result of each kind.
-static SAMPLES: LazyLock<BTreeMap<&str, RunResult>> = LazyLock::new(|| {
+/// This map has one result of each kind. nextest gives each test a process of its own, so the first test of
+/// a run leaves the map in a file for the others.
+static SAMPLES: LazyLock<BTreeMap<String, RunResult>> = LazyLock::new(|| {
+    let Ok(this_run) = std::env::var("NEXTEST_RUN_ID") else { return make_samples() };
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("samples.json");
+    let lock = File::create(path.with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    if let Some(json) = fs::read_to_string(&path).unwrap_or_default().strip_prefix(&this_run) {
+        return serde_json::from_str(json).unwrap();
+    }
+    let samples = make_samples();
+    fs::write(&path, this_run + &serde_json::to_string(&samples).unwrap()).unwrap();
+    samples
+});
+
+fn make_samples() -> BTreeMap<String, RunResult> {
     let nodes = Nodes::with("[ $TEST_HOST != n2 ] || export STANDIN_FAULTS=slow:2");
     let gpus = nodes
         .ramp("n[1-2],down", "--profile prolog --duration 200ms --size 64K --interface lo --keep-failed");
@@ -36,8 +52,9 @@ static SAMPLES: LazyLock<BTreeMap<&str, RunResult>> = LazyLock::new(|| {
         ("ramp", simulated(48, &["node:sim17:30%"], None)),
         ("search", simulated(48, &["rail:sim05/1:40%", "uplink:leaf3:40%"], Some(Locate::Active))),
     ]
+    .map(|(name, result)| (name.to_owned(), result))
     .into()
-});
+}
 
 pub fn simulated(nodes: usize, faults: &[&str], locate: Option<Locate>) -> RunResult {
     let shape = Shape { nodes, nodes_per_leaf: 8, devices: 2, rails: 2, ..Shape::standard() };
