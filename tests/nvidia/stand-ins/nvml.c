@@ -47,6 +47,11 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char *text, unsigned length) {
     return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version) {
+    *version = setting("STANDIN_CUDA", 13000);
+    return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
     *count = setting("STANDIN_GPUS", 4);
     return NVML_SUCCESS;
@@ -80,7 +85,8 @@ GIVES(nvmlDeviceGetCurrPcieLinkWidth, unsigned, !user_of(GPU) ? 1 : has_fault("n
 GIVES(nvmlDeviceGetPersistenceMode, nvmlEnableState_t, has_fault("not-persistent", GPU) ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED)
 GIVES(nvmlDeviceGetUtilizationRates, nvmlUtilization_t, ((nvmlUtilization_t){.gpu = user_of(GPU) ? 100 : 0, .memory = 7}))
 GIVES(nvmlDeviceGetCurrentClocksThrottleReasons, unsigned long long,
-      (has_fault("thermal", GPU) ? nvmlClocksEventReasonSwThermalSlowdown : 0) |
+      (user_of(GPU) ? nvmlClocksEventReasonSwPowerCap : nvmlClocksEventReasonGpuIdle) |
+          (has_fault("thermal", GPU) ? nvmlClocksEventReasonSwThermalSlowdown : 0) |
           (has_fault("locked-already", GPU) ? nvmlClocksEventReasonApplicationsClocksSetting : 0))
 
 // The counter of a GPU that always draws STANDIN_WATTS. Without that, the card has none.
@@ -197,11 +203,22 @@ static long long field_value(int gpu, nvmlFieldValue_t *field) {
     }
 }
 
+// An H200 gives these fields in 32 bits, and the other counters in 64.
+static bool is_narrow(unsigned field) {
+    return field == NVML_FI_DEV_POWER_INSTANT || field == NVML_FI_DEV_MEMORY_TEMP ||
+           field == NVML_FI_DEV_PCIE_REPLAY_COUNTER || field == NVML_FI_DEV_NVLINK_LINK_COUNT;
+}
+
 nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields) {
     NEEDS_GPU;
     for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
         long long value = field_value(GPU, field);
         field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG, field->value.ullVal = value;
+        if (is_narrow(field->fieldId)) {
+            // The rest of the union is spoilt, so that a reader which ignores the type shows.
+            field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT, field->value.ullVal = ~0ull;
+            field->value.uiVal = value;
+        }
         field->nvmlReturn = value < 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
     }
     return NVML_SUCCESS;
