@@ -28,7 +28,7 @@ const POLL: Duration = Duration::from_millis(10);
 /// A script's own trap gets this long, since it may have a session to end.
 const TO_CLEAN_UP: Duration = Duration::from_secs(5);
 
-pub fn measure(spec: &RankSpec, script: &Script, link: &Link) -> Result<Measured, Fault> {
+pub(crate) fn measure(spec: &RankSpec, script: &Script, link: &Link) -> Result<Measured, Fault> {
     let error = |detail: String| Fault::new(FaultKind::Error, detail);
     let path =
         spec.script.as_deref().ok_or_else(|| error(format!("the worker has no script {}", script.name)))?;
