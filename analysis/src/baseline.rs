@@ -1,19 +1,23 @@
-//! Making a baseline from a run's healthy nodes.
+//! Making a baseline from the healthy nodes of a run.
 
 use std::collections::{BTreeMap, HashSet};
 
 use fleetramp_model::baseline::{Baseline, BaselineClass, BaselineTraffic, Expected, FORMAT, cores_of};
 use fleetramp_model::environment;
 use fleetramp_model::hostlist::expand;
-use fleetramp_model::result::{RunKind, RunResult, Stage, StepState};
-use fleetramp_model::scorecard::{DeviceResult, NodeResult};
+use fleetramp_model::name::NodeName;
+use fleetramp_model::result::{RunResult, Stage, StepState};
+use fleetramp_model::scorecard::NodeResult;
+use fleetramp_model::stats::robust_sigma;
 use fleetramp_model::workload::Backend;
 
 use crate::history::environments;
-use crate::stats::{Reference, robust_sigma};
+use crate::judge::Reference;
 
+/// A wider spread would let almost any figure pass.
 const MOST_SPREAD_PCT: f64 = 30.0;
 
+/// Why a run cannot give a baseline.
 #[derive(Debug, thiserror::Error)]
 pub enum Unfit {
     #[error("a baseline is made from a run of `fleetramp ramp` or `check`")]
@@ -24,16 +28,20 @@ pub enum Unfit {
     NoFigure,
 }
 
+/// Makes a baseline from a finished ramp or check of our own. It takes only the nodes that the run vouches for.
 pub fn of(run: &RunResult) -> Result<Baseline, Unfit> {
-    if matches!(run.kind, RunKind::Sweep | RunKind::Locate) || run.is_of_logs() {
+    if !run.kind.scores_steps() || run.is_of_logs() {
         return Err(Unfit::Kind);
-    } else if !run.complete {
+    }
+    if !run.complete {
         return Err(Unfit::Incomplete);
     }
     let healthy: HashSet<_> = expand(&run.healthy_nodes).unwrap_or_default().into_iter().collect();
-    let mut classes: BTreeMap<&str, Vec<&NodeResult>> = BTreeMap::new();
+    let mut by_class: BTreeMap<&str, Vec<&NodeResult>> = BTreeMap::new();
     for node in run.nodes.iter().filter(|node| healthy.contains(&node.name)) {
-        node.class.iter().for_each(|class| classes.entry(class).or_default().push(node));
+        if let Some(class) = &node.class {
+            by_class.entry(class).or_default().push(node);
+        }
     }
     let baseline = Baseline {
         format: FORMAT,
@@ -42,12 +50,16 @@ pub fn of(run: &RunResult) -> Result<Baseline, Unfit> {
         simulated: run.simulated,
         window_s: run.plan.phases.steady.as_secs_f64(),
         settings: run.plan.settings.clone(),
-        classes: classes.iter().filter_map(|(name, nodes)| class(run, name, nodes)).collect(),
+        classes: by_class
+            .into_iter()
+            .filter_map(|(name, nodes)| HealthyClass::new(run, name, nodes).baseline())
+            .collect(),
     };
     if baseline.flaw().is_some() { Err(Unfit::NoFigure) } else { Ok(baseline) }
 }
 
-/// To four digits, which reads well and is far inside the noise.
+/// Sums like figures up as a reference and its spread. The reference is rounded to four digits, which reads well in the
+/// file and is far inside the noise.
 fn expected(figures: &[f64]) -> Option<Expected> {
     let value = Reference::of(figures)?.value;
     let spread_pct = (robust_sigma(figures)? / value * 1e3).round() / 10.0;
@@ -57,70 +69,103 @@ fn expected(figures: &[f64]) -> Option<Expected> {
     })
 }
 
-/// `None` for nodes whose devices are of several models.
-fn class(run: &RunResult, name: &str, nodes: &[&NodeResult]) -> Option<BaselineClass> {
-    let names: HashSet<_> = nodes.iter().map(|node| &node.name).collect();
-    let devices: Vec<&DeviceResult> =
-        run.devices.iter().filter(|device| names.contains(&device.node)).collect();
-    let first = devices.first().filter(|first| devices.iter().all(|device| device.model == first.model))?;
-    let mut flops: BTreeMap<_, Vec<f64>> = BTreeMap::new();
-    for device in &devices {
-        device
-            .precisions
-            .iter()
-            .for_each(|detail| flops.entry(detail.precision).or_default().push(device.figure(detail)));
-    }
-    let envs = environments(run);
-    Some(BaselineClass {
-        model: first.model.clone(),
-        devices: devices.len() / nodes.len(),
-        cores: cores_of(first.kind, &first.cores),
-        nodes: nodes.len(),
-        flops_per_s: flops
-            .into_iter()
-            .filter_map(|(precision, figures)| Some((precision, expected(&figures)?)))
-            .collect(),
-        traffic: traffic(run, name, nodes),
-        env: environment::groups(
-            envs.iter().filter(|(node, _)| names.contains(node)).map(|(node, env)| (node, *env)),
-        )
-        .first()?
-        .env
-        .clone(),
-    })
+/// The healthy nodes of one class in one run.
+struct HealthyClass<'a> {
+    run: &'a RunResult,
+    name: &'a str,
+    nodes: Vec<&'a NodeResult>,
+    names: HashSet<&'a NodeName>,
 }
 
-fn traffic(run: &RunResult, class: &str, nodes: &[&NodeResult]) -> Option<BaselineTraffic> {
-    let (backend, names) = (run.backend?, nodes.iter().map(|node| &node.name).collect::<HashSet<_>>());
-    let inside = |node: &&NodeResult| {
-        if backend == Backend::Nccl {
-            node.busbw_bytes_per_s
-        } else {
-            Some(node.interconnect.as_ref()?.peak_busbw_bytes_per_s)
-        }
-    };
-    let mut busbw: BTreeMap<_, _> = expected(&nodes.iter().filter_map(inside).collect::<Vec<_>>())
-        .map(|figure| (1, figure))
-        .into_iter()
-        .collect();
-    // A step is measured once, and is taken to vary as pairs do.
-    let pairs = run.pairs.iter().filter(|pair| pair.nodes.iter().all(|node| names.contains(node)));
-    let spread_pct = expected(&pairs.filter_map(|pair| pair.share_of_reference_pct).collect::<Vec<_>>())
-        .map_or(0.0, |pairs| pairs.spread_pct);
-    let steps = || run.steps.iter().filter(|step| step.class == class && step.state == StepState::Measured);
-    for step in steps().filter(|step| {
-        step.stage == Stage::Fleet
-            && expand(&step.nodes).is_ok_and(|members| members.iter().all(|node| names.contains(node)))
-    }) {
-        busbw.extend(
-            expected(step.busbw_bytes_per_s.as_slice())
-                .map(|figure| (step.node_count as u32, Expected { spread_pct, ..figure })),
-        );
+impl<'a> HealthyClass<'a> {
+    fn new(run: &'a RunResult, name: &'a str, nodes: Vec<&'a NodeResult>) -> Self {
+        Self { run, name, names: nodes.iter().map(|node| &node.name).collect(), nodes }
     }
-    let scored = steps().filter_map(|step| step.sizes.last()).map(|size| size.size_bytes).max()?;
-    // Sizes are rounded to the number of ranks, and the default is a power of two.
-    let size_bytes = run.plan.size_bytes.unwrap_or(1 << (scored as f64).log2().round() as u32);
-    let (collective, algorithm) = (run.plan.collective, run.plan.algorithm);
-    Some(BaselineTraffic { backend, collective, algorithm, size_bytes, busbw_bytes_per_s: busbw })
-        .filter(|own| !own.busbw_bytes_per_s.is_empty())
+
+    /// Builds the class's part of the baseline, with the environment that most of its nodes have. A baseline is looked up
+    /// by the model of device, so nodes with several models get none.
+    fn baseline(&self) -> Option<BaselineClass> {
+        let devices: Vec<_> =
+            self.run.devices.iter().filter(|device| self.names.contains(&device.node)).collect();
+        let first = devices.first()?;
+        if devices.iter().any(|device| device.model != first.model) {
+            return None;
+        }
+        let mut flops_per_s: BTreeMap<_, Vec<f64>> = BTreeMap::new();
+        for device in &devices {
+            for detail in &device.precisions {
+                flops_per_s.entry(detail.precision).or_default().push(device.figure(detail));
+            }
+        }
+        let envs = environments(self.run);
+        let env_groups = environment::groups(
+            envs.iter().filter(|(node, _)| self.names.contains(node)).map(|(node, env)| (node, *env)),
+        );
+        Some(BaselineClass {
+            model: first.model.clone(),
+            devices: devices.len() / self.nodes.len(),
+            cores: cores_of(first.kind, &first.cores),
+            nodes: self.nodes.len(),
+            flops_per_s: flops_per_s
+                .into_iter()
+                .filter_map(|(precision, figures)| Some((precision, expected(&figures)?)))
+                .collect(),
+            traffic: self.traffic(),
+            env: env_groups.first()?.env.clone(),
+        })
+    }
+
+    /// Returns the expected busbw inside one node, and at each fleet step that had only healthy members.
+    fn traffic(&self) -> Option<BaselineTraffic> {
+        let (run, backend) = (self.run, self.run.backend?);
+        let inside = |node: &&NodeResult| {
+            if backend == Backend::Nccl {
+                node.busbw_bytes_per_s
+            } else {
+                Some(node.interconnect.as_ref()?.peak_busbw_bytes_per_s)
+            }
+        };
+        let mut by_node_count = BTreeMap::new();
+        if let Some(inside) = expected(&self.nodes.iter().filter_map(inside).collect::<Vec<_>>()) {
+            by_node_count.insert(1, inside);
+        }
+        let spread_pct = self.spread_of_pairs_pct();
+        let steps: Vec<_> = run
+            .steps
+            .iter()
+            .filter(|step| step.class == self.name && step.state == StepState::Measured)
+            .collect();
+        for step in steps.iter().filter(|step| step.stage == Stage::Fleet) {
+            if expand(&step.nodes).is_ok_and(|members| self.has_all(&members))
+                && let Some(busbw) = expected(step.busbw_bytes_per_s.as_slice())
+            {
+                by_node_count.insert(step.node_count as u32, Expected { spread_pct, ..busbw });
+            }
+        }
+        if by_node_count.is_empty() {
+            return None;
+        }
+        // A step's size was rounded to its number of ranks, and the default that it came from is a power of two.
+        let scored_bytes =
+            steps.iter().filter_map(|step| step.sizes.last()).map(|size| size.size_bytes).max()?;
+        let size_bytes = run.plan.size_bytes.unwrap_or(1 << (scored_bytes as f64).log2().round() as u32);
+        Some(BaselineTraffic {
+            backend,
+            collective: run.plan.collective,
+            algorithm: run.plan.algorithm,
+            size_bytes,
+            busbw_bytes_per_s: by_node_count,
+        })
+    }
+
+    /// Returns how much the healthy pairs varied. A fleet step is measured only once, so it is taken to vary as they do.
+    fn spread_of_pairs_pct(&self) -> f64 {
+        let pairs = self.run.pairs.iter().filter(|pair| self.has_all(&pair.nodes));
+        expected(&pairs.filter_map(|pair| pair.share_of_reference_pct).collect::<Vec<_>>())
+            .map_or(0.0, |pairs| pairs.spread_pct)
+    }
+
+    fn has_all(&self, nodes: &[NodeName]) -> bool {
+        nodes.iter().all(|node| self.names.contains(node))
+    }
 }

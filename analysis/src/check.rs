@@ -1,5 +1,5 @@
-//! `check`: one node alone. It is a ramp of one step or a passive look, with what the node itself has
-//! seen on the way.
+//! `check`, which tests one node by itself. It is a ramp of one step or a passive look, and adds the findings that the
+//! node made while it took its inventory.
 
 use std::time::Duration;
 
@@ -7,54 +7,58 @@ use fleetramp_model::finding::{Finding, Status};
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::outcome::{FaultKind, RoundOutcome};
 use fleetramp_model::plan::Plan;
-use fleetramp_model::result::{Culprit, CulpritKind, RunKind, RunResult};
+use fleetramp_model::result::{RunKind, RunResult};
 use fleetramp_model::roster::{Roster, Skipped};
 use fleetramp_model::round::Round;
 use fleetramp_model::scorecard::NodeResult;
 
+#[allow(deprecated)]
+pub use crate::compat::without_a_look;
+use crate::evidence::node_culprit;
 use crate::strategy::{self, RunInfo, Strategy};
 
 pub struct Check {
     inner: Box<dyn Strategy>,
-    seen: Vec<Finding>,
-    /// A wedged GPU hangs again while it is set up, and a set-up may otherwise take the whole budget. So after
-    /// a hang it gets as long as that whole round took, its own set-up included.
-    setup_timeout: Option<Duration>,
+    /// The node made these findings before any load.
+    early_findings: Vec<Finding>,
+    /// A wedged GPU hangs again while it is set up, and that could take the whole budget. So after a hang, a set-up
+    /// gets only as long as the whole round with the hang took.
+    setup_timeout_after_hang: Option<Duration>,
     round: Option<Round>,
 }
 
 impl Check {
-    pub fn new(plan: Plan, node: Inventory, seen: Vec<Finding>) -> Self {
+    pub fn new(plan: Plan, node: Inventory, early_findings: Vec<Finding>) -> Self {
         let inner = strategy::of(plan, Roster { nodes: vec![node], ..Roster::default() });
-        Self { round: inner.next().cloned(), inner, seen, setup_timeout: None }
+        Self { round: inner.next().cloned(), inner, early_findings, setup_timeout_after_hang: None }
+    }
+
+    /// Says whether the node has failed already, before any round. The caller should then take the inventory again and
+    /// go by that, since a driver that is busy for a moment must not get a node drained.
+    pub fn needs_a_second_look(&self, run: &RunInfo) -> bool {
+        self.rounds() == 0 && self.conclude(run, "").overall_status == Status::Fail
     }
 }
 
-/// The result of a check that got no inventory, for this reason.
-pub fn without_a_look(run: &RunInfo, plan: Plan, why: Finding) -> RunResult {
+/// Builds the result of a check that could not take the node's inventory, for the reason in this finding.
+pub fn result_without_inventory(run: &RunInfo, plan: Plan, why: Finding) -> RunResult {
     let mut result = RunResult::new(RunKind::Check, run.id.clone(), run.run_at_utc.clone(), plan);
     for name in &result.plan.nodes {
         result.nodes.push(NodeResult::new(name.clone(), Status::Pass));
         result.coverage.skipped.push(Skipped { name: name.clone(), reason: why.message.clone() });
     }
     result.complete = why.status == Status::Fail;
-    with(result, &[why])
+    with_early_findings(result, &[why])
 }
 
-fn with(mut result: RunResult, seen: &[Finding]) -> RunResult {
-    for finding in seen {
+/// Holds the findings against the result's one node, which becomes a culprit for each that is a failure.
+fn with_early_findings(mut result: RunResult, findings: &[Finding]) -> RunResult {
+    for finding in findings {
         for node in &mut result.nodes {
             node.status = node.status.max(finding.status);
             if finding.status == Status::Fail {
-                let (name, nodes) = (node.name.to_string(), vec![node.name.clone()]);
-                result.exclude_nodes = name.clone();
-                result.culprits.push(Culprit::new(
-                    CulpritKind::Node,
-                    name,
-                    nodes,
-                    finding.code,
-                    &finding.message,
-                ));
+                result.exclude_nodes = node.name.to_string();
+                result.culprits.push(node_culprit(&node.name, finding.code, &finding.message));
             }
         }
         if finding.status > Status::Warn {
@@ -62,8 +66,10 @@ fn with(mut result: RunResult, seen: &[Finding]) -> RunResult {
         }
         result.findings.push(finding.clone());
     }
-    // The plan was not a search's, so a search would not test the same.
-    result.culprits.iter_mut().for_each(|culprit| culprit.reproduce = None);
+    // The usual command to reproduce a fault is a `locate`, which would not run what this check ran.
+    for culprit in &mut result.culprits {
+        culprit.reproduce = None;
+    }
     result.settle_status();
     result
 }
@@ -73,16 +79,18 @@ impl Strategy for Check {
         self.round.as_ref()
     }
 
+    /// Passes the outcome on. Once a rank has hung, it shortens the set-up time of every later round.
     fn observe(&mut self, outcome: &RoundOutcome) {
         self.inner.observe(outcome);
         let mut ranks =
             outcome.trials.iter().flat_map(|trial| &trial.attempts).flat_map(|attempt| &attempt.ranks);
-        if ranks.any(|rank| rank.end.fault().is_some_and(|fault| fault.kind == FaultKind::Hung)) {
-            self.setup_timeout = self.setup_timeout.or(Duration::try_from_secs_f64(outcome.elapsed_s).ok());
+        let has_hung = ranks.any(|rank| rank.end.fault().is_some_and(|fault| fault.kind == FaultKind::Hung));
+        if has_hung && self.setup_timeout_after_hang.is_none() {
+            self.setup_timeout_after_hang = Duration::try_from_secs_f64(outcome.elapsed_s).ok();
         }
         self.round = self.inner.next().cloned();
-        if let Some((round, limit)) = self.round.as_mut().zip(self.setup_timeout) {
-            round.timing.setup_timeout = limit.min(round.timing.setup_timeout);
+        if let (Some(round), Some(timeout)) = (&mut self.round, self.setup_timeout_after_hang) {
+            round.timing.setup_timeout = timeout.min(round.timing.setup_timeout);
         }
     }
 
@@ -103,6 +111,6 @@ impl Strategy for Check {
     }
 
     fn conclude(&self, run: &RunInfo, why_stopped: &str) -> RunResult {
-        with(self.inner.conclude(run, why_stopped), &self.seen)
+        with_early_findings(self.inner.conclude(run, why_stopped), &self.early_findings)
     }
 }

@@ -1,33 +1,34 @@
-//! Scores, statistics and strategies. No I/O and no async.
+//! Strategies, and the judging of what they measure. This crate does no I/O and has no async code.
 //!
-//! A strategy is a deterministic state machine: the same plan, roster and outcomes always give the
-//! same rounds and the same result. That is what lets a stored run be replayed and resumed.
+//! A strategy is a deterministic state machine: the same plan, roster and outcomes always give the same rounds and
+//! the same result. That is what lets a stored run be replayed and resumed. `docs/architecture.md` maps the modules.
 
 pub mod baseline;
-mod batch;
-mod cabling;
 pub mod check;
 pub mod compare;
+mod compat;
+mod conclusion;
+pub mod drain;
+mod evidence;
 mod fleet;
-mod gpu_survey;
 pub mod history;
-mod hunt;
 pub mod import;
-mod ledger;
-mod pairing;
+mod judge;
+mod links;
+mod locate;
 mod passive;
 mod peak;
 mod power;
-mod rails;
+mod preflight;
 pub mod ramp;
-mod reading;
+mod retest;
+mod run;
+mod schedule;
 pub mod scores;
-mod search;
-mod selection;
 pub mod simulation;
 pub mod stats;
 pub mod strategy;
-mod survey;
 pub mod sweep;
-mod traffic;
+mod trial_result;
+mod trials;
 pub mod verdict;

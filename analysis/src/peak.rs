@@ -3,9 +3,9 @@
 use fleetramp_model::inventory::Device;
 use fleetramp_model::workload::Precision;
 
-/// Dense operations for each SM and cycle in fp64, fp32 and fp16: NVIDIA's stated peaks over the
-/// cards' SMs and boost clocks. It goes by the name, since an H20 has an H100's compute capability
-/// and a fraction of its speed.
+/// These are the dense operations that one SM does in one cycle, in fp64, fp32 and fp16. They are NVIDIA's stated
+/// peaks, divided by the cards' SMs and boost clocks. The table goes by name, since an H20 has an H100's compute
+/// capability and a fraction of its speed.
 const MODELS: [(&[&str], [f64; 3]); 4] = [
     (&["V100", "V100S"], [64.0, 128.0, 1024.0]),
     (&["A100", "A30"], [128.0, 128.0, 2048.0]),
@@ -13,6 +13,7 @@ const MODELS: [(&[&str], [f64; 3]); 4] = [
     (&["B200", "GB200"], [128.0, 256.0, 8192.0]),
 ];
 
+/// Returns the GPU's peak throughput at this clock, if its model is in the table.
 pub fn flops_per_s(device: &Device, precision: Precision, clock_mhz: f64) -> Option<f64> {
     let is_named = |name: &&str| device.model.split([' ', '-']).any(|word| word == *name);
     let &(_, [fp64, fp32, fp16]) = MODELS.iter().find(|(names, _)| names.iter().any(is_named))?;

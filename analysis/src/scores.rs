@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use fleetramp_model::measurement::Statistic;
 use fleetramp_model::outcome::{ComputeFigures, SizePoint};
 use fleetramp_model::result::{SizeResult, Step, StepState};
 use fleetramp_model::scorecard::Scores;
+use fleetramp_model::stats::mean;
 use fleetramp_model::telemetry::PhaseTelemetry;
 use fleetramp_model::units::{show_bandwidth, show_size};
 use fleetramp_model::workload::{Collective, Precision};
 
-use crate::stats::mean;
-
+/// Turns the median time at one message size into algbw and busbw, as nccl-tests defines them.
 pub fn bandwidths(collective: Collective, ranks: usize, point: &SizePoint) -> SizeResult {
     let algbw = point.size_bytes as f64 / point.median_s;
     SizeResult {
@@ -22,16 +23,21 @@ pub fn bandwidths(collective: Collective, ranks: usize, point: &SizePoint) -> Si
     }
 }
 
-/// The share of busbw that crosses the fabric. It is 1 but for `alltoall`, where a rank's
-/// exchanges with its own node do not.
+/// Returns the share of a collective's busbw that crosses the fabric. It is 1 except for `alltoall`, where a
+/// rank's exchanges with its own node stay inside that node.
 pub fn fabric_share(collective: Collective, ranks: usize, ranks_per_node: usize) -> f64 {
     match collective {
         Collective::Alltoall => (ranks - ranks_per_node) as f64 / (ranks - 1) as f64,
-        _ => 1.0,
+        Collective::AllReduce
+        | Collective::AllGather
+        | Collective::ReduceScatter
+        | Collective::Broadcast
+        | Collective::Sendrecv => 1.0,
     }
 }
 
-/// The busbw of each further byte between the two largest sizes. Latency does not affect it.
+/// Returns the busbw of the extra bytes between the two largest sizes. Both sizes pay the same latency, so this
+/// figure is free of it.
 pub fn marginal_busbw(sizes: &[SizeResult]) -> Option<f64> {
     let [.., small, large] = sizes else { return None };
     let factor = large.busbw_bytes_per_s / large.algbw_bytes_per_s;
@@ -40,7 +46,8 @@ pub fn marginal_busbw(sizes: &[SizeResult]) -> Option<f64> {
         .then(|| factor * more_bytes / (large.time_s - small.time_s))
 }
 
-/// Why a step fell short, by its marginal busbw and its reference's. `advice` is for lost bandwidth.
+/// Says whether a step is slow because latency grew or because bandwidth was lost. `marginals` are the marginal
+/// busbw of the step and of its reference, and `advice` is added where bandwidth was lost.
 pub fn latency_or_bandwidth(
     marginals: Option<(f64, f64)>,
     size_bytes: u64,
@@ -62,21 +69,45 @@ pub fn latency_or_bandwidth(
     }
 }
 
+/// Returns the figure as a percentage of the reference, which has to be positive.
 pub fn percent(figure: f64, reference: f64) -> Option<f64> {
     (reference > 0.0).then(|| 100.0 * figure / reference)
 }
 
-/// The lower efficiency of the last step, at most 100. A mean over the steps would hide a cliff at
-/// the end, and an earlier step cannot stand in for a last one that was not measured.
+/// Returns the efficiency of the last step, capped at 100. A mean over the steps would hide a cliff at the end,
+/// and an earlier step cannot stand in for a last one that was not measured. A single step has no score.
 pub fn scalability_score(steps: &[&Step]) -> Option<f64> {
     let counted: Vec<_> = steps.iter().filter(|step| step.state != StepState::Skipped).collect();
     let [_, .., last] = counted[..] else { return None };
     last.efficiency_pct().filter(|_| last.state == StepState::Measured).map(|pct| pct.min(100.0))
 }
 
-/// The first step under the threshold.
+/// Returns the knee, which is the first step whose efficiency is under `knee_pct`.
 pub fn knee<'a>(steps: &[&'a Step], knee_pct: f64) -> Option<&'a Step> {
     steps.iter().copied().find(|step| step.efficiency_pct().is_some_and(|pct| pct < knee_pct))
+}
+
+/// How well one series of steps scales.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Scaling {
+    pub(crate) score: Option<f64>,
+    pub(crate) knee_step: Option<u32>,
+}
+
+impl Scaling {
+    pub(crate) fn of(steps: &[&Step], knee_pct: f64) -> Self {
+        Self { score: scalability_score(steps), knee_step: knee(steps, knee_pct).map(|step| step.ramp_step) }
+    }
+
+    /// Combines the series of one run. The score is the lowest, and the knee is that of the lowest-scoring series
+    /// that has one.
+    pub(crate) fn worst(mut all: Vec<Self>) -> Self {
+        all.sort_by(|a, b| a.score.unwrap_or(f64::MAX).total_cmp(&b.score.unwrap_or(f64::MAX)));
+        Self {
+            score: all.first().and_then(|lowest| lowest.score),
+            knee_step: all.iter().find_map(|series| series.knee_step),
+        }
+    }
 }
 
 /// One device's measured window in one precision.
@@ -86,10 +117,21 @@ pub struct Window {
     pub telemetry: Option<Box<PhaseTelemetry>>,
 }
 
-/// One device's. A map has room for eleven, and a ramp keeps half a million of these.
+impl Window {
+    pub(crate) fn flops_per_s(&self, statistic: Statistic) -> f64 {
+        match statistic {
+            Statistic::Typical | Statistic::Sustained => self.figures.flops_per_s,
+            Statistic::Fastest => self.figures.fastest_flops_per_s,
+        }
+    }
+}
+
+/// One device's windows, by precision. They are behind pointers because a `BTreeMap` always allocates room for
+/// eleven values, and a large ramp keeps half a million of these maps.
 pub type Windows = BTreeMap<Precision, Arc<Window>>;
 
-/// A term that was not measured drops out of the composite, and the other weights are rescaled to 1.
+/// Scores one device. Its composite is its weighted compute, scaled down by how unsteady its speed, its power and
+/// its temperature were. A term that was not measured drops out, and the other weights are rescaled to 1.
 pub fn scorecard(windows: &Windows, sm_count: Option<u32>, node_busbw: Option<f64>) -> Scores {
     let weight = |precision| match precision {
         Precision::Fp64 => 2.0,
@@ -127,7 +169,14 @@ pub fn scorecard(windows: &Windows, sm_count: Option<u32>, node_busbw: Option<f6
     }
 }
 
-/// Whether two steps between nodes are of like size: within a node or 5%, and neither a pair.
+/// Returns a number that is the same for message sizes within about 1% of each other. One size of a ladder comes out a
+/// little different for each number of ranks, since it is rounded to a multiple of that.
+pub(crate) fn size_rung(size_bytes: u64) -> i64 {
+    ((size_bytes as f64).log2() * 64.0).round() as i64
+}
+
+/// Says whether two fleet steps are near enough in size to be compared, so within one node or 5%. A pair is like
+/// no other size.
 pub fn is_about_as_many(nodes: usize, other: usize) -> bool {
     nodes.min(other) > 2 && nodes.abs_diff(other) <= 1.max(other / 20)
 }

@@ -4,12 +4,15 @@
 
 pub mod baseline;
 pub mod comparison;
+mod compat;
 pub mod environment;
 pub mod finding;
+pub mod fleet_status;
 pub mod gpu;
 pub mod hostlist;
 pub mod inventory;
 pub mod knob;
+pub mod measurement;
 pub mod metric;
 pub mod name;
 pub mod outcome;
@@ -26,7 +29,6 @@ pub mod result_file;
 pub mod roster;
 pub mod round;
 pub mod scorecard;
-pub mod standing;
 pub mod stats;
 pub mod sweep;
 pub mod telemetry;
@@ -37,3 +39,6 @@ pub mod tools;
 pub mod units;
 pub mod word;
 pub mod workload;
+
+#[allow(deprecated)]
+pub use self::compat::standing;

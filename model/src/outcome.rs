@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::measurement::{FLOPS, HOST_COPY, MEMORY_COPY, Metric};
 use crate::metric::Metrics;
 use crate::name::NodeName;
 use crate::power::NodePower;
@@ -235,7 +236,51 @@ impl Fault {
     }
 }
 
+impl ComputeFigures {
+    /// Returns the figure of one of the compute workload's metrics. Only a GPU has copy rates.
+    pub fn value(&self, metric: &Metric) -> Option<f64> {
+        let burn = self.burn.as_deref();
+        let values = [
+            (&FLOPS, Some(self.flops_per_s)),
+            (&MEMORY_COPY, burn.map(|burn| burn.memory_bytes_per_s)),
+            (&HOST_COPY, burn.map(|burn| burn.host_to_device_bytes_per_s)),
+        ];
+        values.into_iter().find(|(known, _)| *known == metric)?.1
+    }
+}
+
 impl RankEnd {
+    /// Reports figures by their metrics' names. A workload that needs no more than this needs no message
+    /// of its own on the wire.
+    pub fn of_metrics(metrics: Metrics) -> Self {
+        Self::Scripted(ScriptFigures { metrics })
+    }
+
+    /// Returns a figure that this rank measured by itself. A collective's busbw depends on the whole trial.
+    pub fn value(&self, metric: &Metric) -> Option<f64> {
+        match self {
+            Self::Computed(figures) => figures.value(metric),
+            Self::Scripted(figures) => figures.metrics.get(metric.name).copied(),
+            Self::Exchanged(_) | Self::Watched(_) | Self::Failed(_) => None,
+        }
+    }
+
+    /// Returns by how much the counters of the rank's port grew, where it read them.
+    pub fn port_counters(&self) -> Option<&BTreeMap<String, u64>> {
+        match self {
+            Self::Exchanged(figures) => Some(&figures.counters),
+            Self::Watched(seen) => Some(&seen.counters),
+            Self::Computed(_) | Self::Scripted(_) | Self::Failed(_) => None,
+        }
+    }
+
+    pub fn traffic(&self) -> Option<&TrafficFigures> {
+        match self {
+            Self::Exchanged(figures) => Some(figures),
+            Self::Computed(_) | Self::Scripted(_) | Self::Watched(_) | Self::Failed(_) => None,
+        }
+    }
+
     pub fn fault(&self) -> Option<&Fault> {
         match self {
             Self::Failed(fault) => Some(fault),

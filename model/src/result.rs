@@ -31,6 +31,25 @@ word_enum! {
     }
 }
 
+impl RunKind {
+    /// Says whether the run goes through numbered steps, whose figures are scored.
+    pub fn scores_steps(self) -> bool {
+        match self {
+            Self::Ramp | Self::Check => true,
+            Self::Sweep | Self::Locate => false,
+        }
+    }
+
+    /// Says whether the run decides if a job may start on one node. It then has no other node to compare
+    /// with, little time, and perhaps only some of the node's devices.
+    pub fn gates_a_job(self) -> bool {
+        match self {
+            Self::Check => true,
+            Self::Ramp | Self::Sweep | Self::Locate => false,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunResult {
     pub schema_version: u32,
@@ -272,6 +291,17 @@ word_enum! {
         Rail = "rail",
         Switch = "switch",
         Uplink = "uplink",
+    }
+}
+
+impl CulpritKind {
+    /// Says whether the fault lies inside a node, so that taking the node out of service helps. This is the
+    /// allow-list for draining. The `nodes` of any other culprit are only those that it affects.
+    pub fn is_inside_a_node(self) -> bool {
+        match self {
+            Self::Node | Self::Device | Self::Rail => true,
+            Self::Switch | Self::Uplink => false,
+        }
     }
 }
 

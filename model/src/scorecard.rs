@@ -113,6 +113,9 @@ pub struct DeviceResult {
     /// The best of the run.
     pub memory_bytes_per_s: Option<f64>,
     pub host_to_device_bytes_per_s: Option<f64>,
+    /// The best figure of the run for each metric that has no field of its own. It is left out when empty.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, f64>,
     /// By how much each counter that could be read grew during the run.
     pub errors: BTreeMap<Counter, u64>,
     pub xids: Vec<u32>,

@@ -1,4 +1,4 @@
-//! What a series' score, which is of typical trials at one size, would hide.
+//! What a series' score would hide, since it is that of typical trials at one message size.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,33 +9,41 @@ use fleetramp_model::result::{Stage, Step};
 use fleetramp_model::text::{count, shortened};
 use fleetramp_model::units::{show_bandwidth, show_size};
 
-/// From here on a collective is bound by bandwidth.
-const LARGE_BYTES: u64 = 32 << 20;
+use crate::judge::limits::misses;
 
-/// `largest` has the size at which each trial's log ends.
-pub fn small_size(trials: &[Step], largest: &[Option<u64>]) -> Option<Finding> {
-    let between = || {
+/// From this message size on, a collective is bound by bandwidth and not by latency.
+const LARGE_BYTES: u64 = 32 << 20;
+/// One short log is worth a finding only if others go up to this many times its size.
+const MUCH_LARGER: u64 = 16;
+
+/// Makes the series inconclusive if one short log has forced it to be scored at a small message size, where a loss of
+/// bandwidth would not show. `largest_sizes` has the size at which each trial's log ends.
+pub fn scored_at_a_small_size(trials: &[Step], largest_sizes: &[Option<u64>]) -> Option<Finding> {
+    let between_nodes = || {
         trials
             .iter()
-            .zip(largest)
+            .zip(largest_sizes)
             .filter(|(trial, _)| trial.stage == Stage::Fleet && trial.busbw_bytes_per_s.is_some())
     };
-    let (shortest, _) = between().min_by_key(|(_, largest)| **largest)?;
-    let (scored, most) =
-        (shortest.sizes.last()?.size_bytes, between().filter_map(|(_, largest)| *largest).max()?);
+    let (shortest, _) = between_nodes().min_by_key(|(_, largest)| **largest)?;
+    let (scored, largest) =
+        (shortest.sizes.last()?.size_bytes, between_nodes().filter_map(|(_, largest)| *largest).max()?);
+    if scored >= LARGE_BYTES || largest < MUCH_LARGER * scored {
+        return None;
+    }
+    let nodes = if shortest.nodes.is_empty() {
+        count(shortest.node_count, "node")
+    } else {
+        shortened(&shortest.nodes, 200)
+    };
     let message = format!(
-        "{} could be scored only at {}, where its log of {} ends, although others go up to {}. That hides a loss of bandwidth; leave that log out.",
+        "{} could be scored only at {}, where its log of {nodes} ends, although others go up to {}. That hides a loss of \
+         bandwidth; leave that log out.",
         shortest.class,
         show_size(scored),
-        if shortest.nodes.is_empty() {
-            count(shortest.node_count, "node")
-        } else {
-            shortened(&shortest.nodes, 200)
-        },
-        show_size(most)
+        show_size(largest)
     );
-    (scored < LARGE_BYTES && most >= 16 * scored)
-        .then(|| Finding::new(Status::Inconclusive, Code::NotMeasured, &message, Vec::new()))
+    Some(Finding::new(Status::Inconclusive, Code::NotMeasured, &message, Vec::new()))
 }
 
 /// Where the last step has several sets of nodes, each has to meet `--min-busbw`.
@@ -44,7 +52,7 @@ pub fn under_the_limit(trials: &[Step], limit: Option<f64>) -> Option<Finding> {
     let sets: Vec<_> = trials.iter().filter(|trial| trial.device_count == last.device_count).collect();
     let under: Vec<_> = sets
         .iter()
-        .filter(|trial| sets.len() > 1 && trial.busbw_bytes_per_s.is_some_and(|busbw| busbw < limit))
+        .filter(|trial| sets.len() > 1 && trial.busbw_bytes_per_s.is_some_and(|busbw| misses(busbw, limit)))
         .collect();
     let least = under.iter().filter_map(|trial| trial.busbw_bytes_per_s).reduce(f64::min)?;
     let nodes: BTreeSet<_> =
@@ -56,20 +64,22 @@ pub fn under_the_limit(trials: &[Step], limit: Option<f64>) -> Option<Finding> {
         fold(&nodes),
         show_bandwidth(least)
     );
-    // It is the set that misses the limit, and no one of its nodes.
     Some(Finding::new(Status::Fail, Code::BelowMinBusbw, &message, Vec::new()))
 }
 
-/// Of the nodes with one model of GPU, by the most ranks that each had.
-pub fn fewer_gpus(ranks_on: &BTreeMap<NodeName, usize>) -> Option<Finding> {
-    let usual = *ranks_on.values().max()?;
-    let short: Vec<_> =
-        ranks_on.iter().filter(|(_, ranks)| **ranks < usual).map(|(node, _)| node.clone()).collect();
-    let others = ranks_on.len() - short.len();
+/// Warns of a minority of nodes that never ran as many ranks as the others with the same model of GPU. They may have lost a
+/// GPU, and their logs form a series of their own in which nothing would stand out.
+pub fn nodes_with_fewer_gpus(most_ranks: &BTreeMap<NodeName, usize>) -> Option<Finding> {
+    let usual = *most_ranks.values().max()?;
+    let with_fewer: Vec<_> =
+        most_ranks.iter().filter(|(_, ranks)| **ranks < usual).map(|(node, _)| node.clone()).collect();
+    let others = most_ranks.len() - with_fewer.len();
+    if with_fewer.is_empty() || with_fewer.len() >= others {
+        return None;
+    }
     let message = format!(
         "{}: no log has as many GPUs there as the {usual} of the other {others} nodes, so they were not compared.",
-        fold(&short)
+        fold(&with_fewer)
     );
-    (!short.is_empty() && short.len() < others)
-        .then(|| Finding::new(Status::Warn, Code::MissingDevice, &message, short))
+    Some(Finding::new(Status::Warn, Code::MissingDevice, &message, with_fewer))
 }

@@ -1,4 +1,6 @@
-//! One collective on one class of node: from trials at several node counts to scored steps.
+//! A series is one collective on one class of node. This turns its trials at several sizes of job into scored steps.
+//!
+//! An imported trial has the form of a [`Step`], and several trials of one size become one step.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,74 +11,128 @@ use fleetramp_model::text::count;
 use fleetramp_model::units::{show_bandwidth, show_size};
 use fleetramp_model::workload::Collective;
 
-use crate::scores::{fabric_share, latency_or_bandwidth, marginal_busbw, percent};
-use crate::stats::Reference;
+use crate::judge::Reference;
+use crate::scores::{fabric_share, knee, latency_or_bandwidth, marginal_busbw, percent, size_rung};
 
-/// Sizes are rounded to the number of ranks, so those within a percent are one.
-pub fn rung(size_bytes: u64) -> i64 {
-    ((size_bytes as f64).log2() * 64.0).round() as i64
+/// Makes the trials' busbw comparable, by taking each at the same message size. Trials inside a node and trials between
+/// nodes are cut separately. It returns whether those between nodes have a size in common.
+pub fn cut_to_a_shared_size(trials: &mut [Step]) -> bool {
+    cut_stage(trials, Stage::Node);
+    cut_stage(trials, Stage::Fleet)
 }
 
-pub struct Scored {
+/// Cuts the trials of one stage off at the largest size that all the complete ones have, and says whether there is one. A
+/// trial that lacks that size gets no busbw. If there is no such size, each trial keeps its own largest.
+fn cut_stage(trials: &mut [Step], stage: Stage) -> bool {
+    let mut trials: Vec<_> =
+        trials.iter_mut().filter(|trial| trial.stage == stage && !trial.sizes.is_empty()).collect();
+    let has_complete = trials.iter().any(|trial| trial.state == StepState::Measured);
+    let deciding = trials.iter().filter(|trial| !has_complete || trial.state == StepState::Measured);
+    let ladders = deciding
+        .map(|trial| trial.sizes.iter().map(|size| size_rung(size.size_bytes)).collect::<BTreeSet<_>>());
+    let Some(shared) = ladders.reduce(|a, b| &a & &b) else { return true };
+    let top = shared.last().copied();
+    for trial in &mut trials {
+        trial.sizes.retain(|size| top.is_none_or(|top| size_rung(size.size_bytes) <= top));
+        let scored =
+            trial.sizes.last().filter(|size| top.is_none_or(|top| size_rung(size.size_bytes) == top));
+        trial.busbw_bytes_per_s = scored.map(|size| size.busbw_bytes_per_s);
+    }
+    top.is_some()
+}
+
+/// Returns the share of the step's busbw that crosses the fabric. For a collective that we do not know, that is all of it.
+pub fn crossing_share(step: &Step) -> f64 {
+    match step.collective.as_ref().and_then(|name| name.parse::<Collective>().ok()) {
+        Some(collective) => {
+            fabric_share(collective, step.device_count, step.device_count / step.node_count.max(1))
+        }
+        None => 1.0,
+    }
+}
+
+pub struct ScoredSeries {
     pub steps: Vec<Step>,
     has_shared_size: bool,
 }
 
-/// Cuts the ladders of the trials between nodes, and those inside nodes, at the largest size that all the
-/// whole ones share. Returns whether there is one between nodes.
-pub fn cut_to_a_shared_size(trials: &mut [Step]) -> bool {
-    [Stage::Node, Stage::Fleet].map(|stage| {
-        let of_stage = |trial: &Step| trial.stage == stage && !trial.sizes.is_empty();
-        let has_whole = trials.iter().any(|trial| of_stage(trial) && trial.state == StepState::Measured);
-        let ladders = trials
-            .iter()
-            .filter(|trial| of_stage(trial) && (!has_whole || trial.state == StepState::Measured));
-        let ladders = ladders
-            .map(|trial| trial.sizes.iter().map(|size| rung(size.size_bytes)).collect::<BTreeSet<_>>());
-        let Some(shared) = ladders.reduce(|a, b| &a & &b) else { return true };
-        for trial in trials.iter_mut().filter(|trial| of_stage(trial)) {
-            trial.sizes.retain(|size| shared.last().is_none_or(|&last| rung(size.size_bytes) <= last));
-            let scored = trial
-                .sizes
-                .last()
-                .filter(|size| shared.last().is_none_or(|&last| rung(size.size_bytes) == last));
-            trial.busbw_bytes_per_s = scored.map(|size| size.busbw_bytes_per_s);
+impl ScoredSeries {
+    /// Makes one step of each size of job, and gives those between nodes an efficiency. The reference is `healthy_pair`, which
+    /// is what a healthy pair carries across the fabric. Without that, it is the smallest step between nodes.
+    pub fn new(trials: Vec<Step>, has_shared_size: bool, healthy_pair: Option<f64>) -> Self {
+        let mut by_size: BTreeMap<_, Vec<Step>> = BTreeMap::new();
+        for trial in trials {
+            by_size.entry((trial.node_count, trial.device_count)).or_default().push(trial);
         }
-        !shared.is_empty()
-    })[1]
-}
-
-pub fn crossing(step: &Step) -> f64 {
-    let collective = step.collective.as_ref().and_then(|name| name.parse::<Collective>().ok());
-    collective.map_or(1.0, |collective| {
-        fabric_share(collective, step.device_count, step.device_count / step.node_count.max(1))
-    })
-}
-
-/// `pair` is what a healthy pair carries between its nodes. Without it, the smallest step between nodes is the reference.
-pub fn score(trials: Vec<Step>, has_shared_size: bool, pair: Option<f64>) -> Scored {
-    let mut like: BTreeMap<_, Vec<Step>> = BTreeMap::new();
-    trials
-        .into_iter()
-        .for_each(|trial| like.entry((trial.node_count, trial.device_count)).or_default().push(trial));
-    let mut steps: Vec<Step> = Vec::new();
-    let mut reference = pair;
-    for trials in like.into_values() {
-        let mut step = typical(trials, reference.is_none());
-        let carried = step
-            .busbw_bytes_per_s
-            .filter(|_| step.stage == Stage::Fleet && has_shared_size)
-            .map(|busbw| busbw * crossing(&step));
-        step.collective_efficiency_pct =
-            carried.zip(reference).and_then(|(own, reference)| percent(own, reference));
-        reference = reference.or(carried);
-        steps.push(step);
+        let (mut steps, mut reference) = (Vec::new(), healthy_pair);
+        for trials in by_size.into_values() {
+            let mut step = typical_trial(trials, reference.is_none());
+            let is_comparable = step.stage == Stage::Fleet && has_shared_size;
+            let crossing_busbw = if is_comparable {
+                step.busbw_bytes_per_s.map(|busbw| busbw * crossing_share(&step))
+            } else {
+                None
+            };
+            step.collective_efficiency_pct =
+                crossing_busbw.zip(reference).and_then(|(busbw, reference)| percent(busbw, reference));
+            reference = reference.or(crossing_busbw);
+            steps.push(step);
+        }
+        Self { steps, has_shared_size }
     }
-    Scored { steps, has_shared_size }
+
+    /// Says if the steps could not be compared for want of a shared message size, and warns if the series has a knee.
+    pub fn findings(&self, knee_pct: f64) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if let Some(first) = self.first_between_nodes()
+            && !self.has_shared_size
+        {
+            let message = format!(
+                "The steps of {} have no message size in common, so they cannot be held against each other. Run them all with one size.",
+                first.class
+            );
+            findings.push(Finding::new(Status::Inconclusive, Code::NotMeasured, &message, Vec::new()));
+        }
+        if let Some(knee) = knee(&Vec::from_iter(&self.steps), knee_pct) {
+            findings.push(Finding::new(
+                Status::Warn,
+                Code::ScalingLoss,
+                &self.describe_loss(knee, knee_pct),
+                Vec::new(),
+            ));
+        }
+        findings
+    }
+
+    fn first_between_nodes(&self) -> Option<&Step> {
+        self.steps.iter().find(|step| step.stage == Stage::Fleet && step.busbw_bytes_per_s.is_some())
+    }
+
+    /// Gives the efficiency at the knee and at the last step, and says whether the collective or the compute lost it.
+    fn describe_loss(&self, knee: &Step, knee_pct: f64) -> String {
+        let efficiency = |step: &Step| {
+            Some(format!("{:.1}% on {}", step.efficiency_pct()?, count(step.node_count, "node")))
+        };
+        let last = self.steps.last().filter(|last| last.ramp_step != knee.ramp_step);
+        let at_last_step =
+            last.and_then(efficiency).map(|efficiency| format!(", and {efficiency}")).unwrap_or_default();
+        let cause = match self.first_between_nodes() {
+            Some(first) if knee.collective_efficiency_pct == knee.efficiency_pct() => {
+                collective_cause(knee, first, knee_pct)
+            }
+            Some(_) | None => "It is the compute that falls short of the devices' solo figures.".into(),
+        };
+        format!(
+            "The efficiency of {} is {}{at_last_step}. {cause}",
+            knee.class,
+            efficiency(knee).unwrap_or_default()
+        )
+    }
 }
 
-/// The median trial, with the members of all. A step that is to be the reference takes a healthy one.
-fn typical(mut trials: Vec<Step>, is_reference: bool) -> Step {
+/// Picks the trial that stands for all these of one size, and lists the nodes of them all in it. That is the median trial. A
+/// step that is to be the reference takes a healthy one instead, since a slow reference would flatter every other step.
+fn typical_trial(mut trials: Vec<Step>, is_reference: bool) -> Step {
     let members: BTreeSet<_> =
         trials.iter().flat_map(|trial| expand(&trial.nodes).unwrap_or_default()).collect();
     let figure = |trial: &Step| trial.busbw_bytes_per_s.or(trial.compute_flops_per_s);
@@ -84,58 +140,27 @@ fn typical(mut trials: Vec<Step>, is_reference: bool) -> Step {
         trials.retain(|trial| figure(trial).is_some());
     }
     trials.sort_by(|a, b| figure(a).unwrap_or(0.0).total_cmp(&figure(b).unwrap_or(0.0)));
-    let healthy =
-        Reference::of(&trials.iter().filter_map(figure).collect::<Vec<_>>()).filter(|_| is_reference);
-    let place =
+    let healthy = if is_reference {
+        Reference::of(&trials.iter().filter_map(figure).collect::<Vec<_>>())
+    } else {
+        None
+    };
+    let first_healthy =
         healthy.and_then(|healthy| trials.iter().position(|trial| figure(trial) >= Some(healthy.value)));
-    Step { nodes: fold(&members), ..trials.swap_remove(place.unwrap_or((trials.len() - 1) / 2)) }
+    Step { nodes: fold(&members), ..trials.swap_remove(first_healthy.unwrap_or((trials.len() - 1) / 2)) }
 }
 
-impl Scored {
-    pub fn findings(&self, knee: Option<&Step>, knee_pct: f64) -> Vec<Finding> {
-        let between: Vec<_> = self
-            .steps
-            .iter()
-            .filter(|step| step.stage == Stage::Fleet && step.busbw_bytes_per_s.is_some())
-            .collect();
-        let unshared = between.first().filter(|_| !self.has_shared_size).map(|first| {
-            let message = format!("The steps of {} have no message size in common, so they cannot be held against each other. Run them all with one size.", first.class);
-            Finding::new(Status::Inconclusive, Code::NotMeasured, &message, Vec::new())
-        });
-        let loss = knee.zip(self.steps.last()).map(|(knee, last)| {
-            let place = |step: &Step| {
-                Some(format!("{:.1}% on {}", step.efficiency_pct()?, count(step.node_count, "node")))
-            };
-            let later = place(last)
-                .filter(|_| last.ramp_step != knee.ramp_step)
-                .map(|place| format!(", and {place}"))
-                .unwrap_or_default();
-            let cause =
-                match between.first().filter(|_| knee.collective_efficiency_pct == knee.efficiency_pct()) {
-                    Some(first) => cause(knee, first, knee_pct),
-                    None => "It is the compute that falls short of the devices' solo figures.".into(),
-                };
-            let message = format!(
-                "The efficiency of {} is {}{later}. {cause}",
-                knee.class,
-                place(knee).unwrap_or_default()
-            );
-            Finding::new(Status::Warn, Code::ScalingLoss, &message, Vec::new())
-        });
-        unshared.into_iter().chain(loss).collect()
-    }
-}
-
-fn cause(step: &Step, first: &Step, knee_pct: f64) -> String {
-    let marginal = |step: &Step| Some(marginal_busbw(&step.sizes)? * crossing(step));
-    let size = step.sizes.last().map_or(0, |size| size.size_bytes);
-    let figures = format!(
-        "At {} its busbw is {}, against {} on {}.",
-        show_size(size),
+/// Compares a slow step's busbw with that of the first step between nodes, and says whether latency or bandwidth is the cause.
+fn collective_cause(step: &Step, first: &Step, knee_pct: f64) -> String {
+    let marginal = |step: &Step| Some(marginal_busbw(&step.sizes)? * crossing_share(step));
+    let size_bytes = step.sizes.last().map_or(0, |size| size.size_bytes);
+    let advice = "`fleetramp locate` on those nodes can name a slow member or uplink.";
+    format!(
+        "At {} its busbw is {}, against {} on {}. {}",
+        show_size(size_bytes),
         show_bandwidth(step.busbw_bytes_per_s.unwrap_or_default()),
         show_bandwidth(first.busbw_bytes_per_s.unwrap_or_default()),
-        count(first.node_count, "node")
-    );
-    let advice = "`fleetramp locate` on those nodes can name a slow member or uplink.";
-    format!("{figures} {}", latency_or_bandwidth(marginal(step).zip(marginal(first)), size, knee_pct, advice))
+        count(first.node_count, "node"),
+        latency_or_bandwidth(marginal(step).zip(marginal(first)), size_bytes, knee_pct, advice)
+    )
 }

@@ -5,65 +5,74 @@ use std::collections::BTreeMap;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::power::{Energy, LEAST_COVERAGE_PCT, Sensor, StepPower};
 use fleetramp_model::result::Stage;
+use fleetramp_model::stats::mean;
 use fleetramp_model::workload::Workload;
 
-use super::{Machine, RoundPower, sum};
-use crate::stats::mean;
+use super::round::{MachinePower, RoundPower, sum};
 
-/// A sensor that moved by less than this share of the GPUs' draw has not followed the load.
+/// A sensor that rose by less than this share of the GPUs' power has not followed the load.
 const LEAST_RATIO: f64 = 0.05;
-/// In a window of fewer, a BMC may still show the load before.
+/// In a window with fewer readings, a BMC may still be showing the load before it.
 const LEAST_READINGS: u32 = 10;
 
-/// Each machine's rounds under the step's first workload.
-fn headline(rounds: &[RoundPower]) -> BTreeMap<&str, Vec<&Machine>> {
-    let mut machines: BTreeMap<&str, Vec<&Machine>> = BTreeMap::new();
-    for round in rounds.iter().filter(|round| round.workload == rounds[0].workload) {
-        round.machines.iter().for_each(|(id, machine)| machines.entry(id).or_default().push(machine));
+/// How much a node's own power rose under load, against what its loaded GPUs report.
+#[derive(Debug, Clone, Copy)]
+pub struct PowerRise {
+    pub ratio: f64,
+    pub gpus_w: f64,
+}
+
+impl PowerRise {
+    /// Returns `None` unless the node's sensor was read often enough to be trusted, and did follow the load.
+    fn of(machine: &MachinePower) -> Option<Self> {
+        let (gpus_w, whole) = (machine.gpus_w?, machine.power.whole()?);
+        let ratio = (machine.power.loaded_w? - machine.power.idle_w?) / gpus_w;
+        let is_well_read = whole.coverage_pct >= LEAST_COVERAGE_PCT && whole.readings >= LEAST_READINGS;
+        (gpus_w > 0.0 && is_well_read && ratio >= LEAST_RATIO).then_some(Self { ratio, gpus_w })
     }
-    machines
 }
 
-/// By node: the rise of its power over what its loaded GPUs report, and what they report.
-pub fn reporting_ratios(rounds: &[RoundPower]) -> BTreeMap<&NodeName, (f64, f64)> {
-    let is_compute = rounds.first().is_some_and(|round| matches!(round.workload, Some(Workload::Compute(_))));
-    let all = headline(rounds).into_values().flatten().filter(|_| is_compute);
-    all.filter_map(|Machine { node, power, gpus_w, .. }| {
-        let (gpus_w, _) = (
-            gpus_w.filter(|&watts| watts > 0.0)?,
-            power.whole().filter(|whole| {
-                whole.coverage_pct >= LEAST_COVERAGE_PCT && whole.readings >= LEAST_READINGS
-            })?,
-        );
-        let ratio = Some((power.loaded_w? - power.idle_w?) / gpus_w).filter(|&ratio| ratio >= LEAST_RATIO)?;
-        Some((node.as_ref()?, (ratio, gpus_w)))
-    })
-    .collect()
+/// Returns each machine's rounds under the step's first workload, which is the one that the headline figures are of.
+fn under_first_workload(rounds: &[RoundPower]) -> BTreeMap<&str, Vec<&MachinePower>> {
+    let mut by_machine: BTreeMap<&str, Vec<&MachinePower>> = BTreeMap::new();
+    for round in rounds.iter().filter(|round| round.workload == rounds[0].workload) {
+        for (id, machine) in &round.machines {
+            by_machine.entry(id).or_default().push(machine);
+        }
+    }
+    by_machine
 }
 
-/// `None` if no sensor was read.
+/// Returns each node's rise in power under the step's first workload, if that takes the GPUs to their peak.
+pub fn power_rises(rounds: &[RoundPower]) -> BTreeMap<&NodeName, PowerRise> {
+    let first_workload = rounds.first().and_then(|round| round.workload.as_ref());
+    if !first_workload.is_some_and(|workload| workload.properties().draws_peak_power) {
+        return BTreeMap::new();
+    }
+    let machines = under_first_workload(rounds).into_values().flatten();
+    machines.filter_map(|machine| Some((machine.node.as_ref()?, PowerRise::of(machine)?))).collect()
+}
+
+/// Sums a step's power up, or returns `None` if no sensor was read. In the node stage the figures are those of an
+/// average node, and in the fleet stage those of all members together.
 pub fn of_step(rounds: &[RoundPower], stage: Stage, busbw: Option<f64>) -> Option<StepPower> {
     let all = || rounds.iter().flat_map(|round| round.machines.values());
-    all().find(|machine| !machine.power.sensors.is_empty())?;
-    let machines = headline(rounds);
-    // Each machine's mean over its own rounds, for those that have a loaded figure.
-    let each = |figure: fn(&Machine) -> Option<f64>| -> Vec<f64> {
-        let of_machine = |own: &Vec<&Machine>| {
-            mean(
-                &own.iter()
-                    .filter(|own| own.power.loaded_w.is_some())
-                    .filter_map(|own| figure(own))
-                    .collect::<Vec<_>>(),
-            )
-        };
-        machines.values().filter_map(of_machine).collect()
+    if all().all(|machine| machine.power.sensors.is_empty()) {
+        return None;
+    }
+    let machines = under_first_workload(rounds);
+    let means = |figure| {
+        machines.values().filter_map(|rounds| mean_where_measured(rounds, figure)).collect::<Vec<_>>()
     };
-    let loaded = each(|own| own.power.loaded_w);
-    let scale = if stage == Stage::Node { 1.0 } else { loaded.len() as f64 };
-    let [idle_w, loaded_w] =
-        [&each(|own| own.power.idle_w), &loaded].map(|figures| mean(figures).map(|watts| watts * scale));
+    let loaded = means(|machine| machine.power.loaded_w);
+    let (machines_summed, machines_averaged) = match stage {
+        Stage::Node => (1, loaded.len().max(1)),
+        Stage::Fleet => (loaded.len(), 1),
+    };
+    let idle_w = mean(&means(|machine| machine.power.idle_w)).map(|watts| watts * machines_summed as f64);
+    let loaded_w = mean(&loaded).map(|watts| watts * machines_summed as f64);
     let total_w = sum(loaded.iter().copied());
-    let sensors = by_sensor(rounds, stage);
+    let total_flops_per_s = sum(means(|machine| Some(machine.flops_per_s))).filter(|&flops| flops > 0.0);
     let wholes = || all().filter_map(|machine| machine.power.whole());
     let total_joules = sum(wholes().filter_map(|whole| whole.joules));
     Some(StepPower {
@@ -71,54 +80,63 @@ pub fn of_step(rounds: &[RoundPower], stage: Stage, busbw: Option<f64>) -> Optio
         loaded_w,
         delta_w: loaded_w.zip(idle_w).map(|(loaded, idle)| loaded - idle),
         total_w,
-        joules: total_joules
-            .map(|joules| if stage == Stage::Node { joules / loaded.len().max(1) as f64 } else { joules }),
+        joules: total_joules.map(|joules| joules / machines_averaged as f64),
         total_joules,
-        flops_per_joule: sum(each(|own| Some(own.flops_per_s)).into_iter())
-            .filter(|&flops| flops > 0.0)
-            .zip(total_w)
-            .map(|(flops, watts)| flops / watts),
-        bytes_per_joule: busbw.zip(mean(&of_traffic(rounds))).map(|(busbw, watts)| busbw / watts),
-        reporting_ratio: mean(
-            &reporting_ratios(rounds).values().map(|&(ratio, _)| ratio).collect::<Vec<_>>(),
-        ),
+        flops_per_joule: total_flops_per_s.zip(total_w).map(|(flops, watts)| flops / watts),
+        bytes_per_joule: busbw.zip(mean_w_in_collectives(rounds)).map(|(busbw, watts)| busbw / watts),
+        reporting_ratio: mean(&power_rises(rounds).values().map(|rise| rise.ratio).collect::<Vec<_>>()),
         machines: machines.len(),
         measured_machines: loaded.len(),
         coverage_pct: wholes().map(|whole| whole.coverage_pct).sum::<f64>() / all().count() as f64,
-        sensors,
+        sensors: by_sensor(rounds, stage),
     })
 }
 
-fn of_traffic(rounds: &[RoundPower]) -> Vec<f64> {
-    let traffic = rounds.iter().filter(|round| matches!(round.workload, Some(Workload::Traffic(_))));
-    traffic.flat_map(|round| round.machines.values()).filter_map(|machine| machine.power.loaded_w).collect()
+/// Averages a figure over those of one machine's rounds in which its power under load was measured.
+fn mean_where_measured(rounds: &[&MachinePower], figure: fn(&MachinePower) -> Option<f64>) -> Option<f64> {
+    let measured = rounds.iter().filter(|machine| machine.power.loaded_w.is_some());
+    mean(&measured.filter_map(|machine| figure(machine)).collect::<Vec<_>>())
 }
 
+/// Returns the mean power of one machine during the step's collectives.
+fn mean_w_in_collectives(rounds: &[RoundPower]) -> Option<f64> {
+    let collectives =
+        rounds.iter().filter(|round| round.workload.as_ref().is_some_and(Workload::is_collective));
+    mean(
+        &collectives
+            .flat_map(|round| round.machines.values())
+            .filter_map(|machine| machine.power.loaded_w)
+            .collect::<Vec<_>>(),
+    )
+}
+
+/// Returns each sensor's readings over the whole step.
 fn by_sensor(rounds: &[RoundPower], stage: Stage) -> Vec<Energy> {
-    let mut found: BTreeMap<&Sensor, BTreeMap<&str, Vec<&Energy>>> = BTreeMap::new();
+    let mut readings: BTreeMap<&Sensor, BTreeMap<&str, Vec<&Energy>>> = BTreeMap::new();
     for (id, machine) in rounds.iter().flat_map(|round| &round.machines) {
-        machine
-            .power
-            .sensors
-            .iter()
-            .for_each(|energy| found.entry(&energy.sensor).or_default().entry(id).or_default().push(energy));
-    }
-    let of_sensor = |(sensor, machines): (&Sensor, BTreeMap<&str, Vec<&Energy>>)| {
-        let over_machines = |own: fn(&[&Energy]) -> Option<f64>| {
-            let figures: Vec<_> = machines.values().filter_map(|rounds| own(rounds)).collect();
-            if stage == Stage::Node { mean(&figures) } else { sum(figures.into_iter()) }
-        };
-        let all = || machines.values().flatten();
-        Energy {
-            sensor: sensor.clone(),
-            mean_w: over_machines(|rounds| {
-                mean(&rounds.iter().filter_map(|energy| energy.mean_w).collect::<Vec<_>>())
-            }),
-            joules: over_machines(|rounds| sum(rounds.iter().filter_map(|energy| energy.joules))),
-            coverage_pct: all().map(|energy| energy.coverage_pct).sum::<f64>() / all().count() as f64,
-            readings: all().fold(0, |sum, energy| energy.readings.saturating_add(sum)),
-            discarded: all().fold(0, |sum, energy| energy.discarded.saturating_add(sum)),
+        for energy in &machine.power.sensors {
+            readings.entry(&energy.sensor).or_default().entry(id).or_default().push(energy);
         }
+    }
+    readings.into_iter().map(|(sensor, by_machine)| combine(sensor, &by_machine, stage)).collect()
+}
+
+/// Combines one sensor's readings, first over each machine's rounds and then over the machines. The node stage
+/// averages the machines, and the fleet stage sums them.
+fn combine(sensor: &Sensor, by_machine: &BTreeMap<&str, Vec<&Energy>>, stage: Stage) -> Energy {
+    let over_machines = |over_rounds: fn(&[&Energy]) -> Option<f64>| {
+        let figures: Vec<_> = by_machine.values().filter_map(|rounds| over_rounds(rounds)).collect();
+        if stage == Stage::Node { mean(&figures) } else { sum(figures) }
     };
-    found.into_iter().map(of_sensor).collect()
+    let all = || by_machine.values().flatten();
+    Energy {
+        sensor: sensor.clone(),
+        mean_w: over_machines(|rounds| {
+            mean(&rounds.iter().filter_map(|energy| energy.mean_w).collect::<Vec<_>>())
+        }),
+        joules: over_machines(|rounds| sum(rounds.iter().filter_map(|energy| energy.joules))),
+        coverage_pct: all().map(|energy| energy.coverage_pct).sum::<f64>() / all().count() as f64,
+        readings: all().fold(0, |sum, energy| energy.readings.saturating_add(sum)),
+        discarded: all().fold(0, |sum, energy| energy.discarded.saturating_add(sum)),
+    }
 }

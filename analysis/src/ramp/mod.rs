@@ -1,170 +1,149 @@
-//! The ramp: for each class of node, a node stage, a pair screen and a fleet stage. `locate` is a ramp
-//! of one step and the screen.
+//! The ramp. Each class of node gets a node stage, a pair screen and a fleet stage. `locate` is a ramp of one step
+//! and the screen, and an active `check` is a ramp of one step on one node.
 //!
-//! It works through an agenda of tasks. A task makes a batch of rounds, and what came of the batch
-//! may put more tasks, such as a search, at the front of the agenda.
+//! The ramp works through an agenda of tasks. A task makes some rounds, and their results may put further tasks,
+//! such as retests, at the front of the agenda.
 
 mod agenda;
-mod baseline;
-mod conclusion;
-
-mod draw;
-mod explanation;
-
-mod isolation;
-mod limits;
-mod pairs;
-mod record;
-mod scorecards;
-mod screen;
-mod soak;
-mod step;
-mod suspects;
+mod pair_log;
+mod result;
+mod state;
+mod steps;
+mod task;
+mod tasks;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use fleetramp_model::inventory::Inventory;
-use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::plan::Plan;
-use fleetramp_model::result::{Pair, RunResult, Soak, Stage};
+use fleetramp_model::result::RunResult;
 use fleetramp_model::roster::Roster;
 use fleetramp_model::round::Round;
 
-use self::agenda::Task;
-use self::record::{PairReference, StepRecord};
-use crate::batch::Batch;
+use self::result::Progress;
+use self::state::RampState;
+use self::task::Task;
 use crate::fleet::Fleet;
-use crate::ledger::Ledger;
-use crate::reading::Observed;
-use crate::strategy::{RunInfo, Strategy};
-use crate::survey::survey;
+use crate::run::{RunInfo, Strategy};
+use crate::schedule::RoundQueue;
 
 /// One line of what a ramp will do.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Item {
-    /// `None` for what is not a numbered step.
+    /// This is `None` for a task that is not a numbered step.
     pub step: Option<u32>,
     pub label: String,
     pub estimate: Duration,
 }
 
 #[derive(Debug)]
+struct Waiting {
+    task: Box<dyn Task>,
+    /// This is zero for a task that was added during the run.
+    estimate: Duration,
+}
+
+#[derive(Debug)]
+struct Running {
+    task: Box<dyn Task>,
+    rounds: RoundQueue,
+}
+
+#[derive(Debug)]
 pub struct Ramp {
-    fleet: Fleet,
-    ledger: Ledger,
-    steps: Vec<StepRecord>,
-    pairs: Vec<Pair>,
-    soaks: Vec<Soak>,
-    /// By class: what the pair screen found a healthy pair to give on the main rail.
-    references: Vec<Option<PairReference>>,
-    /// The results of a step whose suspects wait for the screen, to be retested in the same rounds as its own.
-    unheard: Vec<Vec<Observed>>,
-    agenda: VecDeque<(Task, Duration)>,
-    current: Option<(Task, Batch)>,
+    state: RampState,
+    agenda: VecDeque<Waiting>,
+    running: Option<Running>,
     outline: Vec<Item>,
-    rounds: u32,
+    rounds_done: u32,
 }
 
 impl Ramp {
+    /// Plans the whole ramp as it would go on a healthy fleet, and gets its first round ready.
     pub fn new(plan: Plan, roster: Roster) -> Self {
-        let fleet = Fleet::new(plan, roster);
-        let mut ramp = Self {
-            ledger: survey(&fleet),
-            steps: Vec::new(),
-            pairs: Vec::new(),
-            soaks: Vec::new(),
-            references: fleet.classes.iter().map(|_| None).collect(),
-            unheard: Vec::new(),
-            agenda: VecDeque::new(),
-            current: None,
-            outline: Vec::new(),
-            rounds: 0,
-            fleet,
-        };
-        ramp.draw_up_agenda();
+        let mut state = RampState::new(Fleet::new(plan, roster));
+        let (mut agenda, mut outline) = (VecDeque::new(), Vec::new());
+        for mut task in agenda::plan_tasks(&state.fleet, &mut state.steps) {
+            let rounds = task.rounds(&state);
+            let (step, estimate) = (task.step(), rounds.estimate());
+            if let Some(first) = rounds.next() {
+                let label = step.map_or_else(|| first.label.clone(), |step| state.steps[step].description());
+                outline.push(Item { step: step.map(|step| step.number()), label, estimate });
+            }
+            agenda.push_back(Waiting { task, estimate });
+        }
+        let mut ramp = Self { state, agenda, running: None, outline, rounds_done: 0 };
         ramp.advance();
         ramp
     }
 
-    /// The whole ramp as it would go on a healthy fleet.
+    /// Returns the whole ramp as it would go on a healthy fleet.
     pub fn outline(&self) -> &[Item] {
         &self.outline
     }
 
-    fn steps_done(&self) -> usize {
-        self.steps.iter().filter(|step| step.is_done()).count()
-    }
-
-    /// Works until there is a round to run or nothing left to do.
+    /// Finishes tasks and starts the next ones, until there is a round to run or nothing is left to do.
     fn advance(&mut self) {
         while self.next().is_none() {
-            if let Some((task, batch)) = self.current.take() {
-                for task in self.finish(task, batch).into_iter().rev() {
-                    self.agenda.push_front((task, Duration::ZERO));
+            if let Some(Running { task, rounds }) = self.running.take() {
+                for task in task.finish(rounds, &mut self.state).into_iter().rev() {
+                    self.agenda.push_front(Waiting { task, estimate: Duration::ZERO });
                 }
             }
-            let Some((mut task, _)) = self.agenda.pop_front() else { return };
-            let batch = self.begin(&mut task);
-            self.current = Some((task, batch));
+            let Some(Waiting { mut task, .. }) = self.agenda.pop_front() else { return };
+            let rounds = task.rounds(&self.state);
+            self.running = Some(Running { task, rounds });
         }
-    }
-
-    /// The class's nodes that are still in and can take part in the stage, in leaf order.
-    fn live_nodes(&self, class: usize, stage: Stage) -> Vec<NodeName> {
-        let class = &self.fleet.classes[class];
-        let needs_rail = stage == Stage::Fleet && class.traffic().is_some() && class.rails > 0;
-        let is_in = |node: &&NodeName| {
-            !self.ledger.is_out(node, self.fleet.plan.keep_failed)
-                && (!needs_rail || self.fleet.rail(node, class.main_rail).is_some())
-        };
-        class.nodes.iter().filter(is_in).cloned().collect()
     }
 }
 
 impl Strategy for Ramp {
     fn next(&self) -> Option<&Round> {
-        self.current.as_ref()?.1.next()
+        self.running.as_ref()?.rounds.next()
     }
 
-    /// A round whose knobs failed is run again too.
+    /// A round that was cancelled, or whose settings failed, adds to the evidence but gives no figures. It is run
+    /// again without the nodes that are out.
     fn observe(&mut self, outcome: &RoundOutcome) {
-        let Some((task, batch)) = &mut self.current else { return };
-        let Some(round) = batch.next() else { return };
-        self.ledger.record(&self.fleet, self.rounds, round, outcome);
-        self.rounds += 1;
+        let Some(Running { task, rounds }) = &mut self.running else { return };
+        let Some(round) = rounds.next() else { return };
+        self.state.evidence.record_round(&self.state.fleet, self.rounds_done, round, outcome);
+        self.rounds_done += 1;
         if !outcome.cancelled && outcome.knob_errors.is_empty() {
-            if matches!(task, Task::Step { .. }) && !self.fleet.is_simulated {
-                batch.power.push(self.fleet.power_of(round, outcome));
-            }
-            batch.observe(outcome);
+            task.record_round(&self.state.fleet, round, outcome);
+            rounds.observe(outcome);
         }
-        batch.leave_out(|node| self.ledger.is_out(node, self.fleet.plan.keep_failed));
+        rounds.leave_out(|node| self.state.is_out(node));
         self.advance();
     }
 
     fn rounds(&self) -> u32 {
-        self.rounds
+        self.rounds_done
     }
 
     fn milestones(&self) -> usize {
-        self.steps_done()
+        self.state.steps.done_count()
     }
 
     fn nodes_still_in(&self) -> Vec<&Inventory> {
-        let still_in =
-            self.fleet.nodes().filter(|node| !self.ledger.is_out(node, self.fleet.plan.keep_failed));
-        still_in.map(|node| self.fleet.inventory(node)).collect()
+        let fleet = &self.state.fleet;
+        fleet.nodes().filter(|node| !self.state.is_out(node)).map(|node| fleet.inventory(node)).collect()
     }
 
-    /// It grows when there are suspects to retest.
+    /// The estimate grows when there are suspects to retest.
     fn time_left(&self) -> Duration {
-        let current = self.current.as_ref().map(|(_, batch)| batch.estimate()).unwrap_or_default();
-        current + self.agenda.iter().map(|(_, estimate)| *estimate).sum()
+        let running = self.running.as_ref().map(|running| running.rounds.estimate()).unwrap_or_default();
+        running + self.agenda.iter().map(|waiting| waiting.estimate).sum()
     }
 
     fn conclude(&self, run: &RunInfo, why_stopped: &str) -> RunResult {
-        self.result(run, why_stopped)
+        let progress = Progress {
+            rounds_done: self.rounds_done,
+            why_stopped: self.next().map(|_| why_stopped),
+            retests_under_way: self.running.as_ref().and_then(|running| running.task.retests()),
+        };
+        result::build(&self.state, run, &progress)
     }
 }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use fleetramp_model::units::parse_percent;
 
-use super::Shape;
+use super::shape::Shape;
 
 /// A part of the fleet. Nodes, devices, rails and leaves are numbered from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,15 +18,15 @@ pub enum Part {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Effect {
-    /// By this share, or by a seeded one of 15 to 50%.
+    /// The part is slower by this share or, if there is none, by one from 15% to 50% that the seed picks.
     Slow(Part, Option<f64>),
-    /// The node's collectives with others give wrong data.
+    /// The node's collectives with other nodes give wrong data.
     Wrong(usize),
-    /// The node's ranks hang in them.
+    /// The node's ranks hang in collectives with other nodes.
     Hang(usize),
 }
 
-/// `KIND:NAME[:PERCENT]` as it was written. Its name means something only in a fleet.
+/// A fault as the user wrote it, in the form `KIND:NAME[:PERCENT]`. Its name is looked up once there is a fleet.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Fault {
     kind: String,
@@ -66,6 +66,7 @@ impl FromStr for Fault {
 }
 
 impl Fault {
+    /// Looks the fault's name up in a fleet of this shape. Names count from 1, and device and rail numbers from 0.
     pub(super) fn effect(&self, shape: &Shape) -> Result<Effect, BadFault> {
         let numbered = |name: &str, prefix: &str, count| {
             name.strip_prefix(prefix)?.parse::<usize>().ok()?.checked_sub(1).filter(|&n| n < count)

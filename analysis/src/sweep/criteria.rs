@@ -1,8 +1,9 @@
-//! What makes one arm better than another. A script's metrics are known only from its first sample.
+//! What makes one arm better than another.
 
 use fleetramp_model::metric::{self, BUSBW, GOODPUT, LATENCY, Metrics};
 use fleetramp_model::sweep::{Constraint, Goal, SweepPlan};
 
+/// These are empty until the first sample, since only that shows which metrics a script gives.
 #[derive(Debug, Clone, Default)]
 pub struct Criteria {
     pub objective: Option<String>,
@@ -11,42 +12,46 @@ pub struct Criteria {
 }
 
 impl Criteria {
-    /// Gives the names their units, and sees that the sample has them all. The error says what it lacks.
-    pub fn settle(&mut self, plan: &SweepPlan, sample: &Metrics) -> Result<(), String> {
+    /// Matches the plan's objective and constraints to the sample's metrics, whose names may add a unit. If the sample
+    /// lacks one of them, nothing changes, and the error says which.
+    pub fn resolve(&mut self, plan: &SweepPlan, sample: &Metrics) -> Result<(), String> {
         let find = |given: &str| {
             let names = || sample.keys().map(String::as_str);
             let lacking = || format!("it gave no {given}, only {}", names().collect::<Vec<_>>().join(", "));
             metric::resolve(given, names()).map(str::to_owned).ok_or_else(lacking)
         };
-        let usual = match &plan.script {
-            Some(script) => {
-                let of_readers =
-                    [BUSBW, GOODPUT, LATENCY].into_iter().find(|name| sample.contains_key(*name));
-                script.patterns.keys().next().map(String::as_str).or(of_readers).unwrap_or(GOODPUT)
-            }
-            None => metric::of_pattern(plan.pattern)[0],
-        };
-        let objective = find(self.objective.as_deref().or(plan.objective.as_deref()).unwrap_or(usual))?;
-        let named = |constraint: &Constraint| {
-            Ok(Constraint { metric: find(&constraint.metric)?, ..constraint.clone() })
-        };
-        let constraints = plan.constraints.iter().map(named).collect::<Result<_, String>>()?;
-        *self = Self {
-            goal: plan.goal.or(Some(metric::usual_goal(&objective))),
-            objective: Some(objective),
-            constraints,
-        };
+        let objective = find(
+            self.objective
+                .as_deref()
+                .or(plan.objective.as_deref())
+                .unwrap_or(default_objective(plan, sample)),
+        )?;
+        let mut constraints = Vec::new();
+        for constraint in &plan.constraints {
+            constraints.push(Constraint { metric: find(&constraint.metric)?, ..constraint.clone() });
+        }
+        let goal = plan.goal.unwrap_or(metric::usual_goal(&objective));
+        *self = Self { objective: Some(objective), goal: Some(goal), constraints };
         Ok(())
     }
 
+    /// Returns 1 if more of the objective is better, and -1 if less is.
     pub fn sign(&self) -> f64 {
         self.goal.map_or(1.0, Goal::sign)
     }
 
-    /// The constraints that an arm with these means does not meet.
-    pub fn missed(&self, mean: impl Fn(&str) -> Option<f64>) -> impl Iterator<Item = &Constraint> {
+    /// Returns the constraints that an arm with these means does not meet. A metric that it lacks counts as a miss.
+    pub fn missed(&self, mean_of: impl Fn(&str) -> Option<f64>) -> impl Iterator<Item = &Constraint> {
         self.constraints.iter().filter(move |rule| {
-            mean(&rule.metric).is_none_or(|mean| (mean - rule.limit) * rule.goal.sign() < 0.0)
+            mean_of(&rule.metric).is_none_or(|mean| (mean - rule.limit) * rule.goal.sign() < 0.0)
         })
     }
+}
+
+/// Returns the objective for a user who named none. That of a script is its first pattern, or else the first of the
+/// usual metrics that its sample has.
+fn default_objective<'a>(plan: &'a SweepPlan, sample: &Metrics) -> &'a str {
+    let Some(script) = &plan.script else { return metric::of_pattern(plan.pattern)[0] };
+    let usual = [BUSBW, GOODPUT, LATENCY].into_iter().find(|name| sample.contains_key(*name));
+    script.patterns.keys().next().map(String::as_str).or(usual).unwrap_or(GOODPUT)
 }

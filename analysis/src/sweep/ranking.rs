@@ -1,205 +1,165 @@
-//! From a tournament's samples to a ranking, and a winner if one has earned it.
+//! From the samples of a sweep to a ranking, with a winner if one has earned it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleetramp_model::knob::Knob;
 use fleetramp_model::metric::show;
-use fleetramp_model::ranking::{Arm, ArmStatus, CONTROL, Effect, Interval, Ranking, arm_id};
+use fleetramp_model::ranking::{Arm as ArmResult, ArmStatus, Effect, Interval, Ranking};
+use fleetramp_model::stats::mean;
 use fleetramp_model::sweep::SweepPlan;
 
+use super::arm::Arm;
 use super::criteria::Criteria;
-use super::intervals::{deviation, interval, interval_of_coarse, samples_to_see, visible};
-use super::tournament::{Block, Entrant, Tournament, samples};
-use crate::stats::{mean, median};
+use super::finals::{Finals, percent_of};
+use super::halving::{Block, SuccessiveHalving, samples};
+use super::intervals::interval;
 
-const LEAST_GAIN_PCT: f64 = 2.0;
-
-pub struct Judge<'a> {
-    pub tournament: &'a Tournament,
-    pub criteria: &'a Criteria,
+pub struct Ranker<'a> {
+    halving: &'a SuccessiveHalving,
+    criteria: &'a Criteria,
+    finals: Finals<'a>,
+    dropped: BTreeMap<Arm, (ArmStatus, String)>,
 }
 
-fn percent_of(figure: f64, base: f64) -> Option<f64> {
-    Some(100.0 * figure / base.abs()).filter(|pct| pct.is_finite())
-}
+impl<'a> Ranker<'a> {
+    pub fn new(halving: &'a SuccessiveHalving, criteria: &'a Criteria) -> Self {
+        Self {
+            halving,
+            criteria,
+            finals: Finals { blocks: halving.final_blocks(), criteria },
+            dropped: halving.dropped().clone(),
+        }
+    }
 
-impl Judge<'_> {
-    /// Without a winner unless the tournament is over: a look at every block would find one by chance.
-    pub fn rank(
-        &self,
-        arms: impl Iterator<Item = usize>,
-        knobs: impl Fn(Entrant) -> BTreeMap<Knob, String>,
-    ) -> Ranking {
-        let entrants = arms.map(Some).chain([None]);
+    /// Also counts as dropped the arms that this other part of the sweep has disqualified.
+    pub fn adopt_disqualifications(&mut self, other: &SuccessiveHalving) {
+        for (&arm, (status, reason)) in other.dropped() {
+            if *status == ArmStatus::Disqualified {
+                self.dropped.insert(arm, (*status, reason.clone()));
+            }
+        }
+    }
+
+    /// Ranks these arms and the control, by status and then by their mean objective. The winner is the best arm that
+    /// beats the control, and its ties are the arms that it does not beat. There is no winner until the finals are over,
+    /// since looking after every block would find one by chance.
+    pub fn rank(&self, arms: &[Arm], knobs: impl Fn(Arm) -> BTreeMap<Knob, String>) -> Ranking {
         let mut ranked: Vec<_> =
-            entrants.map(|entrant| (entrant, Arm { knobs: knobs(entrant), ..self.arm(entrant) })).collect();
-        let merit = |arm: &Arm| {
+            arms.iter().chain([&Arm::Control]).map(|&arm| (arm, self.arm_result(arm, knobs(arm)))).collect();
+        let merit = |arm: &ArmResult| {
             arm.metrics.get(self.objective()).map_or(f64::MIN, |figure| figure.mean * self.criteria.sign())
         };
         ranked.sort_by(|(_, a), (_, b)| a.status.cmp(&b.status).then(merit(b).total_cmp(&merit(a))));
 
-        let compared =
-            || ranked.iter().filter(|(entrant, arm)| entrant.is_some() && arm.status == ArmStatus::Compared);
-        let winner = compared()
-            .find(|(entrant, _)| self.tournament.next().is_none() && self.beats_the_control(*entrant));
-        let ties = winner.into_iter().flat_map(|&(winner, _)| {
-            compared().filter(move |&&(other, _)| {
-                other != winner && !self.beats(winner, other, self.objective(), self.criteria.sign())
-            })
-        });
-        let (least_visible_gain_pct, repeats_for_half) = self.resolution().unzip();
+        let candidates = ranked
+            .iter()
+            .filter(|(arm, result)| *arm != Arm::Control && result.status == ArmStatus::Compared);
+        let candidates: Vec<Arm> = candidates.map(|&(arm, _)| arm).collect();
+        let is_over = self.halving.next().is_none();
+        let winner = candidates.iter().copied().find(|&arm| is_over && self.finals.beats_the_control(arm));
+        let is_tie = |arm: &Arm| {
+            winner.is_some_and(|winner| *arm != winner && !self.finals.beats_on_objective(winner, *arm))
+        };
+        let resolution = self.finals.resolution(self.halving.live());
         Ranking {
             node_count: 0,
-            winner: winner.map(|(_, arm)| arm.id.clone()),
-            ties: ties.map(|(_, arm)| arm.id.clone()).collect(),
-            blocks: self.tournament.finals.len(),
-            least_visible_gain_pct,
-            repeats_for_half: repeats_for_half.flatten(),
-            arms: ranked.into_iter().map(|(_, arm)| arm).collect(),
+            winner: winner.map(Arm::id),
+            ties: candidates.into_iter().filter(is_tie).map(Arm::id).collect(),
+            blocks: self.finals.blocks.len(),
+            least_visible_gain_pct: resolution.map(|resolution| resolution.least_visible_gain_pct),
+            repeats_for_half: resolution.and_then(|resolution| resolution.repeats_for_half),
+            arms: ranked.into_iter().map(|(_, result)| result).collect(),
         }
     }
 
-    /// From the blocks that every arm was in, so that each value is averaged over the same others.
+    /// Returns the main effect of each value of each knob that varies: the mean objective of the arms that have it. It
+    /// uses only the blocks that the whole grid ran in, so that each value is averaged over the same other values.
     pub fn effects(&self, plan: &SweepPlan) -> Vec<Effect> {
-        let blocks = self.tournament.screens.get(..1).unwrap_or(&self.tournament.finals);
-        let average = |entrant| mean(&samples(blocks, entrant, self.objective()));
-        let mut figures: BTreeMap<_, Vec<f64>> = BTreeMap::new();
-        for (arm, figure) in (0..plan.arm_count()).filter_map(|arm| Some((arm, average(Some(arm))?))) {
-            plan.arm(arm).into_iter().for_each(|setting| figures.entry(setting).or_default().push(figure));
+        let blocks = self.halving.screening_blocks().get(..1).unwrap_or(self.halving.final_blocks());
+        let mean_of = |arm| mean(&samples(blocks, arm, self.objective()));
+        let mut by_setting: BTreeMap<_, Vec<f64>> = BTreeMap::new();
+        for position in 0..plan.arm_count() {
+            let Some(figure) = mean_of(Arm::Grid(position)) else { continue };
+            for setting in plan.arm(position) {
+                by_setting.entry(setting).or_default().push(figure);
+            }
         }
-        let varied = plan.axes.iter().filter(|axis| axis.values.len() > 1);
-        let effects = varied
-            .flat_map(|axis| axis.values.iter().map(|value| (&axis.knob, value.as_str())))
-            .filter_map(|setting| {
-                let (own, control) = (figures.get(&setting)?, average(None));
-                let mean = mean(own)?;
-                let gain_pct =
-                    control.and_then(|control| percent_of((mean - control) * self.criteria.sign(), control));
-                Some(Effect {
-                    knob: setting.0.clone(),
-                    value: setting.1.into(),
-                    arms: own.len(),
+        let mut effects = Vec::new();
+        for axis in plan.axes.iter().filter(|axis| axis.values.len() > 1) {
+            for value in &axis.values {
+                let figures = by_setting.get(&(&axis.knob, value.as_str())).map_or(&[][..], Vec::as_slice);
+                let Some(mean) = mean(figures) else { continue };
+                let gain_pct = mean_of(Arm::Control)
+                    .and_then(|control| percent_of((mean - control) * self.criteria.sign(), control));
+                effects.push(Effect {
+                    knob: axis.knob.clone(),
+                    value: value.clone(),
+                    arms: figures.len(),
                     mean,
                     gain_pct,
-                })
-            });
-        effects.collect()
+                });
+            }
+        }
+        effects
     }
 
     fn objective(&self) -> &str {
-        self.criteria.objective.as_deref().unwrap_or_default()
+        self.finals.objective()
     }
 
-    /// Every arm that began the finals counts, whatever became of it.
-    fn comparisons(&self) -> usize {
-        self.tournament.finals.first().map_or(1, |block| block.keys().flatten().count())
-    }
-
-    fn arm(&self, entrant: Entrant) -> Arm {
-        let Tournament { finals, screens, dropped, live, .. } = self.tournament;
-        let is_in = |blocks: &[Block]| blocks.iter().filter(|block| block.contains_key(&entrant)).count();
-        let blocks = if is_in(finals) > 0 { finals } else { screens };
-        let names: BTreeSet<_> =
-            blocks.iter().filter_map(|block| block.get(&entrant)).flat_map(|sample| sample.keys()).collect();
-        let metrics: BTreeMap<_, _> = names
-            .into_iter()
-            .filter_map(|name| Some((name.clone(), interval(&samples(blocks, entrant, name), 1)?)))
-            .collect();
-        let missed = self.criteria.missed(|name| Some(metrics.get(name)?.mean)).next().map(|rule| {
-            let found = metrics
-                .get(&rule.metric)
-                .map_or("not measured".into(), |figure| show(&rule.metric, figure.mean));
-            format!("{} is {found}, against a limit of {}", rule.metric, show(&rule.metric, rule.limit))
-        });
-        let (status, reason) = match entrant.and_then(|arm| dropped.get(&arm)) {
-            Some((status, reason)) => (*status, Some(reason.clone())),
-            None if metrics.is_empty() => (ArmStatus::NotRun, None),
-            None if entrant.is_some_and(|arm| live.binary_search(&arm).is_err()) => {
-                (ArmStatus::ScreenedOut, None)
-            }
-            None => {
-                (if missed.is_some() { ArmStatus::MissedConstraint } else { ArmStatus::Compared }, missed)
-            }
+    /// Builds an arm's entry. Its figures are from the finals if it reached them, and otherwise from the screening.
+    fn arm_result(&self, arm: Arm, knobs: BTreeMap<Knob, String>) -> ArmResult {
+        let is_in = |block: &Block| block.contains_key(&arm);
+        let blocks = if self.finals.blocks.iter().any(is_in) {
+            self.finals.blocks
+        } else {
+            self.halving.screening_blocks()
         };
-        Arm {
-            id: entrant.map_or(CONTROL.into(), arm_id),
-            knobs: BTreeMap::new(),
-            is_control: entrant.is_none(),
-            gain_pct: self
-                .gain(entrant)
-                .filter(|_| entrant.is_some() && status <= ArmStatus::MissedConstraint),
+        let names: BTreeSet<_> =
+            blocks.iter().filter_map(|block| block.get(&arm)).flat_map(|sample| sample.keys()).collect();
+        let metrics = names
+            .into_iter()
+            .filter_map(|name| Some((name.clone(), interval(&samples(blocks, arm, name), 1)?)))
+            .collect();
+        let (status, reason) = self.status(arm, &metrics);
+        let has_gain = arm != Arm::Control && status <= ArmStatus::MissedConstraint;
+        ArmResult {
+            id: arm.id(),
+            knobs,
+            is_control: arm == Arm::Control,
+            gain_pct: if has_gain { self.finals.gain_over_control_pct(arm) } else { None },
             status,
             reason,
-            samples: is_in(blocks),
+            samples: blocks.iter().filter(|block| is_in(block)).count(),
             metrics,
             scalability_pct: None,
         }
     }
 
-    /// Block by block, by how much `a` is better than `b`.
-    fn differences(&self, a: Entrant, b: Entrant, metric: &str, sign: f64) -> Vec<f64> {
-        let in_block =
-            |block: &Block| Some((block.get(&a)?.get(metric)? - block.get(&b)?.get(metric)?) * sign);
-        self.tournament.finals.iter().filter_map(in_block).collect()
-    }
-
-    fn advantage(&self, a: Entrant, b: Entrant, metric: &str, sign: f64) -> Option<Interval> {
-        let entrants = self.tournament.finals.first()?.keys();
-        let variances: Vec<_> = entrants
-            .filter_map(|&own| Some(deviation(&samples(&self.tournament.finals, own, metric))?.powi(2)))
-            .collect();
-        interval_of_coarse(
-            &self.differences(a, b, metric, sign),
-            self.comparisons(),
-            (2.0 * mean(&variances).unwrap_or(0.0)).sqrt(),
-        )
-    }
-
-    fn average(&self, entrant: Entrant, metric: &str) -> Option<f64> {
-        mean(&samples(&self.tournament.finals, entrant, metric))
-    }
-
-    fn gain(&self, entrant: Entrant) -> Option<Interval> {
-        let found = self.advantage(entrant, None, self.objective(), self.criteria.sign())?;
-        let base = self.average(None, self.objective())?;
-        let share = |figure| percent_of(figure, base);
-        Some(Interval {
-            mean: share(found.mean)?,
-            ci_low: found.ci_low.and_then(share),
-            ci_high: found.ci_high.and_then(share),
-        })
-    }
-
-    fn beats(&self, a: Entrant, b: Entrant, metric: &str, sign: f64) -> bool {
-        let found = self.advantage(a, b, metric, sign).zip(self.average(b, metric));
-        found.is_some_and(|(gain, base)| {
-            gain.ci_low.is_some_and(|low| low > 0.0) && gain.mean >= base.abs() * LEAST_GAIN_PCT / 100.0
-        })
-    }
-
-    /// A control that misses a constraint is beaten on that, and not on the objective.
-    fn beats_the_control(&self, entrant: Entrant) -> bool {
-        let missed: Vec<_> = self.criteria.missed(|metric| self.average(None, metric)).collect();
-        if missed.is_empty() {
-            self.beats(entrant, None, self.objective(), self.criteria.sign())
-        } else {
-            missed.iter().all(|rule| self.beats(entrant, None, &rule.metric, rule.goal.sign()))
+    /// Says what became of an arm with these figures, and why if it was dropped or missed a constraint.
+    fn status(&self, arm: Arm, metrics: &BTreeMap<String, Interval>) -> (ArmStatus, Option<String>) {
+        if let Some((status, reason)) = self.dropped.get(&arm) {
+            return (*status, Some(reason.clone()));
         }
-    }
-
-    /// The least visible gain in percent, and the repeats that half of it would take.
-    fn resolution(&self) -> Option<(f64, Option<u32>)> {
-        let each = self
-            .tournament
-            .live
-            .iter()
-            .filter_map(|&arm| deviation(&self.differences(Some(arm), None, self.objective(), 1.0)));
-        let spread_pct =
-            percent_of(median(&each.collect::<Vec<_>>())?, self.average(None, self.objective())?)?;
-        let least =
-            visible(spread_pct, self.tournament.finals.len(), self.comparisons())?.max(LEAST_GAIN_PCT);
-        let smaller = (least > LEAST_GAIN_PCT).then_some(LEAST_GAIN_PCT.max(least / 2.0));
-        Some((least, smaller.and_then(|gain| samples_to_see(gain, spread_pct, self.comparisons()))))
+        if metrics.is_empty() {
+            return (ArmStatus::NotRun, None);
+        }
+        if arm != Arm::Control && self.halving.live().binary_search(&arm).is_err() {
+            return (ArmStatus::ScreenedOut, None);
+        }
+        let Some(rule) = self.criteria.missed(|name| Some(metrics.get(name)?.mean)).next() else {
+            return (ArmStatus::Compared, None);
+        };
+        let figure =
+            metrics.get(&rule.metric).map_or("not measured".into(), |figure| show(&rule.metric, figure.mean));
+        (
+            ArmStatus::MissedConstraint,
+            Some(format!(
+                "{} is {figure}, against a limit of {}",
+                rule.metric,
+                show(&rule.metric, rule.limit)
+            )),
+        )
     }
 }
 
@@ -215,27 +175,26 @@ mod tests {
         Criteria { objective: Some("x".into()), goal: Some(Goal::Max), constraints: Vec::new() }
     }
 
-    /// With normal noise of 5%. Also returns the trials that it took.
+    /// Runs a whole sweep with normal noise of 5%, and also returns the number of trials that it took.
     fn play(
         arms: usize,
         seed: u64,
         criteria: &Criteria,
-        truth: impl Fn(Entrant) -> [f64; 2],
+        truth: impl Fn(Arm) -> [f64; 2],
     ) -> (Ranking, usize) {
-        let (mut tournament, mut rng) =
-            (Tournament::new((0..arms).collect(), 5, seed), fastrand::Rng::with_seed(!seed));
-        let (planned, mut trials) = (tournament.trials_left().0, 0);
-        while let Some(entrant) = tournament.next() {
-            assert_eq!(tournament.trials_left().0 + trials, planned);
+        let (mut halving, mut rng) =
+            (SuccessiveHalving::new(Arm::whole_grid(arms), 5, seed), fastrand::Rng::with_seed(!seed));
+        let (planned, mut trials) = (halving.trials_left(), 0);
+        while let Some(arm) = halving.next() {
+            assert_eq!(halving.trials_left() + trials, planned);
             let noisy = |value: f64| {
                 value * (1.0 + 0.05 * (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos())
             };
             let names = ["x".to_owned(), "y".to_owned()].into_iter().take(1 + criteria.constraints.len());
-            tournament.record(names.zip(truth(entrant).map(noisy)).collect(), criteria);
+            halving.record(names.zip(truth(arm).map(noisy)).collect(), criteria);
             trials += 1;
         }
-        let finalists = tournament.live.clone().into_iter();
-        (Judge { tournament: &tournament, criteria }.rank(finalists, |_| BTreeMap::new()), trials)
+        (Ranker::new(&halving, criteria).rank(halving.live(), |_| BTreeMap::new()), trials)
     }
 
     #[test]
@@ -252,13 +211,13 @@ mod tests {
     #[test]
     fn a_count_that_is_equal_by_chance_makes_no_winner() {
         let names_one = |&seed: &u64| {
-            let (mut tournament, mut rng) =
-                (Tournament::new((0..12).collect(), 2, seed), fastrand::Rng::with_seed(!seed));
-            while tournament.next().is_some() {
-                tournament.record([("x".into(), rng.u8(10..12).into())].into(), &criteria());
+            let (mut halving, mut rng) =
+                (SuccessiveHalving::new(Arm::whole_grid(12), 2, seed), fastrand::Rng::with_seed(!seed));
+            while halving.next().is_some() {
+                halving.record([("x".into(), rng.u8(10..12).into())].into(), &criteria());
             }
-            Judge { tournament: &tournament, criteria: &criteria() }
-                .rank(0..12, |_| BTreeMap::new())
+            Ranker::new(&halving, &criteria())
+                .rank(&Arm::whole_grid(12), |_| BTreeMap::new())
                 .winner
                 .is_some()
         };
@@ -274,7 +233,9 @@ mod tests {
                 let (x, y) = ((arm / 4) as f64 / 57.0, (arm % 4) as f64 / 3.0);
                 0.7 + 0.3 * (-((x - x0) / 0.25).powi(2) - ((y - y0) / 0.6).powi(2)).exp()
             };
-            let (ranking, trials) = play(232, seed, &criteria(), |entrant| [entrant.map_or(0.7, value); 2]);
+            let (ranking, trials) = play(232, seed, &criteria(), |arm| {
+                [if let Arm::Grid(arm) = arm { value(arm) } else { 0.7 }; 2]
+            });
             assert!(trials <= 560 && ranking.blocks == 20, "{trials}");
             value(ranking.arms[0].number().unwrap()) >= 0.98 * (0..232).map(value).fold(0.0, f64::max)
         };
@@ -288,7 +249,8 @@ mod tests {
         let rule = Constraint { metric: "y".into(), goal: Goal::Min, limit: 5.0 };
         let criteria = Criteria { constraints: vec![rule], ..criteria() };
         let arms = [[9.0, 9.0], [4.0, 1.0], [4.0, 1.0], [2.0, 1.0]];
-        let (ranking, _) = play(4, 1, &criteria, |entrant| entrant.map_or([1.0, 1.0], |arm| arms[arm]));
+        let (ranking, _) =
+            play(4, 1, &criteria, |arm| if let Arm::Grid(arm) = arm { arms[arm] } else { [1.0, 1.0] });
         let mut best: Vec<_> = ranking.winner.iter().chain(&ranking.ties).collect();
         best.sort();
         assert_eq!(
@@ -297,7 +259,7 @@ mod tests {
         );
 
         // The control is the fastest, and misses the constraint.
-        let (ranking, _) = play(1, 1, &criteria, |entrant| arms[entrant.map_or(0, |_| 3)]);
+        let (ranking, _) = play(1, 1, &criteria, |arm| if arm == Arm::Control { arms[0] } else { arms[3] });
         assert_eq!(ranking.winner.as_deref(), Some("arm0"));
     }
 }

@@ -1,0 +1,164 @@
+//! What a vendor asks for about a culprit: its serial numbers and ports, and a command that shows the fault.
+
+use std::path::PathBuf;
+
+use fleetramp_model::finding::Code;
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::NodeName;
+use fleetramp_model::plan::Thresholds;
+use fleetramp_model::result::{Component, Culprit, CulpritKind};
+use fleetramp_model::workload::Collective;
+
+use crate::evidence::Evidence;
+use crate::fleet::Fleet;
+
+/// A command to reproduce a fault takes this many healthy peers: a pair to compare with, and a spare.
+const PEERS: usize = 3;
+
+/// Returns the culprit with its components, and with the command that tests it again.
+pub fn with_repair_info(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> Culprit {
+    let (components, command) = if culprit.kind.is_inside_a_node() {
+        let node = &culprit.nodes[0];
+        let mut components = components_of(fleet, evidence, node);
+        if let Some((_, part)) = culprit.name.split_once('/') {
+            components.retain(|component| component.name == node.as_str() || component.name == part);
+        }
+        (components, command_for_a_node(fleet, evidence, culprit))
+    } else {
+        (ports_on_the_switch(fleet, evidence, culprit), command_for_the_fabric(fleet, evidence, culprit))
+    };
+    Culprit { components, reproduce: Some(command), ..culprit.clone() }
+}
+
+/// Lists the server, then its GPUs, and then its rails.
+fn components_of(fleet: &Fleet, evidence: &Evidence, node: &NodeName) -> Vec<Component> {
+    let Some(inventory) = fleet.find(node) else { return Vec::new() };
+    let mut components = vec![Component {
+        name: node.to_string(),
+        model: inventory.server_model.clone(),
+        serial: inventory.serial.clone(),
+        ..Component::default()
+    }];
+    for (index, device) in (0..).zip(&inventory.devices) {
+        let Some(gpu) = &device.gpu else { continue };
+        components.push(Component {
+            name: inventory.device_label(index),
+            model: Some(device.model.clone()),
+            serial: gpu.serial.clone(),
+            uuid: Some(gpu.uuid.clone()),
+            bus_id: Some(gpu.bus_id.clone()),
+            ..Component::default()
+        });
+    }
+    for (id, rail) in fleet.rails(node) {
+        components.push(Component {
+            name: rail.name.clone(),
+            uuid: rail.port.guid.clone(),
+            bus_id: rail.port.bus_id.clone(),
+            switch: fleet.leaf(node, id).map(|leaf| fleet.leaf_name(leaf).to_owned()),
+            switch_port: fleet.switch_port_number(node, id),
+            errors: evidence.port_errors.of_port(node, &rail.name),
+            ..Component::default()
+        });
+    }
+    components
+}
+
+/// Lists the nodes' ports that are cabled to the culprit's leaf.
+fn ports_on_the_switch(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> Vec<Component> {
+    let mut ports = Vec::new();
+    for node in &culprit.nodes {
+        for port in components_of(fleet, evidence, node) {
+            if port.switch.as_ref() == Some(&culprit.name) {
+                ports.push(Component { name: format!("{node}/{}", port.name), ..port });
+            }
+        }
+    }
+    ports
+}
+
+/// Builds a search over the nodes behind the culprit, and the healthy nodes of a few other leaves.
+fn command_for_the_fabric(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> String {
+    let healthy: Vec<_> =
+        fleet.nodes().filter(|node| !culprit.nodes.contains(node) && evidence.is_healthy(node)).collect();
+    let mut groups: Vec<_> = healthy.iter().filter_map(|node| fleet.leaf_group(node)).collect();
+    groups.dedup();
+    groups.truncate(PEERS);
+    let peers = healthy
+        .into_iter()
+        .filter(|node| fleet.leaf_group(node).is_some_and(|group| groups.contains(&group)));
+    command(fleet, "locate --only collective", culprit.nodes.iter().chain(peers))
+}
+
+/// Builds a search over the node and its nearest healthy peers. A node that missed the baseline needs no
+/// peers, and gets a ramp against that baseline.
+fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> String {
+    let (node, profile) = (&culprit.nodes[0], fleet.plan.profile);
+    let only = if culprit.in_traffic { "collective" } else { "compute" };
+    if culprit.code == Code::BelowBaseline {
+        let start = format!("ramp --profile {profile} --baseline BASELINE_FILE --only {only}");
+        return command(fleet, &start, [node]);
+    }
+    // Only the thorough profiles run the collective inside a node, and the other precisions.
+    let start = if culprit.kind == CulpritKind::Rail {
+        "locate --only collective".to_owned()
+    } else if culprit.in_traffic || profile.is_thorough() {
+        format!("locate --only {only} --profile standard")
+    } else {
+        format!("locate --only {only}")
+    };
+    let class = fleet.classes.iter().find(|class| class.nodes.contains(node));
+    let mut peers: Vec<_> =
+        class.iter().flat_map(|class| &class.nodes).filter(|peer| evidence.is_healthy(peer)).collect();
+    peers.sort_by_key(|peer| fleet.distance(node, peer));
+    peers.truncate(PEERS);
+    command(fleet, &start, [node].into_iter().chain(peers))
+}
+
+/// Writes a command line for these nodes, with every flag of this run that decides how they are reached and loaded.
+fn command<'a>(fleet: &Fleet, start: &str, nodes: impl IntoIterator<Item = &'a NodeName>) -> String {
+    let plan = &fleet.plan;
+    let mut line = format!("fleetramp {start}");
+    let mut flag = |name: &str, value: Option<String>| {
+        if let Some(value) = value.filter(|value| !value.is_empty())
+            && let Ok(quoted) = shlex::try_quote(&value)
+        {
+            line += &format!(" --{name} {quoted}");
+        }
+    };
+    let unless_default = |threshold: fn(&Thresholds) -> f64| {
+        let value = threshold(&plan.thresholds);
+        (value != threshold(&Thresholds::default())).then(|| value.to_string())
+    };
+    let path = |path: &PathBuf| path.to_string_lossy().into_owned();
+
+    flag("nodes", Some(fold(nodes)));
+    flag("topology", fleet.topology_file.clone());
+    flag("backend", plan.backend.map(|backend| backend.to_string()));
+    flag("collective", (plan.collective != Collective::AllReduce).then(|| plan.collective.to_string()));
+    flag("size", plan.size_bytes.map(|size| size.to_string()));
+    flag(
+        "precision",
+        Some(plan.precisions.iter().map(|precision| precision.word()).collect::<Vec<_>>().join(",")),
+    );
+    flag("expect", plan.expect.as_ref().map(ToString::to_string));
+    flag("least-effect", unless_default(|thresholds| thresholds.least_effect_pct));
+    flag("cpu-least-effect", unless_default(|thresholds| thresholds.cpu_least_effect_pct));
+    flag("interface", Some(plan.interfaces.join(",")));
+    flag("hca", Some(plan.hcas.join(",")));
+    if let Some(launch) = &plan.launch {
+        flag("launch", Some(launch.launcher.to_string()).filter(|launcher| launcher != "ssh"));
+        flag("rsh", shlex::try_join(launch.rsh.iter().map(String::as_str)).ok());
+        flag("worker-setup", launch.worker_setup.as_ref().map(path));
+        flag("worker-binary", launch.worker_binary.clone());
+        flag("library-path", Some(launch.library_path.iter().map(path).collect::<Vec<_>>().join(":")));
+    }
+    for (knob, value) in &plan.settings {
+        flag("set", Some(format!("{knob}={value}")));
+    }
+    // A run on a standing coordinator does not know the address that the coordinator was reached by.
+    if plan.launch.is_none() {
+        line += " --coordinator \"$FLEETRAMP_COORDINATOR\"";
+    }
+    line
+}

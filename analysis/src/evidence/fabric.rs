@@ -1,0 +1,97 @@
+//! What the searches so far have learnt about switches and uplinks.
+
+use std::collections::BTreeSet;
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::NodeName;
+
+use super::findings::Findings;
+use crate::fleet::{Fleet, LeafGroupId, LeafId};
+
+#[derive(Debug, Clone, Default)]
+pub struct FabricEvidence {
+    /// The switch or the uplink of each of these leaves is a culprit, or is unresolved.
+    doubted_leaves: BTreeSet<LeafId>,
+    /// All ports of each of these leaves looked slow alike, and yet the switch was cleared.
+    uneven_leaves: BTreeSet<LeafId>,
+    behind_a_culprit: BTreeSet<NodeName>,
+    /// The uplinks of these groups have been compared with their peers' under full load.
+    compared_groups: BTreeSet<LeafGroupId>,
+    /// The best pairing across leaves got this share of what a pair inside a leaf gets, and that was slow.
+    best_share_across_pct: Option<f64>,
+}
+
+impl FabricEvidence {
+    pub fn doubt(&mut self, leaves: impl IntoIterator<Item = LeafId>) {
+        self.doubted_leaves.extend(leaves);
+    }
+
+    pub fn is_doubted(&self, leaf: LeafId) -> bool {
+        self.doubted_leaves.contains(&leaf)
+    }
+
+    /// Returns whether this is news, which it is not for a leaf that is in doubt anyway.
+    pub fn mark_uneven(&mut self, leaf: LeafId) -> bool {
+        !self.is_doubted(leaf) && self.uneven_leaves.insert(leaf)
+    }
+
+    pub fn is_uneven(&self, leaf: LeafId) -> bool {
+        self.uneven_leaves.contains(&leaf)
+    }
+
+    pub fn mark_behind_a_culprit(&mut self, nodes: &[NodeName]) {
+        self.behind_a_culprit.extend(nodes.iter().cloned());
+    }
+
+    pub fn is_behind_a_culprit(&self, node: &NodeName) -> bool {
+        self.behind_a_culprit.contains(node)
+    }
+
+    pub fn record_uplink_tests(
+        &mut self,
+        compared: &BTreeSet<LeafGroupId>,
+        best_share_across_pct: Option<f64>,
+    ) {
+        self.compared_groups.extend(compared);
+        self.best_share_across_pct = best_share_across_pct.or(self.best_share_across_pct);
+    }
+
+    /// Says what the trials across leaves could not show: uplinks that had no peers to be compared with, and a
+    /// loss that all uplinks share.
+    pub fn report_limits(&self, fleet: &Fleet, findings: &mut Findings) {
+        let leaves_of = |node: &NodeName| fleet.leaves(node).collect::<BTreeSet<_>>();
+        let placed: Vec<_> = fleet.nodes().filter_map(|node| Some((node, fleet.leaf_group(node)?))).collect();
+        let mut tested_leaves = self.doubted_leaves.clone();
+        for (node, group) in &placed {
+            if self.compared_groups.contains(group) {
+                tested_leaves.extend(fleet.leaves(node));
+            }
+        }
+        let untested: Vec<_> = placed
+            .iter()
+            .map(|&(node, _)| node)
+            .filter(|node| !leaves_of(node).is_subset(&tested_leaves))
+            .collect();
+        let has_uplinks = placed.iter().any(|(node, _)| leaves_of(node) != leaves_of(placed[0].0));
+        if has_uplinks && !untested.is_empty() {
+            let message = format!(
+                "The uplinks of {} were not held against their peers' under full load, for want of enough healthy \
+                 nodes of one class.",
+                fold(untested)
+            );
+            findings.note_for_run(Status::Pass, Code::UplinkUntested, &message);
+        }
+
+        if let Some(share) = self.best_share_across_pct
+            && self.doubted_leaves.is_empty()
+            && !findings.has(Code::SpineLoss)
+        {
+            let message = format!(
+                "Even the best pairing across leaves gets only {share:.0}% of what neighbours get. That is as \
+                 designed only if all uplinks are narrower by that much."
+            );
+            findings.note_for_run(Status::Pass, Code::SpineLoss, &message);
+        }
+    }
+}

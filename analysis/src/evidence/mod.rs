@@ -1,0 +1,209 @@
+//! All that a run has learnt so far, and what is held against whom.
+//!
+//! Each kind of evidence is a type that owns its state. [`Evidence`] hands each round to all of them, and
+//! answers the questions that need several.
+
+mod attendance;
+mod best_figures;
+mod fabric;
+mod findings;
+mod gpu_health;
+mod incidents;
+mod knobs;
+mod port_errors;
+mod retest_log;
+mod sockets;
+mod symptoms;
+mod timeline;
+mod warnings;
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::name::NodeName;
+use fleetramp_model::outcome::{AttemptOutcome, Fault, FaultKind, KnobErrorKind, RoundOutcome};
+use fleetramp_model::round::{Round, Trial};
+
+pub use self::attendance::{Absence, Attendance};
+use self::best_figures::BestFigures;
+use self::fabric::FabricEvidence;
+pub use self::findings::{Findings, node_culprit, unresolved_set};
+use self::gpu_health::GpuHealth;
+use self::incidents::Incidents;
+use self::knobs::KnobErrors;
+use self::port_errors::PortErrors;
+use self::retest_log::RetestLog;
+use self::sockets::SocketUse;
+use self::timeline::Timeline;
+pub use self::warnings::DeviceWarnings;
+use crate::fleet::{DeviceId, Fleet};
+use crate::judge::Shortfall;
+use crate::power::{PowerAccount, RoundPower};
+use crate::retest::{Part, Suspect};
+use crate::trial_result::{Failure, FailureKind};
+
+#[derive(Debug, Clone, Default)]
+pub struct Evidence {
+    pub findings: Findings,
+    pub warnings: DeviceWarnings,
+    pub attendance: Attendance,
+    pub incidents: Incidents,
+    pub gpu_health: GpuHealth,
+    pub best_figures: BestFigures,
+    pub port_errors: PortErrors,
+    pub fabric: FabricEvidence,
+    pub retests: RetestLog,
+    pub power: PowerAccount,
+    pub timeline: Timeline,
+    knob_errors: KnobErrors,
+    sockets: SocketUse,
+}
+
+impl Evidence {
+    /// Records all that a round showed, including its attempts that were lost and tried again.
+    pub fn record_round(&mut self, fleet: &Fleet, index: u32, round: &Round, outcome: &RoundOutcome) {
+        self.attendance.record(index, round, outcome);
+        self.knob_errors.record(round, outcome, &mut self.findings, &mut self.attendance);
+        self.port_errors.record(round, outcome);
+        let power = (!fleet.is_simulated).then(|| RoundPower::in_fleet(fleet, round, outcome));
+        if let Some(power) = &power {
+            self.power.add(power);
+        }
+        self.timeline.record(index, round, outcome, power.and_then(|power| power.loaded_w()));
+
+        let lost_its_lease = outcome.knob_errors.iter().any(|error| error.kind == KnobErrorKind::Lapsed);
+        let was_stopped = outcome.cancelled || lost_its_lease;
+        for (trial, trial_outcome) in round.trials.iter().zip(&outcome.trials) {
+            for attempt in &trial_outcome.attempts {
+                self.record_telemetry(fleet, &round.label, trial, attempt);
+                self.record_rank_reports(fleet, &round.label, trial, attempt);
+                let failure = Failure::of(trial, attempt);
+                let failure =
+                    failure.filter(|failure| !(was_stopped && failure.kind.can_follow_from_a_stop()));
+                let tested_its_nodes = match &failure {
+                    Some(failure) => failure.kind != FailureKind::Error,
+                    None => !outcome.cancelled && attempt.ranks.iter().all(|rank| rank.end.fault().is_none()),
+                };
+                if tested_its_nodes && attempt.lost.is_empty() {
+                    self.attendance.mark_tested(trial.nodes());
+                }
+                if let Some(failure) = failure {
+                    self.record_failure(fleet, &round.label, trial, failure);
+                }
+            }
+        }
+    }
+
+    /// Examines each GPU's telemetry. A fault that the GPU reports itself fails it, and the rest are warnings.
+    fn record_telemetry(&mut self, fleet: &Fleet, during: &str, trial: &Trial, attempt: &AttemptOutcome) {
+        for telemetry in &attempt.telemetry {
+            let Some(device) = device_of(trial, telemetry.rank) else { continue };
+            for symptom in self.gpu_health.record(fleet, &device, during, &trial.workload, telemetry) {
+                if symptom.status == Status::Fail {
+                    self.findings.blame_device(fleet, &device, symptom.code, &symptom.what);
+                } else {
+                    self.warnings.add(&device, symptom.status, symptom.code, symptom.what);
+                }
+            }
+            if telemetry.lost {
+                self.attendance.mark_unusable(&device.node);
+            }
+        }
+    }
+
+    /// Records what each rank says of its own device: its figures, its transport, or why it did not run.
+    fn record_rank_reports(&mut self, fleet: &Fleet, during: &str, trial: &Trial, attempt: &AttemptOutcome) {
+        for report in &attempt.ranks {
+            let Some(device) = device_of(trial, report.rank) else { continue };
+            self.best_figures.record(&device, &trial.workload, &report.end);
+            if let Some(figures) = report.end.traffic() {
+                self.sockets.record(fleet, &trial.ranks[report.rank as usize], figures);
+            }
+            if let Some(Fault { kind: FaultKind::Busy, detail }) = report.end.fault() {
+                let why = format!("{detail}; --allow-busy loads it anyway");
+                self.attendance.mark_absent(&device.node, Absence::Busy, why);
+            } else if let Some(Fault { kind: FaultKind::TooHot, detail }) = report.end.fault() {
+                let what =
+                    format!("had its load stopped during {during}: {detail}. Its node took no further part");
+                self.attendance.mark_unusable(&device.node);
+                self.warnings.add(&device, Status::Inconclusive, Code::TooHot, what);
+            }
+        }
+    }
+
+    /// Blames the origin of a failure that neither noise nor a partner can cause. Any other failure becomes an
+    /// incident, which waits for retests.
+    fn record_failure(&mut self, fleet: &Fleet, during: &str, trial: &Trial, failure: Failure) {
+        let (code, detail) = (failure.kind.code(), &failure.detail);
+        let origin = failure.origin.as_ref();
+        let device = origin.and_then(|rank| Some(DeviceId::new(&rank.node, rank.device?)));
+        if let (FailureKind::Wrong, Some(device)) = (failure.kind, &device) {
+            let what = format!("computed a wrong result during {during}: {detail}");
+            self.findings.blame_device(fleet, device, code, &what);
+        } else if let (FailureKind::Unkillable, Some(rank)) = (failure.kind, origin) {
+            let message =
+                format!("A rank on {} outlived SIGKILL during {during}. The node needs a reboot.", rank.node);
+            self.attendance.mark_unusable(&rank.node);
+            self.findings.blame_node(&rank.node, code, &message);
+        } else if let (FailureKind::Hung, Some(device)) = (failure.kind, &device)
+            // A check may have no healthy GPU to retest beside, and no time to, so a second hang is enough.
+            && fleet.plan.kind().gates_a_job()
+            && fleet.inventory(&device.node).loads_gpus()
+            && self.incidents.has_seen(&failure)
+        {
+            let what = format!("hung, and hung again in a fresh process: {detail}");
+            self.findings.blame_device(fleet, device, code, &what);
+        } else {
+            self.incidents.add(during, trial, failure);
+        }
+    }
+
+    /// Turns the warnings that were gathered over the run into findings.
+    pub fn report_warnings(&mut self, fleet: &Fleet) {
+        self.port_errors.report(&mut self.findings);
+        self.warnings.report(fleet, &mut self.findings);
+        self.sockets.report(&mut self.findings);
+    }
+
+    /// Says whether the node takes no further part in the run. `--keep-failed` keeps a culprit in.
+    pub fn is_out(&self, fleet: &Fleet, node: &NodeName) -> bool {
+        self.attendance.has_dropped_out(node) || (!fleet.plan.keep_failed && self.findings.is_blamed(node))
+    }
+
+    pub fn is_blamed_or_dropped_out(&self, node: &NodeName) -> bool {
+        self.findings.is_blamed(node) || self.attendance.has_dropped_out(node)
+    }
+
+    /// Says whether nothing more needs to be found out about the node, or can be.
+    pub fn is_settled(&self, node: &NodeName) -> bool {
+        self.is_blamed_or_dropped_out(node) || self.findings.is_broken(node)
+    }
+
+    /// Says whether the node was tested, and nothing points to it or to its way to the others.
+    pub fn is_healthy(&self, node: &NodeName) -> bool {
+        self.findings.node_status(node) <= Status::Warn
+            && self.attendance.is_tested(node)
+            && !self.fabric.is_behind_a_culprit(node)
+            && !self.findings.unresolved().iter().any(|candidates| candidates.nodes.contains(node))
+    }
+
+    /// Says whether retests of the suspect could tell anything new.
+    pub fn is_worth_retesting(&self, suspect: &Suspect) -> bool {
+        let part = &suspect.part;
+        if part.nodes().iter().any(|node| self.is_settled(node)) {
+            return false;
+        }
+        if let Part::Path(ends) = part {
+            // A rail or a switch that is already in doubt explains every slow pair that crosses it.
+            let explains_it = |node: &NodeName| {
+                self.retests.has_an_uncleared_rail(node) || self.fabric.is_behind_a_culprit(node)
+            };
+            return !self.retests.is_not_cleared(part) && !ends.iter().any(explains_it);
+        }
+        // A part that has only had a warning so far is retested again if it gets much worse.
+        suspect.first_shortfall == Shortfall::Severe || !self.retests.is_not_cleared(part)
+    }
+}
+
+fn device_of(trial: &Trial, rank: u32) -> Option<DeviceId> {
+    let rank = trial.ranks.get(rank as usize)?;
+    Some(DeviceId::new(&rank.node, rank.device?))
+}

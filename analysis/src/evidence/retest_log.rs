@@ -1,0 +1,68 @@
+//! The suspects that have been retested, for the result's list and so that none is searched twice.
+
+use std::collections::BTreeSet;
+
+use fleetramp_model::name::NodeName;
+use fleetramp_model::timeline::{self, Verdict};
+
+use crate::fleet::{Fleet, RailId};
+use crate::retest::{Part, RetestRecord};
+
+const MOST_CLEARED_LISTED: usize = 200;
+
+#[derive(Debug, Clone, Default)]
+pub struct RetestLog {
+    /// A search has ended without clearing each of these parts.
+    not_cleared: BTreeSet<Part>,
+    listed: Vec<timeline::Suspect>,
+    cleared_count: usize,
+}
+
+impl RetestLog {
+    /// Returns whether this is the first search that has not cleared the part.
+    pub fn mark_not_cleared(&mut self, part: &Part) -> bool {
+        self.not_cleared.insert(part.clone())
+    }
+
+    pub fn is_not_cleared(&self, part: &Part) -> bool {
+        self.not_cleared.contains(part)
+    }
+
+    pub fn has_an_uncleared_rail(&self, node: &NodeName) -> bool {
+        let rails = Part::Rail(node.clone(), RailId::FIRST)..=Part::Rail(node.clone(), RailId::All);
+        self.not_cleared.range(rails).next().is_some()
+    }
+
+    /// Adds the suspect to the result's list. A large fleet clears thousands, so only the first are kept.
+    pub fn list(&mut self, fleet: &Fleet, record: &RetestRecord, verdict: Verdict) {
+        if verdict == Verdict::Cleared {
+            self.cleared_count += 1;
+            if self.cleared_count > MOST_CLEARED_LISTED {
+                return;
+            }
+        }
+        let suspect = &record.suspect;
+        let mut name = suspect.part.name(fleet);
+        // A switch or an uplink is retested on each of its rails, and the entries need telling apart.
+        let rank = &suspect.trial().ranks[0];
+        if let Some(rail) = &rank.rail
+            && suspect.part.nodes().is_empty()
+            && fleet.rail_count(&rank.node) > 1
+        {
+            name += &format!(" on {rail}");
+        }
+        self.listed.push(timeline::Suspect {
+            name,
+            nodes: suspect.part.nodes().to_vec(),
+            verdict,
+            metric: suspect.metric.name.into(),
+            retests: record.all().to_vec(),
+        });
+    }
+
+    /// Returns the list with the confirmed suspects first.
+    pub fn into_list(mut self) -> Vec<timeline::Suspect> {
+        self.listed.sort_by_key(|suspect| suspect.verdict);
+        self.listed
+    }
+}

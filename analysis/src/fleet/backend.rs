@@ -1,0 +1,128 @@
+//! Which backend runs a fleet's collectives, and at what message sizes.
+
+use std::collections::HashMap;
+
+use fleetramp_model::inventory::Inventory;
+use fleetramp_model::plan::Plan;
+use fleetramp_model::units::show_size;
+use fleetramp_model::workload::{Backend, Collective, CollectiveLibrary, Memory, Traffic};
+
+/// A rank holds its input, its output and, for some algorithms, a copy. A fourth share is left free.
+const BUFFERS_IN_MEMORY: u64 = 4;
+/// The sizes below the scored one get this share of the window between them.
+const SMALLER_SIZES_PCT: u32 = 15;
+
+/// Chooses the backend for nodes that all load GPUs, or that all load CPUs. It returns `None` if there is
+/// no collective to run, and an error that says why if there should be one and cannot.
+pub fn choose(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend>, String> {
+    if nodes.is_empty() || !plan.runs_collectives() {
+        return Ok(None);
+    }
+    let Some(backend) = plan.backend else { return choose_by_inventory(plan, nodes) };
+    match backend.properties().library {
+        Some(CollectiveLibrary::Nccl) if nodes.iter().all(|node| node.nccl().is_none()) => {
+            Err(nodes[0].nccl_problem().unwrap_or("NCCL needs GPUs, and there are none to load").into())
+        }
+        Some(CollectiveLibrary::Nccl | CollectiveLibrary::Mpi) | None => Ok(Some(backend)),
+    }
+}
+
+/// `--backend auto` prefers NCCL, and then MPI. It never falls back to TCP on nodes that have a faster
+/// fabric, since that would score the management network.
+fn choose_by_inventory(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend>, String> {
+    if nodes.iter().any(|node| node.nccl().is_some()) {
+        return Ok(Some(Backend::Nccl));
+    }
+    let nccl_problem = nodes[0].nccl_problem();
+    if nccl_problem.is_some() && nodes.len() == 1 && nodes[0].devices.len() == 1 {
+        // A single GPU has nothing to exchange data with, so it does not miss NCCL.
+        return Ok(None);
+    }
+    let with_mpi = nodes.iter().filter(|node| node.mpi.is_some()).count();
+    let has_fabric =
+        nodes.len() > 1 && nodes.iter().any(|node| node.has_rdma() || !node.unused_gpus.is_empty());
+    let tcp_will_do = nccl_problem.is_none() && !has_fabric && plan.hcas.is_empty();
+    if tcp_will_do && with_mpi < nodes.len() {
+        Ok(Some(Backend::Tcp))
+    } else if with_mpi > 0 {
+        Ok(Some(Backend::Mpi))
+    } else if let Some(problem) = nccl_problem {
+        Err(problem.into())
+    } else {
+        Err(format!(
+            "the nodes have GPUs or RDMA ports but cannot run MPI ({}), and TCP might score the management \
+             network. Set MPI up with --worker-setup, or choose --backend tcp",
+            nodes[0].mpi_problem.as_deref().unwrap_or_default()
+        ))
+    }
+}
+
+/// Says why the node cannot take part on the backend that its peers use, if that is so.
+pub fn missing_library(node: &Inventory, backend: Backend) -> Option<String> {
+    match backend.properties().library? {
+        CollectiveLibrary::Mpi if node.mpi.is_some() => None,
+        CollectiveLibrary::Mpi => {
+            Some(format!("it cannot run MPI: {}", node.mpi_problem.as_deref().unwrap_or_default()))
+        }
+        CollectiveLibrary::Nccl => {
+            node.nccl_problem().map(|problem| format!("it cannot run NCCL: {problem}"))
+        }
+    }
+}
+
+/// Builds the collective of one class, with a ladder of up to three sizes. The largest size is the scored
+/// one. It is the user's, or else the baseline's, or else a default that grows with the number of ranks.
+pub fn plan_collective(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Result<Traffic, String> {
+    let properties = backend.properties();
+    let ranks = nodes.len() * nodes[0].devices.len();
+    if let Some(most) = properties.most_alltoall_ranks
+        && plan.collective == Collective::Alltoall
+        && ranks > most
+    {
+        return Err(format!(
+            "alltoall on {} takes at most {most} ranks, and there are {ranks}",
+            properties.name
+        ));
+    }
+
+    let largest_that_fits = memory_per_rank(properties.memory, nodes) / BUFFERS_IN_MEMORY;
+    let defaults = properties.default_sizes;
+    let default_size = (defaults.per_rank_bytes * ranks as u64)
+        .next_power_of_two()
+        .clamp(defaults.least_bytes, defaults.most_bytes)
+        .min(1 << largest_that_fits.max(1).ilog2());
+    let baseline_size = (plan.baseline.as_ref())
+        .and_then(|baseline| baseline.class_for(&nodes[0].devices)?.traffic.as_ref())
+        .filter(|known| known.backend == backend && known.size_bytes <= largest_that_fits)
+        .map(|known| known.size_bytes);
+    let size = plan.size_bytes.or(baseline_size).unwrap_or(default_size);
+    if size > largest_that_fits {
+        let (size, most) = (show_size(size), show_size(largest_that_fits));
+        return Err(format!("buffers of {size} do not fit in memory; give --size {most} or less"));
+    }
+
+    // Each rank needs at least one element of four bytes.
+    let smaller = [size / 64, size / 4].into_iter().filter(|&size| size >= 4 * ranks as u64);
+    Ok(Traffic {
+        backend,
+        collective: plan.collective,
+        algorithm: plan.algorithm,
+        sizes_bytes: smaller.chain([size]).collect(),
+        smaller_sizes_pct: SMALLER_SIZES_PCT,
+    })
+}
+
+/// Returns the least memory that any rank has. In the host's memory, all ranks of a machine share it.
+fn memory_per_rank(memory: Memory, nodes: &[&Inventory]) -> u64 {
+    let gpus = nodes.iter().flat_map(|node| &node.devices).filter_map(|device| device.gpu.as_ref());
+    if memory == Memory::Gpu
+        && let Some(least) = gpus.map(|gpu| gpu.memory_bytes).filter(|&bytes| bytes > 0).min()
+    {
+        return least;
+    }
+    let mut ranks_on_machine: HashMap<&str, u64> = HashMap::new();
+    for node in nodes {
+        *ranks_on_machine.entry(&node.boot_id).or_default() += node.devices.len() as u64;
+    }
+    nodes.iter().map(|node| node.memory_bytes / ranks_on_machine[node.boot_id.as_str()]).min().unwrap_or(0)
+}

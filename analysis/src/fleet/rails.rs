@@ -1,0 +1,104 @@
+//! Which of each node's network ports carry the test traffic.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
+
+use fleetramp_model::inventory::{Inventory, Rail, RailKind};
+use fleetramp_model::plan::Plan;
+use fleetramp_model::workload::Backend;
+
+/// Returns, for each node, its name for each of the class's rails, or `None` where it lacks that rail.
+///
+/// The class's rails are those that most nodes would choose. So a node whose port has come up slow is still
+/// tested on that port, and a node whose port is down is seen to lack it.
+pub fn choose(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Vec<Vec<Option<String>>> {
+    let uses_rdma = backend.properties().uses_rdma
+        && plan.interfaces.is_empty()
+        && (!plan.hcas.is_empty() || nodes.iter().any(|node| node.has_rdma()));
+    let reachable = reachable_addresses(nodes);
+    let is_usable = |rail: &&Rail| {
+        if uses_rdma {
+            rail.kind == RailKind::Rdma
+        } else {
+            rail.address.is_some_and(|address| reachable.contains(&address))
+        }
+    };
+    let wanted = if uses_rdma { &plan.hcas } else { &plan.interfaces };
+    let preferences: Vec<_> = nodes
+        .iter()
+        .map(|node| preferred_rails(node, node.rails.iter().filter(is_usable).collect(), wanted))
+        .collect();
+    let usual = most_common(&preferences);
+
+    let usual_nodes = nodes.iter().zip(&preferences).filter(|(_, preferred)| *preferred == usual);
+    let names_on_usual_nodes: BTreeSet<&str> =
+        usual_nodes.flat_map(|(node, _)| &node.rails).map(|rail| rail.name.as_str()).collect();
+
+    let mut chosen = Vec::new();
+    for (node, preferred) in nodes.iter().zip(&preferences) {
+        let by_name: Vec<_> =
+            usual.iter().map(|&name| node.rail(name).map(|rail| rail.name.clone())).collect();
+        // A node that names all its ports differently has them matched in order. That is not done with a port
+        // that its peers have too and pass over, since that port is on the management network.
+        let has_other_names = by_name.iter().all(Option::is_none)
+            && preferred.len() == usual.len()
+            && !preferred.iter().any(|name| names_on_usual_nodes.contains(name));
+        if has_other_names {
+            chosen.push(preferred.iter().map(|&name| Some(name.to_owned())).collect());
+        } else {
+            chosen.push(by_name);
+        }
+    }
+    chosen
+}
+
+/// Returns the addresses that only one machine has. Docker gives its bridge the same one on every machine.
+fn reachable_addresses(nodes: &[&Inventory]) -> BTreeSet<IpAddr> {
+    let mut machines: HashMap<IpAddr, BTreeSet<&str>> = HashMap::new();
+    for node in nodes {
+        for address in node.rails.iter().filter_map(|rail| rail.address) {
+            machines.entry(address).or_default().insert(&node.boot_id);
+        }
+    }
+    machines.into_iter().filter(|(_, machines)| machines.len() == 1).map(|(address, _)| address).collect()
+}
+
+/// Returns the list of ports that most nodes prefer. An empty list never wins, and a longer one wins a tie.
+fn most_common<'a>(preferences: &'a [Vec<&'a str>]) -> &'a [&'a str] {
+    let mut votes: BTreeMap<&[&str], usize> = BTreeMap::new();
+    for names in preferences {
+        *votes.entry(names).or_default() += 1;
+    }
+    let winner = votes.into_iter().max_by_key(|&(names, votes)| (!names.is_empty(), votes, names.len()));
+    winner.map(|(names, _)| names).unwrap_or_default()
+}
+
+/// Returns the ports that the node would choose by itself: those that the user named, or else its best.
+fn preferred_rails<'a>(node: &Inventory, mut usable: Vec<&'a Rail>, wanted: &[String]) -> Vec<&'a str> {
+    if wanted.is_empty() {
+        // Ports of two link layers are two networks, and the one with more ports is the compute fabric.
+        let network = |rail: &Rail| (rail.kind, rail.rate_bits_per_s, rail.port.is_ethernet);
+        let merit = |rail: &Rail| {
+            let ports_on_network = node.rails.iter().filter(|other| network(other) == network(rail)).count();
+            let port = &rail.port;
+            (
+                !port.is_passed_over,
+                Reverse(rail.kind),
+                rail.rate_bits_per_s,
+                ports_on_network,
+                !port.is_ethernet,
+            )
+        };
+        let best = usable.iter().map(|rail| merit(rail)).max();
+        usable.retain(|rail| Some(merit(rail)) == best);
+    } else {
+        usable.retain(|rail| wanted.iter().any(|name| is_named(rail, name)));
+    }
+    usable.into_iter().map(|rail| rail.name.as_str()).collect()
+}
+
+/// Says whether the user's name means this port. `mlx5_0` names every port of that device.
+pub fn is_named(rail: &Rail, name: &str) -> bool {
+    rail.name == name || rail.name.split(':').next() == Some(name)
+}

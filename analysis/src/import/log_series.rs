@@ -1,0 +1,110 @@
+//! Runs of nccl-tests, gathered by series and by their set of nodes, so that repeats take no more memory.
+
+use std::collections::BTreeMap;
+
+use fleetramp_formats::nccl_tests::Row;
+use fleetramp_model::finding::Code;
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::{NodeName, RunId};
+use fleetramp_model::result::{SizeResult, Stage, Step, StepState};
+
+use super::log_collective::ROUNDING_BYTES_PER_S;
+use crate::scores::size_rung;
+
+/// Under this busbw, the two printed decimals are too few.
+const COARSE_UNDER_BYTES_PER_S: f64 = 1e9;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SeriesKey {
+    /// This is `None` for a run that failed before it showed which collective it was.
+    pub collective: Option<String>,
+    /// This gives the ranks on each node and their GPU, as in "8 × NVIDIA H100".
+    pub class: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NodeSet {
+    pub node_count: usize,
+    pub ranks: usize,
+    /// This is empty where the log does not list its devices.
+    pub nodes: Vec<NodeName>,
+}
+
+/// All the runs of one series on one set of nodes.
+#[derive(Default)]
+pub struct Repeats {
+    /// This has the mean row at each rung of the ladder of sizes.
+    rows: BTreeMap<i64, Row>,
+    /// At least one of the runs has all its rows.
+    pub is_complete: bool,
+    pub failure: Option<Code>,
+}
+
+pub type Series = BTreeMap<NodeSet, Repeats>;
+
+impl Repeats {
+    /// Averages a run's rows into those of the earlier runs. Rows without a size or a bandwidth are left out.
+    pub fn add_rows(&mut self, rows: &[Row], bus_factor: Option<f64>) {
+        for row in rows.iter().map(|row| with_finer_bandwidths(row, bus_factor)) {
+            if row.size_bytes > 0 && row.algbw_bytes_per_s > 0.0 {
+                self.rows.entry(size_rung(row.size_bytes)).and_modify(|mean| mean.merge(&row)).or_insert(row);
+            }
+        }
+    }
+
+    pub fn largest_size_bytes(&self) -> Option<u64> {
+        self.rows.values().last().map(|row| row.size_bytes)
+    }
+
+    /// Puts the rows into the form of a step. It has no number and no busbw yet, since those depend on the other trials.
+    pub fn as_trial(&self, run_id: &RunId, series: &SeriesKey, set: &NodeSet) -> Step {
+        let size = |row: &Row| SizeResult {
+            size_bytes: row.size_bytes,
+            time_s: row.time_s,
+            algbw_bytes_per_s: row.algbw_bytes_per_s,
+            busbw_bytes_per_s: row.busbw_bytes_per_s,
+        };
+        Step {
+            ramp_run_id: run_id.clone(),
+            simulated: false,
+            ramp_step: 0,
+            ramp_total: 0,
+            stage: if set.node_count > 1 { Stage::Fleet } else { Stage::Node },
+            class: format!(
+                "{} on {}",
+                series.collective.as_deref().unwrap_or("an unnamed collective"),
+                series.class
+            ),
+            state: if self.is_complete { StepState::Measured } else { StepState::Incomplete },
+            node_count: set.node_count,
+            device_count: set.ranks,
+            nodes: fold(&set.nodes),
+            compute_flops_per_s: None,
+            compute_efficiency_pct: None,
+            precisions: Vec::new(),
+            collective: series.collective.clone(),
+            busbw_bytes_per_s: None,
+            collective_efficiency_pct: None,
+            link_share_pct: None,
+            sizes: self.rows.values().map(size).collect(),
+            transports: Vec::new(),
+            start_skew_s: None,
+            power: None,
+        }
+    }
+}
+
+/// Works a slow row's bandwidths out from its time, which the log prints with more digits. It does so only if they then
+/// still round to the printed ones.
+fn with_finer_bandwidths(row: &Row, bus_factor: Option<f64>) -> Row {
+    let algbw = row.size_bytes as f64 / row.time_s;
+    match bus_factor.map(|factor| algbw * factor) {
+        Some(busbw)
+            if row.busbw_bytes_per_s < COARSE_UNDER_BYTES_PER_S
+                && (busbw - row.busbw_bytes_per_s).abs() <= ROUNDING_BYTES_PER_S =>
+        {
+            Row { algbw_bytes_per_s: algbw, busbw_bytes_per_s: busbw, ..*row }
+        }
+        Some(_) | None => *row,
+    }
+}

@@ -1,0 +1,27 @@
+//! From the results of a screen to suspects, and from the verdicts on those to culprits.
+//!
+//! This module decides who is suspected, and beside whom each suspect is retested. [`crate::retest`] then counts
+//! the retests, and [`blame`] puts its verdicts into words.
+//!
+//! All rails run at once, all suspects are retested at once, and the nodes that no retest needs load the uplinks
+//! meanwhile. So the number of rounds does not grow with the fleet.
+
+pub mod blame;
+mod cross_leaf;
+mod free_nodes;
+pub mod gpu_pairs;
+pub mod inside_nodes;
+pub mod pairing;
+mod partners;
+mod planner;
+mod rail_group;
+mod rail_screen;
+mod search;
+mod uplink_suspects;
+mod uplinks;
+
+pub use self::cross_leaf::CrossLeafTest;
+pub use self::planner::RetestPlanner;
+pub use self::rail_group::RailGroup;
+pub use self::rail_screen::RailScreen;
+pub use self::search::FabricSearch;

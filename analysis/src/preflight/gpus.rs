@@ -1,0 +1,92 @@
+//! GPUs that cannot be loaded, and what of the plan the others cannot do.
+
+use std::collections::BTreeMap;
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::gpu::Unused;
+use fleetramp_model::inventory::Inventory;
+use fleetramp_model::name::NodeName;
+use fleetramp_model::text::count;
+use fleetramp_model::workload::{Memory, Precision};
+
+use crate::evidence::Findings;
+use crate::fleet::{Class, Fleet};
+
+pub fn inspect(fleet: &Fleet, findings: &mut Findings) {
+    report_unused_gpus(fleet, findings);
+    for class in &fleet.classes {
+        report_unsupported_precisions(fleet, class, findings);
+        report_fallback_from_nccl(fleet, class, findings);
+    }
+    if fleet.plan.locked_clock_mhz().is_some() && !fleet.inventories().any(Inventory::loads_gpus) {
+        findings.note_for_run(
+            Status::Warn,
+            Code::KnobFailed,
+            "No clock was locked, since no node has a GPU to load.",
+        );
+    }
+}
+
+/// Fails a node with a broken GPU, and says which other GPUs go untested.
+fn report_unused_gpus(fleet: &Fleet, findings: &mut Findings) {
+    let mut untested: BTreeMap<(Status, String), Vec<NodeName>> = BTreeMap::new();
+    for node in fleet.inventories() {
+        for ((kind, reason), bus_ids) in unused_gpus_by_reason(node) {
+            let gpus = format!("{} ({})", count(bus_ids.len(), "GPU"), bus_ids.join(", "));
+            let status = match kind {
+                Unused::Broken => {
+                    let message = format!("{} cannot use {gpus}: {reason}.", node.name);
+                    findings.blame_node(&node.name, Code::GpuUnusable, &message);
+                    continue;
+                }
+                // A job is often given only some of a node's GPUs, and is tested on those.
+                Unused::Hidden if node.loads_gpus() || fleet.plan.kind().gates_a_job() => Status::Pass,
+                Unused::Hidden | Unused::Unsupported => Status::Inconclusive,
+            };
+            untested
+                .entry((status, format!("{gpus} went untested: {reason}.")))
+                .or_default()
+                .push(node.name.clone());
+        }
+    }
+    for ((status, what), nodes) in untested {
+        findings.note_about(nodes, status, Code::GpusUntested, &what);
+    }
+}
+
+fn unused_gpus_by_reason(node: &Inventory) -> BTreeMap<(Unused, &str), Vec<&str>> {
+    let mut bus_ids: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for gpu in &node.unused_gpus {
+        bus_ids
+            .entry((gpu.kind, gpu.reason.as_str()))
+            .or_default()
+            .push(gpu.bus_id.as_deref().unwrap_or("bus id unknown"));
+    }
+    bus_ids
+}
+
+/// Says which precisions the user asked for and the class lacks. It is inconclusive if that leaves none.
+fn report_unsupported_precisions(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    let supported: Vec<_> = class.precisions().collect();
+    let lacking = Precision::ALL
+        .iter()
+        .filter(|&precision| fleet.plan.names_precision(*precision) && !supported.contains(precision));
+    let lacking: Vec<_> = lacking.map(|precision| precision.word()).collect();
+    if !lacking.is_empty() && fleet.plan.runs_compute() {
+        let status = if supported.is_empty() { Status::Inconclusive } else { Status::Pass };
+        let what = format!("{} did not run, since {} has none.", lacking.join(", "), class.name);
+        findings.note_about(class.nodes.clone(), status, Code::PrecisionUnsupported, &what);
+    }
+}
+
+/// Warns when `--backend auto` found no NCCL on nodes with GPUs, since their links to the GPUs then go untested.
+fn report_fallback_from_nccl(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    if let Some(problem) = fleet.inventory(&class.nodes[0]).nccl_problem()
+        && let Some(backend) = class.backend()
+        && backend.memory == Memory::Host
+        && fleet.plan.backend.is_none()
+    {
+        let what = format!("collectives ran on {} in the hosts' memory, since {problem}.", backend.name);
+        findings.note_about(class.nodes.clone(), Status::Warn, Code::NcclMissing, &what);
+    }
+}

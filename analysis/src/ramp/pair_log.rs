@@ -1,0 +1,87 @@
+//! The pairs that the screens measured, and what a healthy pair of each class gives.
+
+use std::collections::BTreeMap;
+
+use fleetramp_model::result::{Pair, PairStage};
+use fleetramp_model::stats::median;
+
+use crate::fleet::{Class, ClassId, Fleet};
+use crate::judge::Reference;
+use crate::links::crossing_share;
+use crate::locate::RailScreen;
+use crate::scores::{marginal_busbw, percent};
+
+/// What a healthy pair gives on the main rail. Its figures count only the traffic that crosses the fabric.
+#[derive(Debug, Clone, Copy)]
+pub struct PairReference {
+    pub busbw: f64,
+    pub marginal_busbw: Option<f64>,
+    /// The class has two nodes, so its one fleet step would be its own reference.
+    pub is_the_only_pair: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct PairLog {
+    listed: Vec<Pair>,
+    references: BTreeMap<ClassId, PairReference>,
+    /// For each class, this has the efficiency of the last step that was slow enough to get its nodes screened again.
+    rescreened_at_pct: BTreeMap<ClassId, f64>,
+}
+
+impl PairLog {
+    /// Adds the screen's pairs to the result's list. A pair has no share of the reference if it is the only one.
+    pub fn list(&mut self, stage: PairStage, screen: &RailScreen) {
+        let has_peers = screen.pairs.iter().filter(|pair| pair.is_measured()).count() > 1;
+        let reference = if has_peers { screen.healthy_pair() } else { None };
+        for pair in &screen.pairs {
+            self.listed.push(Pair {
+                stage,
+                nodes: pair.nodes(),
+                rail: pair.trial.ranks[0].rail.clone().unwrap_or_default(),
+                busbw_bytes_per_s: pair.figure(),
+                share_of_reference_pct: pair
+                    .figure()
+                    .zip(reference)
+                    .and_then(|(busbw, healthy)| percent(busbw, healthy.value)),
+            });
+        }
+    }
+
+    pub fn listed(&self) -> &[Pair] {
+        &self.listed
+    }
+
+    /// Makes the screen's healthy pairs the reference of the class's fleet stage.
+    pub fn set_reference(&mut self, fleet: &Fleet, class: &Class, screen: &RailScreen, healthy: Reference) {
+        let crossing = crossing_share(fleet, class, 2);
+        let examples = screen
+            .pairs
+            .iter()
+            .filter(|pair| pair.figure().is_some_and(|busbw| healthy.is_healthy_example(busbw)));
+        let marginals: Vec<_> = examples.filter_map(|pair| marginal_busbw(&pair.sizes())).collect();
+        let reference = PairReference {
+            busbw: healthy.value * crossing,
+            marginal_busbw: median(&marginals).map(|busbw| busbw * crossing),
+            is_the_only_pair: screen.pairs.len() == 1,
+        };
+        self.references.insert(class.id, reference);
+    }
+
+    pub fn reference(&self, class: ClassId) -> Option<PairReference> {
+        self.references.get(&class).copied()
+    }
+
+    /// Returns the efficiency that screens have already looked into. It is 100% until a slow step has had one.
+    pub fn rescreened_at_pct(&self, class: ClassId) -> f64 {
+        self.rescreened_at_pct.get(&class).copied().unwrap_or(100.0)
+    }
+
+    pub fn record_rescreen(&mut self, class: ClassId, efficiency_pct: f64) {
+        self.rescreened_at_pct.insert(class, efficiency_pct);
+    }
+
+    /// Forgets the slow steps so far, once a node that may have been their cause is out.
+    pub fn forget_rescreens(&mut self, class: ClassId) {
+        self.rescreened_at_pct.remove(&class);
+    }
+}

@@ -1,0 +1,197 @@
+//! Each device's entry in the result, and the warnings that follow from its figures alone.
+
+use std::collections::BTreeMap;
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::inventory::Device;
+use fleetramp_model::measurement::{HOST_COPY, MEMORY_COPY};
+use fleetramp_model::plan::Plan;
+use fleetramp_model::scorecard::{DeviceResult, PrecisionDetail, Series};
+use fleetramp_model::telemetry::{PhaseTelemetry, Sample};
+use fleetramp_model::units::{show_bandwidth, show_flops};
+use fleetramp_model::workload::Precision;
+
+use super::{nodes, power};
+use crate::evidence::{DeviceWarnings, Evidence};
+use crate::fleet::{ClassId, DeviceId};
+use crate::judge::{Judge, Reference};
+use crate::peak;
+use crate::ramp::state::RampState;
+use crate::scores::{Window, Windows, percent, scorecard};
+
+const MOST_SERIES_POINTS: usize = 40;
+
+/// Returns every device's figures, and adds the warnings about them. [`set_status`] completes each entry later, once
+/// all findings are known.
+pub fn build(state: &RampState, evidence: &mut Evidence) -> Vec<DeviceResult> {
+    let judge = Judge::of(&state.fleet.plan);
+    let mut all = Vec::new();
+    for class in &state.fleet.classes {
+        let collectives = nodes::own_collectives(state, class.id);
+        let mut devices = Vec::new();
+        for node in &class.nodes {
+            let node_busbw = collectives.get(node).and_then(|collective| collective.figure());
+            for index in 0..class.device_count as u32 {
+                devices.push(device_result(state, class.id, &DeviceId::new(node, index), node_busbw));
+            }
+        }
+        warn_of_low_peak_shares(judge, &devices, &mut evidence.warnings);
+        warn_of_slow_copies(judge, &devices, &mut evidence.warnings);
+        power::compare_with_node_power(state, class.id, &mut devices, &mut evidence.findings);
+        all.append(&mut devices);
+    }
+    all
+}
+
+/// Gives the device the worst status that is held against it. A device that was not fully tested is inconclusive at
+/// best, so that it never passes by default.
+pub fn set_status(device: &mut DeviceResult, plan: &Plan, evidence: &Evidence, is_run_complete: bool) {
+    let is_tested = is_run_complete
+        && evidence.attendance.is_tested(&device.node)
+        && !evidence.attendance.has_dropped_out(&device.node)
+        && (device.scores.compute.is_some() || !plan.runs_compute());
+    device.status = if is_tested { Status::Pass } else { Status::Inconclusive };
+    if let Some(marks) = evidence.findings.device_marks(&id_of(device)) {
+        device.status = marks.reasons.iter().map(|&(status, _)| status).fold(device.status, Status::max);
+        device.degradation_reasons = marks.reasons.iter().rev().map(|&(_, code)| code).collect();
+        device.notes.extend(marks.notes.iter().cloned());
+    }
+}
+
+pub fn id_of(device: &DeviceResult) -> DeviceId {
+    DeviceId::new(&device.node, device.index)
+}
+
+/// Builds one device's entry. Its scores are from the step with all of its node's devices loaded. If its node was out
+/// by then, they are from when it ran alone.
+fn device_result(state: &RampState, class: ClassId, id: &DeviceId, node_busbw: Option<f64>) -> DeviceResult {
+    let (device, no_windows) = (state.fleet.device(id), Windows::new());
+    let [solo, loaded] = [state.steps.solo(class), state.steps.at_full_load(class)]
+        .map(|step| step.and_then(|step| step.compute.of_device(id)).unwrap_or(&no_windows));
+    let (mut scored, mut notes) = (loaded, Vec::new());
+    if loaded.is_empty() && !solo.is_empty() {
+        scored = solo;
+        notes.push("Its scores are from when it ran alone.".into());
+    }
+    let in_run_order: Vec<_> = Precision::IN_TURN
+        .into_iter()
+        .filter_map(|precision| Some((precision, scored.get(&precision)?)))
+        .collect();
+    let throughputs = |windows: &Windows| {
+        windows.iter().map(|(&precision, window)| (precision, window.figures.flops_per_s)).collect()
+    };
+    let (gpu, health) = (device.gpu.as_ref(), state.evidence.gpu_health.of(id).cloned().unwrap_or_default());
+    let best_figures = state.evidence.best_figures.of(id).iter();
+    let mut figures: BTreeMap<_, _> =
+        best_figures.map(|&(metric, value)| (metric.name.to_owned(), value)).collect();
+    DeviceResult {
+        node: id.node.clone(),
+        index: id.index,
+        driver_index: gpu.and_then(|gpu| gpu.index),
+        kind: device.kind,
+        model: device.model.clone(),
+        cores: device.cores.clone(),
+        uuid: gpu.map(|gpu| gpu.uuid.clone()),
+        serial: gpu.and_then(|gpu| gpu.serial.clone()),
+        bus_id: gpu.map(|gpu| gpu.bus_id.clone()),
+        gpu: gpu.cloned(),
+        locked_clock_mhz: health.held_clock.and(state.fleet.plan.locked_clock_mhz()),
+        status: Status::Inconclusive,
+        degradation_reasons: Vec::new(),
+        notes,
+        scores: scorecard(scored, gpu.map(|gpu| gpu.sm_count), node_busbw),
+        solo_flops_per_s: throughputs(solo),
+        loaded_flops_per_s: throughputs(loaded),
+        precisions: in_run_order
+            .iter()
+            .map(|&(precision, window)| precision_detail(device, precision, window))
+            .collect(),
+        unsupported_precisions: Precision::ALL
+            .iter()
+            .copied()
+            .filter(|&precision| !device.supports(precision))
+            .collect(),
+        memory_bytes_per_s: figures.remove(MEMORY_COPY.name),
+        host_to_device_bytes_per_s: figures.remove(HOST_COPY.name),
+        figures,
+        errors: health.errors,
+        xids: health.xids.into_iter().collect(),
+        series: in_run_order.first().map(|(_, window)| series(window)).unwrap_or_default(),
+    }
+}
+
+/// Warns of each GPU that is far under its model's peak, since comparing peers passes a fleet that is slow all over.
+/// int8 is left out, because cuBLASLt does not use the fastest instructions of every card for it.
+fn warn_of_low_peak_shares(judge: Judge, devices: &[DeviceResult], warnings: &mut DeviceWarnings) {
+    for device in devices {
+        for detail in device.precisions.iter().filter(|detail| detail.precision != Precision::Int8) {
+            if let Some(pct) = detail.peak_share_pct
+                && judge.is_under_ceiling(pct)
+            {
+                let (figure, precision) = (show_flops(detail.flops_per_s), detail.precision);
+                let what = format!(
+                    "reached {figure} in {precision}, only {pct:.0}% of its peak at the clock that it ran at"
+                );
+                warnings.add(&id_of(device), Status::Warn, Code::BelowCeiling, what);
+            }
+        }
+    }
+}
+
+fn warn_of_slow_copies(judge: Judge, devices: &[DeviceResult], warnings: &mut DeviceWarnings) {
+    type Rate = fn(&DeviceResult) -> Option<f64>;
+    let [narrow, wide] = judge.margins_pct();
+    let copies: [(&str, Rate, f64); 2] = [
+        ("inside its memory", |device| device.memory_bytes_per_s, narrow),
+        ("from the host", |device| device.host_to_device_bytes_per_s, wide),
+    ];
+    for (path, rate, margin_pct) in copies {
+        let like = || devices.iter().filter(|device| device.model == devices[0].model);
+        let Some(peers) = Reference::of(&like().filter_map(rate).collect::<Vec<_>>()) else { continue };
+        for device in like() {
+            if let Some(own) = rate(device).filter(|&own| peers.finds_slow(own, margin_pct)) {
+                let what = format!(
+                    "copies {path} at {}, against its peers' {}",
+                    show_bandwidth(own),
+                    show_bandwidth(peers.value)
+                );
+                warnings.add(&id_of(device), Status::Warn, Code::SlowCopy, what);
+            }
+        }
+    }
+}
+
+/// Gives one window's figures, with its share of the model's peak at the clock that the GPU really ran at.
+fn precision_detail(
+    device: &Device,
+    precision: Precision,
+    Window { figures, telemetry }: &Window,
+) -> PrecisionDetail {
+    let clock_mhz = telemetry.as_ref().and_then(|window| window.sm_clock_mhz);
+    let peak = clock_mhz.and_then(|clock_mhz| peak::flops_per_s(device, precision, clock_mhz.mean));
+    PrecisionDetail {
+        precision,
+        flops_per_s: figures.flops_per_s,
+        fastest_flops_per_s: figures.fastest_flops_per_s,
+        peak_share_pct: peak.and_then(|peak| percent(figures.flops_per_s, peak)),
+        verified_products: figures.verified_products,
+        burn: figures.burn.as_deref().cloned(),
+        telemetry: telemetry
+            .as_deref()
+            .map(|window| PhaseTelemetry { samples: Vec::new(), ..window.clone() }),
+    }
+}
+
+/// Thins a window's samples out to a few evenly spaced points, which is enough for a chart and keeps the result small.
+fn series(window: &Window) -> Series {
+    let samples = window.telemetry.as_ref().map_or(&[][..], |window| &window.samples);
+    let stride = samples.len().div_ceil(MOST_SERIES_POINTS).max(1);
+    let points =
+        |value: fn(&Sample) -> Option<f64>| samples.iter().step_by(stride).filter_map(value).collect();
+    Series {
+        flops_per_s: window.figures.slices_flops_per_s.clone(),
+        power_w: points(Sample::power_w),
+        temperature_c: points(|sample| sample.temperature_c.map(f64::from)),
+        sm_clock_mhz: points(|sample| sample.sm_clock_mhz.map(f64::from)),
+    }
+}

@@ -1,0 +1,99 @@
+//! Which of a ramp's figures are held to the user's limits.
+
+use std::collections::BTreeSet;
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::result::{Stage, Step, StepState};
+use fleetramp_model::scorecard::DeviceResult;
+use fleetramp_model::text::count;
+use fleetramp_model::units::{show_bandwidth, show_flops};
+
+use super::devices::id_of;
+use crate::evidence::Findings;
+use crate::judge::limits::misses;
+use crate::ramp::state::RampState;
+use crate::scores::scalability_score;
+
+fn unchecked(findings: &mut Findings, flag: &str, why: &str) {
+    findings.note_for_run(
+        Status::Inconclusive,
+        Code::LimitUnchecked,
+        &format!("{flag} could not be checked: {why}."),
+    );
+}
+
+/// Checks one class's last step against `--min-score` and `--min-busbw`. Where the user asked for several nodes, a
+/// figure from inside one node cannot meet a limit.
+pub fn check_last_step(state: &RampState, steps: &[&Step], findings: &mut Findings) {
+    let plan = &state.fleet.plan;
+    let is_about_the_fleet = plan.nodes.len() > 1 && plan.node_counts != [1];
+    let last = steps.iter().rfind(|step| step.state != StepState::Skipped);
+    let last = last.filter(|step| step.stage == Stage::Fleet || !is_about_the_fleet);
+
+    if let Some(limit) = plan.limits.min_score_pct {
+        match last.zip(scalability_score(steps)) {
+            Some((step, score)) if misses(score, limit) => {
+                let message = format!(
+                    "The scalability score of {} is {score:.2}, under the limit of {limit}.",
+                    step.nodes
+                );
+                findings.note_for_run(Status::Fail, Code::BelowMinScore, &message);
+            }
+            Some(_) => {}
+            None => unchecked(findings, "--min-score", "the full size has no score"),
+        }
+    }
+    if let Some(limit) = plan.limits.min_busbw_bytes_per_s {
+        let trials = last.iter().flat_map(|step| &state.steps.with_number(step.ramp_step).collectives);
+        match trials.filter_map(|result| Some((result, result.figure()?))).min_by(|a, b| a.1.total_cmp(&b.1))
+        {
+            Some((slowest, busbw)) if misses(busbw, limit) => {
+                let (nodes, busbw, limit) =
+                    (fold(slowest.trial.nodes()), show_bandwidth(busbw), show_bandwidth(limit));
+                let message =
+                    format!("busbw on {nodes} is {busbw} at the last step, under the limit of {limit}.");
+                findings.note_for_run(Status::Fail, Code::BelowMinBusbw, &message);
+            }
+            Some(_) => {}
+            None => unchecked(findings, "--min-busbw", "no collective was measured at the full size"),
+        }
+    }
+}
+
+/// Checks every device against `--min-flops`, by its solo figure or, if the plan has no solo step, by its only one. The
+/// limit counts as unchecked if a device that is still in the run has no figure.
+pub fn check_min_flops(state: &RampState, devices: &[DeviceResult], findings: &mut Findings) {
+    for (precision, &limit) in &state.fleet.plan.limits.min_flops_per_s {
+        let (mut under, mut without_figure) = (Vec::new(), 0);
+        for device in devices {
+            match device.solo_flops_per_s.get(precision).or(device.loaded_flops_per_s.get(precision)) {
+                Some(&flops) if misses(flops, limit) => under.push((id_of(device), flops)),
+                None if !state.evidence.is_blamed_or_dropped_out(&device.node) => without_figure += 1,
+                Some(_) | None => {}
+            }
+        }
+        if let Some((slowest, flops)) = under.iter().min_by(|a, b| a.1.total_cmp(&b.1)) {
+            let nodes: BTreeSet<_> = under.iter().map(|(device, _)| device.node.clone()).collect();
+            let message = format!(
+                "{} on {} missed the {precision} limit of {}. The slowest is {}, with {}.",
+                count(under.len(), "device"),
+                fold(&nodes),
+                show_flops(limit),
+                state.fleet.device_name(slowest),
+                show_flops(*flops)
+            );
+            for (device, _) in &under {
+                findings.mark_device(device, Status::Fail, Code::BelowMinFlops);
+            }
+            findings.note(Status::Fail, Code::BelowMinFlops, &message, nodes.into_iter().collect());
+        }
+        if without_figure > 0 {
+            unchecked(
+                findings,
+                "--min-flops",
+                &format!("{} gave no {precision} figure", count(without_figure, "device")),
+            );
+        }
+    }
+}

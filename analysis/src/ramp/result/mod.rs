@@ -1,0 +1,121 @@
+//! The ramp's result, from whatever has been measured so far.
+//!
+//! Building it changes nothing of the ramp. It works on a copy of the evidence, so a run can be concluded after any
+//! round and still go on.
+
+mod devices;
+mod knee;
+mod limits;
+mod nodes;
+mod power;
+mod steps;
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::result::{RunResult, Step, StepState};
+use fleetramp_model::text::count;
+use fleetramp_model::timeline::Verdict;
+
+use super::state::RampState;
+use crate::conclusion::{report_coverage, report_environments, run_result};
+use crate::evidence::{Evidence, Findings};
+use crate::judge::Judge;
+use crate::locate::blame;
+use crate::retest::RetestQueue;
+use crate::run::RunInfo;
+use crate::scores::Scaling;
+
+/// How far the ramp has got.
+pub struct Progress<'a> {
+    pub rounds_done: u32,
+    /// This is `None` once the ramp is over.
+    pub why_stopped: Option<&'a str>,
+    pub retests_under_way: Option<&'a RetestQueue>,
+}
+
+pub fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> RunResult {
+    let (fleet, is_complete) = (&state.fleet, progress.why_stopped.is_none());
+    let mut evidence = state.evidence.clone();
+    if let Some(retests) = progress.retests_under_way {
+        record_unfinished_retests(state, retests, &mut evidence);
+    }
+    evidence.incidents.report_unexplained(&mut evidence.findings);
+    match progress.why_stopped {
+        Some(why) => report_early_stop(state, progress.rounds_done, why, &mut evidence.findings),
+        None if state.pairs.listed().is_empty() => {}
+        None => evidence.fabric.report_limits(fleet, &mut evidence.findings),
+    }
+
+    let steps = steps::build(state, &run.id);
+    let scaling = judge_scaling(state, &steps, is_complete, &mut evidence.findings);
+    let mut devices = devices::build(state, &mut evidence);
+    evidence.report_warnings(fleet);
+    report_environments(fleet, run, &mut evidence.findings);
+    limits::check_min_flops(state, &devices, &mut evidence.findings);
+    let coverage = report_coverage(fleet, &mut evidence, is_complete);
+    report_unexplained_gaps(&steps, &mut evidence.findings);
+    for device in &mut devices {
+        devices::set_status(device, &fleet.plan, &evidence, is_complete);
+    }
+
+    RunResult {
+        // A score from the steps so far would hide a loss in those still to come.
+        scalability_score: if state.steps.done_count() == steps.len() { scaling.score } else { None },
+        knee_step: scaling.knee_step,
+        steps,
+        pairs: state.pairs.listed().to_vec(),
+        soaks: state.soaks.clone(),
+        nodes: nodes::build(state, run, &evidence),
+        devices,
+        ..run_result(fleet, run, evidence, coverage, is_complete, progress.rounds_done)
+    }
+}
+
+/// Records the verdicts that a search had reached when the run stopped, and lists its open suspects as unresolved.
+fn record_unfinished_retests(state: &RampState, retests: &RetestQueue, evidence: &mut Evidence) {
+    blame::record_verdicts(&state.fleet, evidence, retests.decided());
+    for record in retests.open() {
+        evidence.retests.list(&state.fleet, record, Verdict::Unresolved);
+    }
+}
+
+/// Says how far the run got, and makes every node inconclusive, since none has had all its tests.
+fn report_early_stop(state: &RampState, rounds_done: u32, why: &str, findings: &mut Findings) {
+    let progress = if state.fleet.plan.kind().scores_steps() {
+        format!("with {} of {} done", state.steps.done_count(), count(state.steps.count(), "step"))
+    } else {
+        format!("after {}", count(rounds_done as usize, "round"))
+    };
+    findings.note_for_run(
+        Status::Inconclusive,
+        Code::Interrupted,
+        &format!("The run stopped early, {progress}: {why}."),
+    );
+    for node in state.fleet.nodes() {
+        findings.mark_node(node, Status::Inconclusive);
+    }
+}
+
+/// Explains where each class stops scaling, checks its last step against the user's limits, and returns the scaling of
+/// the worst class.
+fn judge_scaling(state: &RampState, steps: &[Step], is_complete: bool, findings: &mut Findings) -> Scaling {
+    let mut of_classes = Vec::new();
+    for class in &state.fleet.classes {
+        let of_class: Vec<_> =
+            steps.iter().filter(|step| state.steps.with_number(step.ramp_step).class == class.id).collect();
+        knee::explain(state, class, &of_class, findings);
+        if is_complete {
+            limits::check_last_step(state, &of_class, findings);
+        }
+        of_classes.push(Scaling::of(&of_class, Judge::of(&state.fleet.plan).knee_pct()));
+    }
+    Scaling::worst(of_classes)
+}
+
+/// Makes the run inconclusive if a step is incomplete and no other finding says why. A gap must never read as a pass.
+fn report_unexplained_gaps(steps: &[Step], findings: &mut Findings) {
+    let gaps = steps.iter().filter(|step| step.state == StepState::Incomplete).count();
+    if gaps > 0 && findings.worst_status() < Status::Inconclusive {
+        let message = format!("{} could not be measured in full.", count(gaps, "step"));
+        findings.note_for_run(Status::Inconclusive, Code::NotMeasured, &message);
+    }
+}

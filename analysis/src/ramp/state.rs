@@ -1,0 +1,65 @@
+//! What a ramp's tasks share: the fleet, the evidence, and the figures measured so far.
+
+use fleetramp_model::name::NodeName;
+use fleetramp_model::result::{Soak, Stage};
+
+use super::pair_log::PairLog;
+use super::steps::{StepRecord, Steps};
+use crate::evidence::Evidence;
+use crate::fleet::{ClassId, Fleet};
+use crate::links::crossing_share;
+use crate::preflight;
+use crate::schedule::GroupResults;
+use crate::scores::percent;
+
+#[derive(Debug)]
+pub struct RampState {
+    pub fleet: Fleet,
+    pub evidence: Evidence,
+    pub steps: Steps,
+    pub pairs: PairLog,
+    pub soaks: Vec<Soak>,
+    /// The suspects among these results wait for the pair screen, to be retested in the same rounds as its own.
+    pub results_awaiting_screen: Vec<GroupResults>,
+}
+
+impl RampState {
+    pub fn new(fleet: Fleet) -> Self {
+        Self {
+            evidence: preflight::inspect(&fleet),
+            fleet,
+            steps: Steps::default(),
+            pairs: PairLog::default(),
+            soaks: Vec::new(),
+            results_awaiting_screen: Vec::new(),
+        }
+    }
+
+    pub fn is_out(&self, node: &NodeName) -> bool {
+        self.evidence.is_out(&self.fleet, node)
+    }
+
+    /// Returns the class's nodes that are still in the run and can take part in the stage, in leaf order. The fleet
+    /// stage's collective needs the main rail.
+    pub fn nodes_for(&self, class: ClassId, stage: Stage) -> Vec<NodeName> {
+        let class = self.fleet.class(class);
+        let needs_rail = stage == Stage::Fleet && class.traffic_between_nodes().is_some();
+        let can_take_part = |node: &&NodeName| {
+            !self.is_out(node) && (!needs_rail || self.fleet.rail(node, class.main_rail()).is_some())
+        };
+        class.nodes.iter().filter(can_take_part).cloned().collect()
+    }
+
+    /// Returns a fleet step's busbw as a share of a healthy pair's. Both count only what crosses the fabric.
+    pub fn collective_efficiency_pct(&self, step: &StepRecord) -> Option<f64> {
+        let pair = self.pairs.reference(step.class)?;
+        if step.stage != Stage::Fleet || pair.is_the_only_pair {
+            return None;
+        }
+        let busbw = step.collectives.first()?.figure()?;
+        percent(
+            busbw * crossing_share(&self.fleet, self.fleet.class(step.class), step.members.len()),
+            pair.busbw,
+        )
+    }
+}

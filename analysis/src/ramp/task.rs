@@ -1,0 +1,37 @@
+//! What every item on a ramp's agenda can do.
+
+use std::fmt::Debug;
+
+use fleetramp_model::outcome::RoundOutcome;
+use fleetramp_model::round::Round;
+
+use super::state::RampState;
+use super::steps::StepId;
+use crate::fleet::Fleet;
+use crate::retest::RetestQueue;
+use crate::schedule::RoundQueue;
+
+/// These tasks run next, in this order, and before anything else on the agenda.
+pub type FollowUps = Vec<Box<dyn Task>>;
+
+pub trait Task: Debug + Send + Sync {
+    /// Returns the task's rounds, of which there may be none. It cannot change the ramp, so it also serves to
+    /// estimate a task long before its turn.
+    fn rounds(&mut self, state: &RampState) -> RoundQueue;
+
+    /// Lets the task see a finished round, for what the trials' results do not hold.
+    fn record_round(&mut self, _fleet: &Fleet, _round: &Round, _outcome: &RoundOutcome) {}
+
+    /// Takes the results of all its rounds into the ramp's state.
+    fn finish(self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps;
+
+    /// Returns the numbered step that the task runs, if it runs one.
+    fn step(&self) -> Option<StepId> {
+        None
+    }
+
+    /// Returns the retests that the task is running, so that a run that stops early can still report them.
+    fn retests(&self) -> Option<&RetestQueue> {
+        None
+    }
+}

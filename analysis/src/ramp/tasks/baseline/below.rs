@@ -1,0 +1,97 @@
+//! The trials of one group that have been below the baseline every time so far.
+
+use std::collections::BTreeMap;
+
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::measurement::Metric;
+use fleetramp_model::name::NodeName;
+use fleetramp_model::workload::Workload;
+
+use crate::fleet::{DeviceId, Fleet};
+use crate::judge::Threshold;
+use crate::trial_result::TrialResult;
+use crate::trials::{TrialGroup, first_device};
+
+#[derive(Debug, Clone)]
+pub struct BelowBaseline {
+    /// This is one collective, or one workload on every device of a node.
+    pub group: TrialGroup,
+    metric: &'static Metric,
+    pub threshold: Threshold,
+    /// For each trial that is still slow, by its position in the group, this has its best speed so far.
+    best_speeds: BTreeMap<usize, f64>,
+}
+
+impl BelowBaseline {
+    /// Keeps those of the speeds that are below the threshold. Each comes with its trial's position in the group.
+    pub fn new(
+        group: TrialGroup,
+        metric: &'static Metric,
+        threshold: Threshold,
+        speeds: Vec<(usize, f64)>,
+    ) -> Self {
+        let best_speeds = speeds.into_iter().filter(|&(_, speed)| threshold.is_slow(speed)).collect();
+        Self { group, metric, threshold, best_speeds }
+    }
+
+    pub fn is_slow(&self) -> bool {
+        !self.best_speeds.is_empty()
+    }
+
+    /// Returns what is still slow after the group has run again. A trial that was fast enough even once is dropped. It
+    /// returns `None` if a slow trial gave no figure this time.
+    pub fn after_retest(&self, results: &[TrialResult]) -> Option<Self> {
+        let mut speeds = Vec::new();
+        for (&position, &best) in &self.best_speeds {
+            speeds.push((
+                position,
+                best.max(results[position].speed(self.metric, self.threshold.bottleneck())?),
+            ));
+        }
+        Some(Self::new(self.group.clone(), self.metric, self.threshold, speeds))
+    }
+
+    pub fn workload(&self) -> &Workload {
+        &self.group[0].workload
+    }
+
+    pub fn nodes(&self) -> Vec<NodeName> {
+        self.group[0].nodes().cloned().collect()
+    }
+
+    /// Returns the devices that are slow. A collective's figure is that of no one device, so it has none.
+    pub fn slow_devices(&self) -> Vec<DeviceId> {
+        if self.workload().is_collective() {
+            return Vec::new();
+        }
+        self.best_speeds.keys().map(|&position| first_device(&self.group[position])).collect()
+    }
+
+    /// Returns the best speed of the slowest trial.
+    pub fn lowest_speed(&self) -> f64 {
+        self.best_speeds.values().copied().fold(f64::MAX, f64::min)
+    }
+
+    /// Returns that speed as a share of the baseline's.
+    pub fn share_pct(&self) -> f64 {
+        100.0 * (self.lowest_speed() / self.threshold.reference())
+    }
+
+    /// Describes the slowest trial, as in "n3/gpu1 gave bf16 of 400 TFLOP/s against the baseline's 700 TFLOP/s (57%)".
+    pub fn describe(&self, fleet: &Fleet) -> String {
+        let label = self.workload().label();
+        let (who, what) = if self.workload().is_collective() {
+            (fold(&self.nodes()), format!("{label} {}", self.metric.label))
+        } else {
+            let slowest = self
+                .best_speeds
+                .iter()
+                .min_by(|a, b| a.1.total_cmp(b.1))
+                .map_or(0, |(&position, _)| position);
+            (fleet.device_name(&first_device(&self.group[slowest])), label.to_owned())
+        };
+        let (own, expected) =
+            (self.metric.show_speed(self.lowest_speed()), self.metric.show_speed(self.threshold.reference()));
+        format!("{who} gave {what} of {own} against the baseline's {expected} ({:.0}%)", self.share_pct())
+    }
+}

@@ -1,0 +1,103 @@
+//! Who is blamed for figures that were below the baseline in every trial.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::result::{Culprit, CulpritKind};
+
+use super::below::BelowBaseline;
+use super::conditions::excuses;
+use crate::evidence::Findings;
+use crate::fleet::{Class, Fleet};
+use crate::judge::Shortfall;
+use crate::judge::confirmation::{Consequence, TRIALS};
+
+/// Slow figures that have this in common get one finding between them.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SharedCause {
+    is_enough_to_fail: bool,
+    excuses: String,
+    node_count: usize,
+    is_collective: bool,
+}
+
+/// Blames a node that is slow by itself and has no excuse. What most of a class shares is no one node's fault, and
+/// draining them all would mend nothing. So that fails the run, and only warns of each node.
+pub fn report(fleet: &Fleet, class: &Class, all_slow: &[BelowBaseline], findings: &mut Findings) {
+    let slow_nodes: BTreeSet<_> =
+        all_slow.iter().map(BelowBaseline::nodes).filter(|nodes| nodes.len() == 1).collect();
+    let is_most_of_the_class = slow_nodes.len() > 1 && 2 * slow_nodes.len() > class.nodes.len();
+    let mut by_cause: BTreeMap<SharedCause, Vec<&BelowBaseline>> = BTreeMap::new();
+    for slow in all_slow {
+        let cause = SharedCause {
+            is_enough_to_fail: is_enough_to_fail(fleet, slow),
+            excuses: excuses(fleet, class, slow),
+            node_count: slow.nodes().len(),
+            is_collective: slow.workload().is_collective(),
+        };
+        if cause.is_enough_to_fail
+            && cause.excuses.is_empty()
+            && cause.node_count == 1
+            && !is_most_of_the_class
+        {
+            blame(fleet, slow, findings);
+        } else {
+            by_cause.entry(cause).or_default().push(slow);
+        }
+    }
+    for (cause, group) in by_cause {
+        report_without_blame(fleet, &cause, &group, findings);
+    }
+}
+
+/// Says whether nothing but a fault could explain the figure. A CPU-bound one has to be severely slow for that. In a
+/// check, other jobs share the host's memory, so a CPU-bound collective there never is enough.
+fn is_enough_to_fail(fleet: &Fleet, slow: &BelowBaseline) -> bool {
+    match Consequence::of(slow.threshold.bottleneck()) {
+        Consequence::Fail => true,
+        Consequence::FailIfSevere => {
+            let shares_memory = fleet.plan.kind().gates_a_job() && slow.workload().is_collective();
+            slow.threshold.shortfall(slow.lowest_speed()) == Some(Shortfall::Severe) && !shares_memory
+        }
+        Consequence::Warn => false,
+    }
+}
+
+/// Blames the device if only one is slow, and otherwise its node.
+fn blame(fleet: &Fleet, slow: &BelowBaseline, findings: &mut Findings) {
+    let (nodes, devices) = (slow.nodes(), slow.slow_devices());
+    for device in &devices {
+        findings.mark_device(device, Status::Fail, Code::BelowBaseline);
+    }
+    let (kind, name) = match &devices[..] {
+        [device] => (CulpritKind::Device, fleet.device_name(device)),
+        _ => (CulpritKind::Node, nodes[0].to_string()),
+    };
+    let message = format!("{}, at best in {TRIALS} trials.", slow.describe(fleet));
+    findings.blame(Culprit {
+        in_traffic: slow.workload().is_collective(),
+        share_of_peers_pct: Some(slow.share_pct()),
+        ..Culprit::new(kind, name, nodes, Code::BelowBaseline, &message)
+    });
+}
+
+/// Writes one finding for slow figures that blame no node, and says what else may be their cause.
+fn report_without_blame(
+    fleet: &Fleet,
+    cause: &SharedCause,
+    group: &[&BelowBaseline],
+    findings: &mut Findings,
+) {
+    let nodes: Vec<_> = group.iter().flat_map(|slow| slow.nodes()).collect();
+    let others = if group.len() > 1 { format!(" That holds on {}.", fold(&nodes)) } else { String::new() };
+    let (status, explanation) = if !cause.excuses.is_empty() {
+        (Status::Warn, format!("The baseline was taken under other conditions: {}.", cause.excuses))
+    } else if cause.is_enough_to_fail {
+        (Status::Fail, "No one node is to blame, so look at what they share.".into())
+    } else {
+        (Status::Warn, "Something else may be using the cores.".into())
+    };
+    let message = format!("{}, at best in {TRIALS} trials.{others} {explanation}", group[0].describe(fleet));
+    findings.note_shared(status, Status::Warn, Code::BelowBaseline, &message, nodes);
+}

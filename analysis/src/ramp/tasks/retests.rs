@@ -1,0 +1,106 @@
+//! The retests that follow a step or a soak.
+
+use std::collections::HashSet;
+
+use fleetramp_model::name::NodeName;
+
+use super::screen::PairScreen;
+use crate::fleet::ClassId;
+use crate::locate::{blame, gpu_pairs, inside_nodes};
+use crate::ramp::state::RampState;
+use crate::ramp::task::{FollowUps, Task};
+use crate::retest::{Part, RetestQueue, Suspect};
+use crate::schedule::{GroupResults, RoundQueue, Sharing};
+use crate::trials::{first_node, is_inside_one_node};
+
+/// Returns the tasks that look into what was slow or failed among these results. Devices go before their nodes, since
+/// a bad device also makes its node's collective look bad. A failure between nodes gets a screen of those nodes.
+pub fn follow_up(state: &RampState, class: ClassId, results: &[GroupResults]) -> FollowUps {
+    let can_pair_gpus = state.fleet.class(class).device_count >= gpu_pairs::LEAST_GPUS;
+    let mut nodes_to_pair = Vec::new();
+    let mut screens = FollowUps::new();
+    for failed in results.iter().flatten().filter(|result| result.may_have_failed_in_hardware()) {
+        let trial = &failed.trial;
+        if is_inside_one_node(trial) {
+            if can_pair_gpus && trial.workload.is_collective() && trial.workload.loads_its_gpu() {
+                nodes_to_pair.push(first_node(trial).clone());
+            }
+        } else if !trial.nodes().any(|node| state.evidence.findings.is_broken(node)) {
+            screens.push(Box::new(PairScreen::diagnosis(class, failed.nodes())));
+        }
+    }
+    nodes_to_pair.dedup();
+
+    let suspects = inside_nodes::suspects(&state.fleet, results, &HashSet::new());
+    let (devices, nodes) = suspects.into_iter().partition(|suspect| matches!(suspect.part, Part::Device(_)));
+    let mut tasks: FollowUps = vec![
+        Box::new(Retests::of(devices)),
+        Box::new(GpuPairs { class, nodes: nodes_to_pair }),
+        Box::new(Retests::of(nodes)),
+    ];
+    tasks.append(&mut screens);
+    tasks
+}
+
+/// Retests some suspects inside nodes, one pass at a time, until each has a verdict.
+#[derive(Debug)]
+struct Retests {
+    /// These join the queue when the task's turn comes, unless an earlier task has explained them by then.
+    waiting: Vec<Suspect>,
+    queue: RetestQueue,
+}
+
+impl Retests {
+    fn of(suspects: Vec<Suspect>) -> Self {
+        Self { waiting: suspects, queue: RetestQueue::default() }
+    }
+}
+
+impl Task for Retests {
+    fn rounds(&mut self, state: &RampState) -> RoundQueue {
+        self.queue.add(self.waiting.drain(..).filter(|suspect| state.evidence.is_worth_retesting(suspect)));
+        let groups = self.queue.start_pass();
+        let mut rounds = self.queue.rounds(&state.fleet, groups);
+        rounds.leave_out(|node| state.is_out(node));
+        rounds
+    }
+
+    fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
+        self.queue.finish_pass(done.results());
+        if !self.queue.is_done() {
+            return vec![self];
+        }
+        blame::record_verdicts(&state.fleet, &mut state.evidence, self.queue.decided());
+        Vec::new()
+    }
+
+    fn retests(&self) -> Option<&RetestQueue> {
+        Some(&self.queue)
+    }
+}
+
+/// Runs pairs of GPUs on the nodes whose own collective failed, to find the GPU that is the cause.
+#[derive(Debug)]
+struct GpuPairs {
+    class: ClassId,
+    nodes: Vec<NodeName>,
+}
+
+impl Task for GpuPairs {
+    fn rounds(&mut self, state: &RampState) -> RoundQueue {
+        let (fleet, class) = (&state.fleet, state.fleet.class(self.class));
+        let Some(traffic) = class.traffic() else { return RoundQueue::default() };
+        let unexplained = self.nodes.iter().filter(|node| !state.evidence.is_settled(node));
+        let groups = unexplained
+            .flat_map(|node| gpu_pairs::ring_of_pairs(traffic, node, class.device_count as u32))
+            .collect();
+        RoundQueue::of(fleet, "pairs of GPUs", fleet.plan.phases.solo, Sharing::OtherMachines, groups)
+    }
+
+    fn finish(self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
+        let Some(traffic) = state.fleet.class(self.class).traffic() else { return Vec::new() };
+        let pairs: Vec<_> = done.results().iter().flatten().collect();
+        let by_node = pairs.chunk_by(|a, b| first_node(&a.trial) == first_node(&b.trial));
+        vec![Box::new(Retests::of(by_node.flat_map(|pairs| gpu_pairs::suspects(traffic, pairs)).collect()))]
+    }
+}

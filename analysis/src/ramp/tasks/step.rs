@@ -1,0 +1,231 @@
+//! Running a numbered step, and running it again when a failure or an exclusion has spoiled it.
+
+use std::collections::HashSet;
+
+use fleetramp_model::name::NodeName;
+use fleetramp_model::outcome::RoundOutcome;
+use fleetramp_model::result::{Stage, StepState};
+use fleetramp_model::round::Round;
+
+use super::retests::follow_up;
+use super::screen::PairScreen;
+use crate::fleet::Fleet;
+use crate::judge::Judge;
+use crate::power::RoundPower;
+use crate::ramp::state::RampState;
+use crate::ramp::steps::{ComputeWindows, StepId, StepRecord};
+use crate::ramp::task::{FollowUps, Task};
+use crate::schedule::{RoundQueue, Sharing};
+use crate::trial_result::{FailureKind, TrialResult};
+use crate::trials;
+
+#[derive(Debug)]
+pub struct StepRun {
+    step: StepId,
+    leaves_suspects_to_screen: bool,
+    /// A step that ends incomplete for no known reason gets one more try.
+    is_second_try: bool,
+    power: Vec<RoundPower>,
+}
+
+impl StepRun {
+    pub fn new(step: StepId, leaves_suspects_to_screen: bool) -> Self {
+        Self { step, leaves_suspects_to_screen, is_second_try: false, power: Vec::new() }
+    }
+
+    /// Returns the nodes that take part. A fleet step has none if it would be left with one node, or with the same
+    /// nodes as an earlier step.
+    fn members(&self, state: &RampState) -> Vec<NodeName> {
+        let step = &state.steps[self.step];
+        let mut members = state.nodes_for(step.class, step.stage);
+        if step.stage == Stage::Fleet {
+            members.truncate(step.planned_size);
+            let mut earlier =
+                state.steps.before(self.step).iter().filter(|earlier| earlier.stage == Stage::Fleet);
+            if members.len() < 2 || earlier.any(|earlier| earlier.members == members) {
+                members.clear();
+            }
+        }
+        members
+    }
+
+    /// Labels a round with its step's number. `locate` has only one step, and leaves the number out.
+    fn label(&self, state: &RampState, what: &str) -> String {
+        match state.fleet.plan.locate {
+            Some(_) => what.into(),
+            None => format!("step {} of {} ({what})", self.step.number(), state.steps.count()),
+        }
+    }
+
+    /// Builds the rounds of a step in which each node works by itself: every device workload, and then the collective
+    /// over its own devices. In the solo step a node's devices take turns.
+    fn node_stage_rounds(&self, state: &RampState, members: &[NodeName]) -> RoundQueue {
+        let (fleet, step) = (&state.fleet, &state.steps[self.step]);
+        let (plan, class, size) = (&fleet.plan, fleet.class(step.class), step.planned_size);
+        let mut rounds = RoundQueue::default();
+        let mut add = |what: String, window, groups| {
+            rounds.add(fleet, &self.label(state, &what), window, Sharing::OtherMachines, groups)
+        };
+        for workload in &class.device_workloads {
+            let on_each_node = |devices: std::ops::Range<usize>| {
+                members.chunks(1).map(|node| trials::on_devices(node, devices.clone(), workload)).collect()
+            };
+            if step.is_solo() {
+                for device in 0..class.device_count {
+                    add(
+                        format!("{}, each device alone", workload.label()),
+                        plan.phases.solo,
+                        on_each_node(device..device + 1),
+                    );
+                }
+            } else {
+                add(
+                    format!("{} on {size} devices", workload.label()),
+                    plan.phases.steady,
+                    on_each_node(0..size),
+                );
+            }
+        }
+        let is_quick_search = plan.locate.is_some() && !plan.profile.is_thorough();
+        if let Some(traffic) = class.traffic()
+            && size > 1
+            && !is_quick_search
+        {
+            let groups =
+                members.iter().map(|node| vec![trials::inside_node(traffic, node, 0..size as u32)]).collect();
+            add(format!("{} on {size} devices", traffic.collective), plan.phases.steady, groups);
+        }
+        rounds
+    }
+
+    /// Builds the rounds of a step in which all members work at once: every device workload, and then one collective
+    /// between them.
+    fn fleet_stage_rounds(&self, state: &RampState, members: &[NodeName]) -> RoundQueue {
+        let fleet = &state.fleet;
+        let class = fleet.class(state.steps[self.step].class);
+        let mut rounds = RoundQueue::default();
+        let mut add = |what: &str, group| {
+            let label = self.label(state, &format!("{what} on {} nodes", members.len()));
+            rounds.add(fleet, &label, fleet.plan.phases.steady, Sharing::OtherNodes, vec![group]);
+        };
+        for workload in &class.device_workloads {
+            add(workload.label(), trials::on_devices(members, 0..class.device_count, workload));
+        }
+        if let Some(traffic) = class.traffic_between_nodes() {
+            add(
+                traffic.collective.word(),
+                vec![trials::between_nodes(fleet, traffic, members, class.main_rail())],
+            );
+        }
+        rounds
+    }
+}
+
+impl Task for StepRun {
+    fn rounds(&mut self, state: &RampState) -> RoundQueue {
+        let members = self.members(state);
+        let mut rounds = match state.steps[self.step].stage {
+            _ if members.is_empty() => RoundQueue::default(),
+            Stage::Node => self.node_stage_rounds(state, &members),
+            Stage::Fleet => self.fleet_stage_rounds(state, &members),
+        };
+        rounds.rest_first(state.fleet.plan.phases.idle);
+        rounds
+    }
+
+    fn record_round(&mut self, fleet: &Fleet, round: &Round, outcome: &RoundOutcome) {
+        if !fleet.is_simulated {
+            self.power.push(RoundPower::in_fleet(fleet, round, outcome));
+        }
+    }
+
+    /// Stores the step's figures. Its suspects are retested next, and then the step is reviewed.
+    fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
+        let step = &mut state.steps[self.step];
+        step.power = std::mem::take(&mut self.power);
+        store_results(&state.fleet, step, &done);
+
+        let class = step.class;
+        if self.leaves_suspects_to_screen && done.results().iter().flatten().all(TrialResult::is_measured) {
+            state.results_awaiting_screen = done.into_results();
+            return Vec::new();
+        }
+        let mut tasks = follow_up(state, class, done.results());
+        if let Some(screen) = rescreen_if_slow(state, self.step) {
+            tasks.push(Box::new(screen));
+        }
+        tasks.push(Box::new(StepReview { run: *self }));
+        tasks
+    }
+
+    fn step(&self) -> Option<StepId> {
+        Some(self.step)
+    }
+}
+
+/// Puts the results into the step's record, in place of any from an earlier try, and gives the step its state.
+fn store_results(fleet: &Fleet, step: &mut StepRecord, done: &RoundQueue) {
+    let results = || done.results().iter().flatten();
+    let took_part: HashSet<_> = results().flat_map(|result| result.trial.nodes()).collect();
+    step.members =
+        fleet.class(step.class).nodes.iter().filter(|node| took_part.contains(node)).cloned().collect();
+    step.compute = ComputeWindows::of(results());
+    step.collectives = results().filter(|result| result.trial.workload.is_collective()).cloned().collect();
+    step.start_skew_s = done.widest_start_skew_s();
+
+    // In the node stage the nodes are independent, so one that gave no figure does not spoil the others'.
+    let has_independent_nodes = step.stage == Stage::Node && step.members.len() > 1;
+    let is_measured = if has_independent_nodes {
+        results().any(TrialResult::is_measured)
+    } else {
+        results().all(TrialResult::is_measured)
+    };
+    step.state = match (step.members.is_empty(), is_measured) {
+        (true, _) => StepState::Skipped,
+        (false, true) => StepState::Measured,
+        (false, false) => StepState::Incomplete,
+    };
+}
+
+/// Screens the members of a slow fleet step again, since a link may have slowed since the first screen. It does not
+/// if a known culprit explains the step, or if an earlier step was about as slow and has had its screen.
+fn rescreen_if_slow(state: &mut RampState, step: StepId) -> Option<PairScreen> {
+    let step = &state.steps[step];
+    let efficiency_pct = state.collective_efficiency_pct(step)?;
+    let has_fallen_further = Judge::of(&state.fleet.plan)
+        .has_fallen_under_knee(efficiency_pct, state.pairs.rescreened_at_pct(step.class));
+    if !has_fallen_further || step.members.iter().any(|node| state.evidence.findings.is_blamed(node)) {
+        return None;
+    }
+    state.pairs.record_rescreen(step.class, efficiency_pct);
+    Some(PairScreen::diagnosis(step.class, step.members.clone()))
+}
+
+/// Decides whether a step has to run again, once its suspects have been retested. It has no rounds of its own.
+#[derive(Debug)]
+struct StepReview {
+    run: StepRun,
+}
+
+impl Task for StepReview {
+    fn rounds(&mut self, _: &RampState) -> RoundQueue {
+        RoundQueue::default()
+    }
+
+    /// A fleet step that has lost members runs again without them. Any other incomplete step gets a second try,
+    /// unless it would only fail in the same way.
+    fn finish(self: Box<Self>, _: RoundQueue, state: &mut RampState) -> FollowUps {
+        let step = &state.steps[self.run.step];
+        if step.members.iter().any(|node| state.is_out(node)) {
+            state.pairs.forget_rescreens(step.class);
+            return if step.stage == Stage::Fleet { vec![Box::new(self.run)] } else { Vec::new() };
+        }
+        let mut failures = step.collectives.iter().filter_map(TrialResult::failure);
+        let would_fail_again = failures.any(|failure| failure.kind == FailureKind::Error)
+            || step.members.iter().any(|node| state.evidence.findings.is_broken(node));
+        if step.state == StepState::Incomplete && !self.run.is_second_try && !would_fail_again {
+            return vec![Box::new(StepRun { is_second_try: true, ..self.run })];
+        }
+        Vec::new()
+    }
+}

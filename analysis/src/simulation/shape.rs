@@ -1,0 +1,78 @@
+//! How many parts a simulated fleet has, how they are cabled, and what they are called.
+
+#[derive(Debug, Clone)]
+pub struct Shape {
+    pub prefix: String,
+    pub nodes: usize,
+    pub nodes_per_leaf: usize,
+    pub devices: usize,
+    pub rails: usize,
+    /// Each rail has leaves of its own.
+    pub is_rail_optimised: bool,
+    /// A trial's noise is Student's t with three degrees of freedom, on the same scale.
+    pub has_heavy_tails: bool,
+    /// Each slow part is slow in only half of the rounds.
+    pub faults_come_and_go: bool,
+    /// Every third node is of another model, at 60% of the speed.
+    pub has_two_classes: bool,
+}
+
+impl Shape {
+    /// Returns the fleet that the manual's figures are measured on.
+    pub fn standard() -> Self {
+        Self {
+            prefix: "sim".into(),
+            nodes: 1024,
+            nodes_per_leaf: 32,
+            devices: 8,
+            rails: 8,
+            is_rail_optimised: false,
+            has_heavy_tails: false,
+            faults_come_and_go: false,
+            has_two_classes: false,
+        }
+    }
+
+    /// Returns a node's name. Names count from 1, and are padded with zeros to one width.
+    pub fn name(&self, node: usize) -> String {
+        let width = self.nodes.to_string().len();
+        format!("{}{:0width$}", self.prefix, node + 1)
+    }
+
+    /// Returns the number of leaves that one rail has.
+    pub fn leaves(&self) -> usize {
+        self.nodes.div_ceil(self.nodes_per_leaf)
+    }
+
+    pub(super) fn is_of_the_second_class(&self, node: usize) -> bool {
+        self.has_two_classes && node % 3 == 2
+    }
+
+    /// Returns the number of leaves that each node is cabled to.
+    pub(super) fn planes(&self) -> usize {
+        if self.is_rail_optimised { self.rails } else { 1 }
+    }
+
+    /// Returns the number of the leaf that this rail of this node is cabled to.
+    pub(super) fn leaf(&self, node: usize, rail: usize) -> usize {
+        node / self.nodes_per_leaf * self.planes() + rail % self.planes()
+    }
+
+    /// Returns a name such as `leaf3` or, where each rail has leaves of its own, `leaf3-rail0`.
+    pub(super) fn leaf_name(&self, leaf: usize) -> String {
+        let number = leaf / self.planes() + 1;
+        if self.is_rail_optimised {
+            format!("leaf{number}-{}", rail_name(leaf % self.planes()))
+        } else {
+            format!("leaf{number}")
+        }
+    }
+}
+
+pub fn rail_name(index: usize) -> String {
+    format!("rail{index}")
+}
+
+pub fn rail_index(name: &str) -> Option<usize> {
+    name.strip_prefix("rail")?.parse().ok()
+}

@@ -1,0 +1,162 @@
+//! What the reports of a trial's ranks amount to: measurements, a failure, or no result.
+
+mod failure;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use fleetramp_model::measurement::{BUSBW, Bottleneck, FLOPS, Metric, Statistic};
+use fleetramp_model::metric::Metrics;
+use fleetramp_model::name::NodeName;
+use fleetramp_model::outcome::{AttemptOutcome, RankEnd, TrafficFigures, TrialOutcome};
+use fleetramp_model::result::SizeResult;
+use fleetramp_model::round::Trial;
+
+pub use self::failure::{Failure, FailureKind};
+use crate::scores::{Window, bandwidths};
+
+#[derive(Debug, Clone, PartialEq)]
+enum Outcome {
+    Compute(Arc<Window>),
+    /// The figures list the transports of all the ranks.
+    Traffic(TrafficFigures),
+    /// The rank reported figures by their metrics' names.
+    Metrics(Metrics),
+    Failed(Failure),
+    /// The trial never ran, lost a worker, or was stopped from outside.
+    NoResult,
+}
+
+/// A trial, and what came of its last attempt.
+#[derive(Debug, Clone)]
+pub struct TrialResult {
+    pub trial: Trial,
+    outcome: Outcome,
+}
+
+impl TrialResult {
+    pub fn new(trial: Trial, outcome: &TrialOutcome) -> Self {
+        let outcome =
+            outcome.attempts.last().map_or(Outcome::NoResult, |attempt| read_attempt(&trial, attempt));
+        Self { trial, outcome }
+    }
+
+    pub fn not_run(trial: Trial) -> Self {
+        Self { trial, outcome: Outcome::NoResult }
+    }
+
+    pub fn nodes(&self) -> Vec<NodeName> {
+        self.trial.nodes().cloned().collect()
+    }
+
+    /// Says whether the trial gave neither figures nor a failure.
+    pub fn has_no_result(&self) -> bool {
+        self.outcome == Outcome::NoResult
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        if let Outcome::Failed(failure) = &self.outcome { Some(failure) } else { None }
+    }
+
+    /// Says whether the trial failed in a way that hardware could cause, which is worth a search.
+    pub fn may_have_failed_in_hardware(&self) -> bool {
+        self.failure().is_some_and(|failure| failure.kind != FailureKind::Error)
+    }
+
+    pub fn compute_window(&self) -> Option<&Arc<Window>> {
+        if let Outcome::Compute(window) = &self.outcome { Some(window) } else { None }
+    }
+
+    pub fn traffic_figures(&self) -> Option<&TrafficFigures> {
+        if let Outcome::Traffic(figures) = &self.outcome { Some(figures) } else { None }
+    }
+
+    pub fn named_figures(&self) -> Option<&Metrics> {
+        if let Outcome::Metrics(metrics) = &self.outcome { Some(metrics) } else { None }
+    }
+
+    /// Returns a collective's figures at each message size. Any other trial has none.
+    pub fn sizes(&self) -> Vec<SizeResult> {
+        let (Some(figures), Some(traffic)) = (self.traffic_figures(), self.trial.workload.traffic()) else {
+            return Vec::new();
+        };
+        figures
+            .points
+            .iter()
+            .map(|point| bandwidths(traffic.collective, self.trial.ranks.len(), point))
+            .collect()
+    }
+
+    /// Returns the figure that is scored, which is the typical value of the workload's first metric.
+    pub fn figure(&self) -> Option<f64> {
+        self.value(self.trial.workload.properties().metrics.first()?, Statistic::Typical)
+    }
+
+    pub fn is_measured(&self) -> bool {
+        self.figure().is_some()
+    }
+
+    /// Returns the figure that is judged. It is by the statistic that suits the bottleneck, and more of it is
+    /// always better.
+    pub fn speed(&self, metric: &Metric, bottleneck: Bottleneck) -> Option<f64> {
+        self.value(metric, bottleneck.statistic()).map(|value| metric.speed(value))
+    }
+
+    /// Returns a collective's [`speed`](Self::speed).
+    pub fn busbw(&self, bottleneck: Bottleneck) -> Option<f64> {
+        self.speed(&BUSBW, bottleneck)
+    }
+
+    /// A workload that reports only one value for a metric gives that value for every statistic.
+    fn value(&self, metric: &Metric, statistic: Statistic) -> Option<f64> {
+        match &self.outcome {
+            Outcome::Compute(window) if *metric == FLOPS => Some(window.flops_per_s(statistic)),
+            Outcome::Compute(window) => window.figures.value(metric),
+            Outcome::Traffic(figures) if *metric == BUSBW => self.busbw_at_scored_size(figures, statistic),
+            Outcome::Metrics(metrics) => metrics.get(metric.name).copied(),
+            Outcome::Traffic(_) | Outcome::Failed(_) | Outcome::NoResult => None,
+        }
+    }
+
+    fn busbw_at_scored_size(&self, figures: &TrafficFigures, statistic: Statistic) -> Option<f64> {
+        let (collective, ranks) = (self.trial.workload.traffic()?.collective, self.trial.ranks.len());
+        let point = figures.points.last()?;
+        let typical = bandwidths(collective, ranks, point).busbw_bytes_per_s;
+        Some(match (statistic, figures.goodput_bytes_per_s) {
+            (Statistic::Typical, _) | (Statistic::Sustained, None) => typical,
+            (Statistic::Fastest, _) => typical * (point.median_s / point.fastest_s),
+            (Statistic::Sustained, Some(goodput)) => goodput * collective.bus_factor(ranks),
+        })
+    }
+}
+
+/// An attempt gives figures only if every one of its ranks reported, and none of them had a fault.
+fn read_attempt(trial: &Trial, attempt: &AttemptOutcome) -> Outcome {
+    if let Some(failure) = Failure::of(trial, attempt) {
+        return Outcome::Failed(failure);
+    }
+    let is_whole = attempt.ranks.len() == trial.ranks.len()
+        && attempt.ranks.iter().all(|rank| rank.end.fault().is_none());
+    if !is_whole || attempt.ranks.is_empty() {
+        return Outcome::NoResult;
+    }
+    match &attempt.ranks[0].end {
+        RankEnd::Computed(figures) => {
+            let telemetry = attempt.telemetry.first().and_then(|telemetry| telemetry.window());
+            Outcome::Compute(Arc::new(Window {
+                figures: figures.clone(),
+                telemetry: telemetry.cloned().map(Box::new),
+            }))
+        }
+        RankEnd::Exchanged(figures) if !figures.points.is_empty() => {
+            let all_figures = attempt.ranks.iter().filter_map(|rank| rank.end.traffic());
+            let transports: BTreeSet<_> = all_figures.flat_map(|figures| &figures.transports).collect();
+            Outcome::Traffic(TrafficFigures {
+                transports: transports.into_iter().cloned().collect(),
+                ..figures.clone()
+            })
+        }
+        RankEnd::Scripted(figures) => Outcome::Metrics(figures.metrics.clone()),
+        RankEnd::Exchanged(_) | RankEnd::Watched(_) | RankEnd::Failed(_) => Outcome::NoResult,
+    }
+}

@@ -1,0 +1,133 @@
+//! How closely a run looked at a node, which decides whether it can clear an earlier failure.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::fleet_status::{Load, NodeRecord};
+use fleetramp_model::name::NodeName;
+use fleetramp_model::result::RunResult;
+use fleetramp_model::scorecard::NodeResult;
+use fleetramp_model::workload::{Backend, Precision};
+use serde::{Deserialize, Serialize};
+
+use crate::judge::Judge;
+
+/// A node can be compared with a healthy pair, and more peers than that add nothing.
+const PEERS_NEEDED: usize = 2;
+
+/// The store keeps this as JSON, so the names of its fields must not change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    loads: BTreeSet<Load>,
+    devices: usize,
+    /// The node was in a pair on each of these rails.
+    rails: BTreeSet<String>,
+    precisions: BTreeSet<Precision>,
+    backend: Option<Backend>,
+    #[serde(rename = "least_effects_pct")]
+    margins_pct: [f64; 2],
+    min_flops_per_s: BTreeMap<Precision, f64>,
+    has_baseline: bool,
+    expect: Option<String>,
+    /// This counts the nodes of its class that had not failed. Nodes that are slow alike look well beside each other.
+    #[serde(rename = "sound_peers")]
+    healthy_peers: usize,
+}
+
+impl Coverage {
+    /// Says whether a run with this coverage would have found a fault that an `earlier` run found, with these codes. It has
+    /// to have run all that the earlier run did, and to be able to see each of the causes.
+    pub fn could_find_again(&self, earlier: &Self, causes: &[Code]) -> bool {
+        self.loads.is_superset(&earlier.loads)
+            && self.devices >= earlier.devices
+            && self.rails.is_superset(&earlier.rails)
+            && self.precisions.is_superset(&earlier.precisions)
+            && earlier.backend.is_none_or(|backend| self.backend == Some(backend))
+            && causes.iter().all(|&cause| self.could_see(earlier, cause))
+    }
+
+    /// Says whether this run judged by a reference and a margin at least as strict as those that gave the earlier cause. A
+    /// cause that needs no reference, such as a wrong result, can be seen by any run.
+    fn could_see(&self, earlier: &Self, cause: Code) -> bool {
+        let has_margins_as_narrow =
+            self.margins_pct.iter().zip(earlier.margins_pct).all(|(now, then)| *now <= then);
+        match cause {
+            Code::SlowDevice | Code::SlowNode | Code::SlowRail => {
+                has_margins_as_narrow && self.healthy_peers >= earlier.healthy_peers
+            }
+            Code::BelowMinFlops => earlier
+                .min_flops_per_s
+                .iter()
+                .all(|(precision, least)| self.min_flops_per_s.get(precision) >= Some(least)),
+            Code::BelowBaseline => has_margins_as_narrow && self.has_baseline,
+            Code::NotAsExpected => self.expect == earlier.expect,
+            _ => true,
+        }
+    }
+}
+
+/// A result, indexed by node and by class so that each node's coverage is quick to look up.
+pub struct RunCoverage<'a> {
+    result: &'a RunResult,
+    devices: HashMap<&'a NodeName, usize>,
+    rails: HashMap<&'a NodeName, BTreeSet<String>>,
+    precisions: HashMap<&'a String, BTreeSet<Precision>>,
+    /// For each class, this counts by status the nodes that have no open failure from an earlier run.
+    peers: HashMap<&'a String, BTreeMap<Status, usize>>,
+}
+
+impl<'a> RunCoverage<'a> {
+    pub fn of(result: &'a RunResult, had_failed: impl Fn(&NodeName) -> bool) -> Self {
+        let mut index = Self {
+            result,
+            devices: HashMap::new(),
+            rails: HashMap::new(),
+            precisions: HashMap::new(),
+            peers: HashMap::new(),
+        };
+        for device in &result.devices {
+            *index.devices.entry(&device.node).or_default() += 1;
+        }
+        for pair in &result.pairs {
+            for node in &pair.nodes {
+                index.rails.entry(node).or_default().insert(pair.rail.clone());
+            }
+        }
+        for step in &result.steps {
+            index
+                .precisions
+                .entry(&step.class)
+                .or_default()
+                .extend(step.precisions.iter().map(|figure| figure.precision));
+        }
+        for node in result.nodes.iter().filter(|node| !had_failed(&node.name)) {
+            if let Some(class) = &node.class {
+                *index.peers.entry(class).or_default().entry(node.status).or_default() += 1;
+            }
+        }
+        index
+    }
+
+    /// Returns what the run tested on this node, and what it judged the figures by.
+    pub fn of_node(&self, node: &NodeResult, record: &NodeRecord) -> Coverage {
+        let (plan, class) = (&self.result.plan, node.class.as_ref());
+        // A run that stops after it has failed a node leaves the peers that showed it up inconclusive.
+        let worst_peer = if node.status == Status::Fail { Status::Inconclusive } else { Status::Warn };
+        let peers = class
+            .and_then(|class| self.peers.get(class))
+            .into_iter()
+            .flat_map(|peers| peers.range(..=worst_peer));
+        Coverage {
+            loads: record.loads.keys().copied().collect(),
+            devices: self.devices.get(&node.name).copied().unwrap_or(0),
+            rails: self.rails.get(&node.name).cloned().unwrap_or_default(),
+            precisions: class.and_then(|class| self.precisions.get(class)).cloned().unwrap_or_default(),
+            backend: node.backend,
+            margins_pct: Judge::of(plan).margins_pct(),
+            min_flops_per_s: plan.limits.min_flops_per_s.clone(),
+            has_baseline: plan.baseline.is_some(),
+            expect: plan.expect.as_ref().map(ToString::to_string),
+            healthy_peers: peers.map(|(_, count)| count).sum::<usize>().min(PEERS_NEEDED),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! What a trial runs. The coordinator sends these typed descriptions, never shell text.
+
+mod backend;
+mod properties;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::backend::{Backend, BackendProperties, CollectiveLibrary, DefaultSizes, Memory, Rendezvous};
+pub use self::properties::{Extent, WorkloadKind, WorkloadProperties};
+use crate::word::word_enum;
+
+word_enum! {
+    Precision {
+        Fp64 = "fp64",
+        Fp32 = "fp32",
+        Tf32 = "tf32",
+        Fp16 = "fp16",
+        Bf16 = "bf16",
+        Fp8 = "fp8",
+        Int8 = "int8",
+    }
+}
+
+impl Precision {
+    pub const ON_CPU: [Self; 2] = [Self::Fp32, Self::Fp64];
+    /// The order in which they run. A step's headline figure is in the first that does.
+    pub const IN_TURN: [Self; 7] =
+        [Self::Bf16, Self::Fp16, Self::Fp32, Self::Fp64, Self::Tf32, Self::Fp8, Self::Int8];
+}
+
+word_enum! {
+    Collective {
+        AllReduce = "all_reduce",
+        AllGather = "all_gather",
+        ReduceScatter = "reduce_scatter",
+        Alltoall = "alltoall",
+        Broadcast = "broadcast",
+        Sendrecv = "sendrecv",
+    }
+}
+
+impl Collective {
+    /// busbw / algbw over `ranks` ranks, as nccl-tests defines it.
+    pub fn bus_factor(self, ranks: usize) -> f64 {
+        let others = (ranks as f64 - 1.0) / ranks as f64;
+        match self {
+            Self::AllReduce => 2.0 * others,
+            Self::AllGather | Self::ReduceScatter | Self::Alltoall => others,
+            Self::Broadcast | Self::Sendrecv => 1.0,
+        }
+    }
+}
+
+word_enum! {
+    /// How an all-reduce runs between nodes.
+    Algorithm {
+        /// Its ideal busbw is flat in the number of ranks, so steps can be compared.
+        Ring = "ring",
+        Library = "library",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Workload {
+    Compute(Compute),
+    Traffic(Traffic),
+    Script(Script),
+    Watch(Watch),
+}
+
+/// No load. Its ranks only read what their GPU or their rail is doing.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Watch {}
+
+word_enum! {
+    /// Whose output a script prints.
+    Reader {
+        Lst = "lst",
+        NcclTests = "nccl-tests",
+        Osu = "osu",
+        Perftest = "perftest",
+    }
+}
+
+/// The user's own workload, as a trial of one rank. The window is its time-out.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Script {
+    /// In the worker's own list.
+    pub name: String,
+    /// With neither this nor `patterns`, every reader is tried.
+    pub reader: Option<Reader>,
+    /// From a metric's name to a regular expression.
+    pub patterns: BTreeMap<String, String>,
+    /// The nodes that it may use, as a host list.
+    pub nodes: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Compute {
+    pub precision: Precision,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Traffic {
+    pub backend: Backend,
+    pub collective: Collective,
+    pub algorithm: Algorithm,
+    /// Ascending. The last is the scored one.
+    pub sizes_bytes: Vec<u64>,
+    /// The share of the window that the other sizes get between them.
+    pub smaller_sizes_pct: u32,
+}
+
+impl Collective {
+    /// The distances around the ring that a TCP rank sends over. Powers of two carry the barrier.
+    pub fn tcp_distances(self, ranks: usize) -> BTreeSet<usize> {
+        match self {
+            Self::Alltoall => (1..ranks).collect(),
+            _ => (0..usize::BITS).map(|power| 1 << power).take_while(|&distance| distance < ranks).collect(),
+        }
+    }
+}
+
+impl Traffic {
+    /// A collective shows progress only between iterations, so deadlines allow for one iteration on
+    /// the slowest link that the backend is used on.
+    pub fn longest_iteration(&self, ranks_on_node: usize) -> Duration {
+        let backend = self.backend.properties();
+        // A ring over GPUs crosses a node's link twice. In every other case, each rank may cross it once.
+        let is_gpu_ring = backend.memory == Memory::Gpu && self.collective != Collective::Alltoall;
+        let crossings = if is_gpu_ring { 2 } else { ranks_on_node };
+        let size = self.sizes_bytes.last().copied().unwrap_or(0);
+        Duration::from_secs_f64(size as f64 * crossings as f64 / backend.slowest_link_bytes_per_s)
+    }
+}
+
+impl Workload {
+    pub fn traffic(&self) -> Option<&Traffic> {
+        match self {
+            Self::Traffic(traffic) => Some(traffic),
+            Self::Compute(_) | Self::Script(_) | Self::Watch(_) => None,
+        }
+    }
+
+    pub fn precision(&self) -> Option<Precision> {
+        match self {
+            Self::Compute(compute) => Some(compute.precision),
+            Self::Traffic(_) | Self::Script(_) | Self::Watch(_) => None,
+        }
+    }
+
+    pub fn script(&self) -> Option<&Script> {
+        match self {
+            Self::Script(script) => Some(script),
+            Self::Compute(_) | Self::Traffic(_) | Self::Watch(_) => None,
+        }
+    }
+
+    /// Returns the properties of the backend that carries its traffic, if it has any.
+    pub fn backend(&self) -> Option<BackendProperties> {
+        self.traffic().map(|traffic| traffic.backend.properties())
+    }
+
+    /// Returns the ranks whose rendezvous offers the ranks in `own` need. If each node heard from all the
+    /// others, a run of 10,000 nodes would send 800 million offers.
+    pub fn offers_needed(&self, own: Range<u32>, rank_count: usize) -> BTreeSet<u32> {
+        let Some(traffic) = self.traffic() else { return [0].into() };
+        match traffic.backend.properties().rendezvous {
+            Rendezvous::FirstRank => [0].into(),
+            Rendezvous::Peers => {
+                let distances = traffic.collective.tcp_distances(rank_count);
+                let peer = |rank: u32, distance: usize| ((rank as usize + distance) % rank_count) as u32;
+                own.flat_map(|rank| distances.iter().map(move |&distance| peer(rank, distance))).collect()
+            }
+        }
+    }
+
+    #[deprecated(note = "ask `Workload::backend` for the property that matters")]
+    pub fn uses(&self, backend: Backend) -> bool {
+        self.traffic().is_some_and(|traffic| traffic.backend == backend)
+    }
+}
