@@ -26,7 +26,7 @@ fn ramp(nodes: usize) -> RunResult {
     let fleet = SimulatedFleet::new(shape.clone(), 1, &faults.collect::<Vec<_>>()).unwrap();
     let info = RunInfo::new("bench".parse().unwrap(), "2026-01-01T00:00:00Z".into());
     let mut result =
-        fleet.rehearse(Plan::new(Profile::Quick, fleet.names.clone(), 1), fleet.topology(), &info);
+        fleet.simulate(Plan::new(Profile::Quick, fleet.names.clone(), 1), fleet.topology(), &info);
     for (number, device) in result.devices.iter_mut().enumerate() {
         let spread = |mean: usize| json!({"mean": mean + number % 9, "p95": mean + 9, "max": mean + 10, "cv_pct": 1.0});
         let window = json!({

@@ -47,7 +47,7 @@ pub(crate) fn show(plan: Plan, roster: Roster, assumption: &str, json: bool) -> 
         output::text(&(heading(&plan) + &watch))?;
         return Ok(Status::Pass);
     }
-    let ramp = Ramp::new(as_rehearsed(&plan), roster);
+    let ramp = Ramp::new(as_simulated(&plan), roster);
     let text = if json {
         let items = ramp.outline().iter();
         let items: Vec<_> = items.map(|item| json!({"ramp_step": item.step, "label": item.label, "estimate_s": item.estimate.as_secs_f64()})).collect();
@@ -62,7 +62,7 @@ pub(crate) fn show(plan: Plan, roster: Roster, assumption: &str, json: bool) -> 
 }
 
 /// Nodes that were not contacted are taken to qualify, which this machine may not.
-fn as_rehearsed(plan: &Plan) -> Plan {
+fn as_simulated(plan: &Plan) -> Plan {
     if plan.launch.is_some() { Plan { require: None, expect: None, ..plan.clone() } } else { plan.clone() }
 }
 
@@ -170,7 +170,7 @@ fn of_sweep(
     assumption: &str,
     json: bool,
 ) -> anyhow::Result<String> {
-    let sweep = Sweep::new(as_rehearsed(plan), own.clone(), roster);
+    let sweep = Sweep::new(as_simulated(plan), own.clone(), roster);
     let (arms, trials, estimate) = (own.arm_count(), sweep.trials_left(), sweep.time_left());
     if json {
         let estimate_s = own.script.is_none().then_some(estimate.as_secs_f64());

@@ -101,7 +101,7 @@ fn play(row: &Row, seed: u64, tally: &mut Tally) -> Result<(), Box<dyn Error>> {
     let injected = faults.iter().map(|(fault, _)| fault.parse()).collect::<Result<Vec<_>, _>>()?;
     let fleet = SimulatedFleet::new(row.shape.clone(), seed, &injected)?;
     let plan = Plan { locate: Some(Locate::Active), ..Plan::new(Profile::Quick, fleet.names.clone(), seed) };
-    let result = fleet.rehearse(plan, fleet.topology(), &RunInfo::new("bench".parse()?, String::new()));
+    let result = fleet.simulate(plan, fleet.topology(), &RunInfo::new("bench".parse()?, String::new()));
     let name = |culprit: &fleetramp_model::result::Culprit| match culprit.kind {
         CulpritKind::Switch | CulpritKind::Uplink => format!("{} {}", culprit.kind, culprit.name),
         _ => culprit.name.clone(),

@@ -6,9 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use fleetramp_model::fleet_status::CertRole;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::standing::Party;
 use fleetramp_proto::identity::Identity;
 use jiff::Timestamp;
 use tonic::{Request, Status};
@@ -24,11 +24,11 @@ pub enum Right {
 }
 
 impl Right {
-    fn holders(self) -> &'static [Party] {
+    fn holders(self) -> &'static [CertRole] {
         match self {
-            Self::Work => &[Party::Worker],
-            Self::Simulate | Self::Steer => &[Party::Admin],
-            Self::Look => &[Party::Admin, Party::Viewer],
+            Self::Work => &[CertRole::Worker],
+            Self::Simulate | Self::Steer => &[CertRole::Admin],
+            Self::Look => &[CertRole::Admin, CertRole::Viewer],
         }
     }
 
@@ -61,7 +61,7 @@ impl Caller {
 
     /// Returns the node that a worker's certificate is for.
     pub fn worker_name(&self) -> Option<&NodeName> {
-        self.0.as_ref().filter(|identity| identity.party == Party::Worker)?.name.as_ref()
+        self.0.as_ref().filter(|identity| identity.party == CertRole::Worker)?.name.as_ref()
     }
 
     pub fn warning(&self) -> Option<String> {

@@ -7,8 +7,8 @@ use fleetramp_coordinator::hub::Hub;
 use fleetramp_coordinator::server::Server;
 use fleetramp_coordinator::service::Coordinator;
 use fleetramp_coordinator::store::Store;
+use fleetramp_model::fleet_status::CertRole;
 use fleetramp_model::plan::{Plan, Profile};
-use fleetramp_model::standing::Party;
 use fleetramp_proto::authority::Authority;
 use fleetramp_proto::channel::{self, Security, root_cause};
 use fleetramp_proto::revision::REVISION;
@@ -40,7 +40,7 @@ impl Site {
         let standing = roster
             .is_none()
             .then(|| Coordinator::start(hub.clone(), Store::open(state.path()).unwrap()).unwrap());
-        let security = Security::Tls(authority.issue(Party::Coordinator, None, None).unwrap());
+        let security = Security::Tls(authority.issue(CertRole::Coordinator, None, None).unwrap());
         let server =
             Server::start(&hub, Some("127.0.0.1:0".parse().unwrap()), &security, gate, standing).unwrap();
         Self { authority, hub, server, _state: state }
@@ -50,7 +50,7 @@ impl Site {
         channel::connect(&self.server.address().to_string(), &Security::Tls(credentials)).await.unwrap()
     }
 
-    async fn dial_as(&self, party: Party, name: Option<&str>) -> Channel {
+    async fn dial_as(&self, party: CertRole, name: Option<&str>) -> Channel {
         self.dial(self.authority.issue(party, name.map(|name| name.parse().unwrap()).as_ref(), None).unwrap())
             .await
     }
@@ -96,13 +96,13 @@ async fn admitted(channel: Channel) -> Vec<&'static str> {
 async fn each_role_gets_its_own_rpcs_and_no_others() {
     let site = Site::start(None);
     let of = async |party| admitted(site.dial_as(party, Some("n1")).await).await;
-    assert_eq!(of(Party::Worker).await, ["work"]);
-    assert_eq!(of(Party::Viewer).await, ["nodes", "runs", "watch", "fetch"]);
+    assert_eq!(of(CertRole::Worker).await, ["work"]);
+    assert_eq!(of(CertRole::Viewer).await, ["nodes", "runs", "watch", "fetch"]);
     assert_eq!(
-        of(Party::Admin).await,
+        of(CertRole::Admin).await,
         ["simulate", "submit", "cancel", "forget", "nodes", "runs", "watch", "fetch"]
     );
-    assert_eq!(of(Party::Coordinator).await, [""; 0]);
+    assert_eq!(of(CertRole::Coordinator).await, [""; 0]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -123,11 +123,11 @@ async fn a_missing_expired_or_foreign_certificate_gets_nothing() {
 
     let expired = site
         .authority
-        .issue(Party::Admin, None, Some(Timestamp::now() - SignedDuration::from_hours(1)))
+        .issue(CertRole::Admin, None, Some(Timestamp::now() - SignedDuration::from_hours(1)))
         .unwrap();
     let foreign = Credentials {
         ca: ca.into(),
-        ..Authority::generate().unwrap().issue(Party::Admin, None, None).unwrap()
+        ..Authority::generate().unwrap().issue(CertRole::Admin, None, None).unwrap()
     };
     let plain = channel::connect(&site.server.address().to_string(), &Security::Insecure).await.unwrap();
     for channel in [bare, site.dial(expired).await, site.dial(foreign).await, plain] {
@@ -141,14 +141,14 @@ async fn a_stock_clients_plan_is_checked_like_our_own() {
     let plan = Plan { max_parallel: Some(0), ..Plan::new(Profile::Quick, vec!["n1".parse().unwrap()], 1) };
     let request = v1::SubmitRequest { ramp_run_id: "r".into(), plan: plan.to_wire(), ..Default::default() };
     let refusal =
-        RunServiceClient::new(site.dial_as(Party::Admin, None).await).submit(request).await.unwrap_err();
+        RunServiceClient::new(site.dial_as(CertRole::Admin, None).await).submit(request).await.unwrap_err();
     assert_eq!(refusal.message(), "the plan's `max_parallel` is out of range");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_embedded_run_admits_only_its_own_nodes() {
     let site = Site::start(Some(&["n1", "n2"]));
-    let channel = site.dial_as(Party::Worker, None).await;
+    let channel = site.dial_as(CertRole::Worker, None).await;
     assert_eq!(admitted(channel.clone()).await, ["work"]);
     let refusal = async |name| greet(channel.clone(), name, false).await.unwrap_err().message().to_owned();
     assert_eq!(refusal("n3").await, "n3 is not one of this run's nodes");
@@ -159,7 +159,7 @@ async fn an_embedded_run_admits_only_its_own_nodes() {
 #[tokio::test(flavor = "multi_thread")]
 async fn other_versions_work_together_or_say_why_not() {
     let site = Site::start(None);
-    let (channel, name) = (site.dial_as(Party::Worker, Some("n1")).await, "n1".parse().unwrap());
+    let (channel, name) = (site.dial_as(CertRole::Worker, Some("n1")).await, "n1".parse().unwrap());
     let inventory =
         v1::Inventory { name: "n1".into(), fleetramp_version: "7.0.0".into(), ..Default::default() };
     // It has a kind of device that this version cannot read.
@@ -176,7 +176,7 @@ async fn other_versions_work_together_or_say_why_not() {
     greet_as_of(REVISION, channel, inventory).await.unwrap();
     assert_eq!(site.hub.why_refused(&name), None);
 
-    let mut runs = RunServiceClient::new(site.dial_as(Party::Admin, Some("ops")).await);
+    let mut runs = RunServiceClient::new(site.dial_as(CertRole::Admin, Some("ops")).await);
     let refusal =
         runs.submit(v1::SubmitRequest { revision: REVISION + 1, ..Default::default() }).await.unwrap_err();
     assert!(refusal.message().contains("might ignore part of the plan"), "{refusal}");

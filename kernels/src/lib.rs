@@ -18,7 +18,8 @@ use std::io;
 use std::os::unix::net::UnixStream;
 
 use fleetramp_model::outcome::{Fault, FaultKind};
-use fleetramp_model::workload::{Backend, Workload};
+use fleetramp_model::pipe::RankSpec;
+use fleetramp_model::workload::{Backend, Traffic, Workload};
 
 /// Runs a rank that its worker started directly, from the handshake to the report.
 ///
@@ -36,19 +37,26 @@ pub fn run_rank(socket: UnixStream, rank: u32) -> io::Result<()> {
             handshake
                 .run(|spec, link| prepared.and_then(|()| burn::measure(spec, gpu, compute.precision, link)))
         }
-        (Workload::Traffic(traffic), Some(gpu)) if traffic.backend == Backend::Nccl => {
+        (Workload::Traffic(traffic), _) => run_collective(handshake, &spec, traffic),
+        (Workload::Watch(_), _) => handshake.run(|spec, link| Ok(watch::measure(spec, link))),
+        (Workload::Script(script), _) => handshake.run(|spec, link| script::measure(spec, script, link)),
+    }
+}
+
+/// Runs one rank of a collective on its backend. `mpirun` starts the ranks of MPI, which are another program.
+fn run_collective(handshake: link::Handshake, spec: &RankSpec, traffic: &Traffic) -> io::Result<()> {
+    match (traffic.backend, &spec.gpu) {
+        (Backend::Nccl, Some(gpu)) => {
             let log = nccl::Log::new()?;
-            let prepared = environment::set(nccl::variables(&spec, gpu, traffic, &log));
+            let prepared = environment::set(nccl::variables(spec, gpu, traffic, &log));
             handshake.run(|spec, link| prepared.and_then(|()| nccl::measure(spec, gpu, traffic, log, link)))
         }
-        (Workload::Traffic(traffic), _) if traffic.backend == Backend::Tcp => {
-            let listener = tcp::listen(&spec, traffic.collective);
+        (Backend::Tcp, _) => {
+            let listener = tcp::listen(spec, traffic.collective);
             spec.user.map_or(Ok(()), link::become_user)?;
             handshake.run(|spec, link| tcp::measure(spec, traffic, listener?, link))
         }
-        (Workload::Watch(_), _) => handshake.run(|spec, link| Ok(watch::measure(spec, link))),
-        (Workload::Script(script), _) => handshake.run(|spec, link| script::measure(spec, script, link)),
-        (Workload::Traffic(traffic), _) => handshake.run(|_, _| {
+        (Backend::Nccl, None) | (Backend::Mpi, _) => handshake.run(|_, _| {
             Err(Fault::new(FaultKind::Error, format!("this rank cannot run {}", traffic.backend)))
         }),
     }

@@ -18,8 +18,8 @@ impl RunResult {
     /// By node and rail, the busbw of its best pair in the screen. A pair with a culprit counts only for the culprit.
     pub fn rail_figures(&self) -> BTreeMap<(&NodeName, &str), f64> {
         let mut blamed: HashMap<&NodeName, Vec<usize>> = HashMap::new();
-        // A node that is slow all over may have been found out by its compute.
-        let slows_pairs = |culprit: &Culprit| culprit.in_traffic || culprit.kind == CulpritKind::Node;
+
+        let slows_pairs = |culprit: &Culprit| culprit.in_traffic || culprit.kind.always_slows_traffic();
         for (place, culprit) in self.culprits.iter().enumerate().filter(|(_, culprit)| slows_pairs(culprit)) {
             culprit.nodes.iter().for_each(|node| blamed.entry(node).or_default().push(place));
         }

@@ -1,7 +1,7 @@
 //! A certificate authority with P-256 keys, which shake hands twice as fast as P-384 ones.
 
+use fleetramp_model::fleet_status::CertRole;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::standing::Party;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -51,11 +51,11 @@ impl Authority {
     /// the certificate is valid whatever a node's wall clock says.
     pub fn issue(
         &self,
-        party: Party,
+        party: CertRole,
         name: Option<&NodeName>,
         expires: Option<Timestamp>,
     ) -> Result<Credentials, CertificateError> {
-        let serves = party == Party::Coordinator;
+        let serves = party == CertRole::Coordinator;
         let mut params = CertificateParams::new(Vec::from_iter(serves.then(|| COORDINATOR_NAME.to_owned())))?;
         params.subject_alt_names.push(SanType::URI(identity::uri(party, name).try_into()?));
         params.distinguished_name.push(DnType::CommonName, format!("fleetramp {party}"));

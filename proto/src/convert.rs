@@ -2,6 +2,7 @@
 
 use fleetramp_model::baseline::{Baseline, BaselineClass, BaselineTraffic, Expected};
 use fleetramp_model::finding::Status;
+use fleetramp_model::fleet_status::{NodeRecord, NodeSummary, RunState, RunSummary};
 use fleetramp_model::gpu::{Card, Gpu, GpuLibraries, Library, Unused, UnusedGpu};
 use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Port, Rail, RailKind};
 use fleetramp_model::outcome::{
@@ -17,7 +18,6 @@ use fleetramp_model::protocol::{
 use fleetramp_model::result::RunKind;
 use fleetramp_model::roster::{Cable, Leaf, Topology};
 use fleetramp_model::round::{KnobSetting, Role, Timing};
-use fleetramp_model::standing::{NodeRecord, NodeSummary, RunState, RunSummary};
 
 use fleetramp_model::sweep::{Axis, Constraint, Goal, Pattern, SweepPlan};
 use fleetramp_model::telemetry::{Oversight, Phase, PhaseTelemetry, Sample, Spread, Telemetry};

@@ -1,7 +1,7 @@
 //! Who a certificate says its holder is.
 
+use fleetramp_model::fleet_status::CertRole;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::standing::Party;
 use jiff::{SignedDuration, Timestamp};
 use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::GeneralName;
@@ -12,7 +12,7 @@ const ANY_NODE: &str = "*";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Identity {
-    pub party: Party,
+    pub party: CertRole,
     /// `None` in an embedded run's certificates.
     pub name: Option<NodeName>,
     /// In lower-case hex.
@@ -21,7 +21,7 @@ pub struct Identity {
 }
 
 /// The role and the name, as a URI among the certificate's alternative names.
-pub(crate) fn uri(party: Party, name: Option<&NodeName>) -> String {
+pub(crate) fn uri(party: CertRole, name: Option<&NodeName>) -> String {
     format!("fleetramp:{party}:{}", name.map_or(ANY_NODE, NodeName::as_str))
 }
 

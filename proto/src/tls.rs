@@ -85,7 +85,7 @@ mod tests {
     fn no_damage_makes_it_panic() {
         let own = crate::authority::Authority::generate()
             .unwrap()
-            .issue(fleetramp_model::standing::Party::Admin, None, None)
+            .issue(fleetramp_model::fleet_status::CertRole::Admin, None, None)
             .unwrap();
         fleetramp_mangle::each(&[&own.certificate], 1000, |text| {
             drop(Credentials { certificate: text.into(), ..own.clone() }.check(Timestamp::now()));

@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use fleetramp_model::fleet_status::Load;
 use fleetramp_model::knob::Knob;
 use fleetramp_model::name::{JobId, NodeName, RunId};
 use fleetramp_model::requirement::Spec;
-use fleetramp_model::standing::Load;
 use fleetramp_model::telemetry::{Counter, Throttle};
 use fleetramp_model::time::{Moment, nanos};
 use fleetramp_model::workload::Precision;

@@ -75,7 +75,7 @@ fn keep_away(result: &RunResult) -> Option<Advice> {
     let name = |culprit: &Culprit| match culprit.kind {
         CulpritKind::Uplink => format!("the uplink of {}", culprit.name),
         CulpritKind::Switch => format!("the switch {}", culprit.name),
-        _ => culprit.name.clone(),
+        CulpritKind::Node | CulpritKind::Device | CulpritKind::Rail => culprit.name.clone(),
     };
     let names = match &result.culprits[..] {
         [] => return None,

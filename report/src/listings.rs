@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::environment::{self, Env};
+use fleetramp_model::fleet_status::{NodeRecord, NodeSummary, RunSummary};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::standing::{NodeRecord, NodeSummary, RunSummary};
 use fleetramp_model::text::{count, one_line};
 use fleetramp_model::units::{show_bandwidth, show_flops};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::finding::Status;
-use fleetramp_model::standing::{FleetState, LastRun, Load, Presence, RunState, RunSummary};
+use fleetramp_model::fleet_status::{FleetState, LastRun, Load, Presence, RunState, RunSummary};
 use fleetramp_model::text::one_line;
 pub use prometheus::{Error, TEXT_FORMAT};
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
-use fleetramp_analysis::check::{Check, without_a_look};
+use fleetramp_analysis::check::{Check, result_without_inventory};
 use fleetramp_analysis::strategy::Strategy;
 use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::plan::{Level, Plan};
@@ -37,7 +37,7 @@ pub(crate) fn run() -> Ended {
         let (mut check, prepared) = match confirmed_look(&order, &program).await {
             Ok(ready) => ready,
             Err(why) => {
-                send(ChildMessage::Done(Box::new(without_a_look(&info, order.plan, why))));
+                send(ChildMessage::Done(Box::new(result_without_inventory(&info, order.plan, why))));
                 return Ok(Status::Pass);
             }
         };
@@ -82,7 +82,7 @@ async fn confirmed_look(order: &Order, program: &Path) -> Result<(Check, Prepare
         Ok((Check::new(fitted(&order.plan, &prepared), prepared.inventory.clone(), seen), prepared))
     };
     let first = look().await?;
-    if first.0.conclude(&order.info(), OUT_OF_TIME).overall_status != Status::Fail {
+    if !first.0.needs_a_second_look(&order.info()) {
         return Ok(first);
     }
     drop(first);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleetramp_analysis::check::without_a_look;
+use fleetramp_analysis::check::result_without_inventory;
 use fleetramp_analysis::strategy::RunInfo;
 use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::name::RunId;
@@ -36,7 +36,7 @@ impl Order {
     pub(super) fn out_of_time(&self, waiting_for: &str) -> RunResult {
         let (name, plan) = (&self.request.name, self.plan.clone());
         let message = format!("{name}: the check's budget ran out while it waited for {waiting_for}.");
-        without_a_look(
+        result_without_inventory(
             &self.info(),
             plan,
             Finding::new(Status::Inconclusive, Code::Interrupted, &message, vec![name.clone()]),

@@ -1,5 +1,5 @@
 use fleetramp_model::finding::Status;
-use fleetramp_model::standing::RunState;
+use fleetramp_model::fleet_status::RunState;
 
 use crate::exit::Ended;
 use crate::remote::Remote;

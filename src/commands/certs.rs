@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use fleetramp_coordinator::access::read_serials;
 use fleetramp_model::finding::Status;
+use fleetramp_model::fleet_status::CertRole;
 use fleetramp_model::hostlist::{HostSet, fold};
 use fleetramp_model::name::NodeName;
-use fleetramp_model::standing::Party;
 use fleetramp_model::text::count;
 use fleetramp_proto::authority::Authority;
 use jiff::{SignedDuration, Timestamp};
@@ -39,8 +39,8 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  fleetramp certs issue certs --role worker --name 'gpu[01-16]'")]
     Issue {
         dir: PathBuf,
-        #[arg(long, ignore_case = true, value_parser = word::<Party>(Party::WORDS))]
-        role: Party,
+        #[arg(long, ignore_case = true, value_parser = word::<CertRole>(CertRole::WORDS))]
+        role: CertRole,
         /// Nodes for a worker's, and otherwise whose it is
         #[arg(long, value_name = "HOSTLIST|@FILE", value_parser = values::hosts)]
         name: Hosts,
@@ -71,7 +71,7 @@ pub(crate) enum Command {
 #[derive(Serialize, Deserialize)]
 struct Issued {
     name: NodeName,
-    role: Party,
+    role: CertRole,
     serial: String,
     expires_utc: String,
 }
@@ -109,7 +109,7 @@ fn init(dir: &Path) -> Result<String> {
     Ok(format!("Made an authority in {}. Keep {CA_KEY} off the nodes.\n", dir.display()))
 }
 
-fn issue(dir: &Path, role: Party, names: &HostSet, days: u32, replace: bool) -> Result<String> {
+fn issue(dir: &Path, role: CertRole, names: &HostSet, days: u32, replace: bool) -> Result<String> {
     let pem = |name| read_text(&dir.join(name), PEM_LIMIT).with_context(|| no_authority(dir));
     let authority = Authority::from_pem(&pem(CA)?, &pem(CA_KEY)?).with_context(|| no_authority(dir))?;
     ensure!(!names.names().is_empty(), "--name names nobody; give a list such as gpu[1-4]");
@@ -148,7 +148,7 @@ fn issue(dir: &Path, role: Party, names: &HostSet, days: u32, replace: bool) -> 
         };
         record.write_all(format!("{}\n", serde_json::to_string(&issued)?).as_bytes())?;
         credentials::write(&folder, &credentials)?;
-        if role == Party::Coordinator {
+        if role == CertRole::Coordinator {
             write_private(&folder.join(REVOKED), &fs::read_to_string(dir.join(REVOKED))?)?;
         }
     }
@@ -170,7 +170,7 @@ fn revoke(dir: &Path, names: &HostSet) -> Result<String> {
         .filter(|entry| names.contains(&entry.name) && !revoked.contains(&entry.serial))
         .collect();
     ensure!(
-        chosen.iter().all(|entry| entry.role != Party::Coordinator),
+        chosen.iter().all(|entry| entry.role != CertRole::Coordinator),
         "workers have no list of revoked coordinators; if its key is lost, make a new authority"
     );
     let old = fs::read_to_string(dir.join(REVOKED))?;
@@ -178,7 +178,7 @@ fn revoke(dir: &Path, names: &HostSet) -> Result<String> {
     let list: String = old.lines().map(String::from).chain(new).map(|line| line + "\n").collect();
     let coordinators = issued
         .iter()
-        .filter(|entry| entry.role == Party::Coordinator)
+        .filter(|entry| entry.role == CertRole::Coordinator)
         .map(|entry| dir.join(entry.name.as_str()));
     for folder in [dir.to_owned()].into_iter().chain(coordinators.filter(|folder| folder.is_dir())) {
         write_private(&folder.join(REVOKED), &list)?;

@@ -11,7 +11,7 @@ use fleetramp_coordinator::service::Coordinator;
 use fleetramp_coordinator::store::{Retention, Store};
 use fleetramp_engine::scheduler::Settings;
 use fleetramp_model::finding::Status;
-use fleetramp_model::standing::Party;
+use fleetramp_model::fleet_status::CertRole;
 
 use crate::credentials::{self, REVOKED, Transport};
 use crate::exit::Ended;
@@ -81,7 +81,7 @@ fn start(arguments: &Arguments) -> Result<(std::sync::Arc<Coordinator>, Server)>
     let (security, identity) = arguments.transport.security(listen)?;
     if let Some(identity) = &identity {
         ensure!(
-            identity.party == Party::Coordinator,
+            identity.party == CertRole::Coordinator,
             "--tls: the certificate has the role {}, and a coordinator's is needed",
             identity.party
         );

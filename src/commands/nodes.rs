@@ -4,10 +4,10 @@ use anyhow::{Context, anyhow};
 use fleetramp_formats::inventories;
 use fleetramp_model::environment::hash;
 use fleetramp_model::finding::Status;
+use fleetramp_model::fleet_status::NodeSummary;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::requirement::{Hardware, Spec};
-use fleetramp_model::standing::NodeSummary;
 use fleetramp_report::listings;
 use serde_json::json;
 

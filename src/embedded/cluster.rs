@@ -9,10 +9,10 @@ use fleetramp_batch::{Exit, Job, Programs, Recipe, System, Workers};
 use fleetramp_coordinator::access::Gate;
 use fleetramp_coordinator::hub::Hub;
 use fleetramp_coordinator::server::Server;
+use fleetramp_model::fleet_status::CertRole;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::{Launcher, Plan};
-use fleetramp_model::standing::Party;
 use fleetramp_model::units::show_duration;
 use fleetramp_proto::authority::Authority;
 use fleetramp_proto::channel::Security;
@@ -71,8 +71,10 @@ impl Listening {
     pub(crate) fn start(recipe: Recipe, nodes: Vec<NodeName>) -> Result<Self> {
         // The authority's key is dropped here, and only this run's processes trust it.
         let authority = Authority::generate().context("cannot make the run's certificates")?;
-        let (coordinator, worker) =
-            (authority.issue(Party::Coordinator, None, None)?, authority.issue(Party::Worker, None, None)?);
+        let (coordinator, worker) = (
+            authority.issue(CertRole::Coordinator, None, None)?,
+            authority.issue(CertRole::Worker, None, None)?,
+        );
         let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let address =
             recipe.launch.listen.or((recipe.launch.launcher == Launcher::Local).then_some(loopback));

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use fleetramp_analysis::drain::{failed_nodes, inconclusive_nodes};
 use fleetramp_batch::drain::{self, Drained};
 use fleetramp_batch::{FOLDER_VARIABLE, Programs, System};
 use fleetramp_model::finding::Status;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Plan;
-use fleetramp_model::result::{CulpritKind, RunResult};
+use fleetramp_model::result::RunResult;
 use fleetramp_model::units::parse_percent;
 
 use super::log::log;
@@ -80,43 +81,17 @@ impl Policy {
         Ok(result.overall_status)
     }
 
-    /// Draining the nodes behind a bad switch or uplink would mend nothing. An error of ours is held against
-    /// `all`, where the site wants that.
+    /// Returns the nodes to drain, each once. Under `--on-error drain`, an inconclusive result or an error of ours
+    /// counts against `all` too.
     pub(crate) fn accused(&self, outcome: Result<&RunResult, String>, all: &[NodeName]) -> Vec<Accused> {
-        let mut accused: Vec<Accused> = Vec::new();
-        match outcome {
-            Ok(result) if result.simulated => {}
-            Ok(result) => {
-                let own = result
-                    .culprits
-                    .iter()
-                    .filter(|culprit| !matches!(culprit.kind, CulpritKind::Switch | CulpritKind::Uplink));
-                for (culprit, node) in
-                    own.flat_map(|culprit| culprit.nodes.iter().map(move |node| (culprit, node)))
-                {
-                    accused.push((
-                        node.clone(),
-                        drain::reason(&format!("{}: {}", culprit.code, culprit.evidence)),
-                    ));
-                }
-                let unknown = result
-                    .nodes
-                    .iter()
-                    .filter(|node| node.status == Status::Inconclusive && all.contains(&node.name));
-                for node in unknown.filter(|_| {
-                    self.on_error == Action::Drain && result.overall_status == Status::Inconclusive
-                }) {
-                    let why = result.findings.first().map_or("", |finding| &finding.message);
-                    accused.push((node.name.clone(), drain::reason(&format!("inconclusive: {why}"))));
-                }
-            }
-            Err(error) if self.on_error == Action::Drain => accused
-                .extend(all.iter().map(|node| (node.clone(), drain::reason(&format!("error: {error}"))))),
-            Err(_) => {}
-        }
+        let on_error = if self.on_error == Action::Drain { all } else { &[] };
+        let accused = match outcome {
+            Ok(result) => [failed_nodes(result), inconclusive_nodes(result, on_error)].concat(),
+            Err(error) => on_error.iter().map(|node| (node.clone(), format!("error: {error}"))).collect(),
+        };
         let mut seen = std::collections::HashSet::new();
-        accused.retain(|(node, _)| seen.insert(node.clone()));
-        accused
+        let once_each = accused.into_iter().filter(|(node, _)| seen.insert(node.clone()));
+        once_each.map(|(node, why)| (node, drain::reason(&why))).collect()
     }
 
     pub(crate) fn drain_all(&self, system: &System, accused: &[Accused]) -> Actions {

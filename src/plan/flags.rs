@@ -49,7 +49,8 @@ pub(crate) struct Flags {
     pub detach: bool,
 
     /// What runs the collectives
-    #[arg(long, help_heading = LOAD, default_value = "auto", ignore_case = true, value_parser = ["auto", "nccl", "mpi", "tcp"])]
+    #[arg(long, help_heading = LOAD, default_value = "auto", ignore_case = true)]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new([&["auto"], Backend::WORDS].concat()))]
     backend: String,
     /// The collective to measure [default: all_reduce]
     #[arg(long, help_heading = LOAD, value_name = "NAME")]

@@ -8,7 +8,7 @@ use fleetramp_model::knob::Knob;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::{Launch, Launcher, Phases, Plan};
 use fleetramp_model::text::count;
-use fleetramp_model::workload::{Backend, Collective};
+use fleetramp_model::workload::Collective;
 
 use super::{Allocation, Flags};
 use crate::output;
@@ -79,7 +79,7 @@ fn refuse_contradictions(flags: &Flags) -> Result<()> {
     }
     if !flags.hca.is_empty() {
         ensure!(
-            flags.backend() != Some(Backend::Tcp),
+            flags.backend().is_none_or(|backend| backend.properties().uses_rdma),
             "--hca names RDMA ports, which TCP does not use; give --interface"
         );
         ensure!(
@@ -95,7 +95,8 @@ pub(crate) fn check_knobs(flags: &Flags, plan: &Plan) -> Result<()> {
     for knob in plan.settings.keys() {
         ensure!(!knob.is_of_opensm(), "{knob} is for a sweep; give it to `fleetramp sweep` with --vary");
         ensure!(
-            *knob != Knob::TcpAlgorithm || plan.backend == Some(Backend::Tcp),
+            *knob != Knob::TcpAlgorithm
+                || plan.backend.is_some_and(|backend| backend.properties().owns_tcp_sockets),
             "{knob} reaches only the sockets of --backend tcp"
         );
     }

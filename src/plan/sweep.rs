@@ -243,7 +243,7 @@ impl SweepFlags {
                 }
                 Knob::TcpAlgorithm
                     if sweep.script.is_some()
-                        || *plan.backend.get_or_insert(Backend::Tcp) != Backend::Tcp =>
+                        || !plan.backend.get_or_insert(Backend::Tcp).properties().owns_tcp_sockets =>
                 {
                     bail!(
                         "{} reaches only the sockets of --backend tcp; for other traffic, vary file:/proc/sys/net/ipv4/tcp_congestion_control",

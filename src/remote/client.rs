@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use fleetramp_model::fleet_status::{NodeRecord, NodeSummary, RunSummary};
 use fleetramp_model::name::NodeName;
-use fleetramp_model::standing::{NodeRecord, NodeSummary, RunSummary};
 use fleetramp_model::units::show_size;
 use fleetramp_proto::channel::{self, CallError, MAX_MESSAGE_BYTES, Security};
 use fleetramp_proto::v1::run_service_client::RunServiceClient;

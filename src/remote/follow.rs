@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use fleetramp_model::fleet_status::RunState;
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::result::RunResult;
-use fleetramp_model::standing::RunState;
 use fleetramp_model::text::one_line;
 use fleetramp_proto::channel::CallError;
 

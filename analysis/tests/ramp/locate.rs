@@ -19,7 +19,7 @@ fn run(shape: Shape, faults: &str, locate: Option<Locate>, cabling: impl Fn(&mut
     let (plan, mut topology) =
         (Plan { locate, ..Plan::new(Profile::Quick, fleet.names.clone(), 1) }, fleet.topology());
     cabling(&mut topology);
-    fleet.rehearse(plan, topology, &RunInfo::new("run".parse().unwrap(), String::new()))
+    fleet.simulate(plan, topology, &RunInfo::new("run".parse().unwrap(), String::new()))
 }
 
 fn locate(shape: Shape, faults: &str) -> RunResult {

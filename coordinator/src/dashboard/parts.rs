@@ -2,8 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use fleetramp_model::fleet_status::RunState;
 use fleetramp_model::name::{NodeName, RunId};
-use fleetramp_model::standing::RunState;
 use fleetramp_report::html::dashboard;
 
 use crate::service::{Coordinator, RequestError};

@@ -3,11 +3,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fleetramp_model::finding::Finding;
+use fleetramp_model::fleet_status::RunState;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::nodes_in_detail;
 use fleetramp_model::scorecard::NodeResult;
-use fleetramp_model::standing::RunState;
 use fleetramp_proto::v1::run_service_server::RunService;
 use fleetramp_proto::{Wire, WireError, revision, v1};
 use fleetramp_report::raw::RawFiles;

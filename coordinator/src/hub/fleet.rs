@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fleetramp_model::environment::Env;
+use fleetramp_model::fleet_status::{FleetState, NodeState, NodeSummary, Presence};
 use fleetramp_model::name::{NodeName, RunId};
-use fleetramp_model::standing::{FleetState, NodeState, NodeSummary, Presence};
 use tokio::time::Instant;
 
 use super::Hub;

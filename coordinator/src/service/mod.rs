@@ -8,11 +8,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use fleetramp_model::fleet_status::RunSummary;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::RunId;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::roster::Topology;
-use fleetramp_model::standing::RunSummary;
 use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::task::block_in_place;

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use fleetramp_model::fleet_status::NodeSummary;
 use fleetramp_model::hostlist::{HostSet, fold};
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::roster::{Roster, Skipped, Topology};
-use fleetramp_model::standing::NodeSummary;
-use fleetramp_model::workload::Backend;
+use fleetramp_model::workload::CollectiveLibrary;
 
 /// Makes a run's roster, and gives the plan's nodes the names that their workers go by. The error is for the
 /// user.
@@ -54,7 +54,8 @@ fn check(plan: &Plan, nodes: &[Inventory]) -> Result<(), String> {
             names(real)
         ));
     }
-    let needs_mpi = plan.backend == Some(Backend::Mpi) && plan.runs_collectives();
+    let library = plan.backend.and_then(|backend| backend.properties().library);
+    let needs_mpi = library == Some(CollectiveLibrary::Mpi) && plan.runs_collectives();
     let lacks_mpi = needs_mpi && nodes.iter().all(|node| node.mpi.is_none());
     let mut refusals: BTreeMap<String, Vec<&NodeName>> = BTreeMap::new();
     for node in nodes {

@@ -1,8 +1,8 @@
 //! What callers are told of the runs and the fleet: the store's records, and what is going on now.
 
+use fleetramp_model::fleet_status::{FleetState, NodeState, Presence, RunState, RunSummary};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::RunId;
-use fleetramp_model::standing::{FleetState, NodeState, Presence, RunState, RunSummary};
 use fleetramp_model::text::shortened;
 
 use super::{Coordinator, RequestError};

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use fleetramp_analysis::history;
 use fleetramp_model::finding::Status;
+use fleetramp_model::fleet_status::{LastRun, NodeRecord, RunState, RunSummary};
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::result::RunResult;
-use fleetramp_model::standing::{LastRun, NodeRecord, RunState, RunSummary};
 use rusqlite::{Row, params};
 
 use super::{Packed, Store, StoreError, parsed};

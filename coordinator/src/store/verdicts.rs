@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetramp_analysis::verdict::{self, Standing};
+use fleetramp_analysis::verdict::{self, NodeHealth};
 use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::fleet_status::NodeRecord;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
-use fleetramp_model::standing::NodeRecord;
 use rusqlite::{Connection, params};
 
 use super::{Store, StoreError, parsed};
@@ -14,9 +14,9 @@ use super::{Store, StoreError, parsed};
 impl Store {
     /// Returns each node's last verdict.
     pub fn verdicts(&self, simulated: bool) -> Result<BTreeMap<NodeName, NodeRecord>, StoreError> {
-        Ok(standings(&self.db(), simulated)?
+        Ok(health_of_nodes(&self.db(), simulated)?
             .into_iter()
-            .map(|(node, standing)| (node, standing.record))
+            .map(|(node, health)| (node, health.record))
             .collect())
     }
 
@@ -41,7 +41,7 @@ impl Store {
     }
 }
 
-fn standings(db: &Connection, simulated: bool) -> Result<BTreeMap<NodeName, Standing>, StoreError> {
+fn health_of_nodes(db: &Connection, simulated: bool) -> Result<BTreeMap<NodeName, NodeHealth>, StoreError> {
     let mut select = db.prepare_cached("SELECT node, json FROM verdicts WHERE simulated = ?1")?;
     let rows = select.query_and_then([simulated], |row| {
         Ok((parsed(&row.get::<_, String>(0)?)?, serde_json::from_str(&row.get::<_, String>(1)?)?))
@@ -56,8 +56,8 @@ pub(super) fn update(
     records: &BTreeMap<&NodeName, NodeRecord>,
 ) -> Result<(), StoreError> {
     let mut judge = db.prepare("INSERT OR REPLACE INTO verdicts VALUES (?1, ?2, ?3)")?;
-    for (node, standing) in verdict::after(result, records, &standings(db, result.simulated)?) {
-        judge.execute(params![node.as_str(), result.simulated, serde_json::to_string(&standing)?])?;
+    for (node, health) in verdict::after(result, records, &health_of_nodes(db, result.simulated)?) {
+        judge.execute(params![node.as_str(), result.simulated, serde_json::to_string(&health)?])?;
     }
     if result.simulated {
         return Ok(());

@@ -8,7 +8,6 @@ use fleetramp_model::protocol::{Assignment, Offer};
 use fleetramp_model::round::Role;
 use fleetramp_model::time::Moment;
 use fleetramp_model::units::show_duration;
-use fleetramp_model::workload::Backend;
 
 use super::deadlines::Deadlines;
 
@@ -154,7 +153,8 @@ impl Attempt {
     pub fn check_deadlines(&mut self, now: Moment) {
         let Deadlines { setup, hang, wait, run } = self.deadlines;
         let (phase, measured) = (self.phase, self.assignment.role == Role::Measured);
-        let launched_by_mpi = self.assignment.workload.uses(Backend::Mpi);
+        let launched_by_mpi =
+            self.assignment.workload.backend().is_some_and(|backend| backend.is_launched_by_mpirun);
         let fault =
             |kind, what: &str, limit| Some(Fault::new(kind, format!("{what} {}", show_duration(limit))));
         self.fail_where(|watch| {

@@ -2,10 +2,12 @@
 
 use fleetramp_model::environment;
 use fleetramp_model::finding::Status;
+use fleetramp_model::fleet_status::{
+    FleetState, Load, NodeRecord, NodeState, Presence, RunState, RunSummary,
+};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
-use fleetramp_model::standing::{FleetState, Load, NodeRecord, NodeState, Presence, RunState, RunSummary};
 use fleetramp_model::text::{count, one_line, shortened};
 use fleetramp_model::units::{show_bandwidth, show_flops};
 use maud::{Markup, PreEscaped, html};

@@ -9,7 +9,7 @@ use std::fmt::Write;
 use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{Culprit, CulpritKind, RunResult};
+use fleetramp_model::result::{Culprit, RunResult};
 use fleetramp_model::scorecard::NodeResult;
 use fleetramp_model::text::{one_line, shortened};
 use maud::{Markup, html};
@@ -139,10 +139,7 @@ impl<'a> Map<'a> {
             (*row, top) = ((name, top), top + sizes.height);
         }
         let blamed = result.culprits.iter().map(|culprit| culprit.name.as_str()).collect();
-        let of_fabric = result
-            .culprits
-            .iter()
-            .filter(|culprit| matches!(culprit.kind, CulpritKind::Switch | CulpritKind::Uplink));
+        let of_fabric = result.culprits.iter().filter(|culprit| !culprit.kind.is_inside_a_node());
         let mut behind: HashMap<_, Vec<_>> = HashMap::new();
         for culprit in of_fabric {
             for node in &culprit.nodes {

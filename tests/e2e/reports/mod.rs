@@ -62,7 +62,7 @@ pub fn simulated(nodes: usize, faults: &[&str], locate: Option<Locate>) -> RunRe
         SimulatedFleet::new(shape, 1, &faults.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>())
             .unwrap();
     let plan = Plan { keep_failed: true, locate, ..Plan::new(Profile::Quick, fleet.names.clone(), 1) };
-    fleet.rehearse(
+    fleet.simulate(
         plan,
         fleet.topology(),
         &RunInfo::new("weekly".parse().unwrap(), "2026-01-05T03:00:00Z".into()),

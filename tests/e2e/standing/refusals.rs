@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use fleetramp_model::standing::Party;
+use fleetramp_model::fleet_status::CertRole;
 use fleetramp_proto::authority::Authority;
 use jiff::{SignedDuration, Timestamp};
 
@@ -25,7 +25,7 @@ fn a_certificate_that_is_missing_expired_or_from_another_authority() {
         Authority::from_pem(&scratch.read("certs/ca.pem"), &scratch.read("certs/ca-key.pem")).unwrap();
     let expired = authority
         .issue(
-            Party::Admin,
+            CertRole::Admin,
             Some(&"old".parse().unwrap()),
             Some(Timestamp::now() - SignedDuration::from_hours(1)),
         )

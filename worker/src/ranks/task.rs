@@ -15,7 +15,7 @@ use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::pipe::{RankGpu, RankSpec, ToRank};
 use fleetramp_model::protocol::Assignment;
 use fleetramp_model::units::{show_duration, show_watts};
-use fleetramp_model::workload::{Backend, Workload};
+
 use tokio::net::UnixStream;
 use tokio::process::Command;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -160,7 +160,7 @@ impl Task {
         }
         let pipes =
             Pipes { specs: self.specs()?.into(), told: self.told.subscribe(), events: self.events.clone() };
-        if !self.assignment.workload.uses(Backend::Mpi) {
+        if !self.assignment.workload.backend().is_some_and(|backend| backend.is_launched_by_mpirun) {
             for spec in pipes.specs.iter() {
                 self.spawn_rank(spec, pipes.clone())?;
             }
@@ -183,7 +183,7 @@ impl Task {
     fn specs(&self) -> io::Result<Vec<RankSpec>> {
         let (inventory, assignment) = (&self.node.inventory, &self.assignment);
         let lacks = |what: String| io::Error::other(format!("this node has no {what} any more"));
-        let tcp_algorithm = if assignment.workload.uses(Backend::Tcp) {
+        let tcp_algorithm = if assignment.workload.backend().is_some_and(|backend| backend.owns_tcp_sockets) {
             self.node.site.knobs.borrow().tcp_algorithm.clone()
         } else {
             None
@@ -194,10 +194,7 @@ impl Task {
         } else {
             None
         };
-        let script = match &assignment.workload {
-            Workload::Script(script) => self.node.site.scripts.get(&script.name),
-            Workload::Compute(_) | Workload::Traffic(_) | Workload::Watch(_) => None,
-        };
+        let script = assignment.workload.script().and_then(|script| self.node.site.scripts.get(&script.name));
         let specs = (assignment.first_rank..).zip(&assignment.slots).map(|(rank, slot)| {
             let device = |index: u32| {
                 inventory.devices.get(index as usize).ok_or_else(|| lacks(format!("device {index}")))

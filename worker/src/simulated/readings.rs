@@ -5,7 +5,7 @@ use fleetramp_model::telemetry::{Counter, Phase, PhaseTelemetry, Sample, Spread,
 
 /// Makes up the readings for each of the node's ranks.
 pub(super) fn of(assignment: &Assignment) -> Vec<Telemetry> {
-    let window = if assignment.workload.traffic().is_some() { Phase::Collective } else { Phase::Steady };
+    let window = assignment.workload.properties().phase;
     let phase = |phase: Phase| {
         let (watts, celsius, mhz, busy) =
             if phase == Phase::Idle { (70, 35, 300, 0) } else { (700, 70, 1500, 100) };

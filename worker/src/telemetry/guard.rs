@@ -10,7 +10,7 @@ use fleetramp_model::protocol::Assignment;
 use fleetramp_model::round::Role;
 use fleetramp_model::telemetry::{Oversight, Phase, Telemetry};
 use fleetramp_model::time::Moment;
-use fleetramp_model::workload::Workload;
+use fleetramp_model::workload::Extent;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Monitor, State};
@@ -63,7 +63,7 @@ impl Guard {
             let ceiling_c = of_worker.into_iter().chain(oversight.max_temperature_c).fold(own, u32::min);
             // A watch has no load to stop.
             let ceiling_c =
-                if matches!(assignment.workload, Workload::Watch(_)) { u32::MAX } else { ceiling_c };
+                if assignment.workload.properties().extent == Extent::Passive { u32::MAX } else { ceiling_c };
             Some(Watched { rank, gpu, ceiling_c, heard: now() })
         });
         let watched = Some(watched.collect::<Vec<_>>()).filter(|watched| !watched.is_empty())?;
@@ -75,7 +75,7 @@ impl Guard {
             }
             state.guards += 1;
         });
-        let phase = if assignment.workload.traffic().is_some() { Phase::Collective } else { Phase::Steady };
+        let phase = assignment.workload.properties().phase;
         Some(Self {
             monitor: monitor.clone(),
             watched,
