@@ -12,13 +12,13 @@ use crate::trial_result::TrialResult;
 use crate::trials::{ends, first_device, first_node};
 
 /// Returns the share of a collective's busbw that crosses the fabric, when it runs on this many whole nodes.
-pub fn crossing_share(fleet: &Fleet, class: &Class, node_count: usize) -> f64 {
+pub(crate) fn crossing_share(fleet: &Fleet, class: &Class, node_count: usize) -> f64 {
     fabric_share(fleet.plan.collective, node_count * class.device_count, class.device_count)
 }
 
 /// Returns the share of a rail's rate that traffic between whole nodes reaches, if every node knows its rate.
 /// `crossing_busbw` counts only the bytes that cross the fabric.
-pub fn link_share_pct(
+pub(crate) fn link_share_pct(
     fleet: &Fleet,
     class: &Class,
     rail: RailId,
@@ -39,7 +39,7 @@ pub fn link_share_pct(
 
 /// Returns the share of the rail's rate that a pair like this one reaches with this busbw. A pair may have
 /// ranks on only some of its nodes' devices.
-pub fn pair_link_share_pct(
+pub(crate) fn pair_link_share_pct(
     fleet: &Fleet,
     class: &Class,
     rail: RailId,
@@ -59,7 +59,7 @@ pub fn pair_link_share_pct(
 }
 
 /// Returns what limits these like trials between nodes. The first one that was measured stands for them all.
-pub fn bottleneck_between_nodes(
+pub(crate) fn bottleneck_between_nodes(
     fleet: &Fleet,
     class: &Class,
     rail: RailId,
@@ -83,7 +83,7 @@ pub fn bottleneck_between_nodes(
 }
 
 /// Returns what limits a metric of a trial that stays inside one node.
-pub fn bottleneck_inside_node(fleet: &Fleet, trial: &Trial, metric: &Metric) -> Bottleneck {
+pub(crate) fn bottleneck_inside_node(fleet: &Fleet, trial: &Trial, metric: &Metric) -> Bottleneck {
     match trial.workload.traffic() {
         Some(traffic) => {
             Bottleneck::inside_node(traffic.backend, fleet.inventory(first_node(trial)).simulated)
@@ -93,7 +93,7 @@ pub fn bottleneck_inside_node(fleet: &Fleet, trial: &Trial, metric: &Metric) -> 
 }
 
 /// Says whether the two ends of a pair are different machines. Workers on one machine talk through its memory.
-pub fn joins_two_machines(fleet: &Fleet, pair: &Trial) -> bool {
+pub(crate) fn joins_two_machines(fleet: &Fleet, pair: &Trial) -> bool {
     let [near, far] = ends(pair);
     !fleet.share_a_machine(near, far)
 }

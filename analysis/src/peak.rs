@@ -14,7 +14,7 @@ const MODELS: [(&[&str], [f64; 3]); 4] = [
 ];
 
 /// Returns the GPU's peak throughput at this clock, if its model is in the table.
-pub fn flops_per_s(device: &Device, precision: Precision, clock_mhz: f64) -> Option<f64> {
+pub(crate) fn flops_per_s(device: &Device, precision: Precision, clock_mhz: f64) -> Option<f64> {
     let is_named = |name: &&str| device.model.split([' ', '-']).any(|word| word == *name);
     let &(_, [fp64, fp32, fp16]) = MODELS.iter().find(|(names, _)| names.iter().any(is_named))?;
     let per_cycle = match precision {

@@ -30,7 +30,7 @@ const LONGEST_STAGGER: Duration = Duration::from_secs(10);
 
 /// Which groups may share a round.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Sharing {
+pub(crate) enum Sharing {
     /// Groups share a round unless they need the same node.
     OtherNodes,
     /// Groups share a round unless they need the same machine, and `--max-parallel` limits their number.
@@ -38,7 +38,7 @@ pub enum Sharing {
 }
 
 /// The results of one group, in the order of its trials.
-pub type GroupResults = Vec<TrialResult>;
+pub(crate) type GroupResults = Vec<TrialResult>;
 
 /// Where a trial's result belongs in [`RoundQueue::results`].
 #[derive(Debug, Clone, Copy)]
@@ -56,14 +56,14 @@ struct PendingRound {
 }
 
 #[derive(Debug, Default)]
-pub struct RoundQueue {
+pub(crate) struct RoundQueue {
     pending: VecDeque<PendingRound>,
     results: Vec<GroupResults>,
     widest_start_skew_s: Option<f64>,
 }
 
 impl RoundQueue {
-    pub fn of(
+    pub(crate) fn of(
         fleet: &Fleet,
         label: &str,
         window: Duration,
@@ -76,7 +76,7 @@ impl RoundQueue {
     }
 
     /// Adds rounds for the groups, after all rounds that were added before.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         fleet: &Fleet,
         label: &str,
@@ -107,18 +107,18 @@ impl RoundQueue {
     }
 
     /// Lets the nodes idle for this long before the first round.
-    pub fn rest_first(&mut self, idle: Duration) {
+    pub(crate) fn rest_first(&mut self, idle: Duration) {
         if let Some(pending) = self.pending.front_mut() {
             pending.round.settle = idle;
         }
     }
 
-    pub fn next(&self) -> Option<&Round> {
+    pub(crate) fn next(&self) -> Option<&Round> {
         self.pending.front().map(|pending| &pending.round)
     }
 
     /// Takes the outcome of the round that [`Self::next`] gave, and moves on to the one after it.
-    pub fn observe(&mut self, outcome: &RoundOutcome) {
+    pub(crate) fn observe(&mut self, outcome: &RoundOutcome) {
         let Some(PendingRound { round, slots, .. }) = self.pending.pop_front() else { return };
         for ((trial, outcome), slot) in round.trials.into_iter().zip(&outcome.trials).zip(slots) {
             self.results[slot.group][slot.trial] = TrialResult::new(trial, outcome);
@@ -128,7 +128,7 @@ impl RoundQueue {
     }
 
     /// Drops every coming trial that needs a node that is out. Such a trial ends with no result.
-    pub fn leave_out(&mut self, is_out: impl Fn(&NodeName) -> bool) {
+    pub(crate) fn leave_out(&mut self, is_out: impl Fn(&NodeName) -> bool) {
         for PendingRound { round, slots, .. } in &mut self.pending {
             let trials = std::mem::take(&mut round.trials).into_iter().zip(std::mem::take(slots));
             (round.trials, *slots) = trials.filter(|(trial, _)| !trial.nodes().any(&is_out)).unzip();
@@ -138,7 +138,7 @@ impl RoundQueue {
     }
 
     /// Estimates how long the coming rounds take on a healthy fleet with fast links.
-    pub fn estimate(&self) -> Duration {
+    pub(crate) fn estimate(&self) -> Duration {
         let mut total = Duration::ZERO;
         for PendingRound { round, starts_cuda, .. } in &self.pending {
             let mut backends = round.trials.iter().filter_map(|trial| trial.workload.backend());
@@ -156,15 +156,15 @@ impl RoundQueue {
     }
 
     /// Returns the results of each group, in the order in which the groups were added.
-    pub fn results(&self) -> &[GroupResults] {
+    pub(crate) fn results(&self) -> &[GroupResults] {
         &self.results
     }
 
-    pub fn into_results(self) -> Vec<GroupResults> {
+    pub(crate) fn into_results(self) -> Vec<GroupResults> {
         self.results
     }
 
-    pub fn widest_start_skew_s(&self) -> Option<f64> {
+    pub(crate) fn widest_start_skew_s(&self) -> Option<f64> {
         self.widest_start_skew_s
     }
 }
@@ -205,7 +205,7 @@ fn assign_rounds(fleet: &Fleet, sharing: Sharing, groups: &[TrialGroup]) -> Vec<
 }
 
 /// Builds a round with the plan's timing, and with no trials yet.
-pub fn empty_round(fleet: &Fleet, label: &str, window: Duration) -> Round {
+pub(crate) fn empty_round(fleet: &Fleet, label: &str, window: Duration) -> Round {
     let plan = &fleet.plan;
     Round {
         label: label.to_owned(),

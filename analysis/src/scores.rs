@@ -79,7 +79,7 @@ pub fn percent(figure: f64, reference: f64) -> Option<f64> {
 pub fn scalability_score(steps: &[&Step]) -> Option<f64> {
     let counted: Vec<_> = steps.iter().filter(|step| step.state != StepState::Skipped).collect();
     let [_, .., last] = counted[..] else { return None };
-    last.efficiency_pct().filter(|_| last.state == StepState::Measured).map(|pct| pct.min(100.0))
+    if last.state == StepState::Measured { last.efficiency_pct().map(|pct| pct.min(100.0)) } else { None }
 }
 
 /// Returns the knee, which is the first step whose efficiency is under `knee_pct`.

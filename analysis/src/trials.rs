@@ -7,10 +7,10 @@ use fleetramp_model::workload::{Algorithm, Traffic, Workload};
 use crate::fleet::{DeviceId, Fleet, RailId};
 
 /// The trials of a group must run at the same time.
-pub type TrialGroup = Vec<Trial>;
+pub(crate) type TrialGroup = Vec<Trial>;
 
 /// Builds a group that runs the workload on each of these devices of each of these nodes, one trial each.
-pub fn on_devices(
+pub(crate) fn on_devices(
     nodes: &[NodeName],
     devices: impl Iterator<Item = usize> + Clone,
     workload: &Workload,
@@ -26,7 +26,7 @@ pub fn on_devices(
 }
 
 /// Builds a collective over some of one node's devices. Inside a node the library chooses the algorithm.
-pub fn inside_node(traffic: &Traffic, node: &NodeName, devices: impl Iterator<Item = u32>) -> Trial {
+pub(crate) fn inside_node(traffic: &Traffic, node: &NodeName, devices: impl Iterator<Item = u32>) -> Trial {
     Trial {
         workload: Workload::Traffic(Traffic { algorithm: Algorithm::Library, ..traffic.clone() }),
         role: Role::Measured,
@@ -35,7 +35,7 @@ pub fn inside_node(traffic: &Traffic, node: &NodeName, devices: impl Iterator<It
 }
 
 /// Builds a collective on one rail, with a rank on every device of the nodes.
-pub fn between_nodes(fleet: &Fleet, traffic: &Traffic, nodes: &[NodeName], rail: RailId) -> Trial {
+pub(crate) fn between_nodes(fleet: &Fleet, traffic: &Traffic, nodes: &[NodeName], rail: RailId) -> Trial {
     let mut ranks = Vec::new();
     for node in nodes {
         let rail = fleet.rail(node, rail).map(|rail| &rail.name);
@@ -46,25 +46,25 @@ pub fn between_nodes(fleet: &Fleet, traffic: &Traffic, nodes: &[NodeName], rail:
     Trial { workload: Workload::Traffic(traffic.clone()), role: Role::Measured, ranks }
 }
 
-pub fn first_node(trial: &Trial) -> &NodeName {
+pub(crate) fn first_node(trial: &Trial) -> &NodeName {
     &trial.ranks[0].node
 }
 
 /// Returns the nodes of the first and the last rank, which are the two ends of a pair.
-pub fn ends(trial: &Trial) -> [&NodeName; 2] {
+pub(crate) fn ends(trial: &Trial) -> [&NodeName; 2] {
     [first_node(trial), &trial.ranks[trial.ranks.len() - 1].node]
 }
 
 /// Returns the device of the first rank, which is the only rank of a device workload.
-pub fn first_device(trial: &Trial) -> DeviceId {
+pub(crate) fn first_device(trial: &Trial) -> DeviceId {
     DeviceId::new(first_node(trial), trial.ranks[0].device.unwrap_or_default())
 }
 
-pub fn is_inside_one_node(trial: &Trial) -> bool {
+pub(crate) fn is_inside_one_node(trial: &Trial) -> bool {
     trial.nodes().nth(1).is_none()
 }
 
-pub fn is_on_rail(fleet: &Fleet, trial: &Trial, rail: RailId) -> bool {
+pub(crate) fn is_on_rail(fleet: &Fleet, trial: &Trial, rail: RailId) -> bool {
     let rank = &trial.ranks[0];
     fleet.rail(&rank.node, rail).is_some_and(|rail| Some(&rail.name) == rank.rail.as_ref())
 }

@@ -8,6 +8,8 @@ fn main() {
     let (schedules, began) =
         (std::env::args().find_map(|word| word.parse().ok()).unwrap_or(10_000), std::time::Instant::now());
     let mut tally = schedule::Tally::default();
-    (0..schedules).for_each(|seed| schedule::run(seed, &mut tally));
+    for seed in 0..schedules {
+        schedule::run(seed, &mut tally);
+    }
     println!("{schedules} schedules broke no promise, in {:.0?}: {tally:#?}", began.elapsed());
 }

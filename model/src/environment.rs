@@ -89,7 +89,9 @@ pub struct Environment {
 /// The largest group first.
 pub fn groups<'a>(nodes: impl IntoIterator<Item = (&'a NodeName, &'a Env)>) -> Vec<Environment> {
     let mut members: BTreeMap<&Env, Vec<&NodeName>> = BTreeMap::new();
-    nodes.into_iter().for_each(|(name, env)| members.entry(env).or_default().push(name));
+    for (name, env) in nodes {
+        members.entry(env).or_default().push(name);
+    }
     let group = |(env, names): (&Env, Vec<&NodeName>)| Environment {
         hashes: Hashes::of(env),
         node_count: names.len(),
@@ -139,7 +141,9 @@ pub fn odd_ones(nodes: &[(&NodeName, &Env)]) -> Vec<(Vec<NodeName>, String)> {
     let mut odd: BTreeMap<Vec<&NodeName>, Vec<String>> = BTreeMap::new();
     for key in keys {
         let mut by_value: BTreeMap<_, Vec<&NodeName>> = BTreeMap::new();
-        nodes.iter().for_each(|(name, env)| by_value.entry(env.get(key)).or_default().push(name));
+        for (name, env) in nodes.iter() {
+            by_value.entry(env.get(key)).or_default().push(name);
+        }
         let mut values: Vec<_> = by_value.into_iter().collect();
         values.sort_by_key(|(_, names)| (std::cmp::Reverse(names.len()), names[0]));
         let [(usual, most), others @ ..] = &values[..] else { continue };

@@ -21,7 +21,9 @@ impl RunResult {
 
         let slows_pairs = |culprit: &Culprit| culprit.in_traffic || culprit.kind.always_slows_traffic();
         for (place, culprit) in self.culprits.iter().enumerate().filter(|(_, culprit)| slows_pairs(culprit)) {
-            culprit.nodes.iter().for_each(|node| blamed.entry(node).or_default().push(place));
+            for node in &culprit.nodes {
+                blamed.entry(node).or_default().push(place);
+            }
         }
         let against = |node| blamed.get(node).map_or(&[][..], Vec::as_slice);
         let mut best: BTreeMap<(&NodeName, &str), f64> = BTreeMap::new();

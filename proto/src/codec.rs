@@ -10,7 +10,7 @@ const AT_FIRST_BYTES: usize = 512;
 /// Messages that are ready go out together up to this.
 const TOGETHER_BYTES: usize = 16 << 10;
 
-pub struct Lean<T, U>(PhantomData<(T, U)>);
+pub(crate) struct Lean<T, U>(PhantomData<(T, U)>);
 
 impl<T, U> Default for Lean<T, U> {
     fn default() -> Self {

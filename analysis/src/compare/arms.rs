@@ -10,7 +10,7 @@ use crate::judge::change::least_for_an_arm_pct;
 
 /// Compares each arm that both sweeps have, by whether it was dropped and by its objective. Arms are matched by their
 /// settings, since their numbers depend on the grid.
-pub fn compare(before: &SweepResult, after: &SweepResult, changes: &mut Changes) {
+pub(super) fn compare(before: &SweepResult, after: &SweepResult, changes: &mut Changes) {
     let Some(objective) = &before.objective else { return };
     let later: BTreeMap<_, _> = after.ranking.arms.iter().map(|arm| (label(arm), arm)).collect();
     for old in &before.ranking.arms {

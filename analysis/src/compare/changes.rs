@@ -7,20 +7,20 @@ use crate::judge::change::trend;
 
 /// One figure in two runs.
 #[derive(Debug, Clone, Copy)]
-pub struct BeforeAndAfter {
+pub(super) struct BeforeAndAfter {
     pub before: f64,
     pub after: f64,
     pub goal: Goal,
 }
 
 impl BeforeAndAfter {
-    pub fn of_speed(before: f64, after: f64) -> Self {
+    pub(super) fn of_speed(before: f64, after: f64) -> Self {
         Self { before, after, goal: Goal::Max }
     }
 }
 
 #[derive(Default)]
-pub struct Changes {
+pub(super) struct Changes {
     pub figures: Vec<Change>,
     pub statuses: Vec<StatusChange>,
     /// Each of these says what the earlier run measured and the later one gives no way to judge.
@@ -29,7 +29,7 @@ pub struct Changes {
 
 impl Changes {
     /// Lists a figure, as better, worse or the same. A figure that was zero has no change in percent, and is left out.
-    pub fn add(
+    pub(super) fn add(
         &mut self,
         scope: Scope,
         name: &str,

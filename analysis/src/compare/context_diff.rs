@@ -67,7 +67,7 @@ fn workload(run: &RunResult) -> Env {
 
 /// Returns the differences that make the figures of two runs incomparable. A `locate` does not record its message size,
 /// whose default grows with the fleet, so two of those also have to be of about as many nodes.
-pub fn workload_differences(before: &RunResult, after: &RunResult) -> Vec<Difference> {
+pub(crate) fn workload_differences(before: &RunResult, after: &RunResult) -> Vec<Difference> {
     let mut found = differences(&workload(before), &workload(after));
     let [old, new] = [before, after].map(|run| run.plan.nodes.len().next_power_of_two());
     if before.kind == RunKind::Locate && before.plan.size_bytes.is_none() && found.is_empty() && old != new {
@@ -81,12 +81,12 @@ pub fn workload_differences(before: &RunResult, after: &RunResult) -> Vec<Differ
 }
 
 /// Returns the run's `--set` values, under keys that name the flag.
-pub fn settings(run: &RunResult) -> Env {
+pub(crate) fn settings(run: &RunResult) -> Env {
     run.plan.settings.iter().map(|(knob, value)| (format!("--set {knob}"), value.clone())).collect()
 }
 
 /// Returns the differences between the plans that may explain a change, but still leave the figures comparable.
-pub fn plan_changes(before: &RunResult, after: &RunResult) -> Vec<Difference> {
+pub(super) fn plan_changes(before: &RunResult, after: &RunResult) -> Vec<Difference> {
     differences(&rest_of_plan(before), &rest_of_plan(after))
 }
 
@@ -117,7 +117,7 @@ fn rest_of_plan(run: &RunResult) -> Env {
 }
 
 /// How the nodes' environments changed between two runs.
-pub struct EnvironmentDiff {
+pub(super) struct EnvironmentDiff {
     /// Nodes with the same differences share an entry, and the entry with the most nodes comes first.
     pub changes: Vec<EnvironmentChange>,
     /// This is `None` if nothing is seen to have changed but something could not be read.
@@ -127,7 +127,7 @@ pub struct EnvironmentDiff {
 }
 
 impl EnvironmentDiff {
-    pub fn of(before: &RunResult, after: &RunResult) -> Self {
+    pub(super) fn of(before: &RunResult, after: &RunResult) -> Self {
         let transitions = transitions(before, after);
         let unknown: BTreeSet<_> =
             transitions.keys().flat_map(|(then, now)| unknown_keys(then).chain(unknown_keys(now))).collect();

@@ -14,18 +14,18 @@ use super::changes::{BeforeAndAfter, Changes};
 use crate::judge::Judge;
 use crate::judge::change::RunToRunNoise;
 
-pub const INSIDE: &str = "busbw_bytes_per_s";
-pub const IN_A_PAIR: &str = "pair_busbw_bytes_per_s";
+pub(super) const INSIDE: &str = "busbw_bytes_per_s";
+pub(super) const IN_A_PAIR: &str = "pair_busbw_bytes_per_s";
 
 /// The figures that both runs have for single nodes.
-pub struct NodeFigures<'a> {
+pub(super) struct NodeFigures<'a> {
     after: &'a RunResult,
     by_metric: BTreeMap<String, BTreeMap<&'a NodeName, BeforeAndAfter>>,
 }
 
 impl<'a> NodeFigures<'a> {
     /// Matches the figures of the two runs. A node's figure for a device metric is that of its device that lost most.
-    pub fn of(before: &'a RunResult, after: &'a RunResult) -> Self {
+    pub(super) fn of(before: &'a RunResult, after: &'a RunResult) -> Self {
         let old = figures(before);
         let mut by_metric: BTreeMap<String, BTreeMap<&NodeName, BeforeAndAfter>> = BTreeMap::new();
         for (key, now) in figures(after) {
@@ -43,16 +43,16 @@ impl<'a> NodeFigures<'a> {
         Self { after, by_metric }
     }
 
-    pub fn node_count(&self, metric: &str) -> Option<usize> {
+    pub(super) fn node_count(&self, metric: &str) -> Option<usize> {
         self.by_metric.get(metric).map(BTreeMap::len)
     }
 
-    pub fn noise(&self, metric: &str) -> RunToRunNoise {
+    pub(super) fn noise(&self, metric: &str) -> RunToRunNoise {
         let nodes = self.by_metric.get(metric).into_iter().flat_map(BTreeMap::values);
         RunToRunNoise::of(nodes.map(|figure| (figure.before, figure.after)))
     }
 
-    pub fn bottleneck(&self, metric: &str) -> Bottleneck {
+    pub(super) fn bottleneck(&self, metric: &str) -> Bottleneck {
         let run = self.after;
         let is_off_the_cpus = run.simulated || run.backend == Some(Backend::Nccl);
         let is_dedicated = match metric {
@@ -65,7 +65,7 @@ impl<'a> NodeFigures<'a> {
         if is_dedicated { Bottleneck::Dedicated } else { Bottleneck::Cpu }
     }
 
-    pub fn compare(&self, changes: &mut Changes) {
+    pub(super) fn compare(&self, changes: &mut Changes) {
         for (metric, nodes) in &self.by_metric {
             let least_change_pct = self
                 .noise(metric)

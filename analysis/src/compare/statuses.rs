@@ -14,7 +14,7 @@ fn statuses(run: &RunResult) -> BTreeMap<&NodeName, Status> {
 }
 
 /// Returns a note on the nodes that only the earlier run has, and one on those that only the later has.
-pub fn nodes_in_only_one_run(before: &RunResult, after: &RunResult) -> Vec<String> {
+pub(super) fn nodes_in_only_one_run(before: &RunResult, after: &RunResult) -> Vec<String> {
     let (old, new) = (statuses(before), statuses(after));
     let mut notes = Vec::new();
     for (which, own, other) in [("earlier", &old, &new), ("later", &new, &old)] {
@@ -27,7 +27,7 @@ pub fn nodes_in_only_one_run(before: &RunResult, after: &RunResult) -> Vec<Strin
 }
 
 /// Lists a run that has come to fail, and the nodes whose status changed. Nodes with the same change share an entry.
-pub fn changes(before: &RunResult, after: &RunResult) -> Vec<StatusChange> {
+pub(super) fn changes(before: &RunResult, after: &RunResult) -> Vec<StatusChange> {
     let mut changes = Vec::new();
     if after.overall_status == Status::Fail && before.overall_status != Status::Fail {
         changes.push(change("the run".into(), before.overall_status, Status::Fail));

@@ -11,7 +11,7 @@ use crate::judge::Judge;
 use crate::scores::{is_about_as_many, size_rung};
 
 /// Compares every step that the earlier run measured. A step that the later run lacks, or could not measure, is a gap.
-pub fn compare(before: &RunResult, after: &RunResult, nodes: &NodeFigures, changes: &mut Changes) {
+pub(super) fn compare(before: &RunResult, after: &RunResult, nodes: &NodeFigures, changes: &mut Changes) {
     let has_several_classes = before.steps.iter().any(|step| step.class != before.steps[0].class);
     for old in before.steps.iter().filter(|step| step.state == StepState::Measured) {
         let size = match old.stage {

@@ -14,7 +14,7 @@ use crate::fleet::Fleet;
 
 /// Counts the tested nodes and makes every other node inconclusive. A finished run is inconclusive too if more
 /// nodes are missing than `--allow-missing` allows.
-pub fn report_coverage(fleet: &Fleet, evidence: &mut Evidence, is_complete: bool) -> Coverage {
+pub(crate) fn report_coverage(fleet: &Fleet, evidence: &mut Evidence, is_complete: bool) -> Coverage {
     let Evidence { findings, attendance, .. } = evidence;
     report_absences(fleet, attendance, findings);
 

@@ -13,7 +13,7 @@ use crate::run::RunInfo;
 
 const MOST_SPELT_OUT: usize = 8;
 
-pub fn report_environments(fleet: &Fleet, run: &RunInfo, findings: &mut Findings) {
+pub(crate) fn report_environments(fleet: &Fleet, run: &RunInfo, findings: &mut Findings) {
     report_differences(fleet, findings);
     report_changes(fleet, run, findings);
 }
@@ -56,7 +56,7 @@ fn report_changes(fleet: &Fleet, run: &RunInfo, findings: &mut Findings) {
 }
 
 /// Groups the nodes by their environment under load.
-pub fn groups(fleet: &Fleet) -> Vec<Environment> {
+pub(super) fn groups(fleet: &Fleet) -> Vec<Environment> {
     let envs: Vec<_> =
         fleet.inventories().map(|node| (&node.name, fleet.env_under_load(node, &node.env))).collect();
     environment::groups(envs.iter().map(|(name, env)| (*name, env)))

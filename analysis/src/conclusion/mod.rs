@@ -12,15 +12,15 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Coverage, RunResult};
 use fleetramp_model::scorecard::{NodeResult, Normalization};
 
-pub use self::coverage::report_coverage;
-pub use self::environments::report_environments;
+pub(crate) use self::coverage::report_coverage;
+pub(crate) use self::environments::report_environments;
 use self::repair_info::with_repair_info;
 use crate::evidence::{Absence, Evidence};
 use crate::fleet::{Class, DeviceId, Fleet};
 use crate::run::RunInfo;
 
 /// Builds a node's entry in the result, with its status and with no figures.
-pub fn node_result(fleet: &Fleet, run: &RunInfo, evidence: &Evidence, name: &NodeName) -> NodeResult {
+pub(crate) fn node_result(fleet: &Fleet, run: &RunInfo, evidence: &Evidence, name: &NodeName) -> NodeResult {
     let mut result = NodeResult::new(name.clone(), evidence.findings.node_status(name));
     if let Some(node) = fleet.find(name) {
         result.env_hash = Some(hash(&fleet.env_under_load(node, &node.env)));
@@ -34,7 +34,7 @@ pub fn node_result(fleet: &Fleet, run: &RunInfo, evidence: &Evidence, name: &Nod
 }
 
 /// Builds the result and gives it its status. The strategy then adds its own figures, and the nodes.
-pub fn run_result(
+pub(crate) fn run_result(
     fleet: &Fleet,
     run: &RunInfo,
     evidence: Evidence,

@@ -16,7 +16,7 @@ use crate::fleet::Fleet;
 const PEERS: usize = 3;
 
 /// Returns the culprit with its components, and with the command that tests it again.
-pub fn with_repair_info(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> Culprit {
+pub(super) fn with_repair_info(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> Culprit {
     let (components, command) = if culprit.kind.is_inside_a_node() {
         let node = &culprit.nodes[0];
         let mut components = components_of(fleet, evidence, node);

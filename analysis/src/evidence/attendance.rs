@@ -9,7 +9,7 @@ use fleetramp_model::round::Round;
 
 /// Why a node dropped out, through no fault of its hardware.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Absence {
+pub(crate) enum Absence {
     /// Its worker was lost for good.
     Lost,
     /// It could not hold the plan's settings.
@@ -23,7 +23,7 @@ impl Absence {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Attendance {
+pub(crate) struct Attendance {
     /// This has the explanation for each absent node.
     absent: BTreeMap<Absence, BTreeMap<NodeName, String>>,
     /// These nodes went while the latest round was being stopped. The same signal may have reached them, so
@@ -38,7 +38,7 @@ pub struct Attendance {
 
 impl Attendance {
     /// Records the nodes that the round lost, for good or for one attempt, and those that a job has taken.
-    pub fn record(&mut self, index: u32, round: &Round, outcome: &RoundOutcome) {
+    pub(crate) fn record(&mut self, index: u32, round: &Round, outcome: &RoundOutcome) {
         for node in &outcome.taken {
             let why = "Slurm has given it to a job; --allow-busy loads it anyway";
             self.absent.entry(Absence::Busy).or_default().insert(node.clone(), why.into());
@@ -60,46 +60,46 @@ impl Attendance {
     }
 
     /// Takes the node out of the run. The first explanation of each kind of absence is the one that is kept.
-    pub fn mark_absent(&mut self, node: &NodeName, absence: Absence, why: String) {
+    pub(crate) fn mark_absent(&mut self, node: &NodeName, absence: Absence, why: String) {
         self.absent.entry(absence).or_default().entry(node.clone()).or_insert(why);
     }
 
     /// Returns whether the node was usable until now.
-    pub fn mark_unusable(&mut self, node: &NodeName) -> bool {
+    pub(crate) fn mark_unusable(&mut self, node: &NodeName) -> bool {
         self.unusable.insert(node.clone())
     }
 
-    pub fn mark_tested<'a>(&mut self, nodes: impl IntoIterator<Item = &'a NodeName>) {
+    pub(crate) fn mark_tested<'a>(&mut self, nodes: impl IntoIterator<Item = &'a NodeName>) {
         self.tested.extend(nodes.into_iter().cloned());
     }
 
-    pub fn is_tested(&self, node: &NodeName) -> bool {
+    pub(crate) fn is_tested(&self, node: &NodeName) -> bool {
         self.tested.contains(node)
     }
 
-    pub fn is_absent_as(&self, node: &NodeName, absence: Absence) -> bool {
+    pub(crate) fn is_absent_as(&self, node: &NodeName, absence: Absence) -> bool {
         self.absent.get(&absence).is_some_and(|nodes| nodes.contains_key(node))
     }
 
-    pub fn why_absent(&self, node: &NodeName) -> Option<&String> {
+    pub(crate) fn why_absent(&self, node: &NodeName) -> Option<&String> {
         Absence::ALL.iter().find_map(|absence| self.absent.get(absence)?.get(node))
     }
 
     /// Says whether the node cannot go on, whatever the plan says of failed nodes.
-    pub fn has_dropped_out(&self, node: &NodeName) -> bool {
+    pub(crate) fn has_dropped_out(&self, node: &NodeName) -> bool {
         self.why_absent(node).is_some() || self.unusable.contains(node)
     }
 
     /// Returns the nodes that are absent in this way, each with the explanation.
-    pub fn absent_as(&self, absence: Absence) -> impl Iterator<Item = (&NodeName, &String)> {
+    pub(crate) fn absent_as(&self, absence: Absence) -> impl Iterator<Item = (&NodeName, &String)> {
         self.absent.get(&absence).into_iter().flatten()
     }
 
-    pub fn lost_at_the_stop(&self) -> impl Iterator<Item = (&NodeName, &String)> {
+    pub(crate) fn lost_at_the_stop(&self) -> impl Iterator<Item = (&NodeName, &String)> {
         self.lost_at_the_stop.iter()
     }
 
-    pub fn lost_attempts(&self) -> &[LostAttempt] {
+    pub(crate) fn lost_attempts(&self) -> &[LostAttempt] {
         &self.lost_attempts
     }
 }

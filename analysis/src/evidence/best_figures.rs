@@ -11,12 +11,12 @@ use fleetramp_model::workload::Workload;
 use crate::fleet::DeviceId;
 
 #[derive(Debug, Clone, Default)]
-pub struct BestFigures {
+pub(crate) struct BestFigures {
     by_device: BTreeMap<DeviceId, Vec<(&'static Metric, f64)>>,
 }
 
 impl BestFigures {
-    pub fn record(&mut self, device: &DeviceId, workload: &Workload, end: &RankEnd) {
+    pub(crate) fn record(&mut self, device: &DeviceId, workload: &Workload, end: &RankEnd) {
         for metric in workload.properties().metrics.iter().filter(|metric| **metric != FLOPS) {
             let Some(value) = end.value(metric) else { continue };
             let figures = self.by_device.entry(device.clone()).or_default();
@@ -29,7 +29,7 @@ impl BestFigures {
     }
 
     /// Returns the device's best values, each in its metric's own unit.
-    pub fn of(&self, device: &DeviceId) -> &[(&'static Metric, f64)] {
+    pub(crate) fn of(&self, device: &DeviceId) -> &[(&'static Metric, f64)] {
         self.by_device.get(device).map_or(&[], Vec::as_slice)
     }
 }

@@ -10,7 +10,7 @@ use super::findings::Findings;
 use crate::fleet::{Fleet, LeafGroupId, LeafId};
 
 #[derive(Debug, Clone, Default)]
-pub struct FabricEvidence {
+pub(crate) struct FabricEvidence {
     /// The switch or the uplink of each of these leaves is a culprit, or is unresolved.
     doubted_leaves: BTreeSet<LeafId>,
     /// All ports of each of these leaves looked slow alike, and yet the switch was cleared.
@@ -23,32 +23,32 @@ pub struct FabricEvidence {
 }
 
 impl FabricEvidence {
-    pub fn doubt(&mut self, leaves: impl IntoIterator<Item = LeafId>) {
+    pub(crate) fn doubt(&mut self, leaves: impl IntoIterator<Item = LeafId>) {
         self.doubted_leaves.extend(leaves);
     }
 
-    pub fn is_doubted(&self, leaf: LeafId) -> bool {
+    pub(crate) fn is_doubted(&self, leaf: LeafId) -> bool {
         self.doubted_leaves.contains(&leaf)
     }
 
     /// Returns whether this is news, which it is not for a leaf that is in doubt anyway.
-    pub fn mark_uneven(&mut self, leaf: LeafId) -> bool {
+    pub(crate) fn mark_uneven(&mut self, leaf: LeafId) -> bool {
         !self.is_doubted(leaf) && self.uneven_leaves.insert(leaf)
     }
 
-    pub fn is_uneven(&self, leaf: LeafId) -> bool {
+    pub(crate) fn is_uneven(&self, leaf: LeafId) -> bool {
         self.uneven_leaves.contains(&leaf)
     }
 
-    pub fn mark_behind_a_culprit(&mut self, nodes: &[NodeName]) {
+    pub(crate) fn mark_behind_a_culprit(&mut self, nodes: &[NodeName]) {
         self.behind_a_culprit.extend(nodes.iter().cloned());
     }
 
-    pub fn is_behind_a_culprit(&self, node: &NodeName) -> bool {
+    pub(crate) fn is_behind_a_culprit(&self, node: &NodeName) -> bool {
         self.behind_a_culprit.contains(node)
     }
 
-    pub fn record_uplink_tests(
+    pub(crate) fn record_uplink_tests(
         &mut self,
         compared: &BTreeSet<LeafGroupId>,
         best_share_across_pct: Option<f64>,
@@ -59,7 +59,7 @@ impl FabricEvidence {
 
     /// Says what the trials across leaves could not show: uplinks that had no peers to be compared with, and a
     /// loss that all uplinks share.
-    pub fn report_limits(&self, fleet: &Fleet, findings: &mut Findings) {
+    pub(crate) fn report_limits(&self, fleet: &Fleet, findings: &mut Findings) {
         let leaves_of = |node: &NodeName| fleet.leaves(node).collect::<BTreeSet<_>>();
         let placed: Vec<_> = fleet.nodes().filter_map(|node| Some((node, fleet.leaf_group(node)?))).collect();
         let mut tested_leaves = self.doubted_leaves.clone();

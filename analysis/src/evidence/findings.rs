@@ -15,13 +15,13 @@ const ONLY_SLOW: [Code; 5] =
 
 /// What is held against one device.
 #[derive(Debug, Clone, Default)]
-pub struct DeviceMarks {
+pub(crate) struct DeviceMarks {
     pub reasons: BTreeSet<(Status, Code)>,
     pub notes: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Findings {
+pub(crate) struct Findings {
     findings: Vec<Finding>,
     culprits: Vec<Culprit>,
     unresolved: Vec<Culprit>,
@@ -35,17 +35,17 @@ pub struct Findings {
 
 impl Findings {
     /// Adds a finding, and holds its status against the nodes that it names.
-    pub fn note(&mut self, status: Status, code: Code, message: &str, nodes: Vec<NodeName>) {
+    pub(crate) fn note(&mut self, status: Status, code: Code, message: &str, nodes: Vec<NodeName>) {
         self.note_shared(status, status, code, message, nodes);
     }
 
     /// Adds a finding about the run as a whole, which changes no node's status.
-    pub fn note_for_run(&mut self, status: Status, code: Code, message: &str) {
+    pub(crate) fn note_for_run(&mut self, status: Status, code: Code, message: &str) {
         self.note(status, code, message, Vec::new());
     }
 
     /// Adds a finding whose message starts with the nodes' names. It adds none if there are no nodes.
-    pub fn note_about(&mut self, nodes: Vec<NodeName>, status: Status, code: Code, what: &str) {
+    pub(crate) fn note_about(&mut self, nodes: Vec<NodeName>, status: Status, code: Code, what: &str) {
         if !nodes.is_empty() {
             self.note(status, code, &format!("{}: {what}", fold(&nodes)), nodes);
         }
@@ -53,7 +53,7 @@ impl Findings {
 
     /// Adds a finding about something that the nodes share. The run gets `status`, and each node only the
     /// milder `node_status`, since none of them is known to be at fault.
-    pub fn note_shared(
+    pub(crate) fn note_shared(
         &mut self,
         status: Status,
         node_status: Status,
@@ -68,35 +68,35 @@ impl Findings {
     }
 
     /// Takes back the findings that no longer hold. The statuses of nodes stay as they are.
-    pub fn withdraw(&mut self, no_longer_holds: impl Fn(&Finding) -> bool) {
+    pub(crate) fn withdraw(&mut self, no_longer_holds: impl Fn(&Finding) -> bool) {
         self.findings.retain(|finding| !no_longer_holds(finding));
     }
 
-    pub fn remove_repeats(&mut self) {
+    pub(crate) fn remove_repeats(&mut self) {
         self.findings.dedup();
     }
 
     /// Makes the node's status at least this bad.
-    pub fn mark_node(&mut self, node: &NodeName, status: Status) {
+    pub(crate) fn mark_node(&mut self, node: &NodeName, status: Status) {
         let worst = self.node_statuses.entry(node.clone()).or_insert(status);
         *worst = status.max(*worst);
     }
 
-    pub fn mark_device(&mut self, device: &DeviceId, status: Status, code: Code) {
+    pub(crate) fn mark_device(&mut self, device: &DeviceId, status: Status, code: Code) {
         self.device_marks.entry(device.clone()).or_default().reasons.insert((status, code));
     }
 
-    pub fn add_device_note(&mut self, device: &DeviceId, note: String) {
+    pub(crate) fn add_device_note(&mut self, device: &DeviceId, note: String) {
         self.device_marks.entry(device.clone()).or_default().notes.push(note);
     }
 
     /// Records that the node explains the failure of its trials, without blaming it.
-    pub fn mark_broken(&mut self, node: &NodeName) {
+    pub(crate) fn mark_broken(&mut self, node: &NodeName) {
         self.broken_nodes.insert(node.clone());
     }
 
     /// Fails the node of a culprit that lies inside one. A culprit is listed once for each of its codes.
-    pub fn blame(&mut self, culprit: Culprit) {
+    pub(crate) fn blame(&mut self, culprit: Culprit) {
         self.blamed_nodes.extend(culprit.nodes.iter().cloned());
         if !ONLY_SLOW.contains(&culprit.code) {
             self.broken_nodes.extend(culprit.nodes.iter().cloned());
@@ -107,12 +107,12 @@ impl Findings {
         }
     }
 
-    pub fn blame_node(&mut self, node: &NodeName, code: Code, message: &str) {
+    pub(crate) fn blame_node(&mut self, node: &NodeName, code: Code, message: &str) {
         self.blame(node_culprit(node, code, message));
     }
 
     /// Fails the device and its node. `what` completes a sentence that starts with the device's name.
-    pub fn blame_device(&mut self, fleet: &Fleet, device: &DeviceId, code: Code, what: &str) {
+    pub(crate) fn blame_device(&mut self, fleet: &Fleet, device: &DeviceId, code: Code, what: &str) {
         let name = fleet.device_name(device);
         let message = format!("{name} {what}.");
         self.mark_device(device, Status::Fail, code);
@@ -120,7 +120,7 @@ impl Findings {
     }
 
     /// Makes a culprit of each node, with one finding for them all.
-    pub fn blame_each_node(&mut self, nodes: &[NodeName], code: Code, message: &str) {
+    pub(crate) fn blame_each_node(&mut self, nodes: &[NodeName], code: Code, message: &str) {
         self.blamed_nodes.extend(nodes.iter().cloned());
         self.note(Status::Fail, code, message, nodes.to_vec());
         self.culprits.extend(nodes.iter().map(|node| node_culprit(node, code, message)));
@@ -128,7 +128,7 @@ impl Findings {
 
     /// Lists a switch or an uplink: as a culprit if the status is `fail`, and otherwise as unresolved. The
     /// nodes behind it only get a warning.
-    pub fn blame_fabric(&mut self, status: Status, culprit: Culprit) {
+    pub(crate) fn blame_fabric(&mut self, status: Status, culprit: Culprit) {
         self.note_shared(status, Status::Warn, culprit.code, &culprit.evidence, culprit.nodes.clone());
         if status == Status::Fail {
             self.culprits.push(culprit);
@@ -138,62 +138,62 @@ impl Findings {
     }
 
     /// Lists the nodes as a set of candidates that the evidence cannot tell apart, unless it is listed already.
-    pub fn leave_unresolved(&mut self, nodes: &[NodeName], code: Code, message: &str) {
+    pub(crate) fn leave_unresolved(&mut self, nodes: &[NodeName], code: Code, message: &str) {
         if !self.unresolved.iter().any(|candidates| candidates.nodes == nodes) {
             self.unresolved.push(unresolved_set(nodes, code, message));
         }
     }
 
     /// Lists the nodes as unresolved, and adds the finding that says why.
-    pub fn note_unresolved(&mut self, status: Status, code: Code, message: &str, nodes: &[NodeName]) {
+    pub(crate) fn note_unresolved(&mut self, status: Status, code: Code, message: &str, nodes: &[NodeName]) {
         self.leave_unresolved(nodes, code, message);
         self.note(status, code, message, nodes.to_vec());
     }
 
-    pub fn has(&self, code: Code) -> bool {
+    pub(crate) fn has(&self, code: Code) -> bool {
         self.findings.iter().any(|finding| finding.code == code)
     }
 
-    pub fn worst_status(&self) -> Status {
+    pub(crate) fn worst_status(&self) -> Status {
         self.findings.iter().map(|finding| finding.status).fold(Status::Pass, Status::max)
     }
 
-    pub fn culprits(&self) -> &[Culprit] {
+    pub(crate) fn culprits(&self) -> &[Culprit] {
         &self.culprits
     }
 
-    pub fn unresolved(&self) -> &[Culprit] {
+    pub(crate) fn unresolved(&self) -> &[Culprit] {
         &self.unresolved
     }
 
-    pub fn node_status(&self, node: &NodeName) -> Status {
+    pub(crate) fn node_status(&self, node: &NodeName) -> Status {
         self.node_statuses.get(node).copied().unwrap_or(Status::Pass)
     }
 
-    pub fn device_marks(&self, device: &DeviceId) -> Option<&DeviceMarks> {
+    pub(crate) fn device_marks(&self, device: &DeviceId) -> Option<&DeviceMarks> {
         self.device_marks.get(device)
     }
 
-    pub fn is_blamed(&self, node: &NodeName) -> bool {
+    pub(crate) fn is_blamed(&self, node: &NodeName) -> bool {
         self.blamed_nodes.contains(node)
     }
 
-    pub fn is_broken(&self, node: &NodeName) -> bool {
+    pub(crate) fn is_broken(&self, node: &NodeName) -> bool {
         self.broken_nodes.contains(node)
     }
 
-    pub fn move_into(self, result: &mut RunResult) {
+    pub(crate) fn move_into(self, result: &mut RunResult) {
         result.findings = self.findings;
         result.culprits = self.culprits;
         result.unresolved = self.unresolved;
     }
 }
 
-pub fn node_culprit(node: &NodeName, code: Code, message: &str) -> Culprit {
+pub(crate) fn node_culprit(node: &NodeName, code: Code, message: &str) -> Culprit {
     Culprit::new(CulpritKind::Node, node.to_string(), vec![node.clone()], code, message)
 }
 
 /// Builds the entry for a set of nodes that the evidence cannot tell apart.
-pub fn unresolved_set(nodes: &[NodeName], code: Code, message: &str) -> Culprit {
+pub(crate) fn unresolved_set(nodes: &[NodeName], code: Code, message: &str) -> Culprit {
     Culprit::new(CulpritKind::Node, fold(nodes), nodes.to_vec(), code, message)
 }

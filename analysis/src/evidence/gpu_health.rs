@@ -15,7 +15,7 @@ const CLOCK_HOLDS_WITHIN_SHARE: f64 = 0.02;
 const CLOCK_STEP_MHZ: f64 = 15.0;
 
 #[derive(Debug, Clone, Default)]
-pub struct GpuRecord {
+pub(crate) struct GpuRecord {
     /// This has how much each counter has grown during the run.
     pub errors: BTreeMap<Counter, u64>,
     pub xids: BTreeSet<u32>,
@@ -27,17 +27,17 @@ pub struct GpuRecord {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct GpuHealth {
+pub(crate) struct GpuHealth {
     gpus: BTreeMap<DeviceId, GpuRecord>,
 }
 
 impl GpuHealth {
-    pub fn of(&self, device: &DeviceId) -> Option<&GpuRecord> {
+    pub(crate) fn of(&self, device: &DeviceId) -> Option<&GpuRecord> {
         self.gpus.get(device)
     }
 
     /// Adds one trial's telemetry to the GPU's record, and returns the symptoms that it shows.
-    pub fn record(
+    pub(crate) fn record(
         &mut self,
         fleet: &Fleet,
         device: &DeviceId,

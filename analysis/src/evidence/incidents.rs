@@ -43,12 +43,12 @@ impl Incident {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Incidents {
+pub(crate) struct Incidents {
     all: Vec<Incident>,
 }
 
 impl Incidents {
-    pub fn add(&mut self, during: &str, trial: &Trial, failure: Failure) {
+    pub(crate) fn add(&mut self, during: &str, trial: &Trial, failure: Failure) {
         self.all.push(Incident {
             during: during.to_owned(),
             trial_nodes: trial.nodes().cloned().collect(),
@@ -57,7 +57,7 @@ impl Incidents {
     }
 
     /// Says whether the same rank has failed in the same way before.
-    pub fn has_seen(&self, failure: &Failure) -> bool {
+    pub(crate) fn has_seen(&self, failure: &Failure) -> bool {
         self.all
             .iter()
             .any(|earlier| earlier.failure.kind == failure.kind && earlier.failure.origin == failure.origin)
@@ -65,7 +65,7 @@ impl Incidents {
 
     /// Turns the incidents that no culprit explains into findings. Errors get one finding for each text, and
     /// other failures one for each kind and set of candidates.
-    pub fn report_unexplained(&self, findings: &mut Findings) {
+    pub(crate) fn report_unexplained(&self, findings: &mut Findings) {
         let mut errors: BTreeMap<&str, Vec<&Incident>> = BTreeMap::new();
         let mut others: BTreeMap<(FailureKind, &[NodeName]), Vec<&Incident>> = BTreeMap::new();
         for incident in self.all.iter().filter(|incident| !incident.is_explained(findings)) {

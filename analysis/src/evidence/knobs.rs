@@ -14,13 +14,13 @@ use super::findings::Findings;
 const MOST_LAPSES: usize = 3;
 
 #[derive(Debug, Clone, Default)]
-pub struct KnobErrors {
+pub(super) struct KnobErrors {
     lapses: BTreeMap<NodeName, usize>,
 }
 
 impl KnobErrors {
     /// Reports the settings that may be left changed, and takes out the nodes that cannot hold theirs.
-    pub fn record(
+    pub(super) fn record(
         &mut self,
         round: &Round,
         outcome: &RoundOutcome,

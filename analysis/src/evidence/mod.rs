@@ -22,10 +22,10 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::{AttemptOutcome, Fault, FaultKind, KnobErrorKind, RoundOutcome};
 use fleetramp_model::round::{Round, Trial};
 
-pub use self::attendance::{Absence, Attendance};
+pub(crate) use self::attendance::{Absence, Attendance};
 use self::best_figures::BestFigures;
 use self::fabric::FabricEvidence;
-pub use self::findings::{Findings, node_culprit, unresolved_set};
+pub(crate) use self::findings::{Findings, node_culprit, unresolved_set};
 use self::gpu_health::GpuHealth;
 use self::incidents::Incidents;
 use self::knobs::KnobErrors;
@@ -33,7 +33,7 @@ use self::port_errors::PortErrors;
 use self::retest_log::RetestLog;
 use self::sockets::SocketUse;
 use self::timeline::Timeline;
-pub use self::warnings::DeviceWarnings;
+pub(crate) use self::warnings::DeviceWarnings;
 use crate::fleet::{DeviceId, Fleet};
 use crate::judge::Shortfall;
 use crate::power::{PowerAccount, RoundPower};
@@ -41,7 +41,7 @@ use crate::retest::{Part, Suspect};
 use crate::trial_result::{Failure, FailureKind};
 
 #[derive(Debug, Clone, Default)]
-pub struct Evidence {
+pub(crate) struct Evidence {
     pub findings: Findings,
     pub warnings: DeviceWarnings,
     pub attendance: Attendance,
@@ -59,7 +59,7 @@ pub struct Evidence {
 
 impl Evidence {
     /// Records all that a round showed, including its attempts that were lost and tried again.
-    pub fn record_round(&mut self, fleet: &Fleet, index: u32, round: &Round, outcome: &RoundOutcome) {
+    pub(crate) fn record_round(&mut self, fleet: &Fleet, index: u32, round: &Round, outcome: &RoundOutcome) {
         self.attendance.record(index, round, outcome);
         self.knob_errors.record(round, outcome, &mut self.findings, &mut self.attendance);
         self.port_errors.record(round, outcome);
@@ -157,28 +157,28 @@ impl Evidence {
     }
 
     /// Turns the warnings that were gathered over the run into findings.
-    pub fn report_warnings(&mut self, fleet: &Fleet) {
+    pub(crate) fn report_warnings(&mut self, fleet: &Fleet) {
         self.port_errors.report(&mut self.findings);
         self.warnings.report(fleet, &mut self.findings);
         self.sockets.report(&mut self.findings);
     }
 
     /// Says whether the node takes no further part in the run. `--keep-failed` keeps a culprit in.
-    pub fn is_out(&self, fleet: &Fleet, node: &NodeName) -> bool {
+    pub(crate) fn is_out(&self, fleet: &Fleet, node: &NodeName) -> bool {
         self.attendance.has_dropped_out(node) || (!fleet.plan.keep_failed && self.findings.is_blamed(node))
     }
 
-    pub fn is_blamed_or_dropped_out(&self, node: &NodeName) -> bool {
+    pub(crate) fn is_blamed_or_dropped_out(&self, node: &NodeName) -> bool {
         self.findings.is_blamed(node) || self.attendance.has_dropped_out(node)
     }
 
     /// Says whether nothing more needs to be found out about the node, or can be.
-    pub fn is_settled(&self, node: &NodeName) -> bool {
+    pub(crate) fn is_settled(&self, node: &NodeName) -> bool {
         self.is_blamed_or_dropped_out(node) || self.findings.is_broken(node)
     }
 
     /// Says whether the node was tested, and nothing points to it or to its way to the others.
-    pub fn is_healthy(&self, node: &NodeName) -> bool {
+    pub(crate) fn is_healthy(&self, node: &NodeName) -> bool {
         self.findings.node_status(node) <= Status::Warn
             && self.attendance.is_tested(node)
             && !self.fabric.is_behind_a_culprit(node)
@@ -186,7 +186,7 @@ impl Evidence {
     }
 
     /// Says whether retests of the suspect could tell anything new.
-    pub fn is_worth_retesting(&self, suspect: &Suspect) -> bool {
+    pub(crate) fn is_worth_retesting(&self, suspect: &Suspect) -> bool {
         let part = &suspect.part;
         if part.nodes().iter().any(|node| self.is_settled(node)) {
             return false;

@@ -19,7 +19,7 @@ const LINK_DOWN_COUNTERS: [&str; 3] = ["link_downed", "link_error_recovery", "ca
 const MOST_SPELT_OUT: usize = 3;
 
 #[derive(Debug, Clone, Default)]
-pub struct PortErrors {
+pub(crate) struct PortErrors {
     /// For each node and port, this has how much each counter has grown during the run.
     growth: BTreeMap<(NodeName, String), BTreeMap<String, u64>>,
 }
@@ -27,7 +27,7 @@ pub struct PortErrors {
 impl PortErrors {
     /// Adds the round's errors to the totals. All ranks on one port read the same counters, so a port's growth
     /// is the largest that any of them saw, and not their sum.
-    pub fn record(&mut self, round: &Round, outcome: &RoundOutcome) {
+    pub(crate) fn record(&mut self, round: &Round, outcome: &RoundOutcome) {
         let mut in_round: BTreeMap<_, u64> = BTreeMap::new();
         for (trial, outcome) in round.trials.iter().zip(&outcome.trials) {
             for report in outcome.attempts.iter().flat_map(|attempt| &attempt.ranks) {
@@ -47,12 +47,12 @@ impl PortErrors {
         }
     }
 
-    pub fn of_port(&self, node: &NodeName, port: &str) -> BTreeMap<String, u64> {
+    pub(crate) fn of_port(&self, node: &NodeName, port: &str) -> BTreeMap<String, u64> {
         self.growth.get(&(node.clone(), port.to_owned())).cloned().unwrap_or_default()
     }
 
     /// Writes one warning for all ports that went down, or that had more errors than a healthy link has.
-    pub fn report(&self, findings: &mut Findings) {
+    pub(crate) fn report(&self, findings: &mut Findings) {
         let mut nodes = BTreeSet::new();
         let mut sentences = Vec::new();
         for ((node, port), counters) in &self.growth {

@@ -11,7 +11,7 @@ use crate::retest::{Part, RetestRecord};
 const MOST_CLEARED_LISTED: usize = 200;
 
 #[derive(Debug, Clone, Default)]
-pub struct RetestLog {
+pub(crate) struct RetestLog {
     /// A search has ended without clearing each of these parts.
     not_cleared: BTreeSet<Part>,
     listed: Vec<timeline::Suspect>,
@@ -20,21 +20,21 @@ pub struct RetestLog {
 
 impl RetestLog {
     /// Returns whether this is the first search that has not cleared the part.
-    pub fn mark_not_cleared(&mut self, part: &Part) -> bool {
+    pub(crate) fn mark_not_cleared(&mut self, part: &Part) -> bool {
         self.not_cleared.insert(part.clone())
     }
 
-    pub fn is_not_cleared(&self, part: &Part) -> bool {
+    pub(crate) fn is_not_cleared(&self, part: &Part) -> bool {
         self.not_cleared.contains(part)
     }
 
-    pub fn has_an_uncleared_rail(&self, node: &NodeName) -> bool {
+    pub(crate) fn has_an_uncleared_rail(&self, node: &NodeName) -> bool {
         let rails = Part::Rail(node.clone(), RailId::FIRST)..=Part::Rail(node.clone(), RailId::All);
         self.not_cleared.range(rails).next().is_some()
     }
 
     /// Adds the suspect to the result's list. A large fleet clears thousands, so only the first are kept.
-    pub fn list(&mut self, fleet: &Fleet, record: &RetestRecord, verdict: Verdict) {
+    pub(crate) fn list(&mut self, fleet: &Fleet, record: &RetestRecord, verdict: Verdict) {
         if verdict == Verdict::Cleared {
             self.cleared_count += 1;
             if self.cleared_count > MOST_CLEARED_LISTED {
@@ -61,7 +61,7 @@ impl RetestLog {
     }
 
     /// Returns the list with the confirmed suspects first.
-    pub fn into_list(mut self) -> Vec<timeline::Suspect> {
+    pub(crate) fn into_list(mut self) -> Vec<timeline::Suspect> {
         self.listed.sort_by_key(|suspect| suspect.verdict);
         self.listed
     }

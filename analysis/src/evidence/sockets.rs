@@ -11,14 +11,14 @@ use super::findings::Findings;
 use crate::fleet::Fleet;
 
 #[derive(Debug, Clone, Default)]
-pub struct SocketUse {
+pub(super) struct SocketUse {
     /// The plan chose an IP interface on these nodes.
     chosen: BTreeSet<NodeName>,
     fell_back: BTreeSet<NodeName>,
 }
 
 impl SocketUse {
-    pub fn record(&mut self, fleet: &Fleet, rank: &Rank, figures: &TrafficFigures) {
+    pub(super) fn record(&mut self, fleet: &Fleet, rank: &Rank, figures: &TrafficFigures) {
         if !figures.transports.iter().any(|name| name.starts_with("NET/Socket")) {
             return;
         }
@@ -31,7 +31,7 @@ impl SocketUse {
         }
     }
 
-    pub fn report(&self, findings: &mut Findings) {
+    pub(super) fn report(&self, findings: &mut Findings) {
         let fallback_advice = "So the figures are not those of RDMA. Check libibverbs, the limit on locked memory and NCCL_IB_DISABLE.";
         for (nodes, status, advice) in [
             (&self.fell_back, Status::Inconclusive, fallback_advice),

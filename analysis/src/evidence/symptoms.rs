@@ -18,7 +18,7 @@ const LOW_POWER_LIMIT_SHARE: f64 = 0.95;
 const IN_USE_FROM_PCT: f64 = 50.0;
 
 #[derive(Debug)]
-pub struct Symptom {
+pub(crate) struct Symptom {
     pub status: Status,
     pub code: Code,
     /// This completes a sentence that starts with the GPU's name.
@@ -26,7 +26,7 @@ pub struct Symptom {
 }
 
 /// One GPU's telemetry from one trial, and the circumstances that it was taken in.
-pub struct Examination<'a> {
+pub(super) struct Examination<'a> {
     pub gpu: &'a Gpu,
     pub telemetry: &'a Telemetry,
     /// This is the label of the round.
@@ -38,7 +38,7 @@ pub struct Examination<'a> {
 
 impl Examination<'_> {
     /// Returns every symptom. A GPU's report of its own fault needs no retest, so those are failures at once.
-    pub fn symptoms(&self) -> Vec<Symptom> {
+    pub(super) fn symptoms(&self) -> Vec<Symptom> {
         let mut symptoms = Vec::new();
         let mut add = |status, code, what: Option<String>| {
             symptoms.extend(what.map(|what| Symptom { status, code, what }))

@@ -16,12 +16,18 @@ const POINTS_OF_A_WINDOW: usize = 16;
 const POINTS_OF_OTHER_PHASES: usize = 4;
 
 #[derive(Debug, Clone, Default)]
-pub struct Timeline {
+pub(crate) struct Timeline {
     rounds: Vec<RoundRecord>,
 }
 
 impl Timeline {
-    pub fn record(&mut self, index: u32, round: &Round, outcome: &RoundOutcome, node_power_w: Option<f64>) {
+    pub(crate) fn record(
+        &mut self,
+        index: u32,
+        round: &Round,
+        outcome: &RoundOutcome,
+        node_power_w: Option<f64>,
+    ) {
         if self.rounds.len() >= MOST_ROUNDS {
             return;
         }
@@ -39,7 +45,7 @@ impl Timeline {
         });
     }
 
-    pub fn into_rounds(self) -> Vec<RoundRecord> {
+    pub(crate) fn into_rounds(self) -> Vec<RoundRecord> {
         self.rounds
     }
 }

@@ -13,18 +13,18 @@ use crate::fleet::{DeviceId, Fleet};
 const MOST_SPELT_OUT: usize = 3;
 
 #[derive(Debug, Clone, Default)]
-pub struct DeviceWarnings {
+pub(crate) struct DeviceWarnings {
     by_code: BTreeMap<(Code, Status), BTreeMap<DeviceId, String>>,
 }
 
 impl DeviceWarnings {
     /// `what` completes a sentence that starts with the device's name. A device keeps its first of each code.
-    pub fn add(&mut self, device: &DeviceId, status: Status, code: Code, what: String) {
+    pub(crate) fn add(&mut self, device: &DeviceId, status: Status, code: Code, what: String) {
         self.by_code.entry((code, status)).or_default().entry(device.clone()).or_insert(what);
     }
 
     /// Writes one finding for each code. A device that has already failed with that code is left out of it.
-    pub fn report(&self, fleet: &Fleet, findings: &mut Findings) {
+    pub(crate) fn report(&self, fleet: &Fleet, findings: &mut Findings) {
         for (&(code, status), devices) in &self.by_code {
             let has_failed = |device: &DeviceId| {
                 findings

@@ -14,7 +14,7 @@ const SMALLER_SIZES_PCT: u32 = 15;
 
 /// Chooses the backend for nodes that all load GPUs, or that all load CPUs. It returns `None` if there is
 /// no collective to run, and an error that says why if there should be one and cannot.
-pub fn choose(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend>, String> {
+pub(super) fn choose(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend>, String> {
     if nodes.is_empty() || !plan.runs_collectives() {
         return Ok(None);
     }
@@ -58,7 +58,7 @@ fn choose_by_inventory(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backe
 }
 
 /// Says why the node cannot take part on the backend that its peers use, if that is so.
-pub fn missing_library(node: &Inventory, backend: Backend) -> Option<String> {
+pub(super) fn missing_library(node: &Inventory, backend: Backend) -> Option<String> {
     match backend.properties().library? {
         CollectiveLibrary::Mpi if node.mpi.is_some() => None,
         CollectiveLibrary::Mpi => {
@@ -72,7 +72,11 @@ pub fn missing_library(node: &Inventory, backend: Backend) -> Option<String> {
 
 /// Builds the collective of one class, with a ladder of up to three sizes. The largest size is the scored
 /// one. It is the user's, or else the baseline's, or else a default that grows with the number of ranks.
-pub fn plan_collective(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Result<Traffic, String> {
+pub(super) fn plan_collective(
+    plan: &Plan,
+    backend: Backend,
+    nodes: &[&Inventory],
+) -> Result<Traffic, String> {
     let properties = backend.properties();
     let ranks = nodes.len() * nodes[0].devices.len();
     if let Some(most) = properties.most_alltoall_ranks

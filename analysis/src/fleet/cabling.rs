@@ -11,13 +11,13 @@ use super::ids::LeafId;
 
 /// The switch end of a rail's cable.
 #[derive(Debug, Clone, Copy)]
-pub struct SwitchPort {
+pub(super) struct SwitchPort {
     pub leaf: LeafId,
     pub number: Option<u32>,
 }
 
 #[derive(Debug, Default)]
-pub struct Cabling {
+pub(super) struct Cabling {
     names: Vec<String>,
     by_guid: HashMap<String, SwitchPort>,
     by_rail: HashMap<(NodeName, String), SwitchPort>,
@@ -28,7 +28,7 @@ pub struct Cabling {
 }
 
 impl Cabling {
-    pub fn new(topology: &Topology, nodes: &[Inventory]) -> Self {
+    pub(super) fn new(topology: &Topology, nodes: &[Inventory]) -> Self {
         // A topology may give a host's short name where the roster has its full one, or the reverse.
         let hosts: HostSet = nodes.iter().map(|node| node.name.clone()).collect();
         let roster_name = |name: &NodeName| Some(hosts.names()[hosts.position(name)?].clone());
@@ -58,18 +58,23 @@ impl Cabling {
         LeafId(self.names.len() - 1)
     }
 
-    pub fn name(&self, leaf: LeafId) -> &str {
+    pub(super) fn name(&self, leaf: LeafId) -> &str {
         &self.names[leaf.0]
     }
 
     /// Returns the first leaf that the topology lists the node under.
-    pub fn first_leaf(&self, node: &NodeName) -> Option<LeafId> {
+    pub(super) fn first_leaf(&self, node: &NodeName) -> Option<LeafId> {
         self.by_node.get(node)?.first().copied()
     }
 
     /// Finds the switch port of a rail, from the most exact fact that the topology has: the port's GUID, then
     /// its host and name, and last the leaves that list the node. The node has `rail_count` rails under test.
-    pub fn find_port(&mut self, node: &NodeName, rail: &Rail, rail_count: usize) -> Option<SwitchPort> {
+    pub(super) fn find_port(
+        &mut self,
+        node: &NodeName,
+        rail: &Rail,
+        rail_count: usize,
+    ) -> Option<SwitchPort> {
         let by_guid = rail.port.guid.as_ref().and_then(|guid| self.by_guid.get(guid));
         if let Some(port) = by_guid.or_else(|| self.by_rail.get(&(node.clone(), rail.name.clone()))) {
             return Some(*port);

@@ -11,7 +11,7 @@ use fleetramp_model::workload::{BackendProperties, Precision, Traffic, Workload,
 use super::ids::{ClassId, RailId};
 
 #[derive(Debug)]
-pub struct Class {
+pub(crate) struct Class {
     pub id: ClassId,
     pub name: String,
     /// The nodes are in leaf order, so that neighbours in the list are neighbours on the fabric.
@@ -27,42 +27,42 @@ pub struct Class {
 }
 
 impl Class {
-    pub fn traffic(&self) -> Option<&Traffic> {
+    pub(crate) fn traffic(&self) -> Option<&Traffic> {
         self.collective.as_ref().ok()?.as_ref()
     }
 
     /// Returns the collective only if the nodes have a rail to run it between them.
-    pub fn traffic_between_nodes(&self) -> Option<&Traffic> {
+    pub(crate) fn traffic_between_nodes(&self) -> Option<&Traffic> {
         if self.rail_count > 0 { self.traffic() } else { None }
     }
 
-    pub fn backend(&self) -> Option<BackendProperties> {
+    pub(crate) fn backend(&self) -> Option<BackendProperties> {
         self.traffic().map(|traffic| traffic.backend.properties())
     }
 
     /// Says whether each rank of the collective needs a GPU to itself.
-    pub fn ranks_need_own_gpu(&self) -> bool {
+    pub(crate) fn ranks_need_own_gpu(&self) -> bool {
         self.backend().is_some_and(|backend| backend.needs_own_gpu)
     }
 
-    pub fn rails(&self) -> impl Iterator<Item = RailId> + use<> {
+    pub(crate) fn rails(&self) -> impl Iterator<Item = RailId> + use<> {
         (0..self.rail_count).map(RailId::One)
     }
 
     /// Returns the rail of the fleet stage. A ring on MPI or TCP crosses only one of a node's NICs.
-    pub fn main_rail(&self) -> RailId {
+    pub(crate) fn main_rail(&self) -> RailId {
         let drives_all_rails = self.backend().is_some_and(|backend| backend.drives_all_rails);
         if drives_all_rails && self.rail_count > 1 { RailId::All } else { RailId::FIRST }
     }
 
     /// Returns the precisions that the devices compute in, in the order in which they run.
-    pub fn precisions(&self) -> impl Iterator<Item = Precision> {
+    pub(crate) fn precisions(&self) -> impl Iterator<Item = Precision> {
         self.device_workloads.iter().filter_map(Workload::precision)
     }
 }
 
 /// Describes the node's devices, as in "8 × NVIDIA H100". Nodes with the same description are one class.
-pub fn class_name(node: &Inventory) -> String {
+pub(super) fn class_name(node: &Inventory) -> String {
     let first = &node.devices[0];
     match first.kind {
         DeviceKind::Cpu => {
@@ -80,7 +80,7 @@ pub fn class_name(node: &Inventory) -> String {
 }
 
 /// Returns what each of the node's devices runs. Its oldest device decides, so that all can run the same.
-pub fn device_workloads(plan: &Plan, node: &Inventory) -> Vec<Workload> {
+pub(super) fn device_workloads(plan: &Plan, node: &Inventory) -> Vec<Workload> {
     let generation = |device: &&Device| {
         device.gpu.as_ref().map(|gpu| (gpu.compute_capability_major, gpu.compute_capability_minor))
     };

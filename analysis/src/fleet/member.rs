@@ -6,7 +6,7 @@ use super::cabling::{Cabling, SwitchPort};
 use super::ids::{LeafGroupId, LeafId, RailId};
 
 #[derive(Debug)]
-pub struct Member {
+pub(super) struct Member {
     pub inventory: Inventory,
     /// This is the node's position in the user's list.
     pub listed_position: usize,
@@ -22,7 +22,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(inventory: Inventory, listed_position: usize) -> Self {
+    pub(super) fn new(inventory: Inventory, listed_position: usize) -> Self {
         Self {
             inventory,
             listed_position,
@@ -35,7 +35,7 @@ impl Member {
     }
 
     /// Gives the node its rails, and looks up the switch port of each.
-    pub fn connect(&mut self, rail_names: Vec<Option<String>>, cabling: &mut Cabling) {
+    pub(super) fn connect(&mut self, rail_names: Vec<Option<String>>, cabling: &mut Cabling) {
         let node = &self.inventory;
         let rails: Vec<Option<&Rail>> = rail_names.iter().map(|name| node.rail(name.as_ref()?)).collect();
         self.switch_ports =
@@ -44,7 +44,7 @@ impl Member {
         self.rail_names = rail_names;
     }
 
-    pub fn rail(&self, rail: RailId) -> Option<&Rail> {
+    pub(super) fn rail(&self, rail: RailId) -> Option<&Rail> {
         match rail {
             RailId::One(index) => self.inventory.rail(self.rail_names.get(index)?.as_ref()?),
             RailId::All => self.all_rails.as_ref(),
@@ -52,11 +52,11 @@ impl Member {
     }
 
     /// Returns those of its class's rails that the node has.
-    pub fn rails(&self) -> impl Iterator<Item = (RailId, &Rail)> {
+    pub(super) fn rails(&self) -> impl Iterator<Item = (RailId, &Rail)> {
         (0..self.rail_names.len()).map(RailId::One).filter_map(|id| Some((id, self.rail(id)?)))
     }
 
-    pub fn switch_port(&self, rail: RailId) -> Option<SwitchPort> {
+    pub(super) fn switch_port(&self, rail: RailId) -> Option<SwitchPort> {
         match rail {
             RailId::One(index) => *self.switch_ports.get(index)?,
             RailId::All => None,
@@ -64,14 +64,14 @@ impl Member {
     }
 
     /// Returns the leaf of each of its rails, where that is known.
-    pub fn leaves(&self) -> impl Iterator<Item = LeafId> {
+    pub(super) fn leaves(&self) -> impl Iterator<Item = LeafId> {
         self.switch_ports.iter().flatten().map(|port| port.leaf)
     }
 }
 
 /// Sorts a class's nodes by their leaves, with those that the topology lacks last, and then gives each its
 /// position and its leaf group. Positions start at `first_position`, so that no two classes share one.
-pub fn put_in_leaf_order(members: &mut [Member], cabling: &Cabling, first_position: usize) {
+pub(super) fn put_in_leaf_order(members: &mut [Member], cabling: &Cabling, first_position: usize) {
     // In a run without traffic a node has no rails, and the first leaf that lists it stands in for them.
     let leaves_of = |member: &Member| {
         let leaves: Vec<_> = member.leaves().collect();

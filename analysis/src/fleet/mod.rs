@@ -20,13 +20,13 @@ use fleetramp_model::roster::{Roster, Skipped};
 use fleetramp_model::workload::Backend;
 
 use self::cabling::Cabling;
-pub use self::class::Class;
-pub use self::ids::{ClassId, DeviceId, LeafGroupId, LeafId, RailId};
+pub(crate) use self::class::Class;
+pub(crate) use self::ids::{ClassId, DeviceId, LeafGroupId, LeafId, RailId};
 use self::member::Member;
-pub use self::rails::is_named;
+pub(crate) use self::rails::is_named;
 
 #[derive(Debug)]
-pub struct Fleet {
+pub(crate) struct Fleet {
     pub plan: Plan,
     /// The largest class comes first.
     pub classes: Vec<Class>,
@@ -45,7 +45,7 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(plan: Plan, mut roster: Roster) -> Self {
+    pub(crate) fn new(plan: Plan, mut roster: Roster) -> Self {
         let is_simulated = roster.nodes.iter().any(|node| node.simulated);
         let ineligible = selection::remove_ineligible(&plan, &mut roster);
         let [cpu_backend, gpu_backend] = [false, true].map(|on_gpus| {
@@ -137,40 +137,40 @@ impl Fleet {
         self.classes.push(class);
     }
 
-    pub fn class(&self, id: ClassId) -> &Class {
+    pub(crate) fn class(&self, id: ClassId) -> &Class {
         &self.classes[id.0]
     }
 
     /// Returns the nodes that take part, class by class.
-    pub fn nodes(&self) -> impl Iterator<Item = &NodeName> {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &NodeName> {
         self.classes.iter().flat_map(|class| &class.nodes)
     }
 
     /// Returns the inventory of every node whose worker answered, in the order of their names.
-    pub fn inventories(&self) -> impl Iterator<Item = &Inventory> {
+    pub(crate) fn inventories(&self) -> impl Iterator<Item = &Inventory> {
         self.sorted_names.iter().map(|name| self.inventory(name))
     }
 
-    pub fn inventory(&self, node: &NodeName) -> &Inventory {
+    pub(crate) fn inventory(&self, node: &NodeName) -> &Inventory {
         &self.members[node].inventory
     }
 
     /// Returns the inventory of a node that may never have answered.
-    pub fn find(&self, node: &NodeName) -> Option<&Inventory> {
+    pub(crate) fn find(&self, node: &NodeName) -> Option<&Inventory> {
         self.members.get(node).map(|member| &member.inventory)
     }
 
-    pub fn device(&self, device: &DeviceId) -> &Device {
+    pub(crate) fn device(&self, device: &DeviceId) -> &Device {
         &self.inventory(&device.node).devices[device.index as usize]
     }
 
     /// Returns a name such as `n7/gpu3`.
-    pub fn device_name(&self, device: &DeviceId) -> String {
+    pub(crate) fn device_name(&self, device: &DeviceId) -> String {
         format!("{}/{}", device.node, self.inventory(&device.node).device_label(device.index))
     }
 
     /// Returns the node's environment as it is under load, which includes the clock that the plan locks.
-    pub fn env_under_load(&self, node: &Inventory, env: &Env) -> Env {
+    pub(crate) fn env_under_load(&self, node: &Inventory, env: &Env) -> Env {
         let mut env = env.clone();
         if let Some(mhz) = self.plan.locked_clock_mhz()
             && node.loads_gpus()
@@ -181,68 +181,68 @@ impl Fleet {
     }
 
     /// Returns the node's position in leaf order.
-    pub fn position(&self, node: &NodeName) -> usize {
+    pub(crate) fn position(&self, node: &NodeName) -> usize {
         self.members[node].position
     }
 
     /// Returns the node's position in the user's list.
-    pub fn listed_position(&self, node: &NodeName) -> usize {
+    pub(crate) fn listed_position(&self, node: &NodeName) -> usize {
         self.members[node].listed_position
     }
 
     /// Returns a key that sorts other nodes by how near they are: its own leaf group first, then by position.
-    pub fn distance(&self, from: &NodeName, to: &NodeName) -> (bool, usize) {
+    pub(crate) fn distance(&self, from: &NodeName, to: &NodeName) -> (bool, usize) {
         (self.leaf_group(from) != self.leaf_group(to), self.position(from).abs_diff(self.position(to)))
     }
 
-    pub fn rail(&self, node: &NodeName, rail: RailId) -> Option<&Rail> {
+    pub(crate) fn rail(&self, node: &NodeName, rail: RailId) -> Option<&Rail> {
         self.members[node].rail(rail)
     }
 
     /// Returns the node's rails that are under test.
-    pub fn rails(&self, node: &NodeName) -> impl Iterator<Item = (RailId, &Rail)> {
+    pub(crate) fn rails(&self, node: &NodeName) -> impl Iterator<Item = (RailId, &Rail)> {
         self.members[node].rails()
     }
 
-    pub fn rail_count(&self, node: &NodeName) -> usize {
+    pub(crate) fn rail_count(&self, node: &NodeName) -> usize {
         self.rails(node).count()
     }
 
-    pub fn leaf_group(&self, node: &NodeName) -> Option<LeafGroupId> {
+    pub(crate) fn leaf_group(&self, node: &NodeName) -> Option<LeafGroupId> {
         self.members[node].leaf_group
     }
 
-    pub fn leaf(&self, node: &NodeName, rail: RailId) -> Option<LeafId> {
+    pub(crate) fn leaf(&self, node: &NodeName, rail: RailId) -> Option<LeafId> {
         Some(self.members[node].switch_port(rail)?.leaf)
     }
 
     /// Returns the leaf of each of the node's rails, where that is known.
-    pub fn leaves(&self, node: &NodeName) -> impl Iterator<Item = LeafId> {
+    pub(crate) fn leaves(&self, node: &NodeName) -> impl Iterator<Item = LeafId> {
         self.members[node].leaves()
     }
 
-    pub fn switch_port_number(&self, node: &NodeName, rail: RailId) -> Option<u32> {
+    pub(crate) fn switch_port_number(&self, node: &NodeName, rail: RailId) -> Option<u32> {
         self.members[node].switch_port(rail)?.number
     }
 
-    pub fn leaf_name(&self, leaf: LeafId) -> &str {
+    pub(crate) fn leaf_name(&self, leaf: LeafId) -> &str {
         self.cabling.name(leaf)
     }
 
     /// Returns the leaf that reports show the node under. That is the leaf of its first rail or, in a run
     /// without traffic, the first leaf that lists it.
-    pub fn home_leaf_name(&self, node: &NodeName) -> Option<&str> {
+    pub(crate) fn home_leaf_name(&self, node: &NodeName) -> Option<&str> {
         let first_port = self.members.get(node)?.switch_port(RailId::FIRST);
         Some(self.leaf_name(first_port.map(|port| port.leaf).or(self.cabling.first_leaf(node))?))
     }
 
     /// Says whether two workers run on one machine, as containers do.
-    pub fn share_a_machine(&self, a: &NodeName, b: &NodeName) -> bool {
+    pub(crate) fn share_a_machine(&self, a: &NodeName, b: &NodeName) -> bool {
         self.inventory(a).boot_id == self.inventory(b).boot_id
     }
 
     /// Returns those of the nodes that share their machine with another of them.
-    pub fn nodes_sharing_a_machine(&self, nodes: &[NodeName]) -> Vec<NodeName> {
+    pub(crate) fn nodes_sharing_a_machine(&self, nodes: &[NodeName]) -> Vec<NodeName> {
         let machine = |node: &NodeName| self.inventory(node).boot_id.as_str();
         let mut workers: HashMap<&str, usize> = HashMap::new();
         for node in nodes {

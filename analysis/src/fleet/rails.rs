@@ -12,7 +12,7 @@ use fleetramp_model::workload::Backend;
 ///
 /// The class's rails are those that most nodes would choose. So a node whose port has come up slow is still
 /// tested on that port, and a node whose port is down is seen to lack it.
-pub fn choose(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Vec<Vec<Option<String>>> {
+pub(super) fn choose(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Vec<Vec<Option<String>>> {
     let uses_rdma = backend.properties().uses_rdma
         && plan.interfaces.is_empty()
         && (!plan.hcas.is_empty() || nodes.iter().any(|node| node.has_rdma()));
@@ -99,6 +99,6 @@ fn preferred_rails<'a>(node: &Inventory, mut usable: Vec<&'a Rail>, wanted: &[St
 }
 
 /// Says whether the user's name means this port. `mlx5_0` names every port of that device.
-pub fn is_named(rail: &Rail, name: &str) -> bool {
+pub(crate) fn is_named(rail: &Rail, name: &str) -> bool {
     rail.name == name || rail.name.split(':').next() == Some(name)
 }

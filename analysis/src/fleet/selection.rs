@@ -5,7 +5,7 @@ use fleetramp_model::roster::{Roster, Skipped};
 
 /// Takes the nodes that do not meet `--require` out of the roster, and returns them. A node that cannot be
 /// checked is not returned: it joins the roster's skipped nodes, and so counts as missing.
-pub fn remove_ineligible(plan: &Plan, roster: &mut Roster) -> Vec<Skipped> {
+pub(super) fn remove_ineligible(plan: &Plan, roster: &mut Roster) -> Vec<Skipped> {
     let mut ineligible = Vec::new();
     let Some(requirement) = &plan.require else { return ineligible };
     for node in std::mem::take(&mut roster.nodes) {

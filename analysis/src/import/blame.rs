@@ -23,14 +23,14 @@ use crate::scores::percent;
 const PEERS_TO_REPRODUCE: usize = 3;
 
 /// What one set of nodes gave in one series.
-pub struct SetResult<'a> {
+pub(super) struct SetResult<'a> {
     pub nodes: &'a [NodeName],
     pub busbw: Option<f64>,
     pub failure: Option<Code>,
 }
 
 /// Compares the sets that have equally many nodes with each other, and adds the culprits and warnings to the result.
-pub fn judge_sets(result: &mut RunResult, series: &str, sets: &[SetResult]) {
+pub(super) fn judge_sets(result: &mut RunResult, series: &str, sets: &[SetResult]) {
     let mut by_size: BTreeMap<usize, Vec<&SetResult>> = BTreeMap::new();
     for set in
         sets.iter().filter(|set| !set.nodes.is_empty() && (set.busbw.is_some() || set.failure.is_some()))
@@ -153,6 +153,6 @@ impl ComparedSets<'_> {
     }
 }
 
-pub fn is_blamed(result: &RunResult, node: &NodeName) -> bool {
+pub(super) fn is_blamed(result: &RunResult, node: &NodeName) -> bool {
     result.culprits.iter().any(|culprit| culprit.nodes.contains(node))
 }

@@ -18,7 +18,7 @@ const MUCH_LARGER: u64 = 16;
 
 /// Makes the series inconclusive if one short log has forced it to be scored at a small message size, where a loss of
 /// bandwidth would not show. `largest_sizes` has the size at which each trial's log ends.
-pub fn scored_at_a_small_size(trials: &[Step], largest_sizes: &[Option<u64>]) -> Option<Finding> {
+pub(super) fn scored_at_a_small_size(trials: &[Step], largest_sizes: &[Option<u64>]) -> Option<Finding> {
     let between_nodes = || {
         trials
             .iter()
@@ -47,7 +47,7 @@ pub fn scored_at_a_small_size(trials: &[Step], largest_sizes: &[Option<u64>]) ->
 }
 
 /// Where the last step has several sets of nodes, each has to meet `--min-busbw`.
-pub fn under_the_limit(trials: &[Step], limit: Option<f64>) -> Option<Finding> {
+pub(super) fn under_the_limit(trials: &[Step], limit: Option<f64>) -> Option<Finding> {
     let (last, limit) = (trials.last()?, limit?);
     let sets: Vec<_> = trials.iter().filter(|trial| trial.device_count == last.device_count).collect();
     let under: Vec<_> = sets
@@ -69,7 +69,7 @@ pub fn under_the_limit(trials: &[Step], limit: Option<f64>) -> Option<Finding> {
 
 /// Warns of a minority of nodes that never ran as many ranks as the others with the same model of GPU. They may have lost a
 /// GPU, and their logs form a series of their own in which nothing would stand out.
-pub fn nodes_with_fewer_gpus(most_ranks: &BTreeMap<NodeName, usize>) -> Option<Finding> {
+pub(super) fn nodes_with_fewer_gpus(most_ranks: &BTreeMap<NodeName, usize>) -> Option<Finding> {
     let usual = *most_ranks.values().max()?;
     let with_fewer: Vec<_> =
         most_ranks.iter().filter(|(_, ranks)| **ranks < usual).map(|(node, _)| node.clone()).collect();

@@ -6,7 +6,7 @@ use fleetramp_model::text::{one_line, shortened};
 use fleetramp_model::workload::Collective;
 
 /// A log prints its bandwidths to 0.01 GB/s, so each may be off by this much.
-pub const ROUNDING_BYTES_PER_S: f64 = 0.0051e9;
+pub(super) const ROUNDING_BYTES_PER_S: f64 = 0.0051e9;
 
 /// Why a log cannot be put into a series.
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +23,12 @@ pub enum Unplaced {
 
 /// Names the collective of a run. The log's own word counts first, then the user's, then the file's path, and last the ratio of
 /// busbw to algbw. A name from the user that contradicts that ratio is an error.
-pub fn name_of(run: &Run, file: &str, ranks: usize, given: Option<Collective>) -> Result<String, Unplaced> {
+pub(super) fn name_of(
+    run: &Run,
+    file: &str,
+    ranks: usize,
+    given: Option<Collective>,
+) -> Result<String, Unplaced> {
     if let Some((name, _)) = run.name.as_deref().and_then(|name| name.split_once("_perf")) {
         return Ok(shortened(&one_line(name), 40));
     }
@@ -58,7 +63,7 @@ fn fits_bandwidths(run: &Run, collective: Collective, ranks: usize) -> bool {
 }
 
 /// Returns the item if there is exactly one.
-pub fn the_only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+pub(super) fn the_only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
     let first = items.next()?;
     if items.next().is_none() { Some(first) } else { None }
 }

@@ -19,19 +19,19 @@ const MOST_FILES_NAMED: usize = 3;
 
 /// The runs that went wrong in one way.
 #[derive(Default)]
-pub struct FaultyRuns {
+pub(super) struct FaultyRuns {
     files: BTreeSet<String>,
     nodes: BTreeSet<NodeName>,
 }
 
 impl FaultyRuns {
-    pub fn add(&mut self, file: &str, nodes: &[NodeName]) {
+    pub(super) fn add(&mut self, file: &str, nodes: &[NodeName]) {
         self.files.insert(file.into());
         self.nodes.extend(nodes.iter().cloned());
     }
 
     /// Writes one finding for them all. Wrong data and failed runs are failures, and a log that just ends is inconclusive.
-    pub fn finding(&self, code: Code) -> Finding {
+    pub(super) fn finding(&self, code: Code) -> Finding {
         let mut files = self.files.iter().take(MOST_FILES_NAMED).cloned().collect::<Vec<_>>().join(", ");
         if self.files.len() > MOST_FILES_NAMED {
             files += &format!(" and {}", count(self.files.len() - MOST_FILES_NAMED, "more file"));
@@ -55,7 +55,7 @@ impl FaultyRuns {
 
 /// Adds what one series says against nodes to the result, and returns its scored steps. It also adds the nodes that have a
 /// figure to `measured`.
-pub fn judge_series<'a>(
+pub(super) fn judge_series<'a>(
     result: &mut RunResult,
     key: &SeriesKey,
     series: &'a Series,
@@ -90,7 +90,7 @@ pub fn judge_series<'a>(
 
 /// Gives each node the worst status of the findings that name it. A node is inconclusive at best if it has no figure, or if it
 /// was in a run that failed or was cut short and that no culprit explains.
-pub fn node_results<'a>(
+pub(super) fn node_results<'a>(
     result: &RunResult,
     all_series: impl Iterator<Item = &'a Series>,
     envs: &BTreeMap<NodeName, Env>,

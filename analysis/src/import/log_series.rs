@@ -15,7 +15,7 @@ use crate::scores::size_rung;
 const COARSE_UNDER_BYTES_PER_S: f64 = 1e9;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SeriesKey {
+pub(super) struct SeriesKey {
     /// This is `None` for a run that failed before it showed which collective it was.
     pub collective: Option<String>,
     /// This gives the ranks on each node and their GPU, as in "8 × NVIDIA H100".
@@ -23,7 +23,7 @@ pub struct SeriesKey {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct NodeSet {
+pub(super) struct NodeSet {
     pub node_count: usize,
     pub ranks: usize,
     /// This is empty where the log does not list its devices.
@@ -32,7 +32,7 @@ pub struct NodeSet {
 
 /// All the runs of one series on one set of nodes.
 #[derive(Default)]
-pub struct Repeats {
+pub(super) struct Repeats {
     /// This has the mean row at each rung of the ladder of sizes.
     rows: BTreeMap<i64, Row>,
     /// At least one of the runs has all its rows.
@@ -40,11 +40,11 @@ pub struct Repeats {
     pub failure: Option<Code>,
 }
 
-pub type Series = BTreeMap<NodeSet, Repeats>;
+pub(super) type Series = BTreeMap<NodeSet, Repeats>;
 
 impl Repeats {
     /// Averages a run's rows into those of the earlier runs. Rows without a size or a bandwidth are left out.
-    pub fn add_rows(&mut self, rows: &[Row], bus_factor: Option<f64>) {
+    pub(super) fn add_rows(&mut self, rows: &[Row], bus_factor: Option<f64>) {
         for row in rows.iter().map(|row| with_finer_bandwidths(row, bus_factor)) {
             if row.size_bytes > 0 && row.algbw_bytes_per_s > 0.0 {
                 self.rows.entry(size_rung(row.size_bytes)).and_modify(|mean| mean.merge(&row)).or_insert(row);
@@ -52,12 +52,12 @@ impl Repeats {
         }
     }
 
-    pub fn largest_size_bytes(&self) -> Option<u64> {
+    pub(super) fn largest_size_bytes(&self) -> Option<u64> {
         self.rows.values().last().map(|row| row.size_bytes)
     }
 
     /// Puts the rows into the form of a step. It has no number and no busbw yet, since those depend on the other trials.
-    pub fn as_trial(&self, run_id: &RunId, series: &SeriesKey, set: &NodeSet) -> Step {
+    pub(super) fn as_trial(&self, run_id: &RunId, series: &SeriesKey, set: &NodeSet) -> Step {
         let size = |row: &Row| SizeResult {
             size_bytes: row.size_bytes,
             time_s: row.time_s,

@@ -13,7 +13,7 @@ use fleetramp_model::scorecard::NodeResult;
 use crate::history::environments;
 
 /// Merges everything but the steps into the result.
-pub fn all(result: &mut RunResult, named_runs: &[(String, RunResult)]) {
+pub(super) fn all(result: &mut RunResult, named_runs: &[(String, RunResult)]) {
     for (name, run) in named_runs {
         add_findings(result, run);
         add_culprits(&mut result.culprits, &run.culprits);
@@ -42,7 +42,7 @@ pub fn all(result: &mut RunResult, named_runs: &[(String, RunResult)]) {
 }
 
 /// Returns the nodes that some run had and did not list as healthy.
-pub fn nodes_not_vouched_for(runs: &[(String, RunResult)]) -> BTreeSet<NodeName> {
+pub(super) fn nodes_not_vouched_for(runs: &[(String, RunResult)]) -> BTreeSet<NodeName> {
     let mut nodes = BTreeSet::new();
     for (_, run) in runs {
         let healthy: BTreeSet<_> = expand(&run.healthy_nodes).unwrap_or_default().into_iter().collect();

@@ -14,7 +14,7 @@ use crate::judge::limits::misses;
 use crate::scores::{Scaling, scalability_score};
 
 /// Numbers the steps of each series in turn, adds each series' findings, and gives the result the lowest series' score.
-pub fn add_series(result: &mut RunResult, all: Vec<ScoredSeries>) {
+pub(super) fn add_series(result: &mut RunResult, all: Vec<ScoredSeries>) {
     let knee_pct = Judge::of(&result.plan).knee_pct();
     let step_count: usize = all.iter().map(|series| series.steps.len()).sum();
     let mut scalings = Vec::new();
@@ -73,7 +73,7 @@ fn check_limits(result: &mut RunResult, steps: &[&Step]) {
 
 /// Gives the run its status, and its lists of healthy and excluded nodes. A node is healthy if it is no worse than a
 /// warning, is behind no culprit, and is not `in_doubt`.
-pub fn finish(result: &mut RunResult, in_doubt: &BTreeSet<NodeName>) {
+pub(super) fn finish(result: &mut RunResult, in_doubt: &BTreeSet<NodeName>) {
     result.settle_status();
     let blamed: BTreeSet<_> = result.culprits.iter().flat_map(|culprit| &culprit.nodes).collect();
     let passed = result.nodes.iter().filter(|node| node.status <= Status::Warn).map(|node| &node.name);

@@ -16,7 +16,7 @@ use crate::scores::{fabric_share, knee, latency_or_bandwidth, marginal_busbw, pe
 
 /// Makes the trials' busbw comparable, by taking each at the same message size. Trials inside a node and trials between
 /// nodes are cut separately. It returns whether those between nodes have a size in common.
-pub fn cut_to_a_shared_size(trials: &mut [Step]) -> bool {
+pub(super) fn cut_to_a_shared_size(trials: &mut [Step]) -> bool {
     cut_stage(trials, Stage::Node);
     cut_stage(trials, Stage::Fleet)
 }
@@ -42,7 +42,7 @@ fn cut_stage(trials: &mut [Step], stage: Stage) -> bool {
 }
 
 /// Returns the share of the step's busbw that crosses the fabric. For a collective that we do not know, that is all of it.
-pub fn crossing_share(step: &Step) -> f64 {
+pub(super) fn crossing_share(step: &Step) -> f64 {
     match step.collective.as_ref().and_then(|name| name.parse::<Collective>().ok()) {
         Some(collective) => {
             fabric_share(collective, step.device_count, step.device_count / step.node_count.max(1))
@@ -51,7 +51,7 @@ pub fn crossing_share(step: &Step) -> f64 {
     }
 }
 
-pub struct ScoredSeries {
+pub(super) struct ScoredSeries {
     pub steps: Vec<Step>,
     has_shared_size: bool,
 }
@@ -59,7 +59,7 @@ pub struct ScoredSeries {
 impl ScoredSeries {
     /// Makes one step of each size of job, and gives those between nodes an efficiency. The reference is `healthy_pair`, which
     /// is what a healthy pair carries across the fabric. Without that, it is the smallest step between nodes.
-    pub fn new(trials: Vec<Step>, has_shared_size: bool, healthy_pair: Option<f64>) -> Self {
+    pub(super) fn new(trials: Vec<Step>, has_shared_size: bool, healthy_pair: Option<f64>) -> Self {
         let mut by_size: BTreeMap<_, Vec<Step>> = BTreeMap::new();
         for trial in trials {
             by_size.entry((trial.node_count, trial.device_count)).or_default().push(trial);
@@ -82,7 +82,7 @@ impl ScoredSeries {
     }
 
     /// Says if the steps could not be compared for want of a shared message size, and warns if the series has a knee.
-    pub fn findings(&self, knee_pct: f64) -> Vec<Finding> {
+    pub(super) fn findings(&self, knee_pct: f64) -> Vec<Finding> {
         let mut findings = Vec::new();
         if let Some(first) = self.first_between_nodes()
             && !self.has_shared_size

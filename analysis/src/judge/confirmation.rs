@@ -11,17 +11,17 @@
 use fleetramp_model::measurement::Bottleneck;
 
 /// A suspect gets this many trials.
-pub const TRIALS: usize = 3;
+pub(crate) const TRIALS: usize = 3;
 /// It is confirmed once it has been bad in this many of them.
-pub const BAD_TRIALS_TO_CONFIRM: usize = 2;
+pub(crate) const BAD_TRIALS_TO_CONFIRM: usize = 2;
 /// On a fleet so noisy that two bad trials in three could be chance, a suspect gets up to this many.
-pub const MOST_TRIALS: usize = 6;
+pub(crate) const MOST_TRIALS: usize = 6;
 /// A search may be expected to blame this many healthy parts by chance.
 const MOST_BLAMED_BY_CHANCE: f64 = 0.001;
 
 /// What being slow again and again leads to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Consequence {
+pub(crate) enum Consequence {
     Fail,
     /// Another user of the cores may be the cause. The part fails only if it is severely slow in every trial.
     FailIfSevere,
@@ -30,7 +30,7 @@ pub enum Consequence {
 }
 
 impl Consequence {
-    pub fn of(bottleneck: Bottleneck) -> Self {
+    pub(crate) fn of(bottleneck: Bottleneck) -> Self {
         match bottleneck {
             Bottleneck::Dedicated | Bottleneck::LinkOnSharedCores | Bottleneck::SharedLink => Self::Fail,
             Bottleneck::Cpu => Self::FailIfSevere,
@@ -41,7 +41,7 @@ impl Consequence {
 
 /// How often healthy parts have looked slow on this fleet.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct FalseAlarms {
+pub(crate) struct FalseAlarms {
     /// This is the chance that one figure of a healthy part is slow.
     pub rate: f64,
     /// This many suspects have turned out to be healthy.
@@ -51,7 +51,7 @@ pub struct FalseAlarms {
 impl FalseAlarms {
     /// Says whether noise could have made one of the healthy suspects slow in `bad` of `trials` trials. The
     /// expected number of such suspects is taken from the leading term of the binomial distribution.
-    pub fn could_explain(self, bad: usize, trials: usize) -> bool {
+    pub(crate) fn could_explain(self, bad: usize, trials: usize) -> bool {
         let combinations: f64 =
             (0..bad).map(|chosen| (trials - chosen) as f64 / (chosen + 1) as f64).product();
         self.healthy_suspects as f64 * combinations * self.rate.min(1.0).powi(bad as i32)

@@ -13,10 +13,10 @@
 //!
 //! A slow figure makes a suspect, and never a culprit. [`confirmation`] says what it takes to fail a part.
 
-pub mod change;
-pub mod confirmation;
-pub mod limits;
-pub mod outlier;
+pub(crate) mod change;
+pub(crate) mod confirmation;
+pub(crate) mod limits;
+pub(crate) mod outlier;
 mod reference;
 mod threshold;
 
@@ -25,7 +25,7 @@ use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::plan::{Plan, Thresholds};
 
 pub use self::reference::Reference;
-pub use self::threshold::{Shortfall, Threshold};
+pub(crate) use self::threshold::{Shortfall, Threshold};
 
 /// A figure may fall this many of the baseline's standard deviations below it.
 const BASELINE_SIGMAS: f64 = 3.0;
@@ -33,17 +33,17 @@ const BASELINE_SIGMAS: f64 = 3.0;
 const LEAST_SHARE_ACROSS_SPINES_PCT: f64 = 20.0;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Judge {
+pub(crate) struct Judge {
     thresholds: Thresholds,
 }
 
 impl Judge {
-    pub fn of(plan: &Plan) -> Self {
+    pub(crate) fn of(plan: &Plan) -> Self {
         Self { thresholds: plan.thresholds }
     }
 
     /// Returns the least shortfall that counts. It is wide where a healthy part's figure varies widely.
-    pub fn margin_pct(self, bottleneck: Bottleneck) -> f64 {
+    pub(crate) fn margin_pct(self, bottleneck: Bottleneck) -> f64 {
         match bottleneck {
             Bottleneck::Dedicated | Bottleneck::LinkOnSharedCores | Bottleneck::SharedLink => {
                 self.thresholds.least_effect_pct
@@ -53,7 +53,7 @@ impl Judge {
     }
 
     /// Makes a threshold from the figures of like parts. It needs two, since no figure is its own reference.
-    pub fn against_peers(self, figures: &[f64], bottleneck: Bottleneck) -> Option<Threshold> {
+    pub(crate) fn against_peers(self, figures: &[f64], bottleneck: Bottleneck) -> Option<Threshold> {
         if figures.len() < 2 {
             return None;
         }
@@ -61,51 +61,51 @@ impl Judge {
     }
 
     /// Makes a threshold from a baseline's figure. A baseline whose own nodes varied widely widens the margin.
-    pub fn against_baseline(self, expected: Expected, bottleneck: Bottleneck) -> Threshold {
+    pub(crate) fn against_baseline(self, expected: Expected, bottleneck: Bottleneck) -> Threshold {
         let noise = BASELINE_SIGMAS * expected.spread_pct / 100.0 * expected.value;
         self.against(Reference { value: expected.value, noise }, bottleneck)
     }
 
-    pub fn against(self, reference: Reference, bottleneck: Bottleneck) -> Threshold {
+    pub(crate) fn against(self, reference: Reference, bottleneck: Bottleneck) -> Threshold {
         Threshold { reference, margin_pct: self.margin_pct(bottleneck), bottleneck }
     }
 
     /// Returns the share of its own best that hardware has to keep under other conditions, such as more load
     /// or another PCI slot. Those conditions cost something by themselves, so the margin is the wide one.
-    pub fn sag_floor_pct(self) -> f64 {
+    pub(crate) fn sag_floor_pct(self) -> f64 {
         100.0 - self.thresholds.cpu_least_effect_pct
     }
 
-    pub fn has_sagged(self, share_of_best_pct: f64) -> bool {
+    pub(crate) fn has_sagged(self, share_of_best_pct: f64) -> bool {
         share_of_best_pct < self.sag_floor_pct()
     }
 
     /// Says whether a figure is too far under its link's rate, or under its GPU's peak.
-    pub fn is_under_ceiling(self, share_of_peak_pct: f64) -> bool {
+    pub(crate) fn is_under_ceiling(self, share_of_peak_pct: f64) -> bool {
         share_of_peak_pct < self.thresholds.ceiling_pct
     }
 
-    pub fn knee_pct(self) -> f64 {
+    pub(crate) fn knee_pct(self) -> f64 {
         self.thresholds.knee_pct
     }
 
     /// Says whether a step has lost too much of what the same parts give at a smaller scale.
-    pub fn is_under_knee(self, efficiency_pct: f64) -> bool {
+    pub(crate) fn is_under_knee(self, efficiency_pct: f64) -> bool {
         efficiency_pct < self.thresholds.knee_pct
     }
 
     /// Says whether an efficiency is under the knee even against an earlier one, which may have been low itself.
-    pub fn has_fallen_under_knee(self, efficiency_pct: f64, earlier_pct: f64) -> bool {
+    pub(crate) fn has_fallen_under_knee(self, efficiency_pct: f64, earlier_pct: f64) -> bool {
         efficiency_pct < earlier_pct * self.thresholds.knee_pct / 100.0
     }
 
     /// Says whether pairs across the spines get less than any usual design would give them.
-    pub fn is_beyond_usual_oversubscription(self, share_of_neighbours_pct: f64) -> bool {
+    pub(crate) fn is_beyond_usual_oversubscription(self, share_of_neighbours_pct: f64) -> bool {
         share_of_neighbours_pct < LEAST_SHARE_ACROSS_SPINES_PCT
     }
 
     /// Returns the narrow margin and the wide one, for a record of how closely a run looked.
-    pub fn margins_pct(self) -> [f64; 2] {
+    pub(crate) fn margins_pct(self) -> [f64; 2] {
         [self.thresholds.least_effect_pct, self.thresholds.cpu_least_effect_pct]
     }
 }

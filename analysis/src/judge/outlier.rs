@@ -10,7 +10,7 @@ const LEAST_READINGS_FOR_NOISE: usize = 5;
 
 /// What a passive look reads.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reading {
+pub(crate) enum Reading {
     SmClock,
     CpuClock,
     LinkRate,
@@ -23,7 +23,7 @@ pub enum Reading {
 }
 
 impl Reading {
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         match self {
             Self::SmClock => "sm_clock_mhz",
             Self::CpuClock => "cpu_clock_mhz",
@@ -54,14 +54,14 @@ impl Reading {
 
 /// The range of values that is usual among like parts.
 #[derive(Debug, Clone, Copy)]
-pub struct UsualRange {
+pub(crate) struct UsualRange {
     pub median: f64,
     /// The range ends this far from the median, on the bad side.
     reach: f64,
 }
 
 impl UsualRange {
-    pub fn of(reading: &Reading, values: &[f64]) -> Option<Self> {
+    pub(crate) fn of(reading: &Reading, values: &[f64]) -> Option<Self> {
         let median = median(values)?;
         let noise =
             if values.len() >= LEAST_READINGS_FOR_NOISE { median_absolute_deviation(values)? } else { 0.0 };
@@ -71,7 +71,7 @@ impl UsualRange {
 
     /// Scores a value that is outside the range. The score is 1 at the edge, and one more for each doubling of
     /// the distance. On a linear scale, any counter would outrank any clock.
-    pub fn outlier_score(self, value: f64) -> Option<f64> {
+    pub(crate) fn outlier_score(self, value: f64) -> Option<f64> {
         let distance = (value - self.median) / self.reach;
         (distance >= 1.0 && distance.is_finite()).then(|| 1.0 + distance.log2())
     }

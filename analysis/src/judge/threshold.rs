@@ -11,7 +11,7 @@ const SEVERE_UNDER_SHARE: f64 = 0.5;
 
 /// How far a slow figure is below its reference.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Shortfall {
+pub(crate) enum Shortfall {
     /// With the default margin, the figure is between 8% and 12% slow.
     Slight,
     Clear,
@@ -21,36 +21,36 @@ pub enum Shortfall {
 
 /// Only [`Judge`](super::Judge) makes one. All its figures are speeds, so more is better.
 #[derive(Debug, Clone, Copy)]
-pub struct Threshold {
+pub(crate) struct Threshold {
     pub(super) reference: Reference,
     pub(super) margin_pct: f64,
     pub(super) bottleneck: Bottleneck,
 }
 
 impl Threshold {
-    pub fn reference(self) -> f64 {
+    pub(crate) fn reference(self) -> f64 {
         self.reference.value
     }
 
     /// Returns the bottleneck that the reference was measured under. A figure must be read by the same one.
-    pub fn bottleneck(self) -> Bottleneck {
+    pub(crate) fn bottleneck(self) -> Bottleneck {
         self.bottleneck
     }
 
     /// Lowers the reference to what healthy parts give here and now, if that is known and is less.
-    pub fn lowered_to(mut self, healthy: Option<f64>) -> Self {
+    pub(crate) fn lowered_to(mut self, healthy: Option<f64>) -> Self {
         if let Some(healthy) = healthy {
             self.reference.value = healthy.min(self.reference.value);
         }
         self
     }
 
-    pub fn is_slow(self, figure: f64) -> bool {
+    pub(crate) fn is_slow(self, figure: f64) -> bool {
         self.reference.finds_slow(figure, self.margin_pct)
     }
 
     /// Returns `None` for a figure that is not slow.
-    pub fn shortfall(self, figure: f64) -> Option<Shortfall> {
+    pub(crate) fn shortfall(self, figure: f64) -> Option<Shortfall> {
         if !self.is_slow(figure) {
             None
         } else if figure < SEVERE_UNDER_SHARE * self.reference.value {

@@ -15,19 +15,19 @@ use crate::trials::is_on_rail;
 
 /// What the pair screen found on one rail, where no pair crossed an uplink.
 #[derive(Debug)]
-pub struct InsideLeaf {
+pub(crate) struct InsideLeaf {
     pub rail: RailId,
     pub threshold: Option<Threshold>,
     pub control: Option<Test>,
 }
 
 impl InsideLeaf {
-    pub fn bottleneck(&self) -> Bottleneck {
+    pub(crate) fn bottleneck(&self) -> Bottleneck {
         self.threshold.map_or(Bottleneck::Dedicated, Threshold::bottleneck)
     }
 
     /// Returns those of the results that ran on this rail.
-    pub fn on_this_rail<'a>(
+    pub(crate) fn on_this_rail<'a>(
         &self,
         fleet: &Fleet,
         results: impl IntoIterator<Item = &'a TrialResult>,
@@ -48,14 +48,14 @@ impl InsideLeaf {
 }
 
 #[derive(Debug)]
-pub struct CrossLeafTest {
+pub(crate) struct CrossLeafTest {
     pub group: RailGroup,
     /// There is one item for each of the group's rails.
     pub inside: Vec<InsideLeaf>,
 }
 
 impl CrossLeafTest {
-    pub fn new(group: &RailGroup, screens: &[RailScreen], planner: &RetestPlanner) -> Self {
+    pub(crate) fn new(group: &RailGroup, screens: &[RailScreen], planner: &RetestPlanner) -> Self {
         let inside = |screen: &RailScreen| InsideLeaf {
             rail: screen.rail,
             threshold: screen.threshold,
@@ -66,7 +66,7 @@ impl CrossLeafTest {
 
     /// Returns the share of the speed inside a leaf that the best pairing across leaves got, on the rail where that
     /// is least. It returns `None` if on every rail some pairing was as fast as inside a leaf.
-    pub fn slow_best_share_pct(&self, fleet: &Fleet, pairings: &[&[TrialResult]]) -> Option<f64> {
+    pub(crate) fn slow_best_share_pct(&self, fleet: &Fleet, pairings: &[&[TrialResult]]) -> Option<f64> {
         self.inside.iter().filter_map(|rail| rail.slow_best_share_pct(fleet, pairings)).reduce(f64::min)
     }
 }

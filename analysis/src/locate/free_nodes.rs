@@ -12,7 +12,7 @@ use crate::trials::TrialGroup;
 
 /// The nodes of one leaf group or, without a topology, of the whole class.
 #[derive(Debug, Default)]
-pub struct FreeNodes {
+pub(super) struct FreeNodes {
     pub free: Vec<NodeName>,
     /// This counts the nodes that are not free too.
     total: usize,
@@ -21,7 +21,7 @@ pub struct FreeNodes {
 impl FreeNodes {
     /// Says whether so many nodes are missing that the uplink would be under less load than its peers. A small leaf
     /// cannot spare any.
-    pub fn are_too_few(&self) -> bool {
+    pub(super) fn are_too_few(&self) -> bool {
         let free = self.free.len();
         free < self.total && (2 * free < self.total || self.total <= ALL_PAIRS_UP_TO)
     }
@@ -29,7 +29,7 @@ impl FreeNodes {
 
 /// Returns the free nodes of each leaf group. It leaves out the nodes that lack one of the rails, and those behind
 /// a switch or an uplink that is in doubt. `retests` are the groups of the coming pass.
-pub fn by_leaf_group(
+pub(super) fn by_leaf_group(
     fleet: &Fleet,
     evidence: &Evidence,
     nodes: &[NodeName],

@@ -17,11 +17,11 @@ use crate::trial_result::TrialResult;
 use crate::trials::{self, TrialGroup, first_node};
 
 /// On a node with fewer GPUs, one bad GPU leaves no good pair.
-pub const LEAST_GPUS: usize = 3;
+pub(crate) const LEAST_GPUS: usize = 3;
 
 /// Pairs each of the node's GPUs with the next, in a ring. The pairs of one group share no GPU, so that they can
 /// run at once. That takes two groups, and a third for the last pair of an odd ring.
-pub fn ring_of_pairs(traffic: &Traffic, node: &NodeName, gpu_count: u32) -> Vec<TrialGroup> {
+pub(crate) fn ring_of_pairs(traffic: &Traffic, node: &NodeName, gpu_count: u32) -> Vec<TrialGroup> {
     let mut groups = vec![TrialGroup::new(); 3];
     for first in 0..gpu_count {
         let closes_odd_ring = first + 1 == gpu_count && gpu_count % 2 == 1;
@@ -34,7 +34,7 @@ pub fn ring_of_pairs(traffic: &Traffic, node: &NodeName, gpu_count: u32) -> Vec<
 
 /// Suspects each GPU of one node that was in a failed pair and in no good one. It is retested beside each GPU that
 /// had a good pair, and can be blamed only for failing again.
-pub fn suspects(traffic: &Traffic, pairs: &[&TrialResult]) -> Vec<Suspect> {
+pub(crate) fn suspects(traffic: &Traffic, pairs: &[&TrialResult]) -> Vec<Suspect> {
     let Some(control) = pairs.iter().find(|pair| pair.is_measured()) else { return Vec::new() };
     let node = first_node(&control.trial);
     let gpus_of = |is_wanted: fn(&TrialResult) -> bool| -> BTreeSet<u32> {

@@ -63,7 +63,7 @@ impl InGroup<'_> {
 
 /// Returns the suspects among the trials inside one node. A part that is slow by one metric in several trials is
 /// one suspect. Controls avoid the `busy` nodes where they can.
-pub fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&NodeName>) -> Vec<Suspect> {
+pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&NodeName>) -> Vec<Suspect> {
     let mut by_likeness: BTreeMap<Likeness, Vec<InGroup>> = BTreeMap::new();
     for group in results {
         for result in group.iter().filter(|result| is_inside_one_node(&result.trial)) {

@@ -6,12 +6,12 @@
 //! All rails run at once, all suspects are retested at once, and the nodes that no retest needs load the uplinks
 //! meanwhile. So the number of rounds does not grow with the fleet.
 
-pub mod blame;
+pub(crate) mod blame;
 mod cross_leaf;
 mod free_nodes;
-pub mod gpu_pairs;
-pub mod inside_nodes;
-pub mod pairing;
+pub(crate) mod gpu_pairs;
+pub(crate) mod inside_nodes;
+pub(crate) mod pairing;
 mod partners;
 mod planner;
 mod rail_group;
@@ -20,8 +20,8 @@ mod search;
 mod uplink_suspects;
 mod uplinks;
 
-pub use self::cross_leaf::CrossLeafTest;
-pub use self::planner::RetestPlanner;
-pub use self::rail_group::RailGroup;
-pub use self::rail_screen::RailScreen;
-pub use self::search::FabricSearch;
+pub(crate) use self::cross_leaf::CrossLeafTest;
+pub(crate) use self::planner::RetestPlanner;
+pub(crate) use self::rail_group::RailGroup;
+pub(crate) use self::rail_screen::RailScreen;
+pub(crate) use self::search::FabricSearch;

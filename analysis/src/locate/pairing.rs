@@ -1,11 +1,11 @@
 //! Who is paired with whom. Every function here takes its nodes in leaf order.
 
 /// A fleet of up to this many nodes runs every pair inside each leaf.
-pub const ALL_PAIRS_UP_TO: usize = 8;
+pub(crate) const ALL_PAIRS_UP_TO: usize = 8;
 
 /// Pairs the nodes for a screen. Pairs stay inside a leaf where they can, so that no uplink can slow them, and
 /// every node is in at least one.
-pub fn screen<T: Clone>(nodes: &[T], same_leaf: impl Fn(&T, &T) -> bool) -> Vec<[T; 2]> {
+pub(crate) fn screen<T: Clone>(nodes: &[T], same_leaf: impl Fn(&T, &T) -> bool) -> Vec<[T; 2]> {
     let is_small = nodes.len() <= ALL_PAIRS_UP_TO;
     let mut pairs = Vec::new();
     let mut alone_on_their_leaves = Vec::new();
@@ -33,14 +33,14 @@ pub fn screen<T: Clone>(nodes: &[T], same_leaf: impl Fn(&T, &T) -> bool) -> Vec<
 }
 
 /// Pairs each node of the first half with one of the second, so that as many pairs as possible cross leaves.
-pub fn across<T: Clone>(nodes: &[T]) -> Vec<[T; 2]> {
+pub(crate) fn across<T: Clone>(nodes: &[T]) -> Vec<[T; 2]> {
     let (first, second) = nodes.split_at(nodes.len() / 2);
     first.iter().cycle().zip(second).map(|(a, b)| [a.clone(), b.clone()]).collect()
 }
 
 /// Pairs the first node with the second, the third with the fourth, and so on. An odd last node is paired with
 /// the one before it, which then runs twice.
-pub fn neighbours<T: Clone>(nodes: &[T]) -> Vec<[T; 2]> {
+pub(crate) fn neighbours<T: Clone>(nodes: &[T]) -> Vec<[T; 2]> {
     let (pairs, odd) = nodes.as_chunks();
     let last_two = if odd.is_empty() { None } else { nodes.last_chunk() };
     pairs.iter().chain(last_two).cloned().collect()

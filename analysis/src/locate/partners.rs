@@ -13,12 +13,12 @@ use crate::retest::Vote;
 const NEAREST_CANDIDATES: usize = 32;
 
 /// The partners of one suspect, in the order in which it meets them.
-pub struct Chosen<'a> {
+pub(super) struct Chosen<'a> {
     pub partners: Vec<&'a NodeName>,
     pub vote: Vote,
 }
 
-pub struct Partners<'a> {
+pub(super) struct Partners<'a> {
     fleet: &'a Fleet,
     screens: &'a [RailScreen<'a>],
     /// These are all the nodes of the screen, in leaf order.
@@ -37,7 +37,7 @@ pub struct Partners<'a> {
 }
 
 impl<'a> Partners<'a> {
-    pub fn new(
+    pub(super) fn new(
         fleet: &'a Fleet,
         screens: &'a [RailScreen<'a>],
         nodes: &'a [NodeName],
@@ -70,41 +70,41 @@ impl<'a> Partners<'a> {
         }
     }
 
-    pub fn is_trusted(&self, node: &NodeName) -> bool {
+    pub(super) fn is_trusted(&self, node: &NodeName) -> bool {
         self.trusted.contains(node)
     }
 
-    pub fn is_weakly_suspected(&self, node: &NodeName) -> bool {
+    pub(super) fn is_weakly_suspected(&self, node: &NodeName) -> bool {
         self.weakly_suspected.contains(node)
     }
 
     /// Returns the trusted nodes in leaf order.
-    pub fn trusted(&self) -> impl Iterator<Item = &'a NodeName> {
+    pub(super) fn trusted(&self) -> impl Iterator<Item = &'a NodeName> {
         self.trusted_positions.iter().map(|&position| &self.nodes[position])
     }
 
     /// Records that another retest, or a control, needs the node in every pass.
-    pub fn book_in_every_pass(&mut self, node: &'a NodeName) {
+    pub(super) fn book_in_every_pass(&mut self, node: &'a NodeName) {
         for pass in &mut self.bookings {
             pass.insert(node, 1);
         }
     }
 
     /// Records that the two nodes are a control, which runs in every pass.
-    pub fn book_control(&mut self, [near, far]: [&'a NodeName; 2]) {
+    pub(super) fn book_control(&mut self, [near, far]: [&'a NodeName; 2]) {
         self.book_in_every_pass(near);
         self.book_in_every_pass(far);
         self.needs_other_machine |= !self.fleet.share_a_machine(near, far);
     }
 
     /// Says whether no retest needs the node in any of the passes that a suspect usually gets.
-    pub fn is_free(&self, node: &NodeName) -> bool {
+    pub(super) fn is_free(&self, node: &NodeName) -> bool {
         self.bookings[..TRIALS].iter().all(|pass| !pass.contains_key(node))
     }
 
     /// Chooses the partners of the node at this position. They are on the suspect's own leaves if those have any,
     /// since across leaves a slow uplink would be blamed on the suspect.
-    pub fn choose(&mut self, position: usize, is_weak_suspect: bool) -> Chosen<'a> {
+    pub(super) fn choose(&mut self, position: usize, is_weak_suspect: bool) -> Chosen<'a> {
         let (fleet, suspect) = (self.fleet, &self.nodes[position]);
         if fleet.leaf_group(suspect).is_none() {
             return self.choose_without_topology(suspect, is_weak_suspect);

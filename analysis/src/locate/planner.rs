@@ -15,7 +15,7 @@ use crate::judge::confirmation::TRIALS;
 use crate::retest::{Part, Priority, Suspect, Test, Vote};
 use crate::trials::{TrialGroup, ends};
 
-pub struct RetestPlanner<'a> {
+pub(crate) struct RetestPlanner<'a> {
     fleet: &'a Fleet,
     group: &'a RailGroup,
     /// There is one screen for each of the group's rails.
@@ -28,7 +28,7 @@ pub struct RetestPlanner<'a> {
 
 impl<'a> RetestPlanner<'a> {
     /// Chooses a control for each rail. `nodes` are in leaf order, and other retests need those that are `busy`.
-    pub fn new(
+    pub(crate) fn new(
         fleet: &'a Fleet,
         group: &'a RailGroup,
         screens: &'a [RailScreen<'a>],
@@ -67,13 +67,13 @@ impl<'a> RetestPlanner<'a> {
         Self { fleet, group, screens, nodes, partners, controls }
     }
 
-    pub fn control(&self, rail: RailId) -> Option<&Test> {
+    pub(crate) fn control(&self, rail: RailId) -> Option<&Test> {
         self.controls.get(&rail)
     }
 
     /// Returns a suspect for each suspected rail of each node. All rails of a node meet the same partners, so that
     /// one group of trials retests them all.
-    pub fn rail_suspects(&mut self) -> Vec<Suspect> {
+    pub(crate) fn rail_suspects(&mut self) -> Vec<Suspect> {
         let fleet = self.fleet;
         let pairs_screened = self.screens.iter().map(|screen| screen.pairs.len()).sum();
         let mut suspects = Vec::new();
@@ -119,7 +119,7 @@ impl<'a> RetestPlanner<'a> {
 
     /// Returns a suspect for each leaf whose ports were all slow alike. It is retested by pairing its own ports in
     /// other ways, which keeps the traffic off its uplink.
-    pub fn switch_suspects(&self) -> Vec<Suspect> {
+    pub(crate) fn switch_suspects(&self) -> Vec<Suspect> {
         // Rails that have the same ports share their groups.
         let mut groups_by_ports: HashMap<Vec<&NodeName>, Vec<Arc<TrialGroup>>> = HashMap::new();
         let mut suspects = Vec::new();
@@ -144,7 +144,7 @@ impl<'a> RetestPlanner<'a> {
 
     /// Returns each slow pair as a suspect of its own, in case neither of its ends turns out to be the cause. A
     /// pair inside a known leaf is left out, since there is nothing between its ends to suspect.
-    pub fn path_suspects(&self) -> Vec<Suspect> {
+    pub(crate) fn path_suspects(&self) -> Vec<Suspect> {
         let fleet = self.fleet;
         let mut seen = BTreeSet::new();
         let mut suspects = Vec::new();

@@ -10,7 +10,7 @@ use crate::trials::{self, TrialGroup};
 
 /// Rails that a pair of nodes loads at the same time.
 #[derive(Debug, Clone)]
-pub struct RailGroup {
+pub(crate) struct RailGroup {
     pub rails: Vec<RailId>,
     /// The group has one rail, with a rank on every device, so its trials are like those of the fleet stage.
     pub is_like_fleet_stage: bool,
@@ -20,7 +20,7 @@ pub struct RailGroup {
 impl RailGroup {
     /// Puts each of the class's rails into one group. Where a rank needs a GPU to itself, a group has no more
     /// rails than a node has GPUs.
-    pub fn covering_all_rails(class: &Class) -> Vec<Self> {
+    pub(crate) fn covering_all_rails(class: &Class) -> Vec<Self> {
         let Some(traffic) = class.traffic() else { return Vec::new() };
         let rails_at_once = if class.ranks_need_own_gpu() { class.device_count } else { class.rail_count };
         let rails: Vec<_> = class.rails().collect();
@@ -34,7 +34,7 @@ impl RailGroup {
 
     /// Returns the extra group that gives the fleet stage its reference. A class with one rail needs none, since
     /// the screen of that rail is already like the fleet stage.
-    pub fn for_the_fleet_stage(class: &Class) -> Option<Self> {
+    pub(crate) fn for_the_fleet_stage(class: &Class) -> Option<Self> {
         let traffic = class.traffic()?.clone();
         (class.rail_count > 1).then(|| Self {
             rails: vec![class.main_rail()],
@@ -43,16 +43,16 @@ impl RailGroup {
         })
     }
 
-    pub fn with_only(&self, rails: Vec<RailId>) -> Self {
+    pub(crate) fn with_only(&self, rails: Vec<RailId>) -> Self {
         Self { rails, ..self.clone() }
     }
 
-    pub fn is_all_rails_as_one(&self) -> bool {
+    pub(crate) fn is_all_rails_as_one(&self) -> bool {
         self.rails == [RailId::All]
     }
 
     /// Builds one trial for each of the group's rails that both nodes have.
-    pub fn trials(&self, fleet: &Fleet, pair: [&NodeName; 2]) -> TrialGroup {
+    pub(crate) fn trials(&self, fleet: &Fleet, pair: [&NodeName; 2]) -> TrialGroup {
         if self.is_like_fleet_stage {
             if pair.iter().any(|node| fleet.rail(node, self.rails[0]).is_none()) {
                 return Vec::new();

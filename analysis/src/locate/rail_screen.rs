@@ -12,13 +12,13 @@ use crate::trial_result::TrialResult;
 use crate::trials::{ends, first_node};
 
 /// A leaf with fewer ports under test has too few figures to give it a speed of its own.
-pub const LEAST_PORTS_FOR_LEAF_SPEED: usize = 6;
+pub(super) const LEAST_PORTS_FOR_LEAF_SPEED: usize = 6;
 /// A switch slows all its ports alike. So it has a speed of its own only if this share of its pairs is alike.
 const LEAST_SHARE_ALIKE: f64 = 0.75;
 
 /// Why one node's rail is suspected.
 #[derive(Debug, Clone)]
-pub struct Suspicion<'a> {
+pub(crate) struct Suspicion<'a> {
     /// In each of its bad pairs, both ends had a good pair too.
     pub is_weak: bool,
     /// This is the shortfall of its worst pair.
@@ -33,7 +33,7 @@ impl Default for Suspicion<'_> {
     }
 }
 
-pub struct RailScreen<'a> {
+pub(crate) struct RailScreen<'a> {
     pub rail: RailId,
     pub pairs: Vec<&'a TrialResult>,
     pub bottleneck: Bottleneck,
@@ -49,7 +49,7 @@ pub struct RailScreen<'a> {
 
 impl<'a> RailScreen<'a> {
     /// Sorts the pairs into good and bad ones, and suspects the ends of the bad ones.
-    pub fn new(
+    pub(crate) fn new(
         fleet: &Fleet,
         evidence: &Evidence,
         rail: RailId,
@@ -88,24 +88,24 @@ impl<'a> RailScreen<'a> {
     }
 
     /// Returns what a healthy pair gives by its median iteration, which is the figure that results report.
-    pub fn healthy_pair(&self) -> Option<Reference> {
+    pub(crate) fn healthy_pair(&self) -> Option<Reference> {
         Reference::of(&self.pairs.iter().filter_map(|pair| pair.figure()).collect::<Vec<_>>())
     }
 
     /// Returns the threshold for one node's port. It is lowered to the speed of the node's own leaf, so that a
     /// slow switch gets none of its ports blamed.
-    pub fn threshold_for(&self, fleet: &Fleet, node: &NodeName) -> Option<Threshold> {
+    pub(crate) fn threshold_for(&self, fleet: &Fleet, node: &NodeName) -> Option<Threshold> {
         let leaf_speed = fleet.leaf(node, self.rail).and_then(|leaf| self.leaf_speeds.get(&leaf).copied());
         Some(self.threshold?.lowered_to(leaf_speed))
     }
 
     /// Returns the leaves whose ports are all alike, and slow against the whole fleet's.
-    pub fn slow_leaves(&self) -> impl Iterator<Item = LeafId> {
+    pub(crate) fn slow_leaves(&self) -> impl Iterator<Item = LeafId> {
         let is_slow = |speed: f64| self.threshold.is_some_and(|threshold| threshold.is_slow(speed));
         self.leaf_speeds.iter().filter(move |&(_, &speed)| is_slow(speed)).map(|(&leaf, _)| leaf)
     }
 
-    pub fn is_on_a_slow_leaf(&self, fleet: &Fleet, node: &NodeName) -> bool {
+    pub(crate) fn is_on_a_slow_leaf(&self, fleet: &Fleet, node: &NodeName) -> bool {
         let thresholds = self.threshold.zip(self.threshold_for(fleet, node));
         thresholds.is_some_and(|(of_fleet, of_leaf)| of_fleet.is_slow(of_leaf.reference()))
     }

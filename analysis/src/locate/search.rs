@@ -30,7 +30,7 @@ enum Across {
 }
 
 #[derive(Debug, Default)]
-pub struct FabricSearch {
+pub(crate) struct FabricSearch {
     /// These are the nodes of the screen, in leaf order.
     nodes: Vec<NodeName>,
     retests: RetestQueue,
@@ -47,25 +47,29 @@ pub struct FabricSearch {
 }
 
 impl FabricSearch {
-    pub fn new(nodes: Vec<NodeName>, retests: RetestQueue, cross_leaf_tests: Vec<CrossLeafTest>) -> Self {
+    pub(crate) fn new(
+        nodes: Vec<NodeName>,
+        retests: RetestQueue,
+        cross_leaf_tests: Vec<CrossLeafTest>,
+    ) -> Self {
         Self { nodes, retests, cross_leaf_tests, ..Self::default() }
     }
 
-    pub fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.retests.is_done() && self.cross_leaf_tests.is_empty()
     }
 
-    pub fn nodes(&self) -> &[NodeName] {
+    pub(crate) fn nodes(&self) -> &[NodeName] {
         &self.nodes
     }
 
-    pub fn retests(&self) -> &RetestQueue {
+    pub(crate) fn retests(&self) -> &RetestQueue {
         &self.retests
     }
 
     /// Returns the leaves whose switch was suspected and then cleared. Their pairs were slow all the same, so the
     /// cause lies in their ports.
-    pub fn cleared_switches(&self) -> impl Iterator<Item = LeafId> {
+    pub(crate) fn cleared_switches(&self) -> impl Iterator<Item = LeafId> {
         self.retests
             .decided()
             .iter()
@@ -74,12 +78,12 @@ impl FabricSearch {
     }
 
     /// Adds to the evidence which uplinks were compared with their peers, and any loss that they all share.
-    pub fn record_uplink_tests(&self, evidence: &mut Evidence) {
+    pub(crate) fn record_uplink_tests(&self, evidence: &mut Evidence) {
         evidence.fabric.record_uplink_tests(&self.compared_groups, self.slow_best_share_pct);
     }
 
     /// Returns the rounds of the next pass: the retests, and the trials across leaves if they can run beside those.
-    pub fn start_pass(&mut self, fleet: &Fleet, evidence: &Evidence) -> RoundQueue {
+    pub(crate) fn start_pass(&mut self, fleet: &Fleet, evidence: &Evidence) -> RoundQueue {
         let mut groups = self.retests.start_pass();
         self.retest_group_count = groups.len();
         self.across_in_this_pass = self.choose_across(fleet, evidence, &groups);
@@ -141,7 +145,7 @@ impl FabricSearch {
     }
 
     /// Records the results of the pass. Once a test across leaves is over, its suspects join the retests.
-    pub fn finish_pass(&mut self, fleet: &Fleet, evidence: &Evidence, results: &[GroupResults]) {
+    pub(crate) fn finish_pass(&mut self, fleet: &Fleet, evidence: &Evidence, results: &[GroupResults]) {
         self.retests.finish_pass(results);
         let (Some(across), Some(test)) = (self.across_in_this_pass.take(), self.cross_leaf_tests.last())
         else {

@@ -32,7 +32,7 @@ impl Crossing<'_> {
     }
 }
 
-pub struct UplinkSuspects<'a> {
+pub(super) struct UplinkSuspects<'a> {
     fleet: &'a Fleet,
     load: &'a UplinkLoad,
     test: &'a CrossLeafTest,
@@ -42,7 +42,7 @@ pub struct UplinkSuspects<'a> {
 
 impl<'a> UplinkSuspects<'a> {
     /// Returns the suspects on every rail, once all the pairings have run.
-    pub fn find(fleet: &'a Fleet, load: &'a UplinkLoad, test: &'a CrossLeafTest) -> Vec<Suspect> {
+    pub(super) fn find(fleet: &'a Fleet, load: &'a UplinkLoad, test: &'a CrossLeafTest) -> Vec<Suspect> {
         let mut finder = Self { fleet, load, test, groups: BTreeMap::new() };
         let mut suspects = Vec::new();
         for inside in &test.inside {

@@ -19,18 +19,18 @@ const MOST_TURNS: usize = 3;
 
 /// One side of a pairing. It is a leaf group, by its position among those that take part.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Side(usize);
+pub(super) struct Side(usize);
 
 impl Side {
-    pub fn distance(self, other: Self) -> usize {
+    pub(super) fn distance(self, other: Self) -> usize {
         self.0.abs_diff(other.0)
     }
 }
 
-pub type Pairing = [Side; 2];
+pub(super) type Pairing = [Side; 2];
 
 #[derive(Debug)]
-pub struct UplinkLoad {
+pub(super) struct UplinkLoad {
     /// This has the free nodes of each side.
     sides: Vec<Vec<NodeName>>,
     flows_per_pairing: usize,
@@ -45,7 +45,7 @@ pub struct UplinkLoad {
 impl UplinkLoad {
     /// Plans the first turn for two or more leaf groups. Large ones meet each other, and each small one meets a
     /// large one.
-    pub fn new(sides: Vec<Vec<NodeName>>) -> Self {
+    pub(super) fn new(sides: Vec<Vec<NodeName>>) -> Self {
         // A few small leaves must not lighten the load on all the others.
         let mut sizes: Vec<_> = sides.iter().map(Vec::len).collect();
         sizes.sort_unstable();
@@ -67,26 +67,26 @@ impl UplinkLoad {
         Self { sides, flows_per_pairing, large_sides, turns: 1, pairings, results: Vec::new() }
     }
 
-    pub fn has_only_two_sides(&self) -> bool {
+    pub(super) fn has_only_two_sides(&self) -> bool {
         self.sides.len() == 2
     }
 
-    pub fn flows_per_pairing(&self) -> usize {
+    pub(super) fn flows_per_pairing(&self) -> usize {
         self.flows_per_pairing
     }
 
-    pub fn leaf(&self, fleet: &Fleet, side: Side, rail: RailId) -> Option<LeafId> {
+    pub(super) fn leaf(&self, fleet: &Fleet, side: Side, rail: RailId) -> Option<LeafId> {
         fleet.leaf(&self.sides[side.0][0], rail)
     }
 
     /// Returns the trials of the pairings that have not run yet.
-    pub fn next_groups(&self, fleet: &Fleet, test: &CrossLeafTest) -> Vec<TrialGroup> {
+    pub(super) fn next_groups(&self, fleet: &Fleet, test: &CrossLeafTest) -> Vec<TrialGroup> {
         self.pairings[self.results.len()..].iter().map(|&pairing| self.flows(fleet, test, pairing)).collect()
     }
 
     /// Builds the flows of one pairing. With only two sides, rails that join the same two leaves get one flow
     /// between them, so that no uplink carries more than one.
-    pub fn flows(&self, fleet: &Fleet, test: &CrossLeafTest, pairing: Pairing) -> TrialGroup {
+    pub(super) fn flows(&self, fleet: &Fleet, test: &CrossLeafTest, pairing: Pairing) -> TrialGroup {
         let mut rails = test.group.rails.clone();
         if self.has_only_two_sides() {
             let mut joined = BTreeSet::new();
@@ -101,13 +101,13 @@ impl UplinkLoad {
             .collect()
     }
 
-    pub fn record(&mut self, results: &[GroupResults]) {
+    pub(super) fn record(&mut self, results: &[GroupResults]) {
         self.results.extend_from_slice(results);
     }
 
     /// Plans another turn with other pairings if one is needed, and says whether it did. One is needed while no
     /// pairing has been as fast as a pair inside a leaf, since each of them may have had a slow uplink.
-    pub fn plan_another_turn(&mut self, fleet: &Fleet, test: &CrossLeafTest) -> bool {
+    pub(super) fn plan_another_turn(&mut self, fleet: &Fleet, test: &CrossLeafTest) -> bool {
         let large = &self.large_sides;
         let have_all_met = large.len() <= 3 || self.turns == MOST_TURNS;
         if have_all_met || test.slow_best_share_pct(fleet, &self.results_at_full_load()).is_none() {
@@ -124,12 +124,12 @@ impl UplinkLoad {
     }
 
     /// Returns each pairing that has run, with its results.
-    pub fn results(&self) -> impl Iterator<Item = (Pairing, &[TrialResult])> {
+    pub(super) fn results(&self) -> impl Iterator<Item = (Pairing, &[TrialResult])> {
         self.pairings.iter().copied().zip(self.results.iter().map(Vec::as_slice))
     }
 
     /// Returns the results of the pairings between two large sides.
-    pub fn results_at_full_load(&self) -> Vec<&[TrialResult]> {
+    pub(super) fn results_at_full_load(&self) -> Vec<&[TrialResult]> {
         let is_large = |side: &Side| self.large_sides.contains(side);
         self.results()
             .filter(|(pairing, _)| pairing.iter().all(is_large))
@@ -138,7 +138,7 @@ impl UplinkLoad {
     }
 
     /// Returns one node of each side that was loaded as much as its peers were.
-    pub fn fully_loaded_sides(&self) -> impl Iterator<Item = &NodeName> {
+    pub(super) fn fully_loaded_sides(&self) -> impl Iterator<Item = &NodeName> {
         self.large_sides.iter().map(|side| &self.sides[side.0][0])
     }
 }

@@ -26,7 +26,7 @@ use crate::run::{RunInfo, Strategy};
 use crate::schedule::empty_round;
 
 #[derive(Debug)]
-pub struct Passive {
+pub(crate) struct Passive {
     fleet: Fleet,
     evidence: Evidence,
     /// This is the only round, until it has run.
@@ -38,7 +38,7 @@ pub struct Passive {
 impl Passive {
     /// Plans one round that watches every node. A check has no peers to compare ports and CPUs with, so it watches only
     /// the GPUs, and needs no round at all on a node without any.
-    pub fn new(plan: Plan, roster: Roster) -> Self {
+    pub(crate) fn new(plan: Plan, roster: Roster) -> Self {
         let fleet = Fleet::new(plan, roster);
         let mut evidence = preflight::inspect(&fleet);
         let mut round = empty_round(&fleet, "watching", fleet.plan.phases.steady);

@@ -33,14 +33,14 @@ struct Peers {
 }
 
 #[derive(Debug, Default)]
-pub struct Readings {
+pub(super) struct Readings {
     /// The key is the reading's name and the parts' likeness.
     groups: BTreeMap<(String, String), Peers>,
 }
 
 impl Readings {
     /// Takes what each rank read of its CPU or its port, and each GPU's telemetry.
-    pub fn record(&mut self, fleet: &Fleet, round: &Round, outcome: &RoundOutcome) {
+    pub(super) fn record(&mut self, fleet: &Fleet, round: &Round, outcome: &RoundOutcome) {
         for (trial, outcome) in round.trials.iter().zip(&outcome.trials) {
             let (node, Some(attempt)) = (fleet.inventory(first_node(trial)), outcome.attempts.last()) else {
                 continue;
@@ -106,7 +106,7 @@ impl Readings {
     }
 
     /// Returns every reading that is outside the usual range of its peers, with the furthest out first.
-    pub fn outliers(&self) -> Vec<Oddity> {
+    pub(super) fn outliers(&self) -> Vec<Oddity> {
         let mut outliers = Vec::new();
         for Peers { reading, values } in self.groups.values() {
             let Some(usual) =

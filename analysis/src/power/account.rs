@@ -20,7 +20,7 @@ enum Sensing {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct PowerAccount {
+pub(crate) struct PowerAccount {
     joules: Option<f64>,
     peak_w: Option<f64>,
     /// These two give the mean coverage over every machine of every round.
@@ -32,7 +32,7 @@ pub struct PowerAccount {
 
 impl PowerAccount {
     /// Adds a round's energy, and notes the machines that could not be measured in it.
-    pub fn add(&mut self, round: &RoundPower) {
+    pub(crate) fn add(&mut self, round: &RoundPower) {
         let wholes = || round.machines.values().filter_map(|machine| machine.power.whole());
         self.joules = sum(self.joules.into_iter().chain(wholes().filter_map(|whole| whole.joules)));
         self.peak_w = self.peak_w.into_iter().chain(round.loaded_w()).reduce(f64::max);
@@ -54,7 +54,7 @@ impl PowerAccount {
         }
     }
 
-    pub fn result(&self, is_simulated: bool) -> RunPower {
+    pub(crate) fn result(&self, is_simulated: bool) -> RunPower {
         RunPower {
             joules: self.joules,
             peak_w: self.peak_w,

@@ -13,7 +13,7 @@ use fleetramp_model::units::show_watts;
 use super::forecast::PowerForecast;
 use crate::run::{RunInfo, Strategy};
 
-pub struct PowerCap {
+pub(crate) struct PowerCap {
     inner: Box<dyn Strategy>,
     limit_w: f64,
     forecast: PowerForecast,
@@ -22,7 +22,7 @@ pub struct PowerCap {
 }
 
 impl PowerCap {
-    pub fn new(inner: Box<dyn Strategy>, limit_w: f64, roster: &[Inventory]) -> Self {
+    pub(crate) fn new(inner: Box<dyn Strategy>, limit_w: f64, roster: &[Inventory]) -> Self {
         Self { inner, limit_w, forecast: PowerForecast::new(roster), stop: None }
     }
 

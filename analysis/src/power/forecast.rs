@@ -31,7 +31,7 @@ struct RankPower {
     watts: f64,
 }
 
-pub struct PowerForecast {
+pub(super) struct PowerForecast {
     nodes: HashMap<NodeName, Node>,
     /// The key is the machine's boot id.
     idle_w: BTreeMap<String, f64>,
@@ -39,7 +39,7 @@ pub struct PowerForecast {
 }
 
 impl PowerForecast {
-    pub fn new(roster: &[Inventory]) -> Self {
+    pub(super) fn new(roster: &[Inventory]) -> Self {
         let mut nodes = HashMap::new();
         for node in roster {
             let device_model = node.devices.first().map(|device| device.model.clone()).unwrap_or_default();
@@ -48,7 +48,7 @@ impl PowerForecast {
         Self { nodes, idle_w: BTreeMap::new(), per_rank: BTreeMap::new() }
     }
 
-    pub fn power_of(&self, round: &Round, outcome: &RoundOutcome) -> RoundPower {
+    pub(super) fn power_of(&self, round: &Round, outcome: &RoundOutcome) -> RoundPower {
         RoundPower::of(round, outcome, |node| &self.nodes[node].boot_id)
     }
 
@@ -62,7 +62,7 @@ impl PowerForecast {
 
     /// Learns each machine's idle power from a round, and what one rank of its workload adds. A figure from fuller
     /// machines is never replaced by one from emptier machines, since the large rounds are the ones to get right.
-    pub fn learn(&mut self, power: &RoundPower) {
+    pub(super) fn learn(&mut self, power: &RoundPower) {
         let mut seen: BTreeMap<LoadKind, Vec<RankPower>> = BTreeMap::new();
         for (id, machine) in &power.machines {
             let Some(idle_w) = machine.power.idle_w else { continue };
@@ -88,7 +88,7 @@ impl PowerForecast {
 
     /// Predicts the power of all machines during the round. A load that has not been seen yet is taken to be as heavy
     /// as the heaviest that has.
-    pub fn predict_w(&self, round: &Round) -> Option<f64> {
+    pub(super) fn predict_w(&self, round: &Round) -> Option<f64> {
         let heaviest_w = self.per_rank.values().map(|rank| rank.watts).fold(0.0, f64::max);
         let mut load_w = 0.0;
         for trial in &round.trials {
@@ -101,7 +101,7 @@ impl PowerForecast {
     }
 
     /// Estimates what all machines drew during a round. A loaded machine without a sensor is taken to be like the others.
-    pub fn drawn_w(&self, power: &RoundPower) -> Option<f64> {
+    pub(super) fn drawn_w(&self, power: &RoundPower) -> Option<f64> {
         let loaded: Vec<_> = power.machines.values().filter_map(|machine| machine.power.loaded_w).collect();
         let others_w = self.idle_total_w(|id| !power.machines.contains_key(id)).unwrap_or(0.0);
         Some(mean(&loaded)? * power.machines.len() as f64 + others_w)

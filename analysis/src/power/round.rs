@@ -13,7 +13,7 @@ use crate::fleet::Fleet;
 
 /// One machine in one round.
 #[derive(Debug, Clone, Default)]
-pub struct MachinePower {
+pub(crate) struct MachinePower {
     /// This is the worker whose readings these are.
     pub node: Option<NodeName>,
     pub power: NodePower,
@@ -54,7 +54,7 @@ impl MachinePower {
 }
 
 #[derive(Debug, Clone)]
-pub struct RoundPower {
+pub(crate) struct RoundPower {
     /// This is the workload of the round's first trial.
     pub workload: Option<Workload>,
     /// The key is the machine's boot id.
@@ -63,7 +63,11 @@ pub struct RoundPower {
 
 impl RoundPower {
     /// Gathers the readings of each trial's last attempt by machine.
-    pub fn of<'a>(round: &Round, outcome: &RoundOutcome, boot_id: impl Fn(&NodeName) -> &'a str) -> Self {
+    pub(crate) fn of<'a>(
+        round: &Round,
+        outcome: &RoundOutcome,
+        boot_id: impl Fn(&NodeName) -> &'a str,
+    ) -> Self {
         let mut machines: BTreeMap<String, MachinePower> = BTreeMap::new();
         for (trial, outcome) in round.trials.iter().zip(&outcome.trials) {
             let Some(attempt) = outcome.attempts.last() else { continue };
@@ -84,18 +88,18 @@ impl RoundPower {
         Self { workload: round.trials.first().map(|trial| trial.workload.clone()), machines }
     }
 
-    pub fn in_fleet(fleet: &Fleet, round: &Round, outcome: &RoundOutcome) -> Self {
+    pub(crate) fn in_fleet(fleet: &Fleet, round: &Round, outcome: &RoundOutcome) -> Self {
         Self::of(round, outcome, |node| &fleet.inventory(node).boot_id)
     }
 
     /// Returns the total power under load of those machines that were measured.
-    pub fn loaded_w(&self) -> Option<f64> {
+    pub(crate) fn loaded_w(&self) -> Option<f64> {
         sum(self.machines.values().filter_map(|machine| machine.power.loaded_w))
     }
 
     /// Returns the round's total joules and total mean watts. It needs every machine's, since a sum with gaps could
     /// not be compared with another round's.
-    pub fn joules_and_watts(&self) -> Option<(f64, f64)> {
+    pub(crate) fn joules_and_watts(&self) -> Option<(f64, f64)> {
         let of_machine =
             |machine: &MachinePower| machine.power.whole().and_then(|whole| whole.joules.zip(whole.mean_w));
         let each = self.machines.values().map(of_machine).collect::<Option<Vec<_>>>()?;
@@ -104,6 +108,6 @@ impl RoundPower {
 }
 
 /// Sums the figures. It returns `None` if there are none, since zero would read as a measurement.
-pub fn sum(figures: impl IntoIterator<Item = f64>) -> Option<f64> {
+pub(super) fn sum(figures: impl IntoIterator<Item = f64>) -> Option<f64> {
     figures.into_iter().reduce(|a, b| a + b)
 }

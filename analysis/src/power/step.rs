@@ -17,7 +17,7 @@ const LEAST_READINGS: u32 = 10;
 
 /// How much a node's own power rose under load, against what its loaded GPUs report.
 #[derive(Debug, Clone, Copy)]
-pub struct PowerRise {
+pub(crate) struct PowerRise {
     pub ratio: f64,
     pub gpus_w: f64,
 }
@@ -44,7 +44,7 @@ fn under_first_workload(rounds: &[RoundPower]) -> BTreeMap<&str, Vec<&MachinePow
 }
 
 /// Returns each node's rise in power under the step's first workload, if that takes the GPUs to their peak.
-pub fn power_rises(rounds: &[RoundPower]) -> BTreeMap<&NodeName, PowerRise> {
+pub(crate) fn power_rises(rounds: &[RoundPower]) -> BTreeMap<&NodeName, PowerRise> {
     let first_workload = rounds.first().and_then(|round| round.workload.as_ref());
     if !first_workload.is_some_and(|workload| workload.properties().draws_peak_power) {
         return BTreeMap::new();
@@ -55,7 +55,7 @@ pub fn power_rises(rounds: &[RoundPower]) -> BTreeMap<&NodeName, PowerRise> {
 
 /// Sums a step's power up, or returns `None` if no sensor was read. In the node stage the figures are those of an
 /// average node, and in the fleet stage those of all members together.
-pub fn of_step(rounds: &[RoundPower], stage: Stage, busbw: Option<f64>) -> Option<StepPower> {
+pub(crate) fn of_step(rounds: &[RoundPower], stage: Stage, busbw: Option<f64>) -> Option<StepPower> {
     let all = || rounds.iter().flat_map(|round| round.machines.values());
     if all().all(|machine| machine.power.sensors.is_empty()) {
         return None;

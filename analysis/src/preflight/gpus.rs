@@ -12,7 +12,7 @@ use fleetramp_model::workload::{Memory, Precision};
 use crate::evidence::Findings;
 use crate::fleet::{Class, Fleet};
 
-pub fn inspect(fleet: &Fleet, findings: &mut Findings) {
+pub(super) fn inspect(fleet: &Fleet, findings: &mut Findings) {
     report_unused_gpus(fleet, findings);
     for class in &fleet.classes {
         report_unsupported_precisions(fleet, class, findings);

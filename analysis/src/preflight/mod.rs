@@ -17,7 +17,7 @@ use crate::evidence::{Evidence, Findings};
 use crate::fleet::{Class, Fleet};
 
 /// Returns the evidence that a run starts with.
-pub fn inspect(fleet: &Fleet) -> Evidence {
+pub(crate) fn inspect(fleet: &Fleet) -> Evidence {
     let mut evidence = Evidence::default();
     let findings = &mut evidence.findings;
     let nodes: Vec<_> = fleet.nodes().cloned().collect();

@@ -5,7 +5,7 @@ use fleetramp_model::finding::{Code, Status};
 use crate::evidence::Findings;
 use crate::fleet::{Class, Fleet, is_named};
 
-pub fn inspect(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+pub(super) fn inspect(fleet: &Fleet, class: &Class, findings: &mut Findings) {
     match &class.collective {
         Err(why) => {
             let what = format!("no collective ran, because {why}.");

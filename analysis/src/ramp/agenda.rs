@@ -12,7 +12,7 @@ use crate::fleet::{Class, Fleet};
 const LEAST_NODES_ACROSS_LEAVES: usize = 4;
 
 /// Returns the tasks of each class in turn, and adds their numbered steps to `steps`.
-pub fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>> {
+pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>> {
     let plan = &fleet.plan;
     let mut tasks: Vec<Box<dyn Task>> = Vec::new();
     for class in &fleet.classes {

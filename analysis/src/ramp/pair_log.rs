@@ -13,7 +13,7 @@ use crate::scores::{marginal_busbw, percent};
 
 /// What a healthy pair gives on the main rail. Its figures count only the traffic that crosses the fabric.
 #[derive(Debug, Clone, Copy)]
-pub struct PairReference {
+pub(super) struct PairReference {
     pub busbw: f64,
     pub marginal_busbw: Option<f64>,
     /// The class has two nodes, so its one fleet step would be its own reference.
@@ -21,7 +21,7 @@ pub struct PairReference {
 }
 
 #[derive(Debug, Default)]
-pub struct PairLog {
+pub(super) struct PairLog {
     listed: Vec<Pair>,
     references: BTreeMap<ClassId, PairReference>,
     /// For each class, this has the efficiency of the last step that was slow enough to get its nodes screened again.
@@ -30,7 +30,7 @@ pub struct PairLog {
 
 impl PairLog {
     /// Adds the screen's pairs to the result's list. A pair has no share of the reference if it is the only one.
-    pub fn list(&mut self, stage: PairStage, screen: &RailScreen) {
+    pub(super) fn list(&mut self, stage: PairStage, screen: &RailScreen) {
         let has_peers = screen.pairs.iter().filter(|pair| pair.is_measured()).count() > 1;
         let reference = if has_peers { screen.healthy_pair() } else { None };
         for pair in &screen.pairs {
@@ -47,12 +47,18 @@ impl PairLog {
         }
     }
 
-    pub fn listed(&self) -> &[Pair] {
+    pub(super) fn listed(&self) -> &[Pair] {
         &self.listed
     }
 
     /// Makes the screen's healthy pairs the reference of the class's fleet stage.
-    pub fn set_reference(&mut self, fleet: &Fleet, class: &Class, screen: &RailScreen, healthy: Reference) {
+    pub(super) fn set_reference(
+        &mut self,
+        fleet: &Fleet,
+        class: &Class,
+        screen: &RailScreen,
+        healthy: Reference,
+    ) {
         let crossing = crossing_share(fleet, class, 2);
         let examples = screen
             .pairs
@@ -67,21 +73,21 @@ impl PairLog {
         self.references.insert(class.id, reference);
     }
 
-    pub fn reference(&self, class: ClassId) -> Option<PairReference> {
+    pub(super) fn reference(&self, class: ClassId) -> Option<PairReference> {
         self.references.get(&class).copied()
     }
 
     /// Returns the efficiency that screens have already looked into. It is 100% until a slow step has had one.
-    pub fn rescreened_at_pct(&self, class: ClassId) -> f64 {
+    pub(super) fn rescreened_at_pct(&self, class: ClassId) -> f64 {
         self.rescreened_at_pct.get(&class).copied().unwrap_or(100.0)
     }
 
-    pub fn record_rescreen(&mut self, class: ClassId, efficiency_pct: f64) {
+    pub(super) fn record_rescreen(&mut self, class: ClassId, efficiency_pct: f64) {
         self.rescreened_at_pct.insert(class, efficiency_pct);
     }
 
     /// Forgets the slow steps so far, once a node that may have been their cause is out.
-    pub fn forget_rescreens(&mut self, class: ClassId) {
+    pub(super) fn forget_rescreens(&mut self, class: ClassId) {
         self.rescreened_at_pct.remove(&class);
     }
 }

@@ -13,7 +13,7 @@ use crate::schedule::GroupResults;
 use crate::scores::percent;
 
 #[derive(Debug)]
-pub struct RampState {
+pub(super) struct RampState {
     pub fleet: Fleet,
     pub evidence: Evidence,
     pub steps: Steps,
@@ -24,7 +24,7 @@ pub struct RampState {
 }
 
 impl RampState {
-    pub fn new(fleet: Fleet) -> Self {
+    pub(super) fn new(fleet: Fleet) -> Self {
         Self {
             evidence: preflight::inspect(&fleet),
             fleet,
@@ -35,13 +35,13 @@ impl RampState {
         }
     }
 
-    pub fn is_out(&self, node: &NodeName) -> bool {
+    pub(super) fn is_out(&self, node: &NodeName) -> bool {
         self.evidence.is_out(&self.fleet, node)
     }
 
     /// Returns the class's nodes that are still in the run and can take part in the stage, in leaf order. The fleet
     /// stage's collective needs the main rail.
-    pub fn nodes_for(&self, class: ClassId, stage: Stage) -> Vec<NodeName> {
+    pub(super) fn nodes_for(&self, class: ClassId, stage: Stage) -> Vec<NodeName> {
         let class = self.fleet.class(class);
         let needs_rail = stage == Stage::Fleet && class.traffic_between_nodes().is_some();
         let can_take_part = |node: &&NodeName| {
@@ -51,7 +51,7 @@ impl RampState {
     }
 
     /// Returns a fleet step's busbw as a share of a healthy pair's. Both count only what crosses the fabric.
-    pub fn collective_efficiency_pct(&self, step: &StepRecord) -> Option<f64> {
+    pub(super) fn collective_efficiency_pct(&self, step: &StepRecord) -> Option<f64> {
         let pair = self.pairs.reference(step.class)?;
         if step.stage != Stage::Fleet || pair.is_the_only_pair {
             return None;

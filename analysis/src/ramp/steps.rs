@@ -15,22 +15,22 @@ use crate::trial_result::TrialResult;
 use crate::trials::first_device;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StepId(usize);
+pub(super) struct StepId(usize);
 
 impl StepId {
     /// Returns the number that users see, which counts from 1.
-    pub fn number(self) -> u32 {
+    pub(super) fn number(self) -> u32 {
         self.0 as u32 + 1
     }
 }
 
 /// The compute windows of many devices, each in every precision that it ran.
 #[derive(Debug, Default)]
-pub struct ComputeWindows(BTreeMap<DeviceId, Windows>);
+pub(super) struct ComputeWindows(BTreeMap<DeviceId, Windows>);
 
 impl ComputeWindows {
     /// Collects the windows of those results that are measured compute trials.
-    pub fn of<'a>(results: impl IntoIterator<Item = &'a TrialResult>) -> Self {
+    pub(super) fn of<'a>(results: impl IntoIterator<Item = &'a TrialResult>) -> Self {
         let mut by_device: BTreeMap<DeviceId, Windows> = BTreeMap::new();
         for result in results {
             if let (Some(precision), Some(window)) =
@@ -42,25 +42,25 @@ impl ComputeWindows {
         Self(by_device)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn of_device(&self, device: &DeviceId) -> Option<&Windows> {
+    pub(super) fn of_device(&self, device: &DeviceId) -> Option<&Windows> {
         self.0.get(device)
     }
 
-    pub fn of_node(&self, node: &NodeName) -> impl Iterator<Item = (&DeviceId, &Windows)> {
+    pub(super) fn of_node(&self, node: &NodeName) -> impl Iterator<Item = (&DeviceId, &Windows)> {
         self.0.range(DeviceId::new(node, 0)..=DeviceId::new(node, u32::MAX))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&DeviceId, &Windows)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&DeviceId, &Windows)> {
         self.0.iter()
     }
 
     /// Sums the throughput of the `other` devices, and that of the same devices here, and returns the two sums in
     /// that order. A device that lacks either figure is left out of both.
-    pub fn paired_sums<'a>(
+    pub(super) fn paired_sums<'a>(
         &self,
         other: impl Iterator<Item = (&'a DeviceId, &'a Windows)>,
         precision: Precision,
@@ -78,7 +78,7 @@ impl ComputeWindows {
 }
 
 #[derive(Debug)]
-pub struct StepRecord {
+pub(super) struct StepRecord {
     pub class: ClassId,
     pub stage: Stage,
     /// In the node stage this is the number of devices on each node, and in the fleet stage the number of nodes.
@@ -95,11 +95,11 @@ pub struct StepRecord {
 
 impl StepRecord {
     /// Says whether this is the step in which each device runs by itself.
-    pub fn is_solo(&self) -> bool {
+    pub(super) fn is_solo(&self) -> bool {
         self.stage == Stage::Node && self.planned_size == 1
     }
 
-    pub fn description(&self) -> String {
+    pub(super) fn description(&self) -> String {
         match self.stage {
             Stage::Node if self.is_solo() => "each device alone".into(),
             Stage::Node => format!("{} of each node together", count(self.planned_size, "device")),
@@ -108,7 +108,7 @@ impl StepRecord {
     }
 
     /// Returns the number of nodes that work together in the step. It is the planned number until the step has run.
-    pub fn node_count(&self) -> usize {
+    pub(super) fn node_count(&self) -> usize {
         match self.stage {
             Stage::Node => 1,
             Stage::Fleet if self.members.is_empty() => self.planned_size,
@@ -119,11 +119,11 @@ impl StepRecord {
 
 /// The steps of all classes, in the order in which they run.
 #[derive(Debug, Default)]
-pub struct Steps(Vec<StepRecord>);
+pub(super) struct Steps(Vec<StepRecord>);
 
 impl Steps {
     /// Adds a step that has not run yet.
-    pub fn add(&mut self, class: ClassId, stage: Stage, planned_size: usize) -> StepId {
+    pub(super) fn add(&mut self, class: ClassId, stage: Stage, planned_size: usize) -> StepId {
         self.0.push(StepRecord {
             class,
             stage,
@@ -138,48 +138,53 @@ impl Steps {
         StepId(self.0.len() - 1)
     }
 
-    pub fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.0.len()
     }
 
-    pub fn done_count(&self) -> usize {
+    pub(super) fn done_count(&self) -> usize {
         self.0.iter().filter(|step| step.state != StepState::NotRun).count()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (StepId, &StepRecord)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (StepId, &StepRecord)> {
         (0..).map(StepId).zip(&self.0)
     }
 
-    pub fn before(&self, step: StepId) -> &[StepRecord] {
+    pub(super) fn before(&self, step: StepId) -> &[StepRecord] {
         &self.0[..step.0]
     }
 
-    pub fn with_number(&self, number: u32) -> &StepRecord {
+    pub(super) fn with_number(&self, number: u32) -> &StepRecord {
         &self.0[number as usize - 1]
     }
 
-    pub fn of_class(&self, class: ClassId) -> impl DoubleEndedIterator<Item = &StepRecord> {
+    pub(super) fn of_class(&self, class: ClassId) -> impl DoubleEndedIterator<Item = &StepRecord> {
         self.0.iter().filter(move |step| step.class == class)
     }
 
     /// Returns the step in which each of the class's devices ran by itself. A short plan has none.
-    pub fn solo(&self, class: ClassId) -> Option<&StepRecord> {
+    pub(super) fn solo(&self, class: ClassId) -> Option<&StepRecord> {
         self.of_class(class).find(|step| step.is_solo())
     }
 
-    pub fn last_of_node_stage(&self, class: ClassId) -> Option<&StepRecord> {
+    pub(super) fn last_of_node_stage(&self, class: ClassId) -> Option<&StepRecord> {
         self.of_class(class).rfind(|step| step.stage == Stage::Node)
     }
 
     /// Returns the step in which the class's nodes had all their devices loaded. That is the last step of the node
     /// stage, or the only step of a plan without a node stage.
-    pub fn at_full_load(&self, class: ClassId) -> Option<&StepRecord> {
+    pub(super) fn at_full_load(&self, class: ClassId) -> Option<&StepRecord> {
         self.last_of_node_stage(class).or(self.of_class(class).next())
     }
 
     /// Returns a node's throughput in the step as a share of the same devices' when each ran alone, in the precision
     /// where that share is lowest.
-    pub fn node_efficiency_pct(&self, class: &Class, step: &StepRecord, node: &NodeName) -> Option<f64> {
+    pub(super) fn node_efficiency_pct(
+        &self,
+        class: &Class,
+        step: &StepRecord,
+        node: &NodeName,
+    ) -> Option<f64> {
         let solo = &self.solo(class.id)?.compute;
         let efficiency_in = |precision| {
             let (together, alone) = solo.paired_sums(step.compute.of_node(node), precision);

@@ -12,9 +12,9 @@ use crate::retest::RetestQueue;
 use crate::schedule::RoundQueue;
 
 /// These tasks run next, in this order, and before anything else on the agenda.
-pub type FollowUps = Vec<Box<dyn Task>>;
+pub(super) type FollowUps = Vec<Box<dyn Task>>;
 
-pub trait Task: Debug + Send + Sync {
+pub(super) trait Task: Debug + Send + Sync {
     /// Returns the task's rounds, of which there may be none. It cannot change the ramp, so it also serves to
     /// estimate a task long before its turn.
     fn rounds(&mut self, state: &RampState) -> RoundQueue;

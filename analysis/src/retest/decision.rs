@@ -12,7 +12,11 @@ const SPARE_TRIALS: usize = 1;
 
 /// Returns the verdict on a suspect, or `None` if it needs another retest. `is_explained` says that another
 /// part of its first bad trial has been bad again.
-pub fn decide(record: &RetestRecord, is_explained: bool, false_alarms: FalseAlarms) -> Option<Verdict> {
+pub(super) fn decide(
+    record: &RetestRecord,
+    is_explained: bool,
+    false_alarms: FalseAlarms,
+) -> Option<Verdict> {
     let (bad, good) = (record.bad().len(), record.good_count());
     let is_out_of_trials = record.all().len() >= TRIALS + SPARE_TRIALS;
 

@@ -9,6 +9,6 @@ mod queue;
 mod record;
 mod suspect;
 
-pub use self::queue::{Decided, RetestQueue};
-pub use self::record::{BadRetest, RetestRecord};
-pub use self::suspect::{Part, Priority, Suspect, Test, Vote};
+pub(crate) use self::queue::{Decided, RetestQueue};
+pub(crate) use self::record::{BadRetest, RetestRecord};
+pub(crate) use self::suspect::{Part, Priority, Suspect, Test, Vote};

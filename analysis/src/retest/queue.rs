@@ -20,17 +20,17 @@ const BAD_RAILS_OF_A_BAD_NODE: usize = 3;
 
 /// A suspect whose retests are over.
 #[derive(Debug, Clone)]
-pub struct Decided {
+pub(crate) struct Decided {
     pub record: RetestRecord,
     pub verdict: Verdict,
 }
 
 impl Decided {
-    pub fn part(&self) -> &Part {
+    pub(crate) fn part(&self) -> &Part {
         &self.record.suspect.part
     }
 
-    pub fn is_cleared(&self) -> bool {
+    pub(crate) fn is_cleared(&self) -> bool {
         self.verdict == Verdict::Cleared
     }
 }
@@ -43,7 +43,7 @@ struct PassEntry {
 }
 
 #[derive(Debug, Default)]
-pub struct RetestQueue {
+pub(crate) struct RetestQueue {
     open: Vec<RetestRecord>,
     decided: Vec<Decided>,
     /// There is one item for each open suspect. It is `None` for a suspect that waits for its turn.
@@ -52,36 +52,36 @@ pub struct RetestQueue {
 }
 
 impl RetestQueue {
-    pub fn add(&mut self, suspects: impl IntoIterator<Item = Suspect>) {
+    pub(crate) fn add(&mut self, suspects: impl IntoIterator<Item = Suspect>) {
         self.open.extend(suspects.into_iter().map(RetestRecord::new));
     }
 
-    pub fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.open.is_empty()
     }
 
-    pub fn open(&self) -> &[RetestRecord] {
+    pub(crate) fn open(&self) -> &[RetestRecord] {
         &self.open
     }
 
-    pub fn decided(&self) -> &[Decided] {
+    pub(crate) fn decided(&self) -> &[Decided] {
         &self.decided
     }
 
     /// Returns every part that has been a suspect, whatever became of it.
-    pub fn all_parts(&self) -> impl Iterator<Item = &Part> {
+    pub(crate) fn all_parts(&self) -> impl Iterator<Item = &Part> {
         self.records().map(|record| &record.suspect.part)
     }
 
     /// Returns the parts that are still being retested, and those whose retests did not clear them.
-    pub fn uncleared_parts(&self) -> impl Iterator<Item = &Part> {
+    pub(crate) fn uncleared_parts(&self) -> impl Iterator<Item = &Part> {
         let decided = self.decided.iter().filter(|decided| !decided.is_cleared()).map(Decided::part);
         self.open.iter().map(|record| &record.suspect.part).chain(decided)
     }
 
     /// Starts a pass, and returns its groups: one more test of each suspect whose turn it is, and its control.
     /// It is a suspect's turn when no suspect of an earlier priority is open on any of its nodes.
-    pub fn start_pass(&mut self) -> Vec<TrialGroup> {
+    pub(crate) fn start_pass(&mut self) -> Vec<TrialGroup> {
         let mut earliest: HashMap<&NodeName, Priority> = HashMap::new();
         for RetestRecord { suspect, .. } in &self.open {
             for node in suspect.part.nodes() {
@@ -104,7 +104,7 @@ impl RetestQueue {
 
     /// Packs a pass into rounds. The groups start with those of [`Self::start_pass`], and any others are pairs
     /// across leaves.
-    pub fn rounds(&self, fleet: &Fleet, groups: Vec<TrialGroup>) -> RoundQueue {
+    pub(crate) fn rounds(&self, fleet: &Fleet, groups: Vec<TrialGroup>) -> RoundQueue {
         let label = if self.is_done() {
             "pairs across leaves".into()
         } else {
@@ -116,7 +116,7 @@ impl RetestQueue {
     }
 
     /// Records the results of the pass, and closes each suspect that has had enough retests.
-    pub fn finish_pass(&mut self, results: &[GroupResults]) {
+    pub(crate) fn finish_pass(&mut self, results: &[GroupResults]) {
         if !self.is_done() {
             self.passes_done += 1;
         }

@@ -9,20 +9,20 @@ use crate::trial_result::{Failure, TrialResult};
 
 /// A retest that counts against the suspect.
 #[derive(Debug, Clone, PartialEq)]
-pub enum BadRetest {
+pub(crate) enum BadRetest {
     Slow { speed: f64, reference: f64, shortfall: Shortfall },
     Failed(Failure),
 }
 
 impl BadRetest {
-    pub fn failure(&self) -> Option<&Failure> {
+    pub(crate) fn failure(&self) -> Option<&Failure> {
         match self {
             Self::Failed(failure) => Some(failure),
             Self::Slow { .. } => None,
         }
     }
 
-    pub fn is_severe(&self) -> bool {
+    pub(crate) fn is_severe(&self) -> bool {
         match self {
             Self::Slow { shortfall, .. } => *shortfall == Shortfall::Severe,
             Self::Failed(_) => true,
@@ -31,7 +31,7 @@ impl BadRetest {
 }
 
 #[derive(Debug, Clone)]
-pub struct RetestRecord {
+pub(crate) struct RetestRecord {
     pub suspect: Suspect,
     bad: Vec<BadRetest>,
     good_count: usize,
@@ -40,34 +40,34 @@ pub struct RetestRecord {
 }
 
 impl RetestRecord {
-    pub fn new(suspect: Suspect) -> Self {
+    pub(crate) fn new(suspect: Suspect) -> Self {
         Self { suspect, bad: Vec::new(), good_count: 0, all: Vec::new() }
     }
 
-    pub fn bad(&self) -> &[BadRetest] {
+    pub(crate) fn bad(&self) -> &[BadRetest] {
         &self.bad
     }
 
-    pub fn good_count(&self) -> usize {
+    pub(crate) fn good_count(&self) -> usize {
         self.good_count
     }
 
-    pub fn all(&self) -> &[Retest] {
+    pub(crate) fn all(&self) -> &[Retest] {
         &self.all
     }
 
     /// Returns the number of retests that were either good or bad.
-    pub fn conclusive_count(&self) -> usize {
+    pub(crate) fn conclusive_count(&self) -> usize {
         self.bad.len() + self.good_count
     }
 
-    pub fn next_test(&self) -> &Test {
+    pub(crate) fn next_test(&self) -> &Test {
         &self.suspect.tests[self.all.len() % self.suspect.tests.len()]
     }
 
     /// Says whether a fault of the suspect's switch or uplink would have given the same retests. That is so if
     /// they crossed the uplink, unless every bad one was a failure of the suspect's own rank.
-    pub fn could_be_its_leaf(&self) -> bool {
+    pub(crate) fn could_be_its_leaf(&self) -> bool {
         let is_own_failure = |bad: &BadRetest| bad.failure().is_some_and(|failure| failure.origin.is_some());
         self.suspect.crosses_uplink && !self.bad.iter().all(is_own_failure)
     }
@@ -76,7 +76,7 @@ impl RetestRecord {
     ///
     /// A retest is bad only if the control ran. Otherwise the cause may be ours or the whole site's. The
     /// reference is lowered to the control's figure, so that a slowdown of the whole fleet blames nobody.
-    pub fn add(&mut self, results: &[&TrialResult], control_results: &[&TrialResult]) {
+    pub(crate) fn add(&mut self, results: &[&TrialResult], control_results: &[&TrialResult]) {
         let (speed, control_speed) = (self.combined_speed(results), self.combined_speed(control_results));
         let threshold = self.suspect.threshold.map(|threshold| threshold.lowered_to(control_speed));
         let slow = speed.zip(threshold).and_then(|(speed, threshold)| {

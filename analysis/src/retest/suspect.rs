@@ -14,7 +14,7 @@ use crate::trials::{TrialGroup, is_on_rail};
 
 /// Something that can be blamed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Part {
+pub(crate) enum Part {
     Node(NodeName),
     Device(DeviceId),
     Rail(NodeName, RailId),
@@ -34,7 +34,7 @@ pub enum Part {
 
 impl Part {
     /// Returns the nodes that the part is in, or between. A switch or an uplink has none.
-    pub fn nodes(&self) -> &[NodeName] {
+    pub(crate) fn nodes(&self) -> &[NodeName] {
         match self {
             Self::Node(node) | Self::Device(DeviceId { node, .. }) | Self::Rail(node, _) => {
                 std::slice::from_ref(node)
@@ -45,7 +45,7 @@ impl Part {
     }
 
     /// Returns the name that findings call it by.
-    pub fn name(&self, fleet: &Fleet) -> String {
+    pub(crate) fn name(&self, fleet: &Fleet) -> String {
         let uplink = |leaf: LeafId| format!("{}/uplink", fleet.leaf_name(leaf));
         match self {
             Self::Device(device) => fleet.device_name(device),
@@ -59,41 +59,41 @@ impl Part {
         }
     }
 
-    pub fn switch_leaf(&self) -> Option<LeafId> {
+    pub(crate) fn switch_leaf(&self) -> Option<LeafId> {
         if let Self::Switch { leaf, .. } = self { Some(*leaf) } else { None }
     }
 }
 
 /// A group of trials to run, of which some give the figure. The others only supply the load around them.
 #[derive(Debug, Clone)]
-pub struct Test {
+pub(crate) struct Test {
     pub group: Arc<TrialGroup>,
     /// These are positions in the group, and there is at least one.
     judged: Vec<usize>,
 }
 
 impl Test {
-    pub fn of_trial(trial: Trial) -> Self {
+    pub(crate) fn of_trial(trial: Trial) -> Self {
         Self::of_one_in(vec![trial], 0)
     }
 
-    pub fn of_one_in(group: TrialGroup, position: usize) -> Self {
+    pub(crate) fn of_one_in(group: TrialGroup, position: usize) -> Self {
         Self { group: Arc::new(group), judged: vec![position] }
     }
 
     /// Makes a test that is judged by the group's trials on one rail, if it has any there.
-    pub fn on_rail(fleet: &Fleet, group: &Arc<TrialGroup>, rail: RailId) -> Option<Self> {
+    pub(crate) fn on_rail(fleet: &Fleet, group: &Arc<TrialGroup>, rail: RailId) -> Option<Self> {
         let judged: Vec<_> =
             (0..group.len()).filter(|&position| is_on_rail(fleet, &group[position], rail)).collect();
         (!judged.is_empty()).then(|| Self { group: group.clone(), judged })
     }
 
-    pub fn first_judged_trial(&self) -> &Trial {
+    pub(crate) fn first_judged_trial(&self) -> &Trial {
         &self.group[self.judged[0]]
     }
 
     /// Picks the results that count out of those of the whole group.
-    pub fn judged_results<'a>(&self, results: &'a [TrialResult]) -> Vec<&'a TrialResult> {
+    pub(crate) fn judged_results<'a>(&self, results: &'a [TrialResult]) -> Vec<&'a TrialResult> {
         self.judged.iter().map(|&position| &results[position]).collect()
     }
 }
@@ -101,7 +101,7 @@ impl Test {
 /// The order in which the suspects on one node are retested. A later one waits for the earlier ones, which
 /// may explain it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
+pub(crate) enum Priority {
     /// The screen points at this rail, switch or uplink.
     Likely,
     /// The rail had a good pair too, or the suspect is all of a node's rails as one.
@@ -116,7 +116,7 @@ pub enum Priority {
 
 /// How the results of a suspect's retests are counted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Vote {
+pub(crate) enum Vote {
     /// Each retest is the same experiment, so the majority decides.
     Majority,
     /// Each retest also crosses something else that may be slow, and another thing each time. So one good
@@ -125,7 +125,7 @@ pub enum Vote {
 }
 
 #[derive(Debug, Clone)]
-pub struct Suspect {
+pub(crate) struct Suspect {
     pub part: Part,
     pub metric: &'static Metric,
     /// There is at least one test. They are run in turn, so that the suspect meets different partners.
@@ -146,7 +146,7 @@ pub struct Suspect {
 }
 
 impl Suspect {
-    pub fn new(
+    pub(crate) fn new(
         part: Part,
         metric: &'static Metric,
         tests: Vec<Test>,
@@ -168,12 +168,12 @@ impl Suspect {
         }
     }
 
-    pub fn bottleneck(&self) -> Bottleneck {
+    pub(crate) fn bottleneck(&self) -> Bottleneck {
         self.threshold.map_or(Bottleneck::Dedicated, Threshold::bottleneck)
     }
 
     /// Returns a trial that is typical of the suspect's tests.
-    pub fn trial(&self) -> &Trial {
+    pub(crate) fn trial(&self) -> &Trial {
         self.tests[0].first_judged_trial()
     }
 }

@@ -8,7 +8,7 @@ use super::shape::Shape;
 
 /// A part of the fleet. Nodes, devices, rails and leaves are numbered from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
+pub(super) enum Part {
     Node(usize),
     Device(usize, usize),
     Rail(usize, usize),
@@ -17,7 +17,7 @@ pub enum Part {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Effect {
+pub(super) enum Effect {
     /// The part is slower by this share or, if there is none, by one from 15% to 50% that the seed picks.
     Slow(Part, Option<f64>),
     /// The node's collectives with other nodes give wrong data.

@@ -13,7 +13,7 @@ const OTHER_SPEED: f64 = 1e9;
 
 /// Returns the report of a workload on one device. Compute reports its throughput, and any other workload each of its
 /// metrics.
-pub fn of_device(workload: &Workload, speed: f64) -> RankEnd {
+pub(super) fn of_device(workload: &Workload, speed: f64) -> RankEnd {
     if workload.precision().is_some() {
         let flops_per_s = FLOPS_PER_S * speed;
         return RankEnd::Computed(ComputeFigures {
@@ -30,7 +30,7 @@ pub fn of_device(workload: &Workload, speed: f64) -> RankEnd {
 
 /// Returns the report of a collective. It has no latency, so its busbw is the same at every size. Between nodes, that is
 /// the busbw that just fills one rail of each node.
-pub fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, speed: f64) -> RankEnd {
+pub(super) fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, speed: f64) -> RankEnd {
     let ranks_per_node = ranks / node_count.max(1);
     let senders = if traffic.collective == Collective::Alltoall { ranks_per_node } else { 1 };
     let nominal_busbw = match node_count {

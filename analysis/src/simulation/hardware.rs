@@ -11,7 +11,7 @@ use super::shape::{Shape, rail_name};
 const RAIL_BITS_PER_S: u64 = 400_000_000_000;
 
 /// Lists each node under its leaves. Where each rail has leaves of its own, it also says which port is on which.
-pub fn topology(shape: &Shape, names: &[NodeName]) -> Topology {
+pub(super) fn topology(shape: &Shape, names: &[NodeName]) -> Topology {
     let leaf_count = shape.leaves() * shape.planes();
     let mut leaves: Vec<_> =
         (0..leaf_count).map(|leaf| Leaf { name: shape.leaf_name(leaf), ..Leaf::default() }).collect();
@@ -34,7 +34,7 @@ pub fn topology(shape: &Shape, names: &[NodeName]) -> Topology {
 }
 
 /// Builds the inventory of one node, which is marked as simulated so that no result can pass for a real one.
-pub fn inventory(shape: &Shape, node: usize, name: &NodeName) -> Inventory {
+pub(super) fn inventory(shape: &Shape, node: usize, name: &NodeName) -> Inventory {
     let model = if shape.is_of_the_second_class(node) { "older simulated GPU" } else { "simulated GPU" };
     let device = Device { kind: DeviceKind::Gpu, model: model.into(), cores: Vec::new(), gpu: None };
     let rail = |index| Rail {

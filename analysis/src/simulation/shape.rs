@@ -69,10 +69,10 @@ impl Shape {
     }
 }
 
-pub fn rail_name(index: usize) -> String {
+pub(super) fn rail_name(index: usize) -> String {
     format!("rail{index}")
 }
 
-pub fn rail_index(name: &str) -> Option<usize> {
+pub(super) fn rail_index(name: &str) -> Option<usize> {
     name.strip_prefix("rail")?.parse().ok()
 }

@@ -12,7 +12,7 @@ const PART_SIGMA: f64 = 0.015;
 const TRIAL_SIGMA: f64 = 0.02;
 
 #[derive(Debug)]
-pub struct Speeds {
+pub(super) struct Speeds {
     seed: u64,
     /// This has the share of its speed that each faulty part keeps.
     slowed: BTreeMap<Part, f64>,
@@ -20,7 +20,7 @@ pub struct Speeds {
 
 impl Speeds {
     /// Gives each slow part its slowdown. One without a stated slowdown loses from 15% to 50%.
-    pub fn new(seed: u64, effects: &[Effect]) -> Self {
+    pub(super) fn new(seed: u64, effects: &[Effect]) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut slowed = BTreeMap::new();
         for effect in effects {
@@ -33,7 +33,7 @@ impl Speeds {
 
     /// Returns the part's speed in this round, as a share of the nominal one. Each part has its own healthy speed, which
     /// is the same in every round, and its fault lowers that.
-    pub fn of_part(&self, shape: &Shape, part: Part, round: usize) -> f64 {
+    pub(super) fn of_part(&self, shape: &Shape, part: Part, round: usize) -> f64 {
         let [kind, outer, inner] = match part {
             Part::Node(node) => [1, node, 0],
             Part::Device(node, device) => [2, node, device],
@@ -52,7 +52,7 @@ impl Speeds {
 
     /// Returns the factor by which noise changes one attempt's figure. It depends on the attempt's place in its run and not
     /// on the run's id, so a seed gives the same ramp every time.
-    pub fn noise(&self, shape: &Shape, attempt: &AttemptId) -> f64 {
+    pub(super) fn noise(&self, shape: &Shape, attempt: &AttemptId) -> f64 {
         let (round, trial, number) =
             (attempt.round.index as usize, attempt.trial as usize, attempt.number as usize);
         let deviation = |draw: usize, sigma| self.normal([draw << 8, round, trial, number], sigma) - 1.0;

@@ -3,7 +3,7 @@
 use fleetramp_model::ranking::{CONTROL, arm_id};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Arm {
+pub(super) enum Arm {
     /// This arm leaves every setting as it was found.
     Control,
     /// This is an arm of the user's grid, by its position in that.
@@ -11,12 +11,12 @@ pub enum Arm {
 }
 
 impl Arm {
-    pub fn whole_grid(arm_count: usize) -> Vec<Self> {
+    pub(super) fn whole_grid(arm_count: usize) -> Vec<Self> {
         (0..arm_count).map(Self::Grid).collect()
     }
 
     /// Returns the name that results know it by, such as `arm3`.
-    pub fn id(self) -> String {
+    pub(super) fn id(self) -> String {
         match self {
             Self::Control => CONTROL.into(),
             Self::Grid(position) => arm_id(position),

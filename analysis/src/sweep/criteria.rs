@@ -5,7 +5,7 @@ use fleetramp_model::sweep::{Constraint, Goal, SweepPlan};
 
 /// These are empty until the first sample, since only that shows which metrics a script gives.
 #[derive(Debug, Clone, Default)]
-pub struct Criteria {
+pub(super) struct Criteria {
     pub objective: Option<String>,
     pub goal: Option<Goal>,
     pub constraints: Vec<Constraint>,
@@ -14,7 +14,7 @@ pub struct Criteria {
 impl Criteria {
     /// Matches the plan's objective and constraints to the sample's metrics, whose names may add a unit. If the sample
     /// lacks one of them, nothing changes, and the error says which.
-    pub fn resolve(&mut self, plan: &SweepPlan, sample: &Metrics) -> Result<(), String> {
+    pub(super) fn resolve(&mut self, plan: &SweepPlan, sample: &Metrics) -> Result<(), String> {
         let find = |given: &str| {
             let names = || sample.keys().map(String::as_str);
             let lacking = || format!("it gave no {given}, only {}", names().collect::<Vec<_>>().join(", "));
@@ -36,12 +36,12 @@ impl Criteria {
     }
 
     /// Returns 1 if more of the objective is better, and -1 if less is.
-    pub fn sign(&self) -> f64 {
+    pub(super) fn sign(&self) -> f64 {
         self.goal.map_or(1.0, Goal::sign)
     }
 
     /// Returns the constraints that an arm with these means does not meet. A metric that it lacks counts as a miss.
-    pub fn missed(&self, mean_of: impl Fn(&str) -> Option<f64>) -> impl Iterator<Item = &Constraint> {
+    pub(super) fn missed(&self, mean_of: impl Fn(&str) -> Option<f64>) -> impl Iterator<Item = &Constraint> {
         self.constraints.iter().filter(move |rule| {
             mean_of(&rule.metric).is_none_or(|mean| (mean - rule.limit) * rule.goal.sign() < 0.0)
         })

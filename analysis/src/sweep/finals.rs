@@ -13,24 +13,24 @@ use crate::judge::change::ARM_MARGIN_PCT;
 
 /// How small a gain the finals could have shown.
 #[derive(Debug, Clone, Copy)]
-pub struct Resolution {
+pub(super) struct Resolution {
     pub least_visible_gain_pct: f64,
     /// With this many repeats, a gain of half that size would show.
     pub repeats_for_half: Option<u32>,
 }
 
 /// Returns the figure as a percentage of the size of `base`, unless that is zero.
-pub fn percent_of(figure: f64, base: f64) -> Option<f64> {
+pub(super) fn percent_of(figure: f64, base: f64) -> Option<f64> {
     Some(100.0 * figure / base.abs()).filter(|pct| pct.is_finite())
 }
 
-pub struct Finals<'a> {
+pub(super) struct Finals<'a> {
     pub blocks: &'a [Block],
     pub criteria: &'a Criteria,
 }
 
 impl Finals<'_> {
-    pub fn objective(&self) -> &str {
+    pub(super) fn objective(&self) -> &str {
         self.criteria.objective.as_deref().unwrap_or_default()
     }
 
@@ -66,7 +66,7 @@ impl Finals<'_> {
     }
 
     /// Returns the arm's advantage on the objective, as a percentage of the control's mean.
-    pub fn gain_over_control_pct(&self, arm: Arm) -> Option<Interval> {
+    pub(super) fn gain_over_control_pct(&self, arm: Arm) -> Option<Interval> {
         let gain = self.advantage(arm, Arm::Control, self.objective(), self.criteria.sign())?;
         let control = self.mean_of(Arm::Control, self.objective())?;
         let as_pct = |figure| percent_of(figure, control);
@@ -87,13 +87,13 @@ impl Finals<'_> {
         gain.ci_low.is_some_and(|low| low > 0.0) && gain.mean >= base.abs() * ARM_MARGIN_PCT / 100.0
     }
 
-    pub fn beats_on_objective(&self, arm: Arm, other: Arm) -> bool {
+    pub(super) fn beats_on_objective(&self, arm: Arm, other: Arm) -> bool {
         self.beats(arm, other, self.objective(), self.criteria.sign())
     }
 
     /// Says whether the arm is worth changing to. If the control misses constraints, the arm has to beat it on those,
     /// and need not on the objective.
-    pub fn beats_the_control(&self, arm: Arm) -> bool {
+    pub(super) fn beats_the_control(&self, arm: Arm) -> bool {
         let missed: Vec<_> = self.criteria.missed(|metric| self.mean_of(Arm::Control, metric)).collect();
         if missed.is_empty() {
             self.beats_on_objective(arm, Arm::Control)
@@ -104,7 +104,7 @@ impl Finals<'_> {
 
     /// Works out how small a gain could have been seen, from the median noise of these arms against the control. That
     /// tells the user what a sweep without a winner has ruled out.
-    pub fn resolution(&self, arms: &[Arm]) -> Option<Resolution> {
+    pub(super) fn resolution(&self, arms: &[Arm]) -> Option<Resolution> {
         let deviations = arms
             .iter()
             .filter_map(|&arm| deviation(&self.differences(arm, Arm::Control, self.objective(), 1.0)));

@@ -14,7 +14,7 @@ use super::arm::Arm;
 use super::criteria::Criteria;
 
 /// A block has one sample of each live arm and of the control, all from the same nodes.
-pub type Block = BTreeMap<Arm, Metrics>;
+pub(super) type Block = BTreeMap<Arm, Metrics>;
 
 /// A grid of up to this many arms goes straight to the finals.
 const MOST_UNSCREENED: usize = 12;
@@ -22,7 +22,7 @@ const FINALISTS: usize = 8;
 const LEAST_FINAL_BLOCKS: usize = 20;
 
 /// Returns the arm's figure of this metric in each block that has one.
-pub fn samples(blocks: &[Block], arm: Arm, metric: &str) -> Vec<f64> {
+pub(super) fn samples(blocks: &[Block], arm: Arm, metric: &str) -> Vec<f64> {
     blocks.iter().filter_map(|block| block.get(&arm)?.get(metric).copied()).collect()
 }
 
@@ -32,7 +32,7 @@ fn survivors(arms: usize, is_first_block: bool) -> usize {
 }
 
 #[derive(Debug, Clone)]
-pub struct SuccessiveHalving {
+pub(super) struct SuccessiveHalving {
     /// These arms of the grid are still in, and they are sorted.
     live: Vec<Arm>,
     screening_blocks: Vec<Block>,
@@ -47,7 +47,7 @@ pub struct SuccessiveHalving {
 }
 
 impl SuccessiveHalving {
-    pub fn new(arms: Vec<Arm>, repeats: usize, seed: u64) -> Self {
+    pub(super) fn new(arms: Vec<Arm>, repeats: usize, seed: u64) -> Self {
         let is_screening = arms.len() > MOST_UNSCREENED;
         let mut halving = Self {
             live: arms,
@@ -65,37 +65,37 @@ impl SuccessiveHalving {
     }
 
     /// Returns the arm to run now, or `None` when the finals are over.
-    pub fn next(&self) -> Option<Arm> {
+    pub(super) fn next(&self) -> Option<Arm> {
         self.waiting.last().copied()
     }
 
-    pub fn live(&self) -> &[Arm] {
+    pub(super) fn live(&self) -> &[Arm] {
         &self.live
     }
 
-    pub fn screening_blocks(&self) -> &[Block] {
+    pub(super) fn screening_blocks(&self) -> &[Block] {
         &self.screening_blocks
     }
 
-    pub fn final_blocks(&self) -> &[Block] {
+    pub(super) fn final_blocks(&self) -> &[Block] {
         &self.final_blocks
     }
 
     /// Returns the arms that were taken out for a fault, each with its status and the reason.
-    pub fn dropped(&self) -> &BTreeMap<Arm, (ArmStatus, String)> {
+    pub(super) fn dropped(&self) -> &BTreeMap<Arm, (ArmStatus, String)> {
         &self.dropped
     }
 
-    pub fn is_screening(&self) -> bool {
+    pub(super) fn is_screening(&self) -> bool {
         self.is_screening
     }
 
-    pub fn is_in_first_final_block(&self) -> bool {
+    pub(super) fn is_in_first_final_block(&self) -> bool {
         !self.is_screening && self.final_blocks.is_empty()
     }
 
     /// Records the sample of the arm that [`Self::next`] gave.
-    pub fn record(&mut self, sample: Metrics, criteria: &Criteria) {
+    pub(super) fn record(&mut self, sample: Metrics, criteria: &Criteria) {
         if let Some(arm) = self.waiting.pop() {
             self.current_block.insert(arm, sample);
         }
@@ -103,7 +103,7 @@ impl SuccessiveHalving {
     }
 
     /// Takes the arm that [`Self::next`] gave out for good.
-    pub fn drop_next(&mut self, status: ArmStatus, reason: String, criteria: &Criteria) {
+    pub(super) fn drop_next(&mut self, status: ArmStatus, reason: String, criteria: &Criteria) {
         if let Some(arm @ Arm::Grid(_)) = self.waiting.pop() {
             self.live.retain(|&live| live != arm);
             self.dropped.insert(arm, (status, reason));
@@ -113,7 +113,7 @@ impl SuccessiveHalving {
 
     /// Throws the current block away and shuffles a new one, unless the finals are over. A change of nodes calls for
     /// that too, since a block compares its arms on the same nodes.
-    pub fn restart_block(&mut self) {
+    pub(super) fn restart_block(&mut self) {
         self.current_block.clear();
         self.waiting.clear();
         if !self.live.is_empty() && self.final_blocks.len() < self.final_blocks_wanted {
@@ -123,14 +123,14 @@ impl SuccessiveHalving {
     }
 
     /// Goes to the finals at once, with the best arms so far.
-    pub fn end_screening(&mut self, criteria: &Criteria) {
+    pub(super) fn end_screening(&mut self, criteria: &Criteria) {
         self.screening_blocks.push(std::mem::take(&mut self.current_block));
         self.keep_best(FINALISTS, criteria);
         self.restart_block();
     }
 
     /// Counts the trials that are left, if no further arm is dropped.
-    pub fn trials_left(&self) -> usize {
+    pub(super) fn trials_left(&self) -> usize {
         self.screening_trials_left() + self.final_trials_left()
     }
 
@@ -149,7 +149,7 @@ impl SuccessiveHalving {
     }
 
     /// Counts the trials that are left of the finals. Each block has one for the control too.
-    pub fn final_trials_left(&self) -> usize {
+    pub(super) fn final_trials_left(&self) -> usize {
         let trials_per_block = self.finalist_count() + 1;
         if self.is_screening {
             trials_per_block * self.final_blocks_wanted
@@ -162,7 +162,7 @@ impl SuccessiveHalving {
     }
 
     /// Returns the most arms that the finals can have, without the control.
-    pub fn finalist_count(&self) -> usize {
+    pub(super) fn finalist_count(&self) -> usize {
         if self.is_screening { self.live.len().min(FINALISTS) } else { self.live.len() }
     }
 

@@ -22,7 +22,7 @@ fn critical_value(samples: usize, comparisons: usize) -> Option<f64> {
 }
 
 /// Returns the sample standard deviation, which needs two figures.
-pub fn deviation(figures: &[f64]) -> Option<f64> {
+pub(super) fn deviation(figures: &[f64]) -> Option<f64> {
     if figures.len() < 2 {
         return None;
     }
@@ -32,13 +32,13 @@ pub fn deviation(figures: &[f64]) -> Option<f64> {
 }
 
 /// Returns the figures' mean with its confidence interval. A single figure has a mean and no interval.
-pub fn interval(figures: &[f64], comparisons: usize) -> Option<Interval> {
+pub(super) fn interval(figures: &[f64], comparisons: usize) -> Option<Interval> {
     interval_with_fallback(figures, comparisons, 0.0)
 }
 
 /// Does the same, but uses `fallback_deviation` if the figures are all equal. Small counts can be equal by chance, and
 /// an interval of no width would then claim certainty.
-pub fn interval_with_fallback(
+pub(super) fn interval_with_fallback(
     figures: &[f64],
     comparisons: usize,
     fallback_deviation: f64,
@@ -58,7 +58,7 @@ pub fn interval_with_fallback(
 }
 
 /// Returns the least true difference that this many paired samples would usually show, in the unit of `deviation`.
-pub fn least_visible_difference(deviation: f64, samples: usize, comparisons: usize) -> Option<f64> {
+pub(super) fn least_visible_difference(deviation: f64, samples: usize, comparisons: usize) -> Option<f64> {
     Some(
         (critical_value(samples, comparisons)? + quantile(samples, POWER)?) * deviation
             / (samples as f64).sqrt(),
@@ -67,7 +67,7 @@ pub fn least_visible_difference(deviation: f64, samples: usize, comparisons: usi
 
 /// Returns the fewest paired samples that would usually show this difference, or `None` if that is more than
 /// `--repeats` allows.
-pub fn samples_to_see(difference: f64, deviation: f64, comparisons: usize) -> Option<u32> {
+pub(super) fn samples_to_see(difference: f64, deviation: f64, comparisons: usize) -> Option<u32> {
     let counts: Vec<_> = REPEATS.collect();
     let is_too_few = |&samples: &u32| {
         least_visible_difference(deviation, samples as usize, comparisons)

@@ -9,7 +9,7 @@ use super::state::SweepState;
 use crate::power::RoundPower;
 use crate::trial_result::{FailureKind, TrialResult};
 
-pub enum SampleOutcome {
+pub(super) enum SampleOutcome {
     Measured {
         metrics: Metrics,
         /// The first trial's sockets used these congestion-control algorithms.
@@ -29,7 +29,7 @@ pub enum SampleOutcome {
 impl SampleOutcome {
     /// Reads a round's outcome. The order matters: a setting that is left changed outweighs everything, and wrong data
     /// counts even in a round that was spoiled.
-    pub fn of(state: &SweepState, round: &Round, outcome: &RoundOutcome) -> Self {
+    pub(super) fn of(state: &SweepState, round: &Round, outcome: &RoundOutcome) -> Self {
         let knob_error = |kind| {
             let error = outcome.knob_errors.iter().find(|error| error.kind == kind)?;
             Some(format!("{}: {}", error.node, error.message))

@@ -13,7 +13,7 @@ use crate::trials::ends;
 
 /// Returns the pattern's metrics, or `None` unless every trial gave its figures. In a quiet round the victim's metrics
 /// get names of their own.
-pub fn of_trials(pattern: Pattern, results: &[TrialResult], is_quiet: bool) -> Option<Metrics> {
+pub(super) fn of_trials(pattern: Pattern, results: &[TrialResult], is_quiet: bool) -> Option<Metrics> {
     let first = results.first()?;
     let figures = match pattern {
         Pattern::Incast => of_flows(results)?.to_vec(),
@@ -56,7 +56,7 @@ fn goodput_into_a_node(alltoall: &TrialResult) -> Option<f64> {
 
 /// Returns the growth of each port counter, summed over the nodes. All ranks of a node read the same counters, so a
 /// node's growth is the largest that any of them saw.
-pub fn counters(trials: &[Trial], outcome: &RoundOutcome) -> Metrics {
+pub(super) fn counters(trials: &[Trial], outcome: &RoundOutcome) -> Metrics {
     let mut by_node: BTreeMap<(&String, &NodeName), u64> = BTreeMap::new();
     for (trial, outcome) in trials.iter().zip(&outcome.trials) {
         for report in outcome.attempts.last().into_iter().flat_map(|attempt| &attempt.ranks) {

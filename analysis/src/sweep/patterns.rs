@@ -16,7 +16,7 @@ const LEAST_NODES_FOR_A_BYSTANDER: usize = 6;
 /// The victim's small messages get as much of the window as its large ones.
 const SMALLER_SIZES_PCT: u32 = 50;
 
-pub fn least_nodes(pattern: Pattern) -> usize {
+pub(super) fn least_nodes(pattern: Pattern) -> usize {
     match pattern {
         Pattern::Victim => 3,
         Pattern::Incast | Pattern::Alltoall | Pattern::Collective => 2,
@@ -29,7 +29,7 @@ struct End<'a> {
     gpu: usize,
 }
 
-pub struct PatternBuilder<'a> {
+pub(super) struct PatternBuilder<'a> {
     pub fleet: &'a Fleet,
     pub class: &'a Class,
     pub traffic: &'a Traffic,
@@ -37,7 +37,7 @@ pub struct PatternBuilder<'a> {
 
 impl PatternBuilder<'_> {
     /// Builds the trials of one round. `is_quiet` leaves a victim without its congestion.
-    pub fn trials(&self, pattern: Pattern, nodes: &[NodeName], is_quiet: bool) -> Vec<Trial> {
+    pub(super) fn trials(&self, pattern: Pattern, nodes: &[NodeName], is_quiet: bool) -> Vec<Trial> {
         match pattern {
             Pattern::Incast => self.incast(nodes, Role::Measured, 0),
             Pattern::Alltoall | Pattern::Collective => vec![self.collective_over_all(nodes)],

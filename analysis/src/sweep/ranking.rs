@@ -14,7 +14,7 @@ use super::finals::{Finals, percent_of};
 use super::halving::{Block, SuccessiveHalving, samples};
 use super::intervals::interval;
 
-pub struct Ranker<'a> {
+pub(super) struct Ranker<'a> {
     halving: &'a SuccessiveHalving,
     criteria: &'a Criteria,
     finals: Finals<'a>,
@@ -22,7 +22,7 @@ pub struct Ranker<'a> {
 }
 
 impl<'a> Ranker<'a> {
-    pub fn new(halving: &'a SuccessiveHalving, criteria: &'a Criteria) -> Self {
+    pub(super) fn new(halving: &'a SuccessiveHalving, criteria: &'a Criteria) -> Self {
         Self {
             halving,
             criteria,
@@ -32,7 +32,7 @@ impl<'a> Ranker<'a> {
     }
 
     /// Also counts as dropped the arms that this other part of the sweep has disqualified.
-    pub fn adopt_disqualifications(&mut self, other: &SuccessiveHalving) {
+    pub(super) fn adopt_disqualifications(&mut self, other: &SuccessiveHalving) {
         for (&arm, (status, reason)) in other.dropped() {
             if *status == ArmStatus::Disqualified {
                 self.dropped.insert(arm, (*status, reason.clone()));
@@ -43,7 +43,7 @@ impl<'a> Ranker<'a> {
     /// Ranks these arms and the control, by status and then by their mean objective. The winner is the best arm that
     /// beats the control, and its ties are the arms that it does not beat. There is no winner until the finals are over,
     /// since looking after every block would find one by chance.
-    pub fn rank(&self, arms: &[Arm], knobs: impl Fn(Arm) -> BTreeMap<Knob, String>) -> Ranking {
+    pub(super) fn rank(&self, arms: &[Arm], knobs: impl Fn(Arm) -> BTreeMap<Knob, String>) -> Ranking {
         let mut ranked: Vec<_> =
             arms.iter().chain([&Arm::Control]).map(|&arm| (arm, self.arm_result(arm, knobs(arm)))).collect();
         let merit = |arm: &ArmResult| {
@@ -74,7 +74,7 @@ impl<'a> Ranker<'a> {
 
     /// Returns the main effect of each value of each knob that varies: the mean objective of the arms that have it. It
     /// uses only the blocks that the whole grid ran in, so that each value is averaged over the same other values.
-    pub fn effects(&self, plan: &SweepPlan) -> Vec<Effect> {
+    pub(super) fn effects(&self, plan: &SweepPlan) -> Vec<Effect> {
         let blocks = self.halving.screening_blocks().get(..1).unwrap_or(self.halving.final_blocks());
         let mean_of = |arm| mean(&samples(blocks, arm, self.objective()));
         let mut by_setting: BTreeMap<_, Vec<f64>> = BTreeMap::new();

@@ -24,7 +24,12 @@ const VICTIM_NOTICES_FROM: f64 = 1.2;
 const MOST_ARMS_NAMED: usize = 5;
 
 /// Builds the result. `why_stopped` is `None` once the sweep is over. A sweep that stopped or halted names no winner.
-pub fn build(state: &SweepState, run: &RunInfo, rounds_done: u32, why_stopped: Option<&str>) -> RunResult {
+pub(super) fn build(
+    state: &SweepState,
+    run: &RunInfo,
+    rounds_done: u32,
+    why_stopped: Option<&str>,
+) -> RunResult {
     let (fleet, mut evidence) = (&state.fleet, state.evidence.clone());
     let mut rankings = rank_each_stage(state);
     for ranking in &rankings {

@@ -20,7 +20,7 @@ const MOST_CHARACTERS_OF_VALUES: usize = 40;
 
 /// Returns the nodes of the next round in leaf order, or the reason why there can be no round. A script may use any
 /// node. Our own traffic needs like nodes, so it runs on those of the largest class that have the rails for it.
-pub fn choose_members(state: &SweepState) -> Result<Vec<NodeName>, String> {
+pub(super) fn choose_members(state: &SweepState) -> Result<Vec<NodeName>, String> {
     let fleet = &state.fleet;
     if let Some(host) = &state.plan.sm_host
         && (fleet.find(host).is_none() || state.evidence.attendance.has_dropped_out(host))
@@ -53,7 +53,7 @@ pub fn choose_members(state: &SweepState) -> Result<Vec<NodeName>, String> {
 
 /// Builds the round that samples this arm. A script runs as one rank on the first member, and starts its own processes
 /// on the others.
-pub fn build(state: &SweepState, arm: Arm) -> Round {
+pub(super) fn build(state: &SweepState, arm: Arm) -> Round {
     let (fleet, plan) = (&state.fleet, &state.plan);
     let mut round = empty_round(fleet, &label(state, arm), fleet.plan.phases.steady);
     round.settle = plan.settle;

@@ -16,7 +16,7 @@ use crate::preflight;
 
 /// The sample that is being taken. It may need more than one round.
 #[derive(Debug, Default)]
-pub struct CurrentSample {
+pub(super) struct CurrentSample {
     /// This is what the victim measured by itself, before the congestion was added.
     pub quiet_metrics: Option<Metrics>,
     /// The sample has failed once, and this is its only second try.
@@ -24,7 +24,7 @@ pub struct CurrentSample {
 }
 
 #[derive(Debug)]
-pub struct SweepState {
+pub(super) struct SweepState {
     pub fleet: Fleet,
     pub plan: SweepPlan,
     pub evidence: Evidence,
@@ -43,7 +43,7 @@ pub struct SweepState {
 }
 
 impl SweepState {
-    pub fn new(fleet: Fleet, plan: SweepPlan) -> Self {
+    pub(super) fn new(fleet: Fleet, plan: SweepPlan) -> Self {
         Self {
             evidence: preflight::inspect(&fleet),
             stages: ScaleStages::new(
@@ -65,13 +65,13 @@ impl SweepState {
     }
 
     /// Says whether the node takes no further part. A sweep never keeps a node that has failed.
-    pub fn is_out(&self, node: &NodeName) -> bool {
+    pub(super) fn is_out(&self, node: &NodeName) -> bool {
         self.evidence.is_blamed_or_dropped_out(node)
     }
 
     /// Says whether the next round is the victim's by itself, with no congestion. That runs once for each finalist, or
     /// in every block if the objective or a constraint uses its figures.
-    pub fn is_quiet_round_next(&self) -> bool {
+    pub(super) fn is_quiet_round_next(&self) -> bool {
         let has_victim = self.plan.script.is_none() && self.plan.pattern == Pattern::Victim;
         let mut deciding =
             self.plan.objective.iter().chain(self.plan.constraints.iter().map(|rule| &rule.metric));
@@ -82,7 +82,7 @@ impl SweepState {
 
     /// Takes a round's metrics. Those of a quiet round wait for the loaded round, and the two make one sample. A sample
     /// that lacks the objective or a constraint's metric counts as a failure.
-    pub fn record_metrics(&mut self, mut metrics: Metrics) {
+    pub(super) fn record_metrics(&mut self, mut metrics: Metrics) {
         if self.is_quiet_round_next() {
             self.sample.quiet_metrics = Some(metrics);
             return;
@@ -99,7 +99,7 @@ impl SweepState {
     }
 
     /// Gives a sample that failed one more try, and drops its arm if it fails again.
-    pub fn record_failure(&mut self, reason: String) {
+    pub(super) fn record_failure(&mut self, reason: String) {
         if self.sample.is_second_try {
             self.drop_arm(ArmStatus::Failed, reason);
         } else {
@@ -109,7 +109,7 @@ impl SweepState {
     }
 
     /// Takes the current arm out. If that is the control, the sweep halts, since there is nothing left to compare with.
-    pub fn drop_arm(&mut self, status: ArmStatus, reason: String) {
+    pub(super) fn drop_arm(&mut self, status: ArmStatus, reason: String) {
         self.second_tries -= usize::from(self.sample.is_second_try);
         self.trials_done += 1;
         self.sample = CurrentSample::default();

@@ -11,7 +11,7 @@ use crate::trials::is_inside_one_node;
 
 /// An earlier kind explains a later one. For example, when one rank hangs, the others stall.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum FailureKind {
+pub(crate) enum FailureKind {
     Unkillable,
     Wrong,
     Hung,
@@ -23,7 +23,7 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
-    pub fn code(self) -> Code {
+    pub(crate) fn code(self) -> Code {
         match self {
             Self::Unkillable => Code::RankUnkillable,
             Self::Wrong => Code::WrongResult,
@@ -35,7 +35,7 @@ impl FailureKind {
     }
 
     /// Says whether stopping a trial from outside can cause it. A stop breaks connections and ends launchers.
-    pub fn can_follow_from_a_stop(self) -> bool {
+    pub(crate) fn can_follow_from_a_stop(self) -> bool {
         match self {
             Self::Error | Self::Stalled => true,
             Self::Unkillable | Self::Wrong | Self::Hung | Self::Crashed => false,
@@ -44,7 +44,7 @@ impl FailureKind {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Failure {
+pub(crate) struct Failure {
     pub kind: FailureKind,
     /// This is the rank that the failure is known to come from. A rank that only waited, or that received
     /// wrong data from others, is never named here.
@@ -55,7 +55,7 @@ pub struct Failure {
 impl Failure {
     /// Returns the attempt's failure. It returns `None` if no rank failed, and also if the ranks failed only
     /// because a node dropped out or because they were stopped.
-    pub fn of(trial: &Trial, attempt: &AttemptOutcome) -> Option<Self> {
+    pub(crate) fn of(trial: &Trial, attempt: &AttemptOutcome) -> Option<Self> {
         let mut faults = attempt.ranks.iter().filter_map(|report| report.end.fault());
         let lost_a_node = !attempt.lost.is_empty()
             || faults.any(|fault| matches!(fault.kind, FaultKind::Busy | FaultKind::TooHot));

@@ -12,7 +12,7 @@ use fleetramp_model::outcome::{AttemptOutcome, RankEnd, TrafficFigures, TrialOut
 use fleetramp_model::result::SizeResult;
 use fleetramp_model::round::Trial;
 
-pub use self::failure::{Failure, FailureKind};
+pub(crate) use self::failure::{Failure, FailureKind};
 use crate::scores::{Window, bandwidths};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -29,54 +29,54 @@ enum Outcome {
 
 /// A trial, and what came of its last attempt.
 #[derive(Debug, Clone)]
-pub struct TrialResult {
+pub(crate) struct TrialResult {
     pub trial: Trial,
     outcome: Outcome,
 }
 
 impl TrialResult {
-    pub fn new(trial: Trial, outcome: &TrialOutcome) -> Self {
+    pub(crate) fn new(trial: Trial, outcome: &TrialOutcome) -> Self {
         let outcome =
             outcome.attempts.last().map_or(Outcome::NoResult, |attempt| read_attempt(&trial, attempt));
         Self { trial, outcome }
     }
 
-    pub fn not_run(trial: Trial) -> Self {
+    pub(crate) fn not_run(trial: Trial) -> Self {
         Self { trial, outcome: Outcome::NoResult }
     }
 
-    pub fn nodes(&self) -> Vec<NodeName> {
+    pub(crate) fn nodes(&self) -> Vec<NodeName> {
         self.trial.nodes().cloned().collect()
     }
 
     /// Says whether the trial gave neither figures nor a failure.
-    pub fn has_no_result(&self) -> bool {
+    pub(crate) fn has_no_result(&self) -> bool {
         self.outcome == Outcome::NoResult
     }
 
-    pub fn failure(&self) -> Option<&Failure> {
+    pub(crate) fn failure(&self) -> Option<&Failure> {
         if let Outcome::Failed(failure) = &self.outcome { Some(failure) } else { None }
     }
 
     /// Says whether the trial failed in a way that hardware could cause, which is worth a search.
-    pub fn may_have_failed_in_hardware(&self) -> bool {
+    pub(crate) fn may_have_failed_in_hardware(&self) -> bool {
         self.failure().is_some_and(|failure| failure.kind != FailureKind::Error)
     }
 
-    pub fn compute_window(&self) -> Option<&Arc<Window>> {
+    pub(crate) fn compute_window(&self) -> Option<&Arc<Window>> {
         if let Outcome::Compute(window) = &self.outcome { Some(window) } else { None }
     }
 
-    pub fn traffic_figures(&self) -> Option<&TrafficFigures> {
+    pub(crate) fn traffic_figures(&self) -> Option<&TrafficFigures> {
         if let Outcome::Traffic(figures) = &self.outcome { Some(figures) } else { None }
     }
 
-    pub fn named_figures(&self) -> Option<&Metrics> {
+    pub(crate) fn named_figures(&self) -> Option<&Metrics> {
         if let Outcome::Metrics(metrics) = &self.outcome { Some(metrics) } else { None }
     }
 
     /// Returns a collective's figures at each message size. Any other trial has none.
-    pub fn sizes(&self) -> Vec<SizeResult> {
+    pub(crate) fn sizes(&self) -> Vec<SizeResult> {
         let (Some(figures), Some(traffic)) = (self.traffic_figures(), self.trial.workload.traffic()) else {
             return Vec::new();
         };
@@ -88,22 +88,22 @@ impl TrialResult {
     }
 
     /// Returns the figure that is scored, which is the typical value of the workload's first metric.
-    pub fn figure(&self) -> Option<f64> {
+    pub(crate) fn figure(&self) -> Option<f64> {
         self.value(self.trial.workload.properties().metrics.first()?, Statistic::Typical)
     }
 
-    pub fn is_measured(&self) -> bool {
+    pub(crate) fn is_measured(&self) -> bool {
         self.figure().is_some()
     }
 
     /// Returns the figure that is judged. It is by the statistic that suits the bottleneck, and more of it is
     /// always better.
-    pub fn speed(&self, metric: &Metric, bottleneck: Bottleneck) -> Option<f64> {
+    pub(crate) fn speed(&self, metric: &Metric, bottleneck: Bottleneck) -> Option<f64> {
         self.value(metric, bottleneck.statistic()).map(|value| metric.speed(value))
     }
 
     /// Returns a collective's [`speed`](Self::speed).
-    pub fn busbw(&self, bottleneck: Bottleneck) -> Option<f64> {
+    pub(crate) fn busbw(&self, bottleneck: Bottleneck) -> Option<f64> {
         self.speed(&BUSBW, bottleneck)
     }
 

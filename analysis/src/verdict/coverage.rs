@@ -17,7 +17,7 @@ const PEERS_NEEDED: usize = 2;
 
 /// The store keeps this as JSON, so the names of its fields must not change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Coverage {
+pub(super) struct Coverage {
     loads: BTreeSet<Load>,
     devices: usize,
     /// The node was in a pair on each of these rails.
@@ -37,7 +37,7 @@ pub struct Coverage {
 impl Coverage {
     /// Says whether a run with this coverage would have found a fault that an `earlier` run found, with these codes. It has
     /// to have run all that the earlier run did, and to be able to see each of the causes.
-    pub fn could_find_again(&self, earlier: &Self, causes: &[Code]) -> bool {
+    pub(super) fn could_find_again(&self, earlier: &Self, causes: &[Code]) -> bool {
         self.loads.is_superset(&earlier.loads)
             && self.devices >= earlier.devices
             && self.rails.is_superset(&earlier.rails)
@@ -67,7 +67,7 @@ impl Coverage {
 }
 
 /// A result, indexed by node and by class so that each node's coverage is quick to look up.
-pub struct RunCoverage<'a> {
+pub(super) struct RunCoverage<'a> {
     result: &'a RunResult,
     devices: HashMap<&'a NodeName, usize>,
     rails: HashMap<&'a NodeName, BTreeSet<String>>,
@@ -77,7 +77,7 @@ pub struct RunCoverage<'a> {
 }
 
 impl<'a> RunCoverage<'a> {
-    pub fn of(result: &'a RunResult, had_failed: impl Fn(&NodeName) -> bool) -> Self {
+    pub(super) fn of(result: &'a RunResult, had_failed: impl Fn(&NodeName) -> bool) -> Self {
         let mut index = Self {
             result,
             devices: HashMap::new(),
@@ -109,7 +109,7 @@ impl<'a> RunCoverage<'a> {
     }
 
     /// Returns what the run tested on this node, and what it judged the figures by.
-    pub fn of_node(&self, node: &NodeResult, record: &NodeRecord) -> Coverage {
+    pub(super) fn of_node(&self, node: &NodeResult, record: &NodeRecord) -> Coverage {
         let (plan, class) = (&self.result.plan, node.class.as_ref());
         // A run that stops after it has failed a node leaves the peers that showed it up inconclusive.
         let worst_peer = if node.status == Status::Fail { Status::Inconclusive } else { Status::Warn };

@@ -15,7 +15,9 @@ use crate::cluster::*;
 fn gpus(count: usize) -> Cluster {
     let mut cluster = Cluster::of(count);
     for node in &mut cluster.roster.nodes {
-        node.devices.iter_mut().for_each(|device| device.kind = DeviceKind::Gpu);
+        for device in &mut node.devices {
+            device.kind = DeviceKind::Gpu;
+        }
         node.env =
             [("driver", "1"), ("gpu.count", "2")].map(|(key, value)| (key.into(), value.into())).into();
     }
@@ -32,7 +34,9 @@ fn slow_compute(trial: &Trial, speed: f64) -> End {
 }
 
 fn set(cluster: &mut Cluster, nodes: std::ops::Range<usize>, key: &str, value: &str) {
-    cluster.roster.nodes[nodes].iter_mut().for_each(|node| _ = node.env.insert(key.into(), value.into()));
+    for node in &mut cluster.roster.nodes[nodes] {
+        node.env.insert(key.into(), value.into());
+    }
 }
 
 #[test]
@@ -176,7 +180,9 @@ fn runs_of_one_id_become_one_ramp() {
 #[test]
 fn require_leaves_nodes_out_and_expect_fails_them() {
     let mut cluster = gpus(3);
-    cluster.roster.nodes[..2].iter_mut().for_each(|node| node.gpus = vec![Default::default(); 2]);
+    for node in &mut cluster.roster.nodes[..2] {
+        node.gpus = vec![Default::default(); 2];
+    }
     cluster.plan.require = "count=2".parse().ok();
     let result = cluster.run(|_, trial| if has(trial, "n3") { panic!("n3 was loaded") } else { HEALTHY });
     assert_eq!((result.overall_status, result.coverage.tested), (Status::Pass, 2));

@@ -73,7 +73,9 @@ fn half_the_fleet_being_slow_does_not_hide_it() {
 #[test]
 fn one_slow_rail_of_two_is_the_rail_and_both_are_the_node() {
     let mut cluster = Cluster::of(4);
-    (100..).zip(&mut cluster.roster.nodes).for_each(|(host, node)| node.rails.push(rail("eth1", host)));
+    for (host, node) in (100..).zip(&mut cluster.roster.nodes) {
+        node.rails.push(rail("eth1", host));
+    }
     let on_eth1 = |trial: &Trial| trial.ranks[0].rail.as_deref() == Some("eth1");
     let result = cluster.run(|_, trial| when(crosses(trial, "n2") && on_eth1(trial), End::Speed(0.5)));
     assert_eq!((culprits(&result), result.culprits[0].kind), (vec!["n2/eth1"], CulpritKind::Rail));
@@ -271,7 +273,9 @@ fn two_workers_on_one_machine_do_not_set_the_mark_for_real_links() {
 #[test]
 fn tcp_that_the_cpus_hold_back_is_judged_as_a_cpu() {
     let mut cluster = Cluster::of(4);
-    cluster.roster.nodes.iter_mut().for_each(|node| node.rails[0].rate_bits_per_s = Some(12_000_000_000));
+    for node in &mut cluster.roster.nodes {
+        node.rails[0].rate_bits_per_s = Some(12_000_000_000);
+    }
     let mut at = |speed| cluster.run(|_, trial| when(crosses(trial, "n3"), End::Speed(speed)));
     assert_eq!((at(0.7).overall_status, at(0.3).overall_status), (Status::Warn, Status::Fail));
 }

@@ -72,7 +72,9 @@ fn on_a_rail_optimised_fabric_a_switch_and_an_uplink_are_those_of_one_rail() {
 
     // Slurm's file has no ports.
     let result = run(shape(), "switch:leaf2-rail3", Some(Locate::Active), |topology| {
-        topology.leaves.iter_mut().for_each(|leaf| leaf.cables.clear())
+        for leaf in &mut topology.leaves {
+            leaf.cables.clear();
+        }
     });
     assert_eq!(
         (blamed(&result), result.exclude_nodes.as_str()),
@@ -176,7 +178,9 @@ fn nodes_whose_leaf_is_unknown_are_not_blamed_for_it() {
     ] {
         let omitted = fleetramp_model::hostlist::expand(omitted).unwrap();
         let result = run(small(nodes, leaf), faults, Some(Locate::Active), |topology| {
-            topology.leaves.iter_mut().for_each(|leaf| leaf.nodes.retain(|node| !omitted.contains(node)))
+            for leaf in &mut topology.leaves {
+                leaf.nodes.retain(|node| !omitted.contains(node));
+            }
         });
         let healthy = fleetramp_model::hostlist::expand(&result.healthy_nodes).unwrap();
         let behind = if faults.contains("leaf1") { 1 } else { leaf + 1 };

@@ -65,7 +65,9 @@ fn a_lone_pair_is_not_its_own_reference() {
 #[test]
 fn a_fleet_that_is_slow_all_over_is_held_against_its_link_rate() {
     let mut cluster = Cluster::of(4);
-    cluster.roster.nodes.iter_mut().for_each(|node| node.rails[0].rate_bits_per_s = Some(25_000_000_000));
+    for node in &mut cluster.roster.nodes {
+        node.rails[0].rate_bits_per_s = Some(25_000_000_000);
+    }
     let result = cluster.run(|_, _| HEALTHY);
     assert_near(result.steps[3].link_share_pct, 32.0);
     assert_eq!(finding(&result, Code::BelowCeiling).status, Status::Warn);
@@ -125,7 +127,9 @@ fn a_limit_on_the_fleet_is_not_met_inside_the_one_node_that_is_left() {
 #[test]
 fn a_rail_that_is_slow_on_every_node_is_held_against_the_others() {
     let mut cluster = Cluster::of(4);
-    (100..).zip(&mut cluster.roster.nodes).for_each(|(host, node)| node.rails.push(rail("eth1", host)));
+    for (host, node) in (100..).zip(&mut cluster.roster.nodes) {
+        node.rails.push(rail("eth1", host));
+    }
     let result =
         cluster.run(
             |_, trial| if trial.ranks[0].rail.as_deref() == Some("eth1") { End::Speed(0.1) } else { HEALTHY },

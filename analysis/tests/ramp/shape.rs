@@ -82,7 +82,9 @@ fn burn_in_ends_by_loading_the_spines_and_then_everything_for_an_hour() {
 #[test]
 fn each_class_ramps_by_itself_and_the_lowest_score_counts() {
     let mut cluster = Cluster::of(5);
-    cluster.roster.nodes[3..].iter_mut().for_each(|node| node.devices.truncate(1));
+    for node in &mut cluster.roster.nodes[3..] {
+        node.devices.truncate(1);
+    }
     let result = cluster.run(|round, trial| {
         if has(trial, "n5") && round.label.contains("fp32 on 2 nodes") { End::Speed(0.8) } else { HEALTHY }
     });
@@ -95,11 +97,15 @@ fn each_class_ramps_by_itself_and_the_lowest_score_counts() {
 fn auto_never_scores_the_management_network_of_an_rdma_cluster() {
     let mut cluster = Cluster::of(2);
     let port = Rail { kind: RailKind::Rdma, address: None, ..rail("mlx5_0:1", 0) };
-    cluster.roster.nodes.iter_mut().for_each(|node| node.rails.push(port.clone()));
+    for node in &mut cluster.roster.nodes {
+        node.rails.push(port.clone());
+    }
     let result = cluster.run(|_, _| HEALTHY);
     assert_eq!((result.overall_status, result.backend), (Status::Inconclusive, None));
 
-    cluster.roster.nodes.iter_mut().for_each(|node| node.mpi = Some("Open MPI".into()));
+    for node in &mut cluster.roster.nodes {
+        node.mpi = Some("Open MPI".into());
+    }
     let result = cluster.run(|_, _| HEALTHY);
     assert_eq!((result.backend, result.pairs[0].rail.as_str()), (Some(Backend::Mpi), "mlx5_0:1"));
 }

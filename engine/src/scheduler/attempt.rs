@@ -15,7 +15,7 @@ use fleetramp_model::workload::Workload;
 use super::context::{Context, Presence};
 
 /// By node: the moment on its own clock, and its attempts.
-pub type Starts = BTreeMap<NodeName, (Moment, Vec<AttemptId>)>;
+pub(super) type Starts = BTreeMap<NodeName, (Moment, Vec<AttemptId>)>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum MemberState {
@@ -41,7 +41,7 @@ enum Order {
 }
 
 #[derive(Debug)]
-pub struct Attempt {
+pub(super) struct Attempt {
     pub id: AttemptId,
     pub role: Role,
     workload: Workload,
@@ -57,7 +57,7 @@ pub struct Attempt {
 
 impl Attempt {
     /// Sends each node its assignment.
-    pub fn prepare(
+    pub(super) fn prepare(
         cx: &mut Context,
         id: AttemptId,
         round: &Round,
@@ -108,26 +108,26 @@ impl Attempt {
         }
     }
 
-    pub fn is_ended(&self) -> bool {
+    pub(super) fn is_ended(&self) -> bool {
         self.ended == self.members.len()
     }
 
     /// Whether the round's start has to wait for it. One that is being torn down counts, since
     /// its processes would disturb the others.
-    pub fn holds_up_start(&self) -> bool {
+    pub(super) fn holds_up_start(&self) -> bool {
         !self.is_ended() && (self.order == Order::Abort || self.ready < self.members.len())
     }
 
     /// The nodes that have not reported yet.
-    pub fn open_nodes(&self) -> impl Iterator<Item = &NodeName> {
+    pub(super) fn open_nodes(&self) -> impl Iterator<Item = &NodeName> {
         self.members.iter().filter(|member| member.state != MemberState::Ended).map(|member| &member.node)
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = &NodeName> {
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &NodeName> {
         self.members.iter().map(|member| &member.node)
     }
 
-    pub fn on_message(&mut self, cx: &mut Context, node: &NodeName, message: ToCoordinator) {
+    pub(super) fn on_message(&mut self, cx: &mut Context, node: &NodeName, message: ToCoordinator) {
         let Some(position) = self.open_position(node) else { return };
         let preparing = self.members[position].state == MemberState::Preparing && self.order == Order::Run;
         match message {
@@ -149,7 +149,7 @@ impl Attempt {
 
     /// A worker drops what it has not started when it loses the connection, and carries on with
     /// the rest under its lease.
-    pub fn on_presence(&mut self, cx: &mut Context, node: &NodeName) {
+    pub(super) fn on_presence(&mut self, cx: &mut Context, node: &NodeName) {
         let Some(position) = self.open_position(node) else { return };
         let started = self.members[position].state == MemberState::Started;
         match cx.presence(node) {
@@ -159,7 +159,7 @@ impl Attempt {
         }
     }
 
-    pub fn on_returned(&mut self, cx: &mut Context, node: &NodeName, held: &[AttemptId]) {
+    pub(super) fn on_returned(&mut self, cx: &mut Context, node: &NodeName, held: &[AttemptId]) {
         match self.open_position(node) {
             Some(position) if !held.contains(&self.id) => self.lose(cx, position),
             Some(_) => self.send_order(cx, node),
@@ -168,7 +168,7 @@ impl Attempt {
     }
 
     /// Adds itself to what each of its nodes is to start.
-    pub fn start(&mut self, cx: &mut Context, at: Moment, starts: &mut Starts) {
+    pub(super) fn start(&mut self, cx: &mut Context, at: Moment, starts: &mut Starts) {
         for position in 0..self.members.len() {
             let member = &mut self.members[position];
             if member.state != MemberState::Ready {
@@ -184,16 +184,16 @@ impl Attempt {
         }
     }
 
-    pub fn finish(&mut self, cx: &mut Context) {
+    pub(super) fn finish(&mut self, cx: &mut Context) {
         self.give_order(cx, Order::Finish);
     }
 
-    pub fn abort(&mut self, cx: &mut Context) {
+    pub(super) fn abort(&mut self, cx: &mut Context) {
         self.give_order(cx, Order::Abort);
     }
 
     /// Stops waiting for the nodes that have not reported.
-    pub fn give_up(&mut self, cx: &mut Context) {
+    pub(super) fn give_up(&mut self, cx: &mut Context) {
         self.abort(cx);
         for position in 0..self.members.len() {
             if self.members[position].state != MemberState::Ended {
@@ -202,7 +202,7 @@ impl Attempt {
         }
     }
 
-    pub fn into_outcome(mut self) -> AttemptOutcome {
+    pub(super) fn into_outcome(mut self) -> AttemptOutcome {
         self.outcome.ranks.sort_by_key(|report| report.rank);
         self.outcome.telemetry.sort_by_key(|telemetry| telemetry.rank);
         self.outcome.logs.sort_by_key(|log| self.positions[&log.node]);
@@ -272,7 +272,9 @@ impl Attempt {
     fn give_order(&mut self, cx: &mut Context, order: Order) {
         if order > self.order {
             self.order = order;
-            self.open_nodes().for_each(|node| self.send_order(cx, node));
+            for node in self.open_nodes() {
+                self.send_order(cx, node);
+            }
         }
     }
 

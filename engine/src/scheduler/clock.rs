@@ -16,13 +16,13 @@ struct Sample {
 }
 
 #[derive(Debug, Default)]
-pub struct ClockOffset {
+pub(super) struct ClockOffset {
     samples: VecDeque<Sample>,
 }
 
 impl ClockOffset {
     /// A ping that left at `sent` read `clock` on the worker, and its answer came at `received`.
-    pub fn record(&mut self, sent: Moment, clock: Moment, received: Moment) {
+    pub(super) fn record(&mut self, sent: Moment, clock: Moment, received: Moment) {
         let round_trip = received.since(sent);
         if self.samples.len() == KEPT {
             self.samples.pop_front();
@@ -31,7 +31,7 @@ impl ClockOffset {
         self.samples.push_back(Sample { round_trip, offset_ns });
     }
 
-    pub fn is_settled(&self) -> bool {
+    pub(super) fn is_settled(&self) -> bool {
         self.samples.len() >= KEPT / 2
     }
 
@@ -40,11 +40,11 @@ impl ClockOffset {
         self.samples.iter().copied().min_by_key(|sample| sample.round_trip)
     }
 
-    pub fn round_trip(&self) -> Option<Duration> {
+    pub(super) fn round_trip(&self) -> Option<Duration> {
         self.best().map(|sample| sample.round_trip)
     }
 
-    pub fn on_worker(&self, moment: Moment) -> Option<Moment> {
+    pub(super) fn on_worker(&self, moment: Moment) -> Option<Moment> {
         u64::try_from(i128::from(moment.0) + self.best()?.offset_ns).ok().map(Moment)
     }
 }

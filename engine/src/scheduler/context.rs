@@ -12,7 +12,7 @@ use super::clock::ClockOffset;
 use super::{Action, Settings};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Presence {
+pub(super) enum Presence {
     /// Connected, while its clock is being measured.
     Arriving,
     Present,
@@ -24,7 +24,7 @@ pub enum Presence {
 }
 
 #[derive(Debug)]
-pub struct Link {
+pub(super) struct Link {
     pub inventory: Option<Inventory>,
     pub presence: Presence,
     pub clock: ClockOffset,
@@ -35,13 +35,13 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn is_connected(&self) -> bool {
+    pub(super) fn is_connected(&self) -> bool {
         matches!(self.presence, Presence::Arriving | Presence::Present)
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Timer {
+pub(super) enum Timer {
     /// Time to ping a connected worker, or to give up on one that is away.
     Link { node: NodeName, generation: u64 },
     /// The end of a round's phase, unless the round has moved on.
@@ -49,7 +49,7 @@ pub enum Timer {
 }
 
 #[derive(Debug, Default)]
-pub struct Context {
+pub(super) struct Context {
     pub settings: Settings,
     pub now: Moment,
     pub links: HashMap<NodeName, Link>,
@@ -59,17 +59,17 @@ pub struct Context {
 
 impl Context {
     /// A message to a worker that is not connected is dropped. Its return makes up for that.
-    pub fn send(&mut self, node: &NodeName, message: ToWorker) {
+    pub(super) fn send(&mut self, node: &NodeName, message: ToWorker) {
         if self.links.get(node).is_some_and(Link::is_connected) {
             self.actions.push(Action::Send { node: node.clone(), message });
         }
     }
 
-    pub fn presence(&self, node: &NodeName) -> &Presence {
+    pub(super) fn presence(&self, node: &NodeName) -> &Presence {
         self.links.get(node).map_or(&Presence::Away, |link| &link.presence)
     }
 
-    pub fn set_timer(&mut self, at: Moment, timer: Timer) {
+    pub(super) fn set_timer(&mut self, at: Moment, timer: Timer) {
         self.timers.push(Reverse((at, timer)));
     }
 }

@@ -7,21 +7,21 @@ use fleetramp_model::time::Moment;
 use super::context::Link;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Draw {
+pub(super) struct Draw {
     /// With the moment at which we asked.
     latest: Option<(Moment, f64)>,
     lowest_w: Option<f64>,
 }
 
 impl Draw {
-    pub fn record(&mut self, asked: Moment, watts: Option<f64>) {
+    pub(super) fn record(&mut self, asked: Moment, watts: Option<f64>) {
         self.latest = watts.map(|watts| (asked, watts));
         self.lowest_w = self.lowest_w.into_iter().chain(watts).reduce(f64::min);
     }
 }
 
 /// Each link comes with whether it is loaded. `None` if no loaded one has a reading from `since` on.
-pub fn total_w<'a>(links: impl Iterator<Item = (&'a Link, bool)>, since: Moment) -> Option<f64> {
+pub(super) fn total_w<'a>(links: impl Iterator<Item = (&'a Link, bool)>, since: Moment) -> Option<f64> {
     let machines = links.filter_map(|(link, is_loaded)| {
         let draw = Draw { latest: link.draw.latest.filter(|_| link.is_connected()), ..link.draw };
         Some((link.inventory.as_ref()?.boot_id.as_str(), draw, is_loaded))

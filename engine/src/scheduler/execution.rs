@@ -38,7 +38,7 @@ enum Phase {
 }
 
 #[derive(Debug)]
-pub struct Execution {
+pub(super) struct Execution {
     pub id: RoundId,
     round: Round,
     phase: Phase,
@@ -58,7 +58,7 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub fn begin(cx: &mut Context, id: RoundId, round: Round) -> Self {
+    pub(super) fn begin(cx: &mut Context, id: RoundId, round: Round) -> Self {
         let trials = round.trials.len();
         let mut execution = Self {
             id,
@@ -80,7 +80,7 @@ impl Execution {
         execution
     }
 
-    pub fn on_message(&mut self, cx: &mut Context, node: &NodeName, message: ToCoordinator) {
+    pub(super) fn on_message(&mut self, cx: &mut Context, node: &NodeName, message: ToCoordinator) {
         let attempt = match &message {
             ToCoordinator::Applied { error, is_refusal, .. } => {
                 let kind = if *is_refusal { KnobErrorKind::Refused } else { KnobErrorKind::NotSet };
@@ -101,7 +101,7 @@ impl Execution {
         }
     }
 
-    pub fn on_presence(&mut self, cx: &mut Context, node: &NodeName) {
+    pub(super) fn on_presence(&mut self, cx: &mut Context, node: &NodeName) {
         if self.phase == Phase::Finished {
             return;
         }
@@ -127,7 +127,7 @@ impl Execution {
         self.advance(cx);
     }
 
-    pub fn on_returned(&mut self, cx: &mut Context, node: &NodeName, held: &[AttemptId]) {
+    pub(super) fn on_returned(&mut self, cx: &mut Context, node: &NodeName, held: &[AttemptId]) {
         self.wave.with_node(cx, node, |attempt, cx| attempt.on_returned(cx, node, held));
         let open = self.wave.number;
         let running = matches!(self.phase, Phase::Running | Phase::Cancelling);
@@ -139,7 +139,7 @@ impl Execution {
         self.advance(cx);
     }
 
-    pub fn on_timer(&mut self, cx: &mut Context, generation: u64) {
+    pub(super) fn on_timer(&mut self, cx: &mut Context, generation: u64) {
         if generation != self.generation {
             return;
         }
@@ -177,7 +177,7 @@ impl Execution {
         self.advance(cx);
     }
 
-    pub fn cancel(&mut self, cx: &mut Context) {
+    pub(super) fn cancel(&mut self, cx: &mut Context) {
         if self.outcome.cancelled || matches!(self.phase, Phase::Restoring | Phase::Finished) {
             return;
         }
@@ -188,12 +188,14 @@ impl Execution {
     }
 
     /// Ends the round without waiting for anything.
-    pub fn abandon(mut self, cx: &mut Context) {
+    pub(super) fn abandon(mut self, cx: &mut Context) {
         self.wave.with_all(cx, Attempt::abort);
-        self.knob_hosts.iter().for_each(|node| cx.send(node, ToWorker::Restore { round: self.id.clone() }));
+        for node in &self.knob_hosts {
+            cx.send(node, ToWorker::Restore { round: self.id.clone() });
+        }
     }
 
-    pub fn acknowledge(self, cx: &mut Context) {
+    pub(super) fn acknowledge(self, cx: &mut Context) {
         for (node, attempts) in self.unacknowledged {
             cx.send(&node, ToWorker::Ack { attempts });
         }
@@ -201,7 +203,9 @@ impl Execution {
 
     fn on_applied(&mut self, cx: &mut Context, node: &NodeName, error: Option<(KnobErrorKind, &str)>) {
         if self.phase == Phase::Applying && self.awaited.remove(node) {
-            error.into_iter().for_each(|(kind, message)| self.knob_error(node, kind, message));
+            if let Some((kind, message)) = error {
+                self.knob_error(node, kind, message);
+            }
             self.advance(cx);
         }
     }
@@ -210,7 +214,9 @@ impl Execution {
         if self.phase == Phase::Finished || !self.knob_hosts.contains(node) {
             return;
         }
-        error.iter().for_each(|message| self.knob_error(node, KnobErrorKind::LeftChanged, message));
+        if let Some(message) = &error {
+            self.knob_error(node, KnobErrorKind::LeftChanged, message);
+        }
         if self.phase == Phase::Restoring {
             self.awaited.remove(node);
         } else {
@@ -334,9 +340,9 @@ impl Execution {
         let mut lost_nodes = Vec::new();
         for attempt in self.wave.take_attempts() {
             let (trial, role) = (attempt.id.trial, attempt.role);
-            attempt.nodes().for_each(|node| {
+            for node in attempt.nodes() {
                 self.unacknowledged.entry(node.clone()).or_default().push(attempt.id.clone())
-            });
+            }
             let outcome = attempt.into_outcome();
             // A retry runs under the same background load as the first try.
             if !outcome.lost.is_empty() || role == Role::Background {

@@ -5,30 +5,30 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use fleetramp_model::name::{NodeName, RunId};
 
 #[derive(Debug, Default)]
-pub struct Reservations {
+pub(super) struct Reservations {
     holders: HashMap<NodeName, RunId>,
     queue: Vec<(RunId, Vec<NodeName>)>,
 }
 
 impl Reservations {
-    pub fn holder(&self, node: &NodeName) -> Option<&RunId> {
+    pub(super) fn holder(&self, node: &NodeName) -> Option<&RunId> {
         self.holders.get(node)
     }
 
     /// Queues the run, and returns the runs that now hold their nodes.
-    pub fn request(&mut self, run: RunId, nodes: Vec<NodeName>) -> Vec<RunId> {
+    pub(super) fn request(&mut self, run: RunId, nodes: Vec<NodeName>) -> Vec<RunId> {
         self.queue.push((run, nodes));
         self.grant()
     }
 
     /// Frees the run's nodes or its place in the queue, and returns the runs that now hold theirs.
-    pub fn release(&mut self, run: &RunId) -> Vec<RunId> {
+    pub(super) fn release(&mut self, run: &RunId) -> Vec<RunId> {
         self.holders.retain(|_, holder| holder != run);
         self.queue.retain(|(queued, _)| queued != run);
         self.grant()
     }
 
-    pub fn blockers(&self, run: &RunId) -> Vec<(RunId, Vec<NodeName>)> {
+    pub(super) fn blockers(&self, run: &RunId) -> Vec<(RunId, Vec<NodeName>)> {
         let Some(place) = self.queue.iter().position(|(queued, _)| queued == run) else { return Vec::new() };
         let ahead = self.queue[..place]
             .iter()

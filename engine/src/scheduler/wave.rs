@@ -16,7 +16,7 @@ const LEAD_PER_NODE: Duration = Duration::from_micros(50);
 const LONGEST_LEAD: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
-pub struct Wave {
+pub(super) struct Wave {
     pub number: u32,
     attempts: BTreeMap<u32, Attempt>,
     trials_of: HashMap<NodeName, Vec<u32>>,
@@ -27,7 +27,13 @@ pub struct Wave {
 }
 
 impl Wave {
-    pub fn prepare(cx: &mut Context, id: &RoundId, round: &Round, trials: &[u32], number: u32) -> Self {
+    pub(super) fn prepare(
+        cx: &mut Context,
+        id: &RoundId,
+        round: &Round,
+        trials: &[u32],
+        number: u32,
+    ) -> Self {
         let mut wave = Self { number, ..Self::default() };
         let mut turns: HashMap<&NodeName, u32> = HashMap::new();
         for &trial in trials {
@@ -51,38 +57,38 @@ impl Wave {
         wave
     }
 
-    pub fn is_ready(&self) -> bool {
+    pub(super) fn is_ready(&self) -> bool {
         self.holding_up_start.is_empty()
     }
 
-    pub fn is_ended(&self) -> bool {
+    pub(super) fn is_ended(&self) -> bool {
         self.open_measured.is_empty() && self.open_background.is_empty()
     }
 
-    pub fn open_nodes(&self) -> BTreeSet<NodeName> {
+    pub(super) fn open_nodes(&self) -> BTreeSet<NodeName> {
         self.attempts.values().flat_map(Attempt::open_nodes).cloned().collect()
     }
 
-    pub fn start(&mut self, cx: &mut Context) {
+    pub(super) fn start(&mut self, cx: &mut Context) {
         let round_trips = self.trials_of.keys().filter_map(|node| cx.links.get(node)?.clock.round_trip());
         let lead =
             LEAD + 2 * round_trips.max().unwrap_or_default() + LEAD_PER_NODE * self.trials_of.len() as u32;
         let (at, mut starts) = (cx.now + lead.min(LONGEST_LEAD), Starts::new());
         self.with_all(cx, |attempt, cx| attempt.start(cx, at, &mut starts));
-        starts
-            .into_iter()
-            .for_each(|(node, (at, attempts))| cx.send(&node, ToWorker::Start { attempts, at }));
+        for (node, (at, attempts)) in starts {
+            cx.send(&node, ToWorker::Start { attempts, at });
+        }
     }
 
     /// Background load ends when the last measured trial has.
-    pub fn finish_background_if_due(&mut self, cx: &mut Context) {
+    pub(super) fn finish_background_if_due(&mut self, cx: &mut Context) {
         if self.open_measured.is_empty() && !self.finishing {
             self.finishing = true;
             self.with_all(cx, Attempt::finish);
         }
     }
 
-    pub fn with_trial(
+    pub(super) fn with_trial(
         &mut self,
         cx: &mut Context,
         trial: u32,
@@ -101,7 +107,7 @@ impl Wave {
         }
     }
 
-    pub fn with_node(
+    pub(super) fn with_node(
         &mut self,
         cx: &mut Context,
         node: &NodeName,
@@ -112,14 +118,14 @@ impl Wave {
         }
     }
 
-    pub fn with_all(&mut self, cx: &mut Context, mut event: impl FnMut(&mut Attempt, &mut Context)) {
+    pub(super) fn with_all(&mut self, cx: &mut Context, mut event: impl FnMut(&mut Attempt, &mut Context)) {
         for trial in self.attempts.keys().copied().collect::<Vec<_>>() {
             self.with_trial(cx, trial, &mut event);
         }
     }
 
     /// Empties a wave that has ended. It keeps its number.
-    pub fn take_attempts(&mut self) -> Vec<Attempt> {
+    pub(super) fn take_attempts(&mut self) -> Vec<Attempt> {
         std::mem::take(&mut self.attempts).into_values().collect()
     }
 }

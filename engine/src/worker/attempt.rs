@@ -14,7 +14,7 @@ use super::deadlines::Deadlines;
 const WAIT_FOR_THE_CAUSE: Duration = Duration::from_millis(300);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
+pub(super) enum Phase {
     Preparing {
         since: Moment,
     },
@@ -41,7 +41,7 @@ struct Watch {
 }
 
 #[derive(Debug)]
-pub struct Attempt {
+pub(super) struct Attempt {
     pub assignment: Assignment,
     pub phase: Phase,
     pub relayed: bool,
@@ -51,7 +51,7 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(now: Moment, assignment: Assignment) -> Self {
+    pub(super) fn new(now: Moment, assignment: Assignment) -> Self {
         let Assignment { workload, timing, delay, slots, .. } = &assignment;
         Self {
             phase: Phase::Preparing { since: now },
@@ -63,25 +63,25 @@ impl Attempt {
         }
     }
 
-    pub fn is_started(&self) -> bool {
+    pub(super) fn is_started(&self) -> bool {
         matches!(self.phase, Phase::Started { .. } | Phase::Reaping { started: true })
     }
 
-    pub fn is_ready(&self) -> bool {
+    pub(super) fn is_ready(&self) -> bool {
         self.watches.iter().all(|watch| watch.ready)
     }
 
-    pub fn is_ended(&self) -> bool {
+    pub(super) fn is_ended(&self) -> bool {
         self.watches.iter().all(|watch| watch.report.is_some())
     }
 
-    pub fn has_fault(&self) -> bool {
+    pub(super) fn has_fault(&self) -> bool {
         self.faults().next().is_some()
     }
 
     /// One rank's fault ends the others. A broken link waits a moment, since the news that its
     /// other end crashed comes a little after.
-    pub fn spread_faults(&mut self, now: Moment) {
+    pub(super) fn spread_faults(&mut self, now: Moment) {
         if !self.has_fault() {
             return;
         }
@@ -96,7 +96,7 @@ impl Attempt {
     }
 
     /// The node's offers, once all its ranks have made theirs.
-    pub fn take_offers(&mut self) -> Option<Vec<Offer>> {
+    pub(super) fn take_offers(&mut self) -> Option<Vec<Offer>> {
         if self.watches.iter().any(|watch| watch.offer.is_none()) {
             return None;
         }
@@ -104,7 +104,7 @@ impl Attempt {
         ranks.map(|(rank, watch)| Some(Offer { rank, data: watch.offer.take()? })).collect()
     }
 
-    pub fn on_message(&mut self, now: Moment, rank: u32, message: FromRank) {
+    pub(super) fn on_message(&mut self, now: Moment, rank: u32, message: FromRank) {
         let Some(watch) = self.open_watch(rank) else { return };
         watch.heard = Some(now);
         match message {
@@ -121,26 +121,26 @@ impl Attempt {
         }
     }
 
-    pub fn fail(&mut self, rank: u32, fault: Fault) {
+    pub(super) fn fail(&mut self, rank: u32, fault: Fault) {
         if let Some(watch) = self.open_watch(rank) {
             watch.report = Some(failed(rank, fault));
         }
     }
 
     /// Fails the ranks that never connected. The others speak for themselves.
-    pub fn fail_unseen(&mut self, fault: &Fault) {
+    pub(super) fn fail_unseen(&mut self, fault: &Fault) {
         self.fail_where(|watch| watch.heard.is_none().then(|| fault.clone()));
     }
 
     /// Ends every rank that is still going. One that had already gone quiet is hung all the same:
     /// the abort may be its own doing, through a peer that lost patience first.
-    pub fn end_rest(&mut self, now: Moment, fault: &Fault) {
+    pub(super) fn end_rest(&mut self, now: Moment, fault: &Fault) {
         let suspicious = self.deadlines.hang / 2;
         self.fail_where(|watch| Some(silent(watch, now, suspicious).unwrap_or_else(|| fault.clone())));
     }
 
     /// The worker itself was held up for `pause`, so the ranks were not heard through no fault of theirs.
-    pub fn excuse(&mut self, pause: Duration) {
+    pub(super) fn excuse(&mut self, pause: Duration) {
         if let Phase::Preparing { since: began } | Phase::Started { at: began } = &mut self.phase {
             *began = *began + pause;
         }
@@ -150,7 +150,7 @@ impl Attempt {
         }
     }
 
-    pub fn check_deadlines(&mut self, now: Moment) {
+    pub(super) fn check_deadlines(&mut self, now: Moment) {
         let Deadlines { setup, hang, wait, run } = self.deadlines;
         let (phase, measured) = (self.phase, self.assignment.role == Role::Measured);
         let launched_by_mpi =
@@ -183,7 +183,7 @@ impl Attempt {
         });
     }
 
-    pub fn into_reports(self) -> Vec<RankReport> {
+    pub(super) fn into_reports(self) -> Vec<RankReport> {
         let mut reports: Vec<_> = self.watches.into_iter().filter_map(|watch| watch.report).collect();
         for report in &mut reports {
             if let RankEnd::Computed(figures) = &mut report.end

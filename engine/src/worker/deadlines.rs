@@ -22,7 +22,7 @@ pub(crate) struct Deadlines {
 }
 
 impl Deadlines {
-    pub fn new(workload: &Workload, timing: &Timing, delay: Duration, ranks_on_node: usize) -> Self {
+    pub(crate) fn new(workload: &Workload, timing: &Timing, delay: Duration, ranks_on_node: usize) -> Self {
         let transfer =
             workload.traffic().map(|traffic| traffic.longest_iteration(ranks_on_node)).unwrap_or_default();
         let wait = timing.progress_timeout * 3 / 2 + transfer;

@@ -247,7 +247,9 @@ impl Worker {
         let gap = now.since(std::mem::replace(&mut self.last_tick, now));
         let excused =
             self.attempts.iter_mut().filter(|(id, _)| gap > LONGEST_TICK || self.held_back.contains_key(id));
-        excused.for_each(|(_, attempt)| attempt.excuse(gap));
+        for (_, attempt) in excused {
+            attempt.excuse(gap);
+        }
         if now > self.lease_end {
             return self.let_go(now, LEASE_OVER);
         }

@@ -7,7 +7,9 @@ mod schedule;
 fn lost_repeated_and_late_messages_and_restarts_break_no_promise() {
     let mut tally = schedule::Tally::default();
     // In the last two, a worker with no lease is told to make a setting, and to start.
-    (0..200).chain([981, 4639]).for_each(|seed| schedule::run(seed, &mut tally));
+    for seed in (0..200).chain([981, 4639]) {
+        schedule::run(seed, &mut tally);
+    }
     // Otherwise the promises would hold for want of trying.
     let counts =
         [tally.dropped, tally.repeated, tally.restarts, tally.figures, tally.retries, tally.leases_ended];

@@ -77,7 +77,9 @@ impl World {
             echo: false,
         };
         world.restart_coordinator();
-        names.iter().for_each(|node| world.connect(node));
+        for node in names {
+            world.connect(node);
+        }
         world
     }
 
@@ -86,7 +88,9 @@ impl World {
     }
 
     pub fn restart_coordinator(&mut self) {
-        self.nodes.keys().cloned().collect::<Vec<_>>().iter().for_each(|node| self.disconnect(node.as_str()));
+        for node in self.nodes.keys().cloned().collect::<Vec<_>>() {
+            self.disconnect(node.as_str());
+        }
         (self.scheduler, self.finished, self.epoch) = (Scheduler::default(), None, self.epoch + 1);
         self.scheduler.reserve(run_id(), self.nodes.keys().cloned().collect());
     }
@@ -180,7 +184,9 @@ impl World {
                     if let Some(message) =
                         node.carry_out(self.now + node.clock_ahead, action).filter(|_| node.connected)
                     {
-                        (0..copies).for_each(|_| self.scheduler.on_message(self.now, name, message.clone()));
+                        for _ in 0..copies {
+                            self.scheduler.on_message(self.now, name, message.clone());
+                        }
                     }
                 }
             }

@@ -54,7 +54,9 @@ impl HostSet {
 impl FromIterator<NodeName> for HostSet {
     fn from_iter<I: IntoIterator<Item = NodeName>>(names: I) -> Self {
         let mut set = Self::default();
-        names.into_iter().for_each(|name| set.insert(name));
+        for name in names {
+            set.insert(name);
+        }
         set
     }
 }

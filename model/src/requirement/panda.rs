@@ -37,7 +37,7 @@ enum Names {
     Several(Vec<String>),
 }
 
-pub fn rules(text: &str) -> Result<Vec<Rule>, String> {
+pub(super) fn rules(text: &str) -> Result<Vec<Rule>, String> {
     if !text.starts_with('{') {
         return Err(r#"expected one JSON object, such as {"vram": ">=40960"}"#.into());
     }

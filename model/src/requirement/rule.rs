@@ -12,13 +12,13 @@ use crate::inventory::Rail;
 use crate::text::{one_line, shortened};
 
 /// Holds for the orderings that it lists.
-pub type Operator = &'static [Ordering];
+pub(super) type Operator = &'static [Ordering];
 
-pub const NOT_EQUAL: Operator = &[Ordering::Less, Ordering::Greater];
-pub const EQUAL: Operator = &[Ordering::Equal];
+pub(super) const NOT_EQUAL: Operator = &[Ordering::Less, Ordering::Greater];
+pub(super) const EQUAL: Operator = &[Ordering::Equal];
 
 /// The operator that the text starts with, and the rest.
-pub fn split_operator(text: &str) -> Option<(Operator, &str)> {
+pub(super) fn split_operator(text: &str) -> Option<(Operator, &str)> {
     use Ordering::{Equal, Greater, Less};
     let all: [(_, Operator); 7] = [
         ("==", EQUAL),
@@ -33,12 +33,12 @@ pub fn split_operator(text: &str) -> Option<(Operator, &str)> {
         .find_map(|(sign, operator)| Some((operator, text.trim_start().strip_prefix(sign)?.trim())))
 }
 
-pub fn version(text: &str) -> Result<Version, String> {
+pub(super) fn version(text: &str) -> Result<Version, String> {
     text.parse().map_err(|_| format!("{:?} is not a version or a number", shortened(text, 60)))
 }
 
 /// It matches from the start of a text.
-pub fn pattern(text: &str) -> Result<Regex, String> {
+pub(super) fn pattern(text: &str) -> Result<Regex, String> {
     // Alone first, or an unbalanced one could close our own group.
     let built = Regex::new(text)
         .and_then(|_| RegexBuilder::new(&format!("(?i)^(?:{text})")).backtrack_limit(100_000).build());
@@ -46,7 +46,7 @@ pub fn pattern(text: &str) -> Result<Regex, String> {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Field {
+pub(super) enum Field {
     Vendor,
     Model,
     Architecture,
@@ -69,7 +69,7 @@ impl Field {
 }
 
 #[derive(Debug, Clone)]
-pub enum Test {
+pub(super) enum Test {
     AnyMatches(Field, Regex),
     NoneMatches(Field, Regex),
     AnyIsOneOf(Field, Vec<String>),
@@ -80,19 +80,19 @@ pub enum Test {
 }
 
 #[derive(Debug, Clone)]
-pub struct Rule {
+pub(super) struct Rule {
     /// As the user wrote it.
     pub text: String,
     pub test: Test,
 }
 
 impl Rule {
-    pub fn is_about_cards(&self) -> bool {
+    pub(super) fn is_about_cards(&self) -> bool {
         !matches!(self.test, Test::GpuCount(..) | Test::RailCount(..) | Test::RailRate(..))
     }
 
     /// Where `all` has both a number of rails and a rate, it is that many at that rate.
-    pub fn objection(&self, node: Hardware, all: &[Self]) -> Option<String> {
+    pub(super) fn objection(&self, node: Hardware, all: &[Self]) -> Option<String> {
         let values = |field: &Field| node.gpus.iter().map(|card| field.of(card)).collect::<Vec<_>>();
         let unless = |holds: bool, field: &Field| {
             let seen: BTreeSet<_> =

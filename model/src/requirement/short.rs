@@ -6,7 +6,7 @@ use crate::units::{parse_bandwidth, parse_size};
 
 const KEYS: &str = "model, vendor, arch, vram, cuda, driver, count, rails and rail_rate";
 
-pub fn rules(text: &str) -> Result<Vec<Rule>, String> {
+pub(super) fn rules(text: &str) -> Result<Vec<Rule>, String> {
     let parts = text.split([',', '\n']).map(str::trim).filter(|part| !part.is_empty());
     let rules: Vec<_> = parts
         .map(|part| {

@@ -24,7 +24,7 @@ type LeafRail = (Option<LeafId>, RailId);
 type FabricPart = (CulpritKind, Vec<LeafId>);
 
 #[derive(Default)]
-pub struct FabricVerdicts {
+pub(super) struct FabricVerdicts {
     /// A port of each of these was cleared in retests across its uplink, which clears the switch and the uplink too.
     cleared_leaves: BTreeSet<LeafRail>,
     /// These ports were bad across their uplink, and their leaf has no healthy port to show that it is not the cause.
@@ -34,7 +34,7 @@ pub struct FabricVerdicts {
 }
 
 impl FabricVerdicts {
-    pub fn new(fleet: &Fleet, decided: &[Decided]) -> Self {
+    pub(super) fn new(fleet: &Fleet, decided: &[Decided]) -> Self {
         let mut verdicts = Self::default();
         for decided in
             decided.iter().filter(|decided| decided.is_cleared() && decided.record.suspect.crosses_uplink)
@@ -48,7 +48,7 @@ impl FabricVerdicts {
 
     /// Says whether the verdict is about the fabric. That of a node's rail is, if a fault of its leaf would have
     /// given the same retests and nothing has cleared that leaf.
-    pub fn is_about_the_fabric(&self, fleet: &Fleet, decided: &Decided) -> bool {
+    pub(super) fn is_about_the_fabric(&self, fleet: &Fleet, decided: &Decided) -> bool {
         match decided.part() {
             Part::Node(_) | Part::Device(_) => false,
             Part::Rail(node, rail) => {
@@ -61,7 +61,7 @@ impl FabricVerdicts {
     }
 
     /// Takes a verdict that is about the fabric.
-    pub fn add(&mut self, fleet: &Fleet, decided: &Decided) {
+    pub(super) fn add(&mut self, fleet: &Fleet, decided: &Decided) {
         let summary = RetestSummary::of(&decided.record);
         match decided.part() {
             Part::Switch { leaf, .. } => {
@@ -92,7 +92,7 @@ impl FabricVerdicts {
     }
 
     /// Writes the findings. A slow path is reported only if no switch or uplink that is a culprit explains it.
-    pub fn report(mut self, fleet: &Fleet, evidence: &mut Evidence) {
+    pub(super) fn report(mut self, fleet: &Fleet, evidence: &mut Evidence) {
         self.settle_doubtful_leaves(evidence);
         for (part, (verdict, summary)) in &self.parts {
             report_part(fleet, evidence, part, *verdict, summary.as_ref());

@@ -21,7 +21,7 @@ use crate::retest::Decided;
 const PARTS_OF_AN_INTERMITTENT_NODE: usize = 3;
 
 /// Records every verdict of one search. The fabric goes first, since a bad switch excuses the nodes behind it.
-pub fn record_verdicts(fleet: &Fleet, evidence: &mut Evidence, all_decided: &[Decided]) {
+pub(crate) fn record_verdicts(fleet: &Fleet, evidence: &mut Evidence, all_decided: &[Decided]) {
     let mut on_fabric = FabricVerdicts::new(fleet, all_decided);
     let mut on_nodes = NodeVerdicts::default();
     for decided in all_decided.iter().filter(|decided| !decided.is_cleared()) {

@@ -15,11 +15,11 @@ use crate::retest::{Decided, Part};
 use crate::trial_result::FailureKind;
 
 /// It takes this many neighbours to point at their switch, since two ports can be bad together by chance.
-pub const LEAST_PORTS_OF_A_SWITCH: usize = 3;
+pub(super) const LEAST_PORTS_OF_A_SWITCH: usize = 3;
 
 /// The confirmed rails and slow devices of one search. They wait here until all of a node's are known.
 #[derive(Default)]
-pub struct NodeVerdicts {
+pub(super) struct NodeVerdicts {
     bad_rails: BTreeMap<NodeName, Vec<(RailId, RetestSummary)>>,
     slow_devices: BTreeMap<NodeName, Vec<(DeviceId, RetestSummary)>>,
 }
@@ -27,7 +27,7 @@ pub struct NodeVerdicts {
 impl NodeVerdicts {
     /// Takes the verdict on a part that was not cleared. A verdict short of blame is reported only if it `is_new`,
     /// so that a part that stays in doubt over several searches gets one finding.
-    pub fn add(&mut self, fleet: &Fleet, evidence: &mut Evidence, decided: &Decided, is_new: bool) {
+    pub(super) fn add(&mut self, fleet: &Fleet, evidence: &mut Evidence, decided: &Decided, is_new: bool) {
         let part = decided.part();
         match (decided.verdict, RetestSummary::of(&decided.record)) {
             (Verdict::Confirmed, Some(summary)) => self.confirm(fleet, evidence, part, summary),
@@ -73,7 +73,7 @@ impl NodeVerdicts {
     }
 
     /// Blames the rails and devices that have been waiting.
-    pub fn report(mut self, fleet: &Fleet, findings: &mut Findings) {
+    pub(super) fn report(mut self, fleet: &Fleet, findings: &mut Findings) {
         self.set_aside_bad_neighbours(fleet, findings);
         for (node, devices) in self.slow_devices {
             blame_slow_devices(fleet, findings, &node, &devices);

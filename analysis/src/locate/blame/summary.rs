@@ -11,7 +11,7 @@ use crate::trial_result::FailureKind;
 const ALIKE_WITHIN_PCT: f64 = 12.0;
 
 #[derive(Debug, Clone)]
-pub struct RetestSummary {
+pub(super) struct RetestSummary {
     /// This is `None` if the part was only slow.
     pub failure: Option<FailureKind>,
     /// This completes a sentence that starts with the part's name.
@@ -25,7 +25,7 @@ pub struct RetestSummary {
 impl RetestSummary {
     /// Describes the gravest failure among the retests, or else the last slow one. It returns `None` if no retest
     /// was bad.
-    pub fn of(record: &RetestRecord) -> Option<Self> {
+    pub(super) fn of(record: &RetestRecord) -> Option<Self> {
         let (suspect, trial) = (&record.suspect, record.suspect.trial());
         let beside = match suspect.part {
             Part::Rail(..) => " beside healthy partners",
@@ -64,25 +64,25 @@ impl RetestSummary {
     }
 
     /// Returns the code of the failure, or `slow_code` if the part was only slow.
-    pub fn code(&self, slow_code: Code) -> Code {
+    pub(super) fn code(&self, slow_code: Code) -> Code {
         self.failure.map_or(slow_code, FailureKind::code)
     }
 
     /// Says whether the trials could not be run at all. The cause is then software, which is no evidence against
     /// the hardware.
-    pub fn is_software_error(&self) -> bool {
+    pub(super) fn is_software_error(&self) -> bool {
         self.failure == Some(FailureKind::Error)
     }
 
     /// Says whether two parts were bad in the same way, and by about as much, as they are when they share a cause.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub(super) fn is_like(&self, other: &Self) -> bool {
         let shares = self.share_of_peers_pct.zip(other.share_of_peers_pct);
         self.failure == other.failure
             && shares.is_none_or(|(own, other)| (own - other).abs() <= ALIKE_WITHIN_PCT)
     }
 
     /// Builds the entry of a culprit inside this node, with these retests as its evidence.
-    pub fn culprit(
+    pub(super) fn culprit(
         &self,
         kind: CulpritKind,
         name: String,
@@ -109,6 +109,6 @@ fn what_it_did(failure: FailureKind) -> &'static str {
 }
 
 /// Returns the summary's words, or words for a suspect none of whose retests was bad.
-pub fn what_retests_showed(summary: Option<&RetestSummary>) -> &str {
+pub(super) fn what_retests_showed(summary: Option<&RetestSummary>) -> &str {
     summary.map_or("is suspect, and its retests gave no answer", |summary| &summary.what)
 }

@@ -23,7 +23,7 @@ const MOST_SERIES_POINTS: usize = 40;
 
 /// Returns every device's figures, and adds the warnings about them. [`set_status`] completes each entry later, once
 /// all findings are known.
-pub fn build(state: &RampState, evidence: &mut Evidence) -> Vec<DeviceResult> {
+pub(super) fn build(state: &RampState, evidence: &mut Evidence) -> Vec<DeviceResult> {
     let judge = Judge::of(&state.fleet.plan);
     let mut all = Vec::new();
     for class in &state.fleet.classes {
@@ -45,7 +45,7 @@ pub fn build(state: &RampState, evidence: &mut Evidence) -> Vec<DeviceResult> {
 
 /// Gives the device the worst status that is held against it. A device that was not fully tested is inconclusive at
 /// best, so that it never passes by default.
-pub fn set_status(device: &mut DeviceResult, plan: &Plan, evidence: &Evidence, is_run_complete: bool) {
+pub(super) fn set_status(device: &mut DeviceResult, plan: &Plan, evidence: &Evidence, is_run_complete: bool) {
     let is_tested = is_run_complete
         && evidence.attendance.is_tested(&device.node)
         && !evidence.attendance.has_dropped_out(&device.node)
@@ -58,7 +58,7 @@ pub fn set_status(device: &mut DeviceResult, plan: &Plan, evidence: &Evidence, i
     }
 }
 
-pub fn id_of(device: &DeviceResult) -> DeviceId {
+pub(super) fn id_of(device: &DeviceResult) -> DeviceId {
     DeviceId::new(&device.node, device.index)
 }
 

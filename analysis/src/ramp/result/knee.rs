@@ -36,7 +36,7 @@ impl Cause {
 
 /// Writes the warnings about how one class scales: its compute, its collective, single nodes that sag under their own
 /// load, and links that are far under their rate.
-pub fn explain(state: &RampState, class: &Class, steps: &[&Step], findings: &mut Findings) {
+pub(super) fn explain(state: &RampState, class: &Class, steps: &[&Step], findings: &mut Findings) {
     if let Some((step, figures)) = first_loss(state, steps, |step| step.compute_efficiency_pct) {
         let record = state.steps.with_number(step.ramp_step);
         let Cause { text, nodes } = compute_cause(state, class, record);

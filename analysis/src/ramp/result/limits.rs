@@ -25,7 +25,7 @@ fn unchecked(findings: &mut Findings, flag: &str, why: &str) {
 
 /// Checks one class's last step against `--min-score` and `--min-busbw`. Where the user asked for several nodes, a
 /// figure from inside one node cannot meet a limit.
-pub fn check_last_step(state: &RampState, steps: &[&Step], findings: &mut Findings) {
+pub(super) fn check_last_step(state: &RampState, steps: &[&Step], findings: &mut Findings) {
     let plan = &state.fleet.plan;
     let is_about_the_fleet = plan.nodes.len() > 1 && plan.node_counts != [1];
     let last = steps.iter().rfind(|step| step.state != StepState::Skipped);
@@ -63,7 +63,7 @@ pub fn check_last_step(state: &RampState, steps: &[&Step], findings: &mut Findin
 
 /// Checks every device against `--min-flops`, by its solo figure or, if the plan has no solo step, by its only one. The
 /// limit counts as unchecked if a device that is still in the run has no figure.
-pub fn check_min_flops(state: &RampState, devices: &[DeviceResult], findings: &mut Findings) {
+pub(super) fn check_min_flops(state: &RampState, devices: &[DeviceResult], findings: &mut Findings) {
     for (precision, &limit) in &state.fleet.plan.limits.min_flops_per_s {
         let (mut under, mut without_figure) = (Vec::new(), 0);
         for device in devices {

@@ -25,14 +25,14 @@ use crate::run::RunInfo;
 use crate::scores::Scaling;
 
 /// How far the ramp has got.
-pub struct Progress<'a> {
+pub(super) struct Progress<'a> {
     pub rounds_done: u32,
     /// This is `None` once the ramp is over.
     pub why_stopped: Option<&'a str>,
     pub retests_under_way: Option<&'a RetestQueue>,
 }
 
-pub fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> RunResult {
+pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> RunResult {
     let (fleet, is_complete) = (&state.fleet, progress.why_stopped.is_none());
     let mut evidence = state.evidence.clone();
     if let Some(retests) = progress.retests_under_way {

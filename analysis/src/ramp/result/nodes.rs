@@ -14,7 +14,7 @@ use crate::trial_result::TrialResult;
 use crate::trials::first_node;
 
 /// Returns an entry for every requested node, in the order of the user's list. A node in no class has no figures.
-pub fn build(state: &RampState, run: &RunInfo, evidence: &Evidence) -> Vec<NodeResult> {
+pub(super) fn build(state: &RampState, run: &RunInfo, evidence: &Evidence) -> Vec<NodeResult> {
     let fleet = &state.fleet;
     let mut last_steps = HashMap::new();
     for (id, step) in state.steps.iter() {
@@ -52,7 +52,7 @@ pub fn build(state: &RampState, run: &RunInfo, evidence: &Evidence) -> Vec<NodeR
 }
 
 /// Returns each node's collective over all of its own devices.
-pub fn own_collectives(state: &RampState, class: ClassId) -> HashMap<&NodeName, &TrialResult> {
+pub(super) fn own_collectives(state: &RampState, class: ClassId) -> HashMap<&NodeName, &TrialResult> {
     let collectives = state.steps.last_of_node_stage(class).into_iter().flat_map(|step| &step.collectives);
     collectives.map(|result| (first_node(&result.trial), result)).collect()
 }

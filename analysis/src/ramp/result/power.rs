@@ -15,7 +15,7 @@ const MOST_RATIO: f64 = 1.25;
 
 /// Reports the nodes whose power rose by much less or much more than their GPUs say, and lowers the composite scores
 /// of the former. A BMC can be wrong as well as a GPU, so neither finding changes a status.
-pub fn compare_with_node_power(
+pub(super) fn compare_with_node_power(
     state: &RampState,
     class: ClassId,
     devices: &mut [DeviceResult],

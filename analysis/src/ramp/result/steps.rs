@@ -14,7 +14,7 @@ use crate::ramp::steps::{StepId, StepRecord};
 use crate::scores::percent;
 use crate::trial_result::TrialResult;
 
-pub fn build(state: &RampState, run_id: &RunId) -> Vec<Step> {
+pub(super) fn build(state: &RampState, run_id: &RunId) -> Vec<Step> {
     state.steps.iter().map(|(id, record)| step_result(state, run_id, id, record)).collect()
 }
 

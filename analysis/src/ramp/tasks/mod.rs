@@ -8,8 +8,8 @@ mod screen_rounds;
 mod soak;
 mod step;
 
-pub use self::baseline::BaselineCheck;
-pub use self::screen::PairScreen;
-pub use self::screen_rounds::Purpose;
-pub use self::soak::SoakRun;
-pub use self::step::StepRun;
+pub(super) use self::baseline::BaselineCheck;
+pub(super) use self::screen::PairScreen;
+pub(super) use self::screen_rounds::Purpose;
+pub(super) use self::soak::SoakRun;
+pub(super) use self::step::StepRun;

@@ -13,7 +13,7 @@ use crate::scores::percent;
 
 /// Warns of each rail whose healthy pairs are far under the link's rate, and of each that is far slower than the best
 /// rail. Each screen comes with the busbw of its healthy pairs.
-pub fn report_slow_rails(
+pub(super) fn report_slow_rails(
     fleet: &Fleet,
     class: &Class,
     rails: &[(&RailScreen, f64)],
@@ -48,7 +48,7 @@ pub fn report_slow_rails(
 
 /// Says how much slower pairs across leaves are than neighbours, if they are. Many fabrics are built that way, so it
 /// is a warning only beyond what any usual design would lose.
-pub fn report_spine_loss(
+pub(super) fn report_spine_loss(
     fleet: &Fleet,
     class: &Class,
     busbw_across: f64,

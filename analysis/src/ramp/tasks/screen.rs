@@ -24,7 +24,7 @@ struct GroupScreen<'a> {
 }
 
 #[derive(Debug)]
-pub struct PairScreen {
+pub(crate) struct PairScreen {
     class: ClassId,
     purpose: Purpose,
     /// This has each group of rails in the order of the rounds, with its number of pairs.
@@ -32,11 +32,11 @@ pub struct PairScreen {
 }
 
 impl PairScreen {
-    pub fn new(class: ClassId, purpose: Purpose) -> Self {
+    pub(crate) fn new(class: ClassId, purpose: Purpose) -> Self {
         Self { class, purpose, planned: Vec::new() }
     }
 
-    pub fn diagnosis(class: ClassId, nodes: Vec<NodeName>) -> Self {
+    pub(crate) fn diagnosis(class: ClassId, nodes: Vec<NodeName>) -> Self {
         Self::new(class, Purpose::Diagnosis(nodes))
     }
 

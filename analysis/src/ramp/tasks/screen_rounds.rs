@@ -15,7 +15,7 @@ use crate::trials::TrialGroup;
 const EXTRA_NODES_IN_A_DIAGNOSIS: usize = 2;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Purpose {
+pub(crate) enum Purpose {
     /// This screen comes before the fleet stage, and gives it its reference.
     Reference,
     /// This screen comes after the fleet stage. A ring in leaf order barely loads the spines, and this does.
@@ -26,7 +26,7 @@ pub enum Purpose {
 
 impl Purpose {
     /// Returns the nodes of the screen that are still in the run, in leaf order.
-    pub fn nodes(&self, state: &RampState, class: ClassId) -> Vec<NodeName> {
+    pub(crate) fn nodes(&self, state: &RampState, class: ClassId) -> Vec<NodeName> {
         let mut nodes = state.nodes_for(class, Stage::Node);
         if let Self::Diagnosis(wanted) = self {
             let mut chosen: HashSet<_> = wanted.iter().cloned().collect();
@@ -43,7 +43,7 @@ impl Purpose {
     }
 
     /// Adds the rounds of one group of rails to the queue, and returns the number of pairs in them.
-    pub fn add_rounds(
+    pub(crate) fn add_rounds(
         &self,
         fleet: &Fleet,
         nodes: &[NodeName],

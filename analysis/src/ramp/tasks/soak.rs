@@ -26,7 +26,7 @@ const RANKS_ON_A_SINGLE_NODE: u32 = 2;
 const MOST_CORES_FOR_TRAFFIC: f64 = 0.5;
 
 #[derive(Debug)]
-pub struct SoakRun {
+pub(crate) struct SoakRun {
     pub class: ClassId,
 }
 

@@ -20,7 +20,7 @@ use crate::trial_result::{FailureKind, TrialResult};
 use crate::trials;
 
 #[derive(Debug)]
-pub struct StepRun {
+pub(crate) struct StepRun {
     step: StepId,
     leaves_suspects_to_screen: bool,
     /// A step that ends incomplete for no known reason gets one more try.
@@ -29,7 +29,7 @@ pub struct StepRun {
 }
 
 impl StepRun {
-    pub fn new(step: StepId, leaves_suspects_to_screen: bool) -> Self {
+    pub(crate) fn new(step: StepId, leaves_suspects_to_screen: bool) -> Self {
         Self { step, leaves_suspects_to_screen, is_second_try: false, power: Vec::new() }
     }
 

@@ -108,7 +108,9 @@ impl Head {
         world.tally.restarts += 1;
         (self.scheduler, self.paused_until) = (None, until);
         self.greeted.clear();
-        self.runs.iter_mut().for_each(|run| (run.holds_its_nodes, run.committing) = (false, None));
+        for run in &mut self.runs {
+            (run.holds_its_nodes, run.committing) = (false, None);
+        }
     }
 
     pub fn cancel_one(&mut self, world: &mut World) {
@@ -183,10 +185,9 @@ impl Head {
                                 &node,
                             );
                         }
-                        nodes[place(&node)]
-                            .connection
-                            .iter_mut()
-                            .for_each(|own| own.down.send(world, message.clone()));
+                        if let Some(own) = &mut nodes[place(&node)].connection {
+                            own.down.send(world, message.clone());
+                        }
                     }
                     Action::Disconnect { node } => nodes[place(&node)].break_connection(world.now),
                     Action::Reserved { run } => {

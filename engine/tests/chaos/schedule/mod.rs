@@ -87,7 +87,9 @@ pub fn run(seed: u64, tally: &mut Tally) {
         };
     until(&mut world, &mut nodes, "a run never ended", &|head, _| head.is_done());
     // A new connection makes up for whatever the last one lost.
-    nodes.iter_mut().for_each(|node| node.break_connection(world.now));
+    for node in &mut nodes {
+        node.break_connection(world.now);
+    }
     until(&mut world, &mut nodes, "a node kept a load, a knob or a report", &|_, nodes| {
         nodes.iter().all(Node::is_clean)
     });
@@ -102,7 +104,9 @@ fn strike(world: &mut World, head: &mut Head, nodes: &mut [Node]) {
         7 | 8 => node.break_connection(world.now),
         9 => {
             head.kill(world, until);
-            nodes.iter_mut().for_each(|node| node.break_connection(world.now));
+            for node in nodes.iter_mut() {
+                node.break_connection(world.now);
+            }
         }
         10 => head.paused_until = until,
         _ => head.cancel_one(world),
@@ -112,7 +116,9 @@ fn strike(world: &mut World, head: &mut Head, nodes: &mut [Node]) {
 fn tick(world: &mut World, head: &mut Head, nodes: &mut [Node]) {
     world.now = world.now + TICK;
     head.on_time(world, nodes);
-    nodes.iter_mut().for_each(|node| node.on_time(world, head.is_up()));
+    for node in nodes.iter_mut() {
+        node.on_time(world, head.is_up());
+    }
     // Each answer may be on its way at once.
     while nodes.iter_mut().fold(false, |any, node| node.receive(world) | any) | head.receive(world, nodes) {}
 }

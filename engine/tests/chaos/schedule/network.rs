@@ -60,7 +60,9 @@ impl<T: Clone> Pipe<T> {
             );
             self.messages.push_back((at, message));
         }
-        self.echoes.iter_mut().for_each(|(after, _)| *after -= 1);
+        for (after, _) in &mut self.echoes {
+            *after -= 1;
+        }
         for (_, echo) in self.echoes.extract_if(.., |(after, _)| *after == 0) {
             world.tally.repeated += 1;
             self.messages.push_back((at, echo));

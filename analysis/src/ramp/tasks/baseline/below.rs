@@ -13,7 +13,7 @@ use crate::trial_result::TrialResult;
 use crate::trials::{TrialGroup, first_device};
 
 #[derive(Debug, Clone)]
-pub struct BelowBaseline {
+pub(super) struct BelowBaseline {
     /// This is one collective, or one workload on every device of a node.
     pub group: TrialGroup,
     metric: &'static Metric,
@@ -24,7 +24,7 @@ pub struct BelowBaseline {
 
 impl BelowBaseline {
     /// Keeps those of the speeds that are below the threshold. Each comes with its trial's position in the group.
-    pub fn new(
+    pub(super) fn new(
         group: TrialGroup,
         metric: &'static Metric,
         threshold: Threshold,
@@ -34,13 +34,13 @@ impl BelowBaseline {
         Self { group, metric, threshold, best_speeds }
     }
 
-    pub fn is_slow(&self) -> bool {
+    pub(super) fn is_slow(&self) -> bool {
         !self.best_speeds.is_empty()
     }
 
     /// Returns what is still slow after the group has run again. A trial that was fast enough even once is dropped. It
     /// returns `None` if a slow trial gave no figure this time.
-    pub fn after_retest(&self, results: &[TrialResult]) -> Option<Self> {
+    pub(super) fn after_retest(&self, results: &[TrialResult]) -> Option<Self> {
         let mut speeds = Vec::new();
         for (&position, &best) in &self.best_speeds {
             speeds.push((
@@ -51,16 +51,16 @@ impl BelowBaseline {
         Some(Self::new(self.group.clone(), self.metric, self.threshold, speeds))
     }
 
-    pub fn workload(&self) -> &Workload {
+    pub(super) fn workload(&self) -> &Workload {
         &self.group[0].workload
     }
 
-    pub fn nodes(&self) -> Vec<NodeName> {
+    pub(super) fn nodes(&self) -> Vec<NodeName> {
         self.group[0].nodes().cloned().collect()
     }
 
     /// Returns the devices that are slow. A collective's figure is that of no one device, so it has none.
-    pub fn slow_devices(&self) -> Vec<DeviceId> {
+    pub(super) fn slow_devices(&self) -> Vec<DeviceId> {
         if self.workload().is_collective() {
             return Vec::new();
         }
@@ -68,17 +68,17 @@ impl BelowBaseline {
     }
 
     /// Returns the best speed of the slowest trial.
-    pub fn lowest_speed(&self) -> f64 {
+    pub(super) fn lowest_speed(&self) -> f64 {
         self.best_speeds.values().copied().fold(f64::MAX, f64::min)
     }
 
     /// Returns that speed as a share of the baseline's.
-    pub fn share_pct(&self) -> f64 {
+    pub(super) fn share_pct(&self) -> f64 {
         100.0 * (self.lowest_speed() / self.threshold.reference())
     }
 
     /// Describes the slowest trial, as in "n3/gpu1 gave bf16 of 400 TFLOP/s against the baseline's 700 TFLOP/s (57%)".
-    pub fn describe(&self, fleet: &Fleet) -> String {
+    pub(super) fn describe(&self, fleet: &Fleet) -> String {
         let label = self.workload().label();
         let (who, what) = if self.workload().is_collective() {
             (fold(&self.nodes()), format!("{label} {}", self.metric.label))

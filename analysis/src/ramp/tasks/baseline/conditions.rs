@@ -16,13 +16,13 @@ use crate::fleet::{Class, Fleet};
 const LIKE_WINDOWS_WITHIN: f64 = 2.5;
 
 /// Returns the part of the plan's baseline that has the class's model of device.
-pub fn baseline_of<'a>(fleet: &'a Fleet, class: &Class) -> Option<&'a BaselineClass> {
+pub(super) fn baseline_of<'a>(fleet: &'a Fleet, class: &Class) -> Option<&'a BaselineClass> {
     fleet.plan.baseline.as_ref()?.class_for(&fleet.inventory(&class.nodes[0]).devices)
 }
 
 /// Warns of nodes whose hardware, firmware or system settings are not those of the baseline's nodes. Such a change
 /// is the node's own, so it excuses no slow figure.
-pub fn report_changed_nodes(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+pub(super) fn report_changed_nodes(fleet: &Fleet, class: &Class, findings: &mut Findings) {
     let mut by_change: BTreeMap<String, Vec<NodeName>> = BTreeMap::new();
     for node in &class.nodes {
         let changes = environment_changes(fleet, class, node);
@@ -43,7 +43,7 @@ pub fn report_changed_nodes(fleet: &Fleet, class: &Class, findings: &mut Finding
 
 /// Lists, in words, the differences from the baseline's run that could have made these trials slow on a healthy node.
 /// The text is empty if there are none.
-pub fn excuses(fleet: &Fleet, class: &Class, slow: &BelowBaseline) -> String {
+pub(super) fn excuses(fleet: &Fleet, class: &Class, slow: &BelowBaseline) -> String {
     let on_node = |node: &NodeName| {
         let changes = changes_of_the_run(fleet, class, node);
         listed(changes.iter().filter(|change| could_slow(&change.key, slow)))

@@ -21,7 +21,7 @@ use crate::scores::is_about_as_many;
 use crate::trials;
 
 #[derive(Default)]
-pub struct FirstFigures {
+pub(super) struct FirstFigures {
     /// This has each node's worst precision, each node's own collective, and the first fleet step that is slow.
     pub slow: Vec<BelowBaseline>,
     has_compared_any: bool,
@@ -31,7 +31,7 @@ pub struct FirstFigures {
 
 impl FirstFigures {
     /// Compares every figure of the nodes that are still in the run and not blamed.
-    pub fn compare(state: &RampState, class: &Class) -> Self {
+    pub(super) fn compare(state: &RampState, class: &Class) -> Self {
         let mut figures = Self::default();
         let Some(baseline) = baseline_of(&state.fleet, class) else {
             figures.unchecked.push(class.name.clone());
@@ -122,7 +122,7 @@ impl FirstFigures {
     }
 
     /// Says what the baseline had no figure for. If it had none that applied, the nodes are inconclusive.
-    pub fn report_unchecked(&self, fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    pub(super) fn report_unchecked(&self, fleet: &Fleet, class: &Class, findings: &mut Findings) {
         if self.unchecked.is_empty() {
             return;
         }

@@ -19,7 +19,7 @@ use crate::schedule::{RoundQueue, Sharing};
 
 /// Compares the figures that the steps have already given. It has no rounds of its own.
 #[derive(Debug)]
-pub struct BaselineCheck {
+pub(crate) struct BaselineCheck {
     pub class: ClassId,
 }
 

@@ -24,7 +24,7 @@ struct SharedCause {
 
 /// Blames a node that is slow by itself and has no excuse. What most of a class shares is no one node's fault, and
 /// draining them all would mend nothing. So that fails the run, and only warns of each node.
-pub fn report(fleet: &Fleet, class: &Class, all_slow: &[BelowBaseline], findings: &mut Findings) {
+pub(super) fn report(fleet: &Fleet, class: &Class, all_slow: &[BelowBaseline], findings: &mut Findings) {
     let slow_nodes: BTreeSet<_> =
         all_slow.iter().map(BelowBaseline::nodes).filter(|nodes| nodes.len() == 1).collect();
     let is_most_of_the_class = slow_nodes.len() > 1 && 2 * slow_nodes.len() > class.nodes.len();
