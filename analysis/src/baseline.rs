@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use fleetramp_model::baseline::{Baseline, BaselineClass, BaselineTraffic, Expected, FORMAT, cores_of};
 use fleetramp_model::environment;
 use fleetramp_model::hostlist::expand;
+use fleetramp_model::measurement::{MeasuredPart, Measurement};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{RunResult, Stage, StepState};
 use fleetramp_model::scorecard::NodeResult;
 use fleetramp_model::stats::robust_sigma;
-use fleetramp_model::workload::Backend;
 
 use crate::history::environments;
 use crate::judge::Reference;
@@ -75,11 +75,15 @@ struct HealthyClass<'a> {
     name: &'a str,
     nodes: Vec<&'a NodeResult>,
     names: HashSet<&'a NodeName>,
+    measurements: Vec<Measurement<'a>>,
 }
 
 impl<'a> HealthyClass<'a> {
     fn new(run: &'a RunResult, name: &'a str, nodes: Vec<&'a NodeResult>) -> Self {
-        Self { run, name, names: nodes.iter().map(|node| &node.name).collect(), nodes }
+        let names: HashSet<_> = nodes.iter().map(|node| &node.name).collect();
+        let mut measurements = run.measurements();
+        measurements.retain(|measurement| names.contains(measurement.node));
+        Self { run, name, nodes, names, measurements }
     }
 
     /// Builds the class's part of the baseline, with the environment that most of its nodes have. A baseline is looked up
@@ -92,9 +96,9 @@ impl<'a> HealthyClass<'a> {
             return None;
         }
         let mut flops_per_s: BTreeMap<_, Vec<f64>> = BTreeMap::new();
-        for device in &devices {
-            for detail in &device.precisions {
-                flops_per_s.entry(detail.precision).or_default().push(device.figure(detail));
+        for measurement in &self.measurements {
+            if let Some(precision) = measurement.precision {
+                flops_per_s.entry(precision).or_default().push(measurement.judged_value);
             }
         }
         let envs = environments(self.run);
@@ -117,16 +121,13 @@ impl<'a> HealthyClass<'a> {
 
     /// Returns the expected busbw inside one node, and at each fleet step that had only healthy members.
     fn traffic(&self) -> Option<BaselineTraffic> {
-        let (run, backend) = (self.run, self.run.backend?);
-        let inside = |node: &&NodeResult| {
-            if backend == Backend::Nccl {
-                node.busbw_bytes_per_s
-            } else {
-                Some(node.interconnect.as_ref()?.peak_busbw_bytes_per_s)
-            }
-        };
+        let (run, backend) = (self.run, self.nodes[0].backend?);
+        let inside =
+            self.measurements.iter().filter(|measurement| measurement.part == MeasuredPart::OwnCollective);
         let mut by_node_count = BTreeMap::new();
-        if let Some(inside) = expected(&self.nodes.iter().filter_map(inside).collect::<Vec<_>>()) {
+        if let Some(inside) =
+            expected(&inside.map(|measurement| measurement.judged_value).collect::<Vec<_>>())
+        {
             by_node_count.insert(1, inside);
         }
         let spread_pct = self.spread_of_pairs_pct();

@@ -6,6 +6,7 @@ use fleetramp_model::environment::Env;
 use fleetramp_model::finding::Status;
 use fleetramp_model::fleet_status::{Load, NodeRecord};
 use fleetramp_model::hostlist::expand;
+use fleetramp_model::measurement::MeasuredPart;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{RunResult, Stage, StepState};
 use fleetramp_model::scorecard::NodeResult;
@@ -28,7 +29,7 @@ pub fn scored_size(result: &RunResult) -> Option<u64> {
 
 /// Builds each node's record: its status, what it ran, its headline figures, and the codes that are held against it.
 pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
-    let (pair_figures, mut loads) = (result.pair_figures(), loads(result));
+    let mut loads = loads(result);
     let mut records = BTreeMap::new();
     for node in &result.nodes {
         let collective =
@@ -42,27 +43,36 @@ pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
             workload: format!("{} {}{collective}", result.plan.profile, result.kind),
             loads: loads.remove(&node.name).unwrap_or_default(),
             flops_per_s: None,
-            busbw_bytes_per_s: node.busbw_bytes_per_s,
-            pair_busbw_bytes_per_s: pair_figures.get(&node.name).copied(),
+            busbw_bytes_per_s: None,
+            pair_busbw_bytes_per_s: None,
             codes: Vec::new(),
         };
         records.insert(&node.name, record);
     }
-    add_compute(result, &mut records);
+    add_figures(result, &mut records);
     add_codes(result, &mut records);
     records
 }
 
-/// Gives each record the throughput of its node's slowest device, in the first precision that ran.
-fn add_compute(result: &RunResult, records: &mut BTreeMap<&NodeName, NodeRecord>) {
-    for device in &result.devices {
-        let (Some(record), Some(first)) = (records.get_mut(&device.node), device.precisions.first()) else {
-            continue;
-        };
-        if record.flops_per_s.is_none() {
-            record.workload += &format!(", {}", first.precision);
+/// Gives each record its three headline figures. Its throughput is that of its node's slowest device, in the first
+/// precision that the node ran.
+fn add_figures(result: &RunResult, records: &mut BTreeMap<&NodeName, NodeRecord>) {
+    let mut first_precisions = BTreeMap::new();
+    for measurement in result.measurements() {
+        let Some(record) = records.get_mut(measurement.node) else { continue };
+        match (measurement.part, measurement.precision) {
+            (MeasuredPart::OwnCollective, _) => record.busbw_bytes_per_s = Some(measurement.value),
+            (MeasuredPart::SlowestRail, _) => record.pair_busbw_bytes_per_s = Some(measurement.value),
+            (MeasuredPart::Device(_), Some(precision))
+                if *first_precisions.entry(measurement.node).or_insert(precision) == precision =>
+            {
+                if record.flops_per_s.is_none() {
+                    record.workload += &format!(", {precision}");
+                }
+                record.flops_per_s = Some(measurement.value.min(record.flops_per_s.unwrap_or(f64::MAX)));
+            }
+            (MeasuredPart::Device(_), _) => {}
         }
-        record.flops_per_s = Some(first.flops_per_s.min(record.flops_per_s.unwrap_or(f64::MAX)));
     }
 }
 

@@ -2,17 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::inventory::DeviceKind;
 use crate::name::NodeName;
 use crate::result::{Culprit, CulpritKind, PairStage, RunResult};
-use crate::scorecard::{DeviceResult, PrecisionDetail};
-
-impl DeviceResult {
-    /// Others may be using a CPU, so its figure is the fastest iteration's.
-    pub fn figure(&self, detail: &PrecisionDetail) -> f64 {
-        if self.kind == DeviceKind::Cpu { detail.fastest_flops_per_s } else { detail.flops_per_s }
-    }
-}
 
 impl RunResult {
     /// By node and rail, the busbw of its best pair in the screen. A pair with a culprit counts only for the culprit.

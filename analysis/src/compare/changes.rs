@@ -17,6 +17,14 @@ impl BeforeAndAfter {
     pub(super) fn of_speed(before: f64, after: f64) -> Self {
         Self { before, after, goal: Goal::Max }
     }
+
+    /// Returns how many times as fast the later run was, so that under 1 is a loss whatever the goal.
+    pub(crate) fn speed_ratio(self) -> f64 {
+        match self.goal {
+            Goal::Max => self.after / self.before,
+            Goal::Min => self.before / self.after,
+        }
+    }
 }
 
 #[derive(Default)]

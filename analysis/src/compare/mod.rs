@@ -15,6 +15,7 @@ use self::changes::Changes;
 use self::context_diff::EnvironmentDiff;
 pub(crate) use self::context_diff::{settings, workload_differences};
 use self::nodes::NodeFigures;
+use crate::judge::Judge;
 
 /// Compares two runs. Figures are compared only if both ran the same workload. A regression is a warning, or a failure
 /// under `strict`, and a comparison with gaps is inconclusive.
@@ -76,7 +77,7 @@ fn compare_figures(before: &RunResult, after: &RunResult, changes: &mut Changes)
     }
     let nodes = NodeFigures::of(before, after);
     steps::compare(before, after, &nodes, changes);
-    nodes.compare(changes);
+    nodes.compare(Judge::of(&after.plan), changes);
 }
 
 fn side(run: &RunResult) -> Side {

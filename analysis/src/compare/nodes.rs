@@ -1,102 +1,78 @@
-//! Comparing each node with itself in the other run.
+//! Comparing each node with itself in the other run, by every measurement that both runs have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use fleetramp_model::comparison::Scope;
-use fleetramp_model::finding::Code;
-use fleetramp_model::inventory::DeviceKind;
 use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
-use fleetramp_model::workload::Backend;
 
 use super::changes::{BeforeAndAfter, Changes};
 use crate::judge::Judge;
 use crate::judge::change::RunToRunNoise;
 
-pub(super) const INSIDE: &str = "busbw_bytes_per_s";
-pub(super) const IN_A_PAIR: &str = "pair_busbw_bytes_per_s";
+/// One measurement of one node, in both runs.
+#[derive(Debug, Clone, Copy)]
+struct NodeFigure {
+    values: BeforeAndAfter,
+    bottleneck: Bottleneck,
+}
 
-/// The figures that both runs have for single nodes.
-pub(super) struct NodeFigures<'a> {
-    after: &'a RunResult,
-    by_metric: BTreeMap<String, BTreeMap<&'a NodeName, BeforeAndAfter>>,
+pub(crate) struct NodeFigures<'a> {
+    /// The outer key is the measurement's name.
+    by_name: BTreeMap<String, BTreeMap<&'a NodeName, NodeFigure>>,
 }
 
 impl<'a> NodeFigures<'a> {
-    /// Matches the figures of the two runs. A node's figure for a device metric is that of its device that lost most.
-    pub(super) fn of(before: &'a RunResult, after: &'a RunResult) -> Self {
-        let old = figures(before);
-        let mut by_metric: BTreeMap<String, BTreeMap<&NodeName, BeforeAndAfter>> = BTreeMap::new();
-        for (key, now) in figures(after) {
-            let Some(&then) = old.get(&key).filter(|then| **then > 0.0) else { continue };
-            let (metric, node, _) = key;
-            let worst = by_metric
-                .entry(metric)
-                .or_default()
-                .entry(node)
-                .or_insert(BeforeAndAfter::of_speed(then, now));
-            if now / then < worst.after / worst.before {
-                *worst = BeforeAndAfter::of_speed(then, now);
+    /// Matches the measurements of the two runs. Where a node has one for each device, it keeps the one that lost most.
+    pub(crate) fn of(before: &'a RunResult, after: &'a RunResult) -> Self {
+        let earlier: HashMap<_, _> = before
+            .measurements()
+            .into_iter()
+            .map(|own| ((own.name(), own.node, own.part), own.judged_value))
+            .collect();
+        let mut by_name: BTreeMap<String, BTreeMap<&NodeName, NodeFigure>> = BTreeMap::new();
+        // The pairs of imported logs may be of any collective and size, so a node's are not comparable.
+        let measurements = if after.is_of_logs() { Vec::new() } else { after.measurements() };
+        for now in measurements {
+            let Some(&then) = earlier.get(&(now.name(), now.node, now.part)).filter(|then| **then > 0.0)
+            else {
+                continue;
+            };
+            let values = BeforeAndAfter { before: then, after: now.judged_value, goal: now.metric.goal };
+            let figure = NodeFigure { values, bottleneck: now.bottleneck };
+            let worst = by_name.entry(now.name()).or_default().entry(now.node).or_insert(figure);
+            if values.speed_ratio() < worst.values.speed_ratio() {
+                *worst = figure;
             }
         }
-        Self { after, by_metric }
+        Self { by_name }
     }
 
-    pub(super) fn node_count(&self, metric: &str) -> Option<usize> {
-        self.by_metric.get(metric).map(BTreeMap::len)
+    /// Counts the nodes that have this measurement in both runs.
+    pub(crate) fn node_count(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).map(BTreeMap::len)
     }
 
-    pub(super) fn noise(&self, metric: &str) -> RunToRunNoise {
-        let nodes = self.by_metric.get(metric).into_iter().flat_map(BTreeMap::values);
-        RunToRunNoise::of(nodes.map(|figure| (figure.before, figure.after)))
+    pub(crate) fn noise(&self, name: &str) -> RunToRunNoise {
+        let figures = self.by_name.get(name).into_iter().flat_map(BTreeMap::values);
+        RunToRunNoise::of(figures.map(|figure| (figure.values.before, figure.values.after)))
     }
 
-    pub(super) fn bottleneck(&self, metric: &str) -> Bottleneck {
-        let run = self.after;
-        let is_off_the_cpus = run.simulated || run.backend == Some(Backend::Nccl);
-        let is_dedicated = match metric {
-            INSIDE => is_off_the_cpus,
-            IN_A_PAIR => {
-                is_off_the_cpus || run.findings.iter().all(|finding| finding.code != Code::SharedMachine)
-            }
-            _ => run.devices.iter().all(|device| device.kind == DeviceKind::Gpu),
-        };
-        if is_dedicated { Bottleneck::Dedicated } else { Bottleneck::Cpu }
-    }
-
-    pub(super) fn compare(&self, changes: &mut Changes) {
-        for (metric, nodes) in &self.by_metric {
-            let least_change_pct = self
-                .noise(metric)
-                .for_a_node_pct(Judge::of(&self.after.plan).margin_pct(self.bottleneck(metric)));
-            for (node, &figure) in nodes {
-                changes.add(Scope::Node, node.as_str(), metric, figure, least_change_pct);
+    /// Lists every figure. One has changed if it moved by more than its own margin, and by much more than the other nodes' did
+    /// among themselves.
+    pub(crate) fn compare(&self, judge: Judge, changes: &mut Changes) {
+        for (name, nodes) in &self.by_name {
+            let noise = self.noise(name);
+            for (node, figure) in nodes {
+                changes.add(
+                    Scope::Node,
+                    node.as_str(),
+                    name,
+                    figure.values,
+                    noise.for_a_node_pct(judge.margin_pct(figure.bottleneck)),
+                );
             }
         }
     }
-}
-
-fn figures(run: &RunResult) -> BTreeMap<(String, &NodeName, u32), f64> {
-    let mut figures = BTreeMap::new();
-    for device in &run.devices {
-        for detail in &device.precisions {
-            figures.insert(
-                (format!("{}_flops_per_s", detail.precision), &device.node, device.index),
-                device.figure(detail),
-            );
-        }
-    }
-    for node in &run.nodes {
-        let fastest = node.interconnect.as_ref().map(|inside| inside.peak_busbw_bytes_per_s);
-        if let Some(busbw) = if run.backend == Some(Backend::Nccl) { node.busbw_bytes_per_s } else { fastest }
-        {
-            figures.insert((INSIDE.into(), &node.name, 0), busbw);
-        }
-    }
-    if !run.is_of_logs() {
-        figures
-            .extend(run.pair_figures().into_iter().map(|(node, busbw)| ((IN_A_PAIR.into(), node, 0), busbw)));
-    }
-    figures
 }

@@ -1,12 +1,12 @@
 //! Comparing each step of a ramp with the step of the same size in the later run.
 
 use fleetramp_model::comparison::Scope;
-use fleetramp_model::measurement::{BUSBW, Bottleneck};
+use fleetramp_model::measurement::{BUSBW, Bottleneck, FLOPS, MeasuredPart};
 use fleetramp_model::result::{RunResult, Stage, Step, StepState};
 use fleetramp_model::text::count;
 
 use super::changes::{BeforeAndAfter, Changes};
-use super::nodes::{IN_A_PAIR, INSIDE, NodeFigures};
+use super::nodes::NodeFigures;
 use crate::judge::Judge;
 use crate::scores::{is_about_as_many, size_rung};
 
@@ -21,7 +21,14 @@ pub(super) fn compare(before: &RunResult, after: &RunResult, nodes: &NodeFigures
         let name = if has_several_classes { format!("{size}, {}", old.class) } else { size };
         match matching_step(old, after) {
             Some(new) if new.state == StepState::Measured => {
-                let pair = StepPair { name, old, new, nodes, judge: Judge::of(&after.plan) };
+                let pair = StepPair {
+                    name,
+                    old,
+                    new,
+                    nodes,
+                    bottlenecks: StepBottlenecks::of(after, new),
+                    judge: Judge::of(&after.plan),
+                };
                 pair.compare_compute(changes);
                 pair.compare_busbw(changes);
             }
@@ -45,12 +52,39 @@ fn matching_step<'a>(old: &Step, after: &'a RunResult) -> Option<&'a Step> {
     like().find(|new| new.device_count == old.device_count).or_else(|| like().rfind(is_about_as_large))
 }
 
+/// What limits a step's two kinds of figure.
+struct StepBottlenecks {
+    compute: Bottleneck,
+    collective: Bottleneck,
+}
+
+impl StepBottlenecks {
+    /// Takes them from the first node of the step's class. The steps of imported logs have no such node, and are of GPUs.
+    fn of(run: &RunResult, step: &Step) -> Self {
+        let Some(node) = run.nodes.iter().find(|node| node.class.as_ref() == Some(&step.class)) else {
+            return Self { compute: Bottleneck::Dedicated, collective: Bottleneck::Dedicated };
+        };
+        let device = run.devices.iter().find(|device| device.node == node.name);
+        Self {
+            compute: device
+                .map_or(Bottleneck::Dedicated, |device| Bottleneck::of_device(device.kind, &FLOPS)),
+            collective: match step.stage {
+                Stage::Node => run.bottleneck_inside(node),
+                Stage::Fleet => {
+                    run.bottlenecks_between_nodes().remove(&node.name).unwrap_or(Bottleneck::Dedicated)
+                }
+            },
+        }
+    }
+}
+
 /// One step in both runs. The nodes' own figures tell how noisy the step's are.
 struct StepPair<'a> {
     name: String,
     old: &'a Step,
     new: &'a Step,
     nodes: &'a NodeFigures<'a>,
+    bottlenecks: StepBottlenecks,
     judge: Judge,
 }
 
@@ -63,13 +97,13 @@ impl StepPair<'_> {
             let Some(now) = new.precisions.iter().find(|now| now.precision == then.precision) else {
                 continue;
             };
-            let metric = format!("{}_flops_per_s", then.precision);
+            let metric = MeasuredPart::Device(0).name_of(&FLOPS, Some(then.precision));
             // A node-stage figure is a mean over all the nodes.
             let devices = match old.stage {
                 Stage::Node => old.device_count * self.nodes.node_count(&metric).unwrap_or(1),
                 Stage::Fleet => old.device_count,
             };
-            let bottleneck = self.nodes.bottleneck(&metric);
+            let bottleneck = self.bottlenecks.compute;
             let mut least_change_pct = self.judge.margin_pct(bottleneck);
             if bottleneck == Bottleneck::Dedicated {
                 least_change_pct =
@@ -95,11 +129,13 @@ impl StepPair<'_> {
         else {
             return;
         };
-        let of_nodes = if self.old.stage == Stage::Fleet { IN_A_PAIR } else { INSIDE };
-        let least_change_pct = self
-            .nodes
-            .noise(of_nodes)
-            .for_a_collective_pct(self.judge.margin_pct(self.nodes.bottleneck(of_nodes)));
+        let part = if self.old.stage == Stage::Fleet {
+            MeasuredPart::SlowestRail
+        } else {
+            MeasuredPart::OwnCollective
+        };
+        let noise = self.nodes.noise(&part.name_of(&BUSBW, None));
+        let least_change_pct = noise.for_a_collective_pct(self.judge.margin_pct(self.bottlenecks.collective));
         let figure = BeforeAndAfter::of_speed(then.busbw_bytes_per_s, now.busbw_bytes_per_s);
         changes.add(Scope::Step, &self.name, BUSBW.name, figure, least_change_pct);
     }

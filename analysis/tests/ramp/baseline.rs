@@ -221,3 +221,29 @@ fn software_that_a_figure_does_not_depend_on_excuses_nothing() {
     set(&mut cluster, 0..1, "mpi", "other");
     assert_eq!(cluster.run(|_, trial| slow_compute(trial, 0.8)).overall_status, Status::Fail);
 }
+
+#[test]
+fn a_comparison_gives_traffic_that_the_cpus_limit_the_margin_that_the_ramp_gives_it() {
+    // The made-up nodes send 1 GB/s, which fills a link of 8 Gbit/s and is 40% of one of 20 Gbit/s.
+    for (rate_bits_per_s, expected) in [(8e9, Status::Warn), (20e9, Status::Pass)] {
+        let mut cluster = Cluster::of(4);
+        for node in &mut cluster.roster.nodes {
+            node.rails[0].rate_bits_per_s = Some(rate_bits_per_s as u64);
+        }
+        let before = cluster.run(|_, _| HEALTHY);
+        let after = cluster.run(|_, trial| End::Speed(if trial.nodes().count() > 1 { 0.85 } else { 1.0 }));
+        assert_eq!(compare(&before, &after, false).overall_status, expected, "at {rate_bits_per_s}");
+    }
+}
+
+#[test]
+fn cpu_nodes_in_the_fleet_do_not_widen_the_margin_of_its_gpus() {
+    let mut cluster = gpus(4);
+    for device in cluster.roster.nodes[2..].iter_mut().flat_map(|node| &mut node.devices) {
+        device.kind = DeviceKind::Cpu;
+    }
+    let (before, after) = (cluster.run(|_, _| HEALTHY), cluster.run(|_, trial| slow_compute(trial, 0.85)));
+    let of_nodes: Vec<_> =
+        worse(&before, &after).into_iter().filter(|change| change.starts_with('n')).collect();
+    assert_eq!(of_nodes, ["n1 -15", "n2 -15"]);
+}

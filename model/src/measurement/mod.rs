@@ -1,7 +1,9 @@
 //! A measurement is one figure of one part, with its metric and with what limits it.
 
 mod bottleneck;
+mod in_result;
 mod metric;
 
 pub use self::bottleneck::{Bottleneck, Route, Statistic};
+pub use self::in_result::{MeasuredPart, Measurement};
 pub use self::metric::{BUSBW, FLOPS, HOST_COPY, MEMORY_COPY, Metric, Resource};
