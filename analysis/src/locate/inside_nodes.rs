@@ -10,6 +10,7 @@ use fleetramp_model::round::{Role, Trial};
 use fleetramp_model::workload::Workload;
 
 use crate::fleet::Fleet;
+use crate::judge::confirmation::Consequence;
 use crate::judge::{Judge, Shortfall};
 use crate::links::bottleneck_inside_node;
 use crate::retest::{Part, Priority, Suspect, Test};
@@ -79,19 +80,20 @@ pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&
             by_likeness.entry(likeness).or_default().push(InGroup { result, group });
         }
     }
-    let mut suspects: BTreeMap<Part, Suspect> = BTreeMap::new();
+    let mut suspects: BTreeMap<(Part, &str), Suspect> = BTreeMap::new();
     for peers in by_likeness.values() {
-        for metric in peers[0].result.trial.workload.properties().metrics.iter().take(1) {
+        for metric in peers[0].result.trial.workload.properties().metrics {
             for suspect in suspects_among(fleet, peers, metric, busy) {
-                suspects.entry(suspect.part.clone()).or_insert(suspect);
+                suspects.entry((suspect.part.clone(), metric.name)).or_insert(suspect);
             }
         }
     }
     suspects.into_values().collect()
 }
 
-/// Suspects each of these like trials that is slow by the metric, or that failed. Without one healthy trial to be
-/// the control, it suspects none.
+/// Suspects each of these like trials that is slow by the metric. A trial that failed is suspected once, under its
+/// workload's first metric. Nothing is suspected without a healthy trial to be the control, nor by a metric that
+/// can only warn.
 fn suspects_among(
     fleet: &Fleet,
     peers: &[InGroup],
@@ -99,12 +101,16 @@ fn suspects_among(
     busy: &HashSet<&NodeName>,
 ) -> Vec<Suspect> {
     let bottleneck = bottleneck_inside_node(fleet, &peers[0].result.trial, metric);
+    if Consequence::of(bottleneck) == Consequence::Warn {
+        return Vec::new();
+    }
+    let is_first_metric = peers[0].result.trial.workload.properties().metrics.first() == Some(metric);
     let speeds: Vec<_> = peers.iter().filter_map(|peer| peer.result.speed(metric, bottleneck)).collect();
     let threshold = Judge::of(&fleet.plan).against_peers(&speeds, bottleneck);
 
     let (mut bad, mut healthy) = (Vec::new(), Vec::new());
     for &peer in peers {
-        if peer.result.may_have_failed_in_hardware() {
+        if is_first_metric && peer.result.may_have_failed_in_hardware() {
             bad.push((peer, Shortfall::Severe));
         } else if let Some(speed) = peer.result.speed(metric, bottleneck) {
             match threshold.and_then(|threshold| threshold.shortfall(speed)) {

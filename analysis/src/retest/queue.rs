@@ -18,6 +18,13 @@ use crate::trials::{TrialGroup, first_node, is_inside_one_node};
 /// With this many bad rails the node itself is at fault, and its devices need no retest.
 const BAD_RAILS_OF_A_BAD_NODE: usize = 3;
 
+/// Suspects of one kind are as noisy as each other. A kind is a kind of part, and a metric's name.
+type SuspectKind = (Discriminant<Part>, &'static str);
+
+fn kind_of(suspect: &Suspect) -> SuspectKind {
+    (discriminant(&suspect.part), suspect.metric.name)
+}
+
 /// A suspect whose retests are over.
 #[derive(Debug, Clone)]
 pub(crate) struct Decided {
@@ -133,8 +140,7 @@ impl RetestQueue {
             |suspect: &Suspect| suspect.co_suspects.iter().any(|part| bad_again.contains(part));
         let false_alarms = self.false_alarms(is_explained);
         for record in std::mem::take(&mut self.open) {
-            let of_its_kind =
-                false_alarms.get(&discriminant(&record.suspect.part)).copied().unwrap_or_default();
+            let of_its_kind = false_alarms.get(&kind_of(&record.suspect)).copied().unwrap_or_default();
             match decide(&record, is_explained(&record.suspect), of_its_kind) {
                 Some(verdict) => self.decided.push(Decided { record, verdict }),
                 None => self.open.push(record),
@@ -147,16 +153,13 @@ impl RetestQueue {
         self.open.iter().chain(self.decided.iter().map(|decided| &decided.record))
     }
 
-    /// Estimates, for each kind of part, how often a healthy one looks slow. A suspect that has had only good
+    /// Estimates, for each kind of suspect, how often a healthy one looks slow. A suspect that has had only good
     /// retests was a false alarm, unless a bad partner explains its first figure.
-    fn false_alarms(
-        &self,
-        is_explained: impl Fn(&Suspect) -> bool,
-    ) -> HashMap<Discriminant<Part>, FalseAlarms> {
+    fn false_alarms(&self, is_explained: impl Fn(&Suspect) -> bool) -> HashMap<SuspectKind, FalseAlarms> {
         let mut by_kind: HashMap<_, FalseAlarms> = HashMap::new();
         for record in self.records().filter(|record| record.bad().is_empty() && record.good_count() > 0) {
             let suspect = &record.suspect;
-            let alarms = by_kind.entry(discriminant(&suspect.part)).or_default();
+            let alarms = by_kind.entry(kind_of(suspect)).or_default();
             alarms.healthy_suspects += 1;
             if !is_explained(suspect) {
                 // The parts of one bad trial share one false alarm between them.

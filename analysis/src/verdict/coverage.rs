@@ -52,7 +52,7 @@ impl Coverage {
         let has_margins_as_narrow =
             self.margins_pct.iter().zip(earlier.margins_pct).all(|(now, then)| *now <= then);
         match cause {
-            Code::SlowDevice | Code::SlowNode | Code::SlowRail => {
+            Code::SlowDevice | Code::SlowCopy | Code::SlowNode | Code::SlowRail => {
                 has_margins_as_narrow && self.healthy_peers >= earlier.healthy_peers
             }
             Code::BelowMinFlops => earlier

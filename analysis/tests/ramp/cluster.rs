@@ -7,8 +7,8 @@ use fleetramp_model::hostlist::{expand, fold};
 use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Rail, RailKind};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::{
-    AttemptOutcome, ComputeFigures, Fault, FaultKind, Gone, RankEnd, RankReport, RoundOutcome, SizePoint,
-    TrafficFigures, TrialOutcome,
+    AttemptOutcome, Burn, ComputeFigures, Fault, FaultKind, Gone, RankEnd, RankReport, RoundOutcome,
+    SizePoint, TrafficFigures, TrialOutcome,
 };
 use fleetramp_model::plan::{Plan, Profile};
 use fleetramp_model::result::RunResult;
@@ -23,6 +23,11 @@ pub const BUSBW: f64 = 1e9;
 pub enum End {
     /// At this share of the healthy speed.
     Speed(f64),
+    /// Compute is at full speed, and a GPU's two copies are at these shares of theirs.
+    Copies {
+        memory: f64,
+        from_host: f64,
+    },
     /// At full speed, after this many seconds.
     Latency(f64),
     /// The node's ranks have the fault, and the others are aborted.
@@ -117,6 +122,18 @@ fn attempt(trial: &Trial, end: End) -> AttemptOutcome {
     let failed = |kind| RankEnd::Failed(Fault::new(kind, "detail"));
     let end_of = |rank: &Rank| match end {
         End::Speed(speed) => Some(measured(trial, speed, 0.0)),
+        End::Copies { memory, from_host } => {
+            let mut end = measured(trial, 1.0, 0.0);
+            if let RankEnd::Computed(figures) = &mut end {
+                let (memory_bytes_per_s, host_to_device_bytes_per_s) = (3e12 * memory, 50e9 * from_host);
+                figures.burn = Some(Box::new(Burn {
+                    memory_bytes_per_s,
+                    host_to_device_bytes_per_s,
+                    ..Burn::default()
+                }));
+            }
+            Some(end)
+        }
         End::Latency(seconds) => Some(measured(trial, 1.0, seconds)),
         End::Fault(node, kind) => {
             Some(failed(if rank.node.as_str() == node { kind } else { FaultKind::Aborted }))

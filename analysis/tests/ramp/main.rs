@@ -4,6 +4,7 @@
 mod baseline;
 mod blame;
 mod cluster;
+mod copies;
 mod locate;
 mod scoring;
 mod shape;

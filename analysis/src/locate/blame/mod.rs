@@ -15,7 +15,7 @@ use self::nodes::NodeVerdicts;
 use crate::evidence::{Evidence, Findings};
 use crate::fleet::Fleet;
 use crate::judge::Shortfall;
-use crate::retest::Decided;
+use crate::retest::{Decided, Part};
 
 /// Noise does not make this many parts of one node slow twice.
 const PARTS_OF_AN_INTERMITTENT_NODE: usize = 3;
@@ -66,14 +66,15 @@ fn report_cleared(all_decided: &[Decided], findings: &mut Findings) {
 /// Returns the nodes that are not blamed, but that have several parts which were clearly slow at first, slow again
 /// in a retest, and then cleared.
 fn intermittent_nodes(all_decided: &[Decided], findings: &Findings) -> Vec<NodeName> {
-    let mut parts_by_node: BTreeMap<&NodeName, usize> = BTreeMap::new();
+    let mut parts_by_node: BTreeMap<&NodeName, BTreeSet<&Part>> = BTreeMap::new();
     for decided in all_decided.iter().filter(|decided| decided.is_cleared()) {
         if !decided.record.bad().is_empty() && decided.record.suspect.first_shortfall > Shortfall::Slight {
             for node in decided.part().nodes() {
-                *parts_by_node.entry(node).or_default() += 1;
+                parts_by_node.entry(node).or_default().insert(decided.part());
             }
         }
     }
-    parts_by_node.retain(|node, parts| *parts >= PARTS_OF_AN_INTERMITTENT_NODE && !findings.is_blamed(node));
+    parts_by_node
+        .retain(|node, parts| parts.len() >= PARTS_OF_AN_INTERMITTENT_NODE && !findings.is_blamed(node));
     parts_by_node.into_keys().cloned().collect()
 }

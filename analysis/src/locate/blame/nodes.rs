@@ -1,6 +1,6 @@
 //! Verdicts on nodes, devices and rails. Several bad parts of one node are blamed together, as the node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::hostlist::fold;
@@ -144,7 +144,9 @@ fn blame_slow_devices(
     node: &NodeName,
     slow: &[(DeviceId, RetestSummary)],
 ) {
-    let (slow_count, device_count) = (slow.len(), fleet.inventory(node).devices.len());
+    // A device may be slow by several metrics, and still counts once.
+    let slow_count = slow.iter().map(|(device, _)| device).collect::<BTreeSet<_>>().len();
+    let device_count = fleet.inventory(node).devices.len();
     if slow_count < 2 || 2 * slow_count <= device_count {
         for (device, summary) in slow {
             blame_device(fleet, findings, device, summary);

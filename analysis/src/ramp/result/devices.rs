@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::inventory::Device;
-use fleetramp_model::measurement::{HOST_COPY, MEMORY_COPY};
+use fleetramp_model::measurement::{HOST_COPY, MEMORY_COPY, Measurement};
 use fleetramp_model::plan::Plan;
 use fleetramp_model::scorecard::{DeviceResult, PrecisionDetail, Series};
 use fleetramp_model::telemetry::{PhaseTelemetry, Sample};
-use fleetramp_model::units::{show_bandwidth, show_flops};
+use fleetramp_model::units::show_flops;
 use fleetramp_model::workload::Precision;
 
 use super::{nodes, power};
 use crate::evidence::{DeviceWarnings, Evidence};
 use crate::fleet::{ClassId, DeviceId};
-use crate::judge::{Judge, Reference};
+use crate::judge::Judge;
+use crate::judge::confirmation::Consequence;
 use crate::peak;
 use crate::ramp::state::RampState;
 use crate::scores::{Window, Windows, percent, scorecard};
@@ -36,7 +37,7 @@ pub(super) fn build(state: &RampState, evidence: &mut Evidence) -> Vec<DeviceRes
             }
         }
         warn_of_low_peak_shares(judge, &devices, &mut evidence.warnings);
-        warn_of_slow_copies(judge, &devices, &mut evidence.warnings);
+        warn_of_slow_best_figures(judge, &devices, &mut evidence.warnings);
         power::compare_with_node_power(state, class.id, &mut devices, &mut evidence.findings);
         all.append(&mut devices);
     }
@@ -138,25 +139,30 @@ fn warn_of_low_peak_shares(judge: Judge, devices: &[DeviceResult], warnings: &mu
     }
 }
 
-fn warn_of_slow_copies(judge: Judge, devices: &[DeviceResult], warnings: &mut DeviceWarnings) {
-    type Rate = fn(&DeviceResult) -> Option<f64>;
-    let [narrow, wide] = judge.margins_pct();
-    let copies: [(&str, Rate, f64); 2] = [
-        ("inside its memory", |device| device.memory_bytes_per_s, narrow),
-        ("from the host", |device| device.host_to_device_bytes_per_s, wide),
-    ];
-    for (path, rate, margin_pct) in copies {
-        let like = || devices.iter().filter(|device| device.model == devices[0].model);
-        let Some(peers) = Reference::of(&like().filter_map(rate).collect::<Vec<_>>()) else { continue };
-        for device in like() {
-            if let Some(own) = rate(device).filter(|&own| peers.finds_slow(own, margin_pct)) {
-                let what = format!(
-                    "copies {path} at {}, against its peers' {}",
-                    show_bandwidth(own),
-                    show_bandwidth(peers.value)
-                );
-                warnings.add(&id_of(device), Status::Warn, Code::SlowCopy, what);
-            }
+/// Warns of each device whose best figure of the run is slow against its peers' best, by a metric that can only warn.
+/// Every other metric has had retests.
+fn warn_of_slow_best_figures(judge: Judge, devices: &[DeviceResult], warnings: &mut DeviceWarnings) {
+    let mut by_metric_and_model: BTreeMap<(&str, &str), Vec<(&DeviceResult, Measurement)>> = BTreeMap::new();
+    for device in devices {
+        for measurement in
+            device.measurements().filter(|own| Consequence::of(own.bottleneck) == Consequence::Warn)
+        {
+            by_metric_and_model
+                .entry((measurement.metric.name, &device.model))
+                .or_default()
+                .push((device, measurement));
+        }
+    }
+    for peers in by_metric_and_model.values() {
+        let (metric, bottleneck) = (peers[0].1.metric, peers[0].1.bottleneck);
+        let speeds: Vec<_> =
+            peers.iter().map(|(_, measurement)| metric.speed(measurement.judged_value)).collect();
+        let Some(threshold) = judge.against_peers(&speeds, bottleneck) else { continue };
+        for ((device, _), &speed) in peers.iter().zip(&speeds).filter(|(_, speed)| threshold.is_slow(**speed))
+        {
+            let (own, reference) = (metric.show_speed(speed), metric.show_speed(threshold.reference()));
+            let what = format!("has a {} of {own} at best, against its peers' {reference}", metric.label);
+            warnings.add(&id_of(device), Status::Warn, metric.slow_device_code, what);
         }
     }
 }
