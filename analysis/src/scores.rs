@@ -169,6 +169,12 @@ pub fn scorecard(windows: &Windows, sm_count: Option<u32>, node_busbw: Option<f6
     }
 }
 
+/// Returns the position of the typical trial among this many, sorted from the slowest. Of two in the middle it is the
+/// slower, so that one good trial never hides one bad one.
+pub(crate) fn median_position(trials: usize) -> usize {
+    trials.saturating_sub(1) / 2
+}
+
 /// Returns a number that is the same for message sizes within about 1% of each other. One size of a ladder comes out a
 /// little different for each number of ranks, since it is rounded to a multiple of that.
 pub(crate) fn size_rung(size_bytes: u64) -> i64 {

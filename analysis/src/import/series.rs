@@ -12,7 +12,9 @@ use fleetramp_model::units::{show_bandwidth, show_size};
 use fleetramp_model::workload::Collective;
 
 use crate::judge::Reference;
-use crate::scores::{fabric_share, knee, latency_or_bandwidth, marginal_busbw, percent, size_rung};
+use crate::scores::{
+    fabric_share, knee, latency_or_bandwidth, marginal_busbw, median_position, percent, size_rung,
+};
 
 /// Makes the trials' busbw comparable, by taking each at the same message size. Trials inside a node and trials between
 /// nodes are cut separately. It returns whether those between nodes have a size in common.
@@ -147,7 +149,10 @@ fn typical_trial(mut trials: Vec<Step>, is_reference: bool) -> Step {
     };
     let first_healthy =
         healthy.and_then(|healthy| trials.iter().position(|trial| figure(trial) >= Some(healthy.value)));
-    Step { nodes: fold(&members), ..trials.swap_remove(first_healthy.unwrap_or((trials.len() - 1) / 2)) }
+    Step {
+        nodes: fold(&members),
+        ..trials.swap_remove(first_healthy.unwrap_or(median_position(trials.len())))
+    }
 }
 
 /// Compares a slow step's busbw with that of the first step between nodes, and says whether latency or bandwidth is the cause.

@@ -151,3 +151,11 @@ fn a_soak_that_sags_or_is_cut_short_is_a_finding() {
     assert_eq!(soaked(End::Speed(0.3)).findings[0].code, Code::SoakLoss);
     assert_eq!(soaked(End::Lost("n2")).overall_status, Status::Inconclusive);
 }
+
+#[test]
+fn of_two_nodes_a_node_stage_step_reports_the_slower_collective() {
+    let inside_n2 =
+        |trial: &Trial| trial.workload.is_collective() && trial.nodes().count() == 1 && has(trial, "n2");
+    let result = Cluster::of(2).run(|_, trial| End::Speed(if inside_n2(trial) { 0.9 } else { 1.0 }));
+    assert_near(result.steps[1].busbw_bytes_per_s, 0.9 * BUSBW);
+}

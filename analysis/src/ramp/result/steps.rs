@@ -11,7 +11,7 @@ use crate::links::{crossing_share, link_share_pct};
 use crate::power;
 use crate::ramp::state::RampState;
 use crate::ramp::steps::{StepId, StepRecord};
-use crate::scores::percent;
+use crate::scores::{median_position, percent};
 use crate::trial_result::TrialResult;
 
 pub(super) fn build(state: &RampState, run_id: &RunId) -> Vec<Step> {
@@ -88,5 +88,5 @@ fn sizes_of_median_trial(collectives: &[TrialResult]) -> Vec<SizeResult> {
     let mut measured: Vec<_> =
         collectives.iter().filter_map(|result| Some((result.figure()?, result))).collect();
     measured.sort_by(|a, b| a.0.total_cmp(&b.0));
-    measured.get(measured.len() / 2).map(|(_, result)| result.sizes()).unwrap_or_default()
+    measured.get(median_position(measured.len())).map(|(_, result)| result.sizes()).unwrap_or_default()
 }
