@@ -39,6 +39,11 @@ impl Findings {
         self.note_shared(status, status, code, message, nodes);
     }
 
+    /// Does the same with a finding that has been made already.
+    pub(crate) fn add(&mut self, finding: Finding) {
+        self.note(finding.status, finding.code, &finding.message, finding.nodes);
+    }
+
     /// Adds a finding about the run as a whole, which changes no node's status.
     pub(crate) fn note_for_run(&mut self, status: Status, code: Code, message: &str) {
         self.note(status, code, message, Vec::new());

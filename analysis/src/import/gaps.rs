@@ -1,15 +1,13 @@
 //! What a series' score would hide, since it is that of typical trials at one message size.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use fleetramp_model::finding::{Code, Finding, Status};
-use fleetramp_model::hostlist::{expand, fold};
+use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Stage, Step};
 use fleetramp_model::text::{count, shortened};
-use fleetramp_model::units::{show_bandwidth, show_size};
-
-use crate::judge::limits::misses;
+use fleetramp_model::units::show_size;
 
 /// From this message size on, a collective is bound by bandwidth and not by latency.
 const LARGE_BYTES: u64 = 32 << 20;
@@ -44,27 +42,6 @@ pub(super) fn scored_at_a_small_size(trials: &[Step], largest_sizes: &[Option<u6
         show_size(largest)
     );
     Some(Finding::new(Status::Inconclusive, Code::NotMeasured, &message, Vec::new()))
-}
-
-/// Where the last step has several sets of nodes, each has to meet `--min-busbw`.
-pub(super) fn under_the_limit(trials: &[Step], limit: Option<f64>) -> Option<Finding> {
-    let (last, limit) = (trials.last()?, limit?);
-    let sets: Vec<_> = trials.iter().filter(|trial| trial.device_count == last.device_count).collect();
-    let under: Vec<_> = sets
-        .iter()
-        .filter(|trial| sets.len() > 1 && trial.busbw_bytes_per_s.is_some_and(|busbw| misses(busbw, limit)))
-        .collect();
-    let least = under.iter().filter_map(|trial| trial.busbw_bytes_per_s).reduce(f64::min)?;
-    let nodes: BTreeSet<_> =
-        under.iter().flat_map(|trial| expand(&trial.nodes).unwrap_or_default()).collect();
-    let message = format!(
-        "{} is under --min-busbw of {} among {}, down to {}.",
-        last.class,
-        show_bandwidth(limit),
-        fold(&nodes),
-        show_bandwidth(least)
-    );
-    Some(Finding::new(Status::Fail, Code::BelowMinBusbw, &message, Vec::new()))
 }
 
 /// Warns of a minority of nodes that never ran as many ranks as the others with the same model of GPU. They may have lost a

@@ -84,7 +84,7 @@ pub(super) fn judge_series<'a>(
     let has_shared_size = cut_to_a_shared_size(&mut trials);
     let largest_sizes: Vec<_> = series.values().map(Repeats::largest_size_bytes).collect();
     result.findings.extend(gaps::scored_at_a_small_size(&trials, &largest_sizes));
-    result.findings.extend(gaps::under_the_limit(&trials, result.plan.limits.min_busbw_bytes_per_s));
+
     ScoredSeries::new(trials, has_shared_size, None)
 }
 

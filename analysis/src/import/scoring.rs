@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use fleetramp_model::finding::{Code, Finding, Status};
+use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{RunResult, Step};
-use fleetramp_model::units::show_bandwidth;
 
 use super::series::ScoredSeries;
 use crate::judge::Judge;
-use crate::judge::limits::misses;
-use crate::scores::{Scaling, scalability_score};
+use crate::judge::limits::{NamedFigure, check_last_step};
+use crate::scores::Scaling;
 
 /// Numbers the steps of each series in turn, adds each series' findings, and gives the result the lowest series' score.
 pub(super) fn add_series(result: &mut RunResult, all: Vec<ScoredSeries>) {
@@ -26,49 +25,22 @@ pub(super) fn add_series(result: &mut RunResult, all: Vec<ScoredSeries>) {
         }
         let steps: Vec<&Step> = series.steps.iter().collect();
         result.findings.extend(series.findings(knee_pct));
-        scalings.push(Scaling::of(&steps, knee_pct));
-        check_limits(result, &steps);
+        let scaling = Scaling::of(&steps, knee_pct);
+        let score = steps
+            .last()
+            .zip(scaling.score)
+            .map(|(last, value)| NamedFigure { of: last.class.clone(), value });
+        result.findings.extend(check_last_step(
+            &result.plan.limits,
+            score,
+            series.slowest_of_last_step.take(),
+        ));
+        scalings.push(scaling);
         result.steps.append(&mut series.steps);
     }
     let worst = Scaling::worst(scalings);
     result.scalability_score = worst.score;
     result.knee_step = worst.knee_step;
-}
-
-fn check_limits(result: &mut RunResult, steps: &[&Step]) {
-    let (limits, Some(last)) = (&result.plan.limits, steps.last()) else { return };
-    let show_score: fn(f64) -> String = |score| format!("{score:.2}");
-    let checks = [
-        ("--min-score", Code::BelowMinScore, limits.min_score_pct, scalability_score(steps), show_score),
-        (
-            "--min-busbw",
-            Code::BelowMinBusbw,
-            limits.min_busbw_bytes_per_s,
-            last.busbw_bytes_per_s,
-            show_bandwidth,
-        ),
-    ];
-    for (flag, code, limit, figure, show) in checks {
-        let (status, code, message) = match (limit, figure) {
-            (Some(limit), Some(figure)) if misses(figure, limit) => (
-                Status::Fail,
-                code,
-                format!(
-                    "{} has {} at its last step, under {flag} of {}.",
-                    last.class,
-                    show(figure),
-                    show(limit)
-                ),
-            ),
-            (Some(_), None) => (
-                Status::Inconclusive,
-                Code::LimitUnchecked,
-                format!("{flag} could not be checked: {} has no such figure at its last step.", last.class),
-            ),
-            _ => continue,
-        };
-        result.findings.push(Finding::new(status, code, &message, Vec::new()));
-    }
 }
 
 /// Gives the run its status, and its lists of healthy and excluded nodes. A node is healthy if it is no worse than a

@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::hostlist::{expand, fold};
 use fleetramp_model::result::{Stage, Step, StepState};
-use fleetramp_model::text::count;
+use fleetramp_model::text::{count, shortened};
 use fleetramp_model::units::{show_bandwidth, show_size};
 use fleetramp_model::workload::Collective;
 
 use crate::judge::Reference;
+use crate::judge::limits::NamedFigure;
 use crate::scores::{
     fabric_share, knee, latency_or_bandwidth, marginal_busbw, median_position, percent, size_rung,
 };
@@ -55,6 +56,8 @@ pub(super) fn crossing_share(step: &Step) -> f64 {
 
 pub(super) struct ScoredSeries {
     pub steps: Vec<Step>,
+    /// A step shows only its typical trial, and `--min-busbw` holds for every trial.
+    pub(crate) slowest_of_last_step: Option<NamedFigure>,
     has_shared_size: bool,
 }
 
@@ -66,6 +69,7 @@ impl ScoredSeries {
         for trial in trials {
             by_size.entry((trial.node_count, trial.device_count)).or_default().push(trial);
         }
+        let slowest_of_last_step = by_size.values().last().and_then(|trials| slowest(trials));
         let (mut steps, mut reference) = (Vec::new(), healthy_pair);
         for trials in by_size.into_values() {
             let mut step = typical_trial(trials, reference.is_none());
@@ -80,7 +84,7 @@ impl ScoredSeries {
             reference = reference.or(crossing_busbw);
             steps.push(step);
         }
-        Self { steps, has_shared_size }
+        Self { steps, slowest_of_last_step, has_shared_size }
     }
 
     /// Says if the steps could not be compared for want of a shared message size, and warns if the series has a knee.
@@ -130,6 +134,15 @@ impl ScoredSeries {
             efficiency(knee).unwrap_or_default()
         )
     }
+}
+
+/// Returns the lowest busbw of these trials, under the name of that trial's nodes and series.
+fn slowest(trials: &[Step]) -> Option<NamedFigure> {
+    let measured = trials.iter().filter_map(|trial| Some((trial, trial.busbw_bytes_per_s?)));
+    let (trial, value) = measured.min_by(|a, b| a.1.total_cmp(&b.1))?;
+    let nodes =
+        if trial.nodes.is_empty() { count(trial.node_count, "node") } else { shortened(&trial.nodes, 200) };
+    Some(NamedFigure { of: format!("{nodes} ({})", trial.class), value })
 }
 
 /// Picks the trial that stands for all these of one size, and lists the nodes of them all in it. That is the median trial. A

@@ -247,3 +247,21 @@ fn cpu_nodes_in_the_fleet_do_not_widen_the_margin_of_its_gpus() {
         worse(&before, &after).into_iter().filter(|change| change.starts_with('n')).collect();
     assert_eq!(of_nodes, ["n1 -15", "n2 -15"]);
 }
+
+#[test]
+fn the_slowest_of_several_joined_runs_at_the_last_size_has_to_meet_the_limit() {
+    let run = |seed: u64, speed: f64| {
+        let mut cluster = gpus(4);
+        cluster.plan.seed = seed;
+        (
+            seed.to_string(),
+            cluster.run(|_, trial| End::Speed(if trial.nodes().count() == 4 { speed } else { 1.0 })),
+        )
+    };
+    for (limit, expected) in [(0.96, Status::Fail), (0.94, Status::Pass)] {
+        let mut limits = gpus(1).plan;
+        limits.limits.min_busbw_bytes_per_s = Some(limit * BUSBW);
+        let joined = join(vec![run(1, 1.0), run(2, 0.95), run(3, 1.0)], &limits).unwrap();
+        assert_eq!(joined.overall_status, expected, "under a limit of {limit}");
+    }
+}

@@ -7,21 +7,13 @@ use fleetramp_model::hostlist::fold;
 use fleetramp_model::result::{Stage, Step, StepState};
 use fleetramp_model::scorecard::DeviceResult;
 use fleetramp_model::text::count;
-use fleetramp_model::units::{show_bandwidth, show_flops};
+use fleetramp_model::units::show_flops;
 
 use super::devices::id_of;
 use crate::evidence::Findings;
-use crate::judge::limits::misses;
+use crate::judge::limits::{self, NamedFigure, misses};
 use crate::ramp::state::RampState;
 use crate::scores::scalability_score;
-
-fn unchecked(findings: &mut Findings, flag: &str, why: &str) {
-    findings.note_for_run(
-        Status::Inconclusive,
-        Code::LimitUnchecked,
-        &format!("{flag} could not be checked: {why}."),
-    );
-}
 
 /// Checks one class's last step against `--min-score` and `--min-busbw`. Where the user asked for several nodes, a
 /// figure from inside one node cannot meet a limit.
@@ -31,33 +23,14 @@ pub(super) fn check_last_step(state: &RampState, steps: &[&Step], findings: &mut
     let last = steps.iter().rfind(|step| step.state != StepState::Skipped);
     let last = last.filter(|step| step.stage == Stage::Fleet || !is_about_the_fleet);
 
-    if let Some(limit) = plan.limits.min_score_pct {
-        match last.zip(scalability_score(steps)) {
-            Some((step, score)) if misses(score, limit) => {
-                let message = format!(
-                    "The scalability score of {} is {score:.2}, under the limit of {limit}.",
-                    step.nodes
-                );
-                findings.note_for_run(Status::Fail, Code::BelowMinScore, &message);
-            }
-            Some(_) => {}
-            None => unchecked(findings, "--min-score", "the full size has no score"),
-        }
-    }
-    if let Some(limit) = plan.limits.min_busbw_bytes_per_s {
-        let trials = last.iter().flat_map(|step| &state.steps.with_number(step.ramp_step).collectives);
-        match trials.filter_map(|result| Some((result, result.figure()?))).min_by(|a, b| a.1.total_cmp(&b.1))
-        {
-            Some((slowest, busbw)) if misses(busbw, limit) => {
-                let (nodes, busbw, limit) =
-                    (fold(slowest.trial.nodes()), show_bandwidth(busbw), show_bandwidth(limit));
-                let message =
-                    format!("busbw on {nodes} is {busbw} at the last step, under the limit of {limit}.");
-                findings.note_for_run(Status::Fail, Code::BelowMinBusbw, &message);
-            }
-            Some(_) => {}
-            None => unchecked(findings, "--min-busbw", "no collective was measured at the full size"),
-        }
+    let score =
+        last.zip(scalability_score(steps)).map(|(step, value)| NamedFigure { of: step.nodes.clone(), value });
+    let trials = last.iter().flat_map(|step| &state.steps.with_number(step.ramp_step).collectives);
+    let slowest =
+        trials.filter_map(|result| Some((result, result.figure()?))).min_by(|a, b| a.1.total_cmp(&b.1));
+    let slowest = slowest.map(|(result, value)| NamedFigure { of: fold(result.trial.nodes()), value });
+    for finding in limits::check_last_step(&plan.limits, score, slowest) {
+        findings.add(finding);
     }
 }
 
@@ -89,11 +62,8 @@ pub(super) fn check_min_flops(state: &RampState, devices: &[DeviceResult], findi
             findings.note(Status::Fail, Code::BelowMinFlops, &message, nodes.into_iter().collect());
         }
         if without_figure > 0 {
-            unchecked(
-                findings,
-                "--min-flops",
-                &format!("{} gave no {precision} figure", count(without_figure, "device")),
-            );
+            let why = format!("{} gave no {precision} figure", count(without_figure, "device"));
+            findings.add(limits::unchecked("--min-flops", &why));
         }
     }
 }
