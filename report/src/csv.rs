@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::result::RunResult;
+use fleetramp_model::scorecard::DeviceResult;
 
 use crate::spreadsheet::text_cell;
 
@@ -44,6 +45,14 @@ fn devices(result: &RunResult) -> Sheet {
     let precisions: BTreeSet<_> =
         result.devices.iter().flat_map(|device| &device.precisions).map(|run| run.precision).collect();
     let figures = precisions.iter().map(|name| format!(",{name}_solo_flops_per_s,{name}_loaded_flops_per_s"));
+    // Each metric other than compute has a column, if any device has a figure for it.
+    let further: BTreeSet<_> = result
+        .devices
+        .iter()
+        .flat_map(DeviceResult::further_figures)
+        .map(|(metric, _)| metric.name)
+        .collect();
+    let figures = figures.chain(further.iter().map(|name| format!(",{name}")));
     let header =
         "node,node_status,device,status,reasons,model,serial,uuid,bus_id,composite_score,stability_score,\
                   power_w,temperature_c,sm_clock_mhz"
@@ -76,6 +85,9 @@ fn devices(result: &RunResult) -> Sheet {
                 [&device.solo_flops_per_s, &device.loaded_flops_per_s].map(|all| number(all.get(precision)))
             };
             row.extend(precisions.iter().flat_map(of));
+            let values: HashMap<_, _> =
+                device.further_figures().map(|(metric, value)| (metric.name, value)).collect();
+            row.extend(further.iter().map(|name| number(values.get(name))));
             rows.push(row);
         }
     }

@@ -1,5 +1,6 @@
 //! The tables of a node's devices.
 
+use fleetramp_model::metric;
 use fleetramp_model::scorecard::{DeviceResult, PrecisionDetail};
 use fleetramp_model::telemetry::{PhaseTelemetry, Spread};
 use fleetramp_model::units::{show_bandwidth, show_size};
@@ -68,6 +69,11 @@ pub(crate) fn sections(devices: &[&DeviceResult]) -> String {
         ),
         throttling,
         section("Precisions", "", &table(&products, precisions)),
+        section(
+            "Other figures",
+            "Each is the best of the run.",
+            &table(&["Metric", "Figure"], other_figures),
+        ),
         section(
             "Memory and errors",
             "",
@@ -171,6 +177,11 @@ fn precisions(device: &DeviceResult) -> Rows {
     let lacking = (!lacking.is_empty() && device.gpu.is_some())
         .then(|| [vec![listed(lacking, ""), "unsupported".into()], vec![String::new(); 5]].concat());
     device.precisions.iter().map(row).chain(lacking).collect()
+}
+
+/// Lists the figures that have no table of their own.
+fn other_figures(device: &DeviceResult) -> Rows {
+    device.figures.iter().map(|(name, &value)| vec![name.clone(), metric::show(name, value)]).collect()
 }
 
 fn memory(device: &DeviceResult) -> Rows {
