@@ -28,7 +28,8 @@ pub enum Unfit {
     NoFigure,
 }
 
-/// Makes a baseline from a finished ramp or check of our own. It takes only the nodes that the run vouches for.
+/// Makes a baseline from a finished ramp or check of our own. It takes only the nodes that the run vouches
+/// for.
 pub fn of(run: &RunResult) -> Result<Baseline, Unfit> {
     if !run.kind.scores_steps() || run.is_of_logs() {
         return Err(Unfit::Kind);
@@ -58,8 +59,8 @@ pub fn of(run: &RunResult) -> Result<Baseline, Unfit> {
     if baseline.flaw().is_some() { Err(Unfit::NoFigure) } else { Ok(baseline) }
 }
 
-/// Sums like figures up as a reference and its spread. The reference is rounded to four digits, which reads well in the
-/// file and is far inside the noise.
+/// Sums like figures up as a reference and its spread. The reference is rounded to four digits, which reads
+/// well in the file and is far inside the noise.
 fn expected(figures: &[f64]) -> Option<Expected> {
     let value = Reference::of(figures)?.value;
     let spread_pct = (robust_sigma(figures)? / value * 1e3).round() / 10.0;
@@ -86,8 +87,8 @@ impl<'a> HealthyClass<'a> {
         Self { run, name, nodes, names, measurements }
     }
 
-    /// Builds the class's part of the baseline, with the environment that most of its nodes have. A baseline is looked up
-    /// by the model of device, so nodes with several models get none.
+    /// Builds the class's part of the baseline, with the environment that most of its nodes have. A baseline
+    /// is looked up by the model of device, so nodes with several models get none.
     fn baseline(&self) -> Option<BaselineClass> {
         let devices: Vec<_> =
             self.run.devices.iter().filter(|device| self.names.contains(&device.node)).collect();
@@ -146,7 +147,8 @@ impl<'a> HealthyClass<'a> {
         if by_node_count.is_empty() {
             return None;
         }
-        // A step's size was rounded to its number of ranks, and the default that it came from is a power of two.
+        // A step's size was rounded to its number of ranks, and the default that it came from is a power of
+        // two.
         let scored_bytes =
             steps.iter().filter_map(|step| step.sizes.last()).map(|size| size.size_bytes).max()?;
         let size_bytes = run.plan.size_bytes.unwrap_or(1 << (scored_bytes as f64).log2().round() as u32);
@@ -159,7 +161,8 @@ impl<'a> HealthyClass<'a> {
         })
     }
 
-    /// Returns how much the healthy pairs varied. A fleet step is measured only once, so it is taken to vary as they do.
+    /// Returns how much the healthy pairs varied. A fleet step is measured only once, so it is taken to vary
+    /// as they do.
     fn spread_of_pairs_pct(&self) -> f64 {
         let pairs = self.run.pairs.iter().filter(|pair| self.has_all(&pair.nodes));
         expected(&pairs.filter_map(|pair| pair.share_of_reference_pct).collect::<Vec<_>>())

@@ -1,5 +1,5 @@
-//! `check`, which tests one node by itself. It is a ramp of one step or a passive look, and adds the findings that the
-//! node made while it took its inventory.
+//! `check`, which tests one node by itself. It is a ramp of one step or a passive look, and adds the findings
+//! that the node made while it took its inventory.
 
 use std::time::Duration;
 
@@ -21,8 +21,8 @@ pub struct Check {
     inner: Box<dyn Strategy>,
     /// The node made these findings before any load.
     early_findings: Vec<Finding>,
-    /// A wedged GPU hangs again while it is set up, and that could take the whole budget. So after a hang, a set-up
-    /// gets only as long as the whole round with the hang took.
+    /// A wedged GPU hangs again while it is set up, and that could take the whole budget. So after a hang, a
+    /// set-up gets only as long as the whole round with the hang took.
     setup_timeout_after_hang: Option<Duration>,
     round: Option<Round>,
 }
@@ -33,8 +33,8 @@ impl Check {
         Self { round: inner.next().cloned(), inner, early_findings, setup_timeout_after_hang: None }
     }
 
-    /// Says whether the node has failed already, before any round. The caller should then take the inventory again and
-    /// go by that, since a driver that is busy for a moment must not get a node drained.
+    /// Says whether the node has failed already, before any round. The caller should then take the inventory
+    /// again and go by that, since a driver that is busy for a moment must not get a node drained.
     pub fn needs_a_second_look(&self, run: &RunInfo) -> bool {
         self.rounds() == 0 && self.conclude(run, "").overall_status == Status::Fail
     }

@@ -1,7 +1,8 @@
 //! Which nodes a result allows a site to drain.
 //!
-//! This is an allow-list. Only a culprit that lies inside a node gives grounds to drain that node, since draining
-//! the nodes behind a bad switch or uplink would mend nothing. A simulated run gives no grounds at all.
+//! This is an allow-list. Only a culprit that lies inside a node gives grounds to drain that node, since
+//! draining the nodes behind a bad switch or uplink would mend nothing. A simulated run gives no grounds at
+//! all.
 
 use std::collections::HashSet;
 
@@ -9,7 +10,8 @@ use fleetramp_model::finding::Status;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
 
-/// Returns each node that has a confirmed fault inside it, with its first culprit's code and evidence as the reason.
+/// Returns each node that has a confirmed fault inside it, with its first culprit's code and evidence as the
+/// reason.
 pub fn failed_nodes(result: &RunResult) -> Vec<(NodeName, String)> {
     if result.simulated {
         return Vec::new();
@@ -24,8 +26,8 @@ pub fn failed_nodes(result: &RunResult) -> Vec<(NodeName, String)> {
     nodes
 }
 
-/// Returns those of the `candidates` that an inconclusive run could not vouch for, each with the run's worst finding as
-/// the reason. They are drained only at a site that has asked for that.
+/// Returns those of the `candidates` that an inconclusive run could not vouch for, each with the run's worst
+/// finding as the reason. They are drained only at a site that has asked for that.
 pub fn inconclusive_nodes(result: &RunResult, candidates: &[NodeName]) -> Vec<(NodeName, String)> {
     if result.simulated || result.overall_status != Status::Inconclusive {
         return Vec::new();

@@ -21,13 +21,15 @@ pub fn environments(result: &RunResult) -> BTreeMap<NodeName, &Env> {
     by_node
 }
 
-/// Returns the message size that the run's collectives were scored at. A run without steps has only the user's `--size`.
+/// Returns the message size that the run's collectives were scored at. A run without steps has only the
+/// user's `--size`.
 pub fn scored_size(result: &RunResult) -> Option<u64> {
     let of_steps = result.steps.iter().filter_map(|step| step.sizes.last()).map(|size| size.size_bytes);
     of_steps.max().or(result.plan.size_bytes)
 }
 
-/// Builds each node's record: its status, what it ran, its headline figures, and the codes that are held against it.
+/// Builds each node's record: its status, what it ran, its headline figures, and the codes that are held
+/// against it.
 pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
     let mut loads = loads(result);
     let mut records = BTreeMap::new();
@@ -54,8 +56,8 @@ pub fn records(result: &RunResult) -> BTreeMap<&NodeName, NodeRecord> {
     records
 }
 
-/// Gives each record its three headline figures. Its throughput is that of its node's slowest device, in the first
-/// precision that the node ran.
+/// Gives each record its three headline figures. Its throughput is that of its node's slowest device, in the
+/// first precision that the node ran.
 fn add_figures(result: &RunResult, records: &mut BTreeMap<&NodeName, NodeRecord>) {
     let mut first_precisions = BTreeMap::new();
     for measurement in result.measurements() {
@@ -96,8 +98,8 @@ fn describe_collective(result: &RunResult, node: &NodeResult) -> Option<String> 
     Some(format!("{}{size} on {}", result.plan.collective, node.backend.or(result.backend)?))
 }
 
-/// Returns the loads that each node was given, whether or not they gave a figure. Each comes with a description, and two
-/// runs' figures can be compared only if their descriptions are equal.
+/// Returns the loads that each node was given, whether or not they gave a figure. Each comes with a
+/// description, and two runs' figures can be compared only if their descriptions are equal.
 fn loads(result: &RunResult) -> BTreeMap<&NodeName, BTreeMap<Load, String>> {
     let mut loads: BTreeMap<_, BTreeMap<Load, String>> = BTreeMap::new();
     if result.plan.runs_compute() {

@@ -1,7 +1,8 @@
 //! Strategies, and the judging of what they measure. This crate does no I/O and has no async code.
 //!
-//! A strategy is a deterministic state machine: the same plan, roster and outcomes always give the same rounds and
-//! the same result. That is what lets a stored run be replayed and resumed. `docs/architecture.md` maps the modules.
+//! A strategy is a deterministic state machine: the same plan, roster and outcomes always give the same
+//! rounds and the same result. That is what lets a stored run be replayed and resumed. `docs/architecture.md`
+//! maps the modules.
 
 pub mod baseline;
 pub mod check;

@@ -92,7 +92,8 @@ pub(crate) fn bottleneck_inside_node(fleet: &Fleet, trial: &Trial, metric: &Metr
     }
 }
 
-/// Says whether the two ends of a pair are different machines. Workers on one machine talk through its memory.
+/// Says whether the two ends of a pair are different machines. Workers on one machine talk through its
+/// memory.
 pub(crate) fn joins_two_machines(fleet: &Fleet, pair: &Trial) -> bool {
     let [near, far] = ends(pair);
     !fleet.share_a_machine(near, far)

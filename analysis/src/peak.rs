@@ -3,9 +3,9 @@
 use fleetramp_model::inventory::Device;
 use fleetramp_model::workload::Precision;
 
-/// These are the dense operations that one SM does in one cycle, in fp64, fp32 and fp16. They are NVIDIA's stated
-/// peaks, divided by the cards' SMs and boost clocks. The table goes by name, since an H20 has an H100's compute
-/// capability and a fraction of its speed.
+/// These are the dense operations that one SM does in one cycle, in fp64, fp32 and fp16. They are NVIDIA's
+/// stated peaks, divided by the cards' SMs and boost clocks. The table goes by name, since an H20 has an
+/// H100's compute capability and a fraction of its speed.
 const MODELS: [(&[&str], [f64; 3]); 4] = [
     (&["V100", "V100S"], [64.0, 128.0, 1024.0]),
     (&["A100", "A30"], [128.0, 128.0, 2048.0]),

@@ -47,7 +47,7 @@ pub trait Strategy: Send + Sync {
     /// Estimates how long the rest of the run will take.
     fn time_left(&self) -> Duration;
 
-    /// Returns the result so far. `why_stopped` is used if the run is not over, and completes "The run stopped
-    /// early: …".
+    /// Returns the result so far. `why_stopped` is used if the run is not over, and completes "The run
+    /// stopped early: …".
     fn conclude(&self, run: &RunInfo, why_stopped: &str) -> RunResult;
 }

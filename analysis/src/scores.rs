@@ -36,8 +36,8 @@ pub fn fabric_share(collective: Collective, ranks: usize, ranks_per_node: usize)
     }
 }
 
-/// Returns the busbw of the extra bytes between the two largest sizes. Both sizes pay the same latency, so this
-/// figure is free of it.
+/// Returns the busbw of the extra bytes between the two largest sizes. Both sizes pay the same latency, so
+/// this figure is free of it.
 pub fn marginal_busbw(sizes: &[SizeResult]) -> Option<f64> {
     let [.., small, large] = sizes else { return None };
     let factor = large.busbw_bytes_per_s / large.algbw_bytes_per_s;
@@ -46,8 +46,8 @@ pub fn marginal_busbw(sizes: &[SizeResult]) -> Option<f64> {
         .then(|| factor * more_bytes / (large.time_s - small.time_s))
 }
 
-/// Says whether a step is slow because latency grew or because bandwidth was lost. `marginals` are the marginal
-/// busbw of the step and of its reference, and `advice` is added where bandwidth was lost.
+/// Says whether a step is slow because latency grew or because bandwidth was lost. `marginals` are the
+/// marginal busbw of the step and of its reference, and `advice` is added where bandwidth was lost.
 pub fn latency_or_bandwidth(
     marginals: Option<(f64, f64)>,
     size_bytes: u64,
@@ -56,7 +56,8 @@ pub fn latency_or_bandwidth(
 ) -> String {
     match marginals {
         Some((own, reference)) if 100.0 * own >= knee_pct * reference => format!(
-            "Latency grows with the ranks: further bytes still move at {}, so messages larger than {} would scale better.",
+            "Latency grows with the ranks: further bytes still move at {}, so messages larger than {} would \
+             scale better.",
             show_bandwidth(own),
             show_size(size_bytes)
         ),
@@ -74,8 +75,8 @@ pub fn percent(figure: f64, reference: f64) -> Option<f64> {
     (reference > 0.0).then(|| 100.0 * figure / reference)
 }
 
-/// Returns the efficiency of the last step, capped at 100. A mean over the steps would hide a cliff at the end,
-/// and an earlier step cannot stand in for a last one that was not measured. A single step has no score.
+/// Returns the efficiency of the last step, capped at 100. A mean over the steps would hide a cliff at the
+/// end, and an earlier step cannot stand in for a last one that was not measured. A single step has no score.
 pub fn scalability_score(steps: &[&Step]) -> Option<f64> {
     let counted: Vec<_> = steps.iter().filter(|step| step.state != StepState::Skipped).collect();
     let [_, .., last] = counted[..] else { return None };
@@ -99,8 +100,8 @@ impl Scaling {
         Self { score: scalability_score(steps), knee_step: knee(steps, knee_pct).map(|step| step.ramp_step) }
     }
 
-    /// Combines the series of one run. The score is the lowest, and the knee is that of the lowest-scoring series
-    /// that has one.
+    /// Combines the series of one run. The score is the lowest, and the knee is that of the lowest-scoring
+    /// series that has one.
     pub(crate) fn worst(mut all: Vec<Self>) -> Self {
         all.sort_by(|a, b| a.score.unwrap_or(f64::MAX).total_cmp(&b.score.unwrap_or(f64::MAX)));
         Self {
@@ -126,12 +127,12 @@ impl Window {
     }
 }
 
-/// One device's windows, by precision. They are behind pointers because a `BTreeMap` always allocates room for
-/// eleven values, and a large ramp keeps half a million of these maps.
+/// One device's windows, by precision. They are behind pointers because a `BTreeMap` always allocates room
+/// for eleven values, and a large ramp keeps half a million of these maps.
 pub type Windows = BTreeMap<Precision, Arc<Window>>;
 
-/// Scores one device. Its composite is its weighted compute, scaled down by how unsteady its speed, its power and
-/// its temperature were. A term that was not measured drops out, and the other weights are rescaled to 1.
+/// Scores one device. Its composite is its weighted compute, scaled down by how unsteady its speed, its power
+/// and its temperature were. A term that was not measured drops out, and the other weights are rescaled to 1.
 pub fn scorecard(windows: &Windows, sm_count: Option<u32>, node_busbw: Option<f64>) -> Scores {
     let weight = |precision| match precision {
         Precision::Fp64 => 2.0,
@@ -169,20 +170,20 @@ pub fn scorecard(windows: &Windows, sm_count: Option<u32>, node_busbw: Option<f6
     }
 }
 
-/// Returns the position of the typical trial among this many, sorted from the slowest. Of two in the middle it is the
-/// slower, so that one good trial never hides one bad one.
+/// Returns the position of the typical trial among this many, sorted from the slowest. Of two in the middle
+/// it is the slower, so that one good trial never hides one bad one.
 pub(crate) fn median_position(trials: usize) -> usize {
     trials.saturating_sub(1) / 2
 }
 
-/// Returns a number that is the same for message sizes within about 1% of each other. One size of a ladder comes out a
-/// little different for each number of ranks, since it is rounded to a multiple of that.
+/// Returns a number that is the same for message sizes within about 1% of each other. One size of a ladder
+/// comes out a little different for each number of ranks, since it is rounded to a multiple of that.
 pub(crate) fn size_rung(size_bytes: u64) -> i64 {
     ((size_bytes as f64).log2() * 64.0).round() as i64
 }
 
-/// Says whether two fleet steps are near enough in size to be compared, so within one node or 5%. A pair is like
-/// no other size.
+/// Says whether two fleet steps are near enough in size to be compared, so within one node or 5%. A pair is
+/// like no other size.
 pub fn is_about_as_many(nodes: usize, other: usize) -> bool {
     nodes.min(other) > 2 && nodes.abs_diff(other) <= 1.max(other / 20)
 }

@@ -304,8 +304,8 @@ impl CulpritKind {
         }
     }
 
-    /// Says whether the fault slows its nodes' traffic whatever workload found it. A node that is slow all over may
-    /// have been found out by its compute.
+    /// Says whether the fault slows its nodes' traffic whatever workload found it. A node that is slow all
+    /// over may have been found out by its compute.
     pub(crate) fn always_slows_traffic(self) -> bool {
         match self {
             Self::Node | Self::Rail | Self::Switch | Self::Uplink => true,

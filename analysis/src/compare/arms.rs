@@ -8,8 +8,8 @@ use fleetramp_model::ranking::{Arm, ArmStatus, SweepResult};
 use super::changes::{BeforeAndAfter, Changes};
 use crate::judge::change::least_for_an_arm_pct;
 
-/// Compares each arm that both sweeps have, by whether it was dropped and by its objective. Arms are matched by their
-/// settings, since their numbers depend on the grid.
+/// Compares each arm that both sweeps have, by whether it was dropped and by its objective. Arms are matched
+/// by their settings, since their numbers depend on the grid.
 pub(super) fn compare(before: &SweepResult, after: &SweepResult, changes: &mut Changes) {
     let Some(objective) = &before.objective else { return };
     let later: BTreeMap<_, _> = after.ranking.arms.iter().map(|arm| (label(arm), arm)).collect();
@@ -64,7 +64,8 @@ fn was_dropped(arm: &Arm) -> bool {
     matches!(arm.status, ArmStatus::Disqualified | ArmStatus::Failed | ArmStatus::NotApplied)
 }
 
-/// Returns the mean objective of an arm that reached the finals, and half the width of its confidence interval.
+/// Returns the mean objective of an arm that reached the finals, and half the width of its confidence
+/// interval.
 fn mean_and_half_width(arm: &Arm, objective: &str) -> Option<(f64, f64)> {
     if arm.status > ArmStatus::MissedConstraint {
         return None;

@@ -36,7 +36,8 @@ pub(super) struct Changes {
 }
 
 impl Changes {
-    /// Lists a figure, as better, worse or the same. A figure that was zero has no change in percent, and is left out.
+    /// Lists a figure, as better, worse or the same. A figure that was zero has no change in percent, and is
+    /// left out.
     pub(super) fn add(
         &mut self,
         scope: Scope,

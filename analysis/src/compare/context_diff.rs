@@ -1,4 +1,5 @@
-//! What differs between two runs other than their figures: the workload, the rest of the plan, and the nodes' environments.
+//! What differs between two runs other than their figures: the workload, the rest of the plan, and the nodes'
+//! environments.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +24,8 @@ fn fields<const N: usize>(all: [(&str, Option<String>); N]) -> Env {
         .collect()
 }
 
-/// Joins the distinct items in sorted order, so that the order in which the user gave them makes no difference.
+/// Joins the distinct items in sorted order, so that the order in which the user gave them makes no
+/// difference.
 fn sorted_list<T: ToString>(items: impl IntoIterator<Item = T>) -> Option<String> {
     let distinct: BTreeSet<_> = items.into_iter().map(|item| item.to_string()).collect();
     Some(Vec::from_iter(distinct).join(","))
@@ -65,8 +67,8 @@ fn workload(run: &RunResult) -> Env {
     ])
 }
 
-/// Returns the differences that make the figures of two runs incomparable. A `locate` does not record its message size,
-/// whose default grows with the fleet, so two of those also have to be of about as many nodes.
+/// Returns the differences that make the figures of two runs incomparable. A `locate` does not record its
+/// message size, whose default grows with the fleet, so two of those also have to be of about as many nodes.
 pub(crate) fn workload_differences(before: &RunResult, after: &RunResult) -> Vec<Difference> {
     let mut found = differences(&workload(before), &workload(after));
     let [old, new] = [before, after].map(|run| run.plan.nodes.len().next_power_of_two());
@@ -85,7 +87,8 @@ pub(crate) fn settings(run: &RunResult) -> Env {
     run.plan.settings.iter().map(|(knob, value)| (format!("--set {knob}"), value.clone())).collect()
 }
 
-/// Returns the differences between the plans that may explain a change, but still leave the figures comparable.
+/// Returns the differences between the plans that may explain a change, but still leave the figures
+/// comparable.
 pub(super) fn plan_changes(before: &RunResult, after: &RunResult) -> Vec<Difference> {
     differences(&rest_of_plan(before), &rest_of_plan(after))
 }
@@ -153,8 +156,9 @@ impl EnvironmentDiff {
     }
 }
 
-/// Groups the later run's nodes by their environments before and after. A node that the earlier run lacks counts as unchanged
-/// if any node had its environment then, and is otherwise compared with the most common one.
+/// Groups the later run's nodes by their environments before and after. A node that the earlier run lacks
+/// counts as unchanged if any node had its environment then, and is otherwise compared with the most common
+/// one.
 fn transitions<'a>(
     before: &'a RunResult,
     after: &'a RunResult,

@@ -24,7 +24,8 @@ pub(crate) struct NodeFigures<'a> {
 }
 
 impl<'a> NodeFigures<'a> {
-    /// Matches the measurements of the two runs. Where a node has one for each device, it keeps the one that lost most.
+    /// Matches the measurements of the two runs. Where a node has one for each device, it keeps the one that
+    /// lost most.
     pub(crate) fn of(before: &'a RunResult, after: &'a RunResult) -> Self {
         let earlier: HashMap<_, _> = before
             .measurements()
@@ -59,8 +60,8 @@ impl<'a> NodeFigures<'a> {
         RunToRunNoise::of(figures.map(|figure| (figure.values.before, figure.values.after)))
     }
 
-    /// Lists every figure. One has changed if it moved by more than its own margin, and by much more than the other nodes' did
-    /// among themselves.
+    /// Lists every figure. One has changed if it moved by more than its own margin, and by much more than the
+    /// other nodes' did among themselves.
     pub(crate) fn compare(&self, judge: Judge, changes: &mut Changes) {
         for (name, nodes) in &self.by_name {
             let noise = self.noise(name);

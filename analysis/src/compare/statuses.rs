@@ -26,7 +26,8 @@ pub(super) fn nodes_in_only_one_run(before: &RunResult, after: &RunResult) -> Ve
     notes
 }
 
-/// Lists a run that has come to fail, and the nodes whose status changed. Nodes with the same change share an entry.
+/// Lists a run that has come to fail, and the nodes whose status changed. Nodes with the same change share an
+/// entry.
 pub(super) fn changes(before: &RunResult, after: &RunResult) -> Vec<StatusChange> {
     let mut changes = Vec::new();
     if after.overall_status == Status::Fail && before.overall_status != Status::Fail {
@@ -48,8 +49,8 @@ pub(super) fn changes(before: &RunResult, after: &RunResult) -> Vec<StatusChange
     changes
 }
 
-/// Describes one change of status. A pass and a warning count as the same, since a node that has become slower shows that in
-/// its figures. Only a return to one of those two counts as better.
+/// Describes one change of status. A pass and a warning count as the same, since a node that has become
+/// slower shows that in its figures. Only a return to one of those two counts as better.
 fn change(name: String, then: Status, now: Status) -> StatusChange {
     let trend = match then.max(Status::Warn).cmp(&now.max(Status::Warn)) {
         Ordering::Less => Trend::Worse,
@@ -59,8 +60,8 @@ fn change(name: String, then: Status, now: Status) -> StatusChange {
     StatusChange { name, before: then.to_string(), after: now.to_string(), trend }
 }
 
-/// Lists the nodes that are in a slow set now and were not before. Imported logs have no figures for single nodes, so no
-/// other change would show that.
+/// Lists the nodes that are in a slow set now and were not before. Imported logs have no figures for single
+/// nodes, so no other change would show that.
 fn newly_slow_in_logs(
     before: &RunResult,
     after: &RunResult,

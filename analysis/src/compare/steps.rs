@@ -10,7 +10,8 @@ use super::nodes::NodeFigures;
 use crate::judge::Judge;
 use crate::scores::{is_about_as_many, size_rung};
 
-/// Compares every step that the earlier run measured. A step that the later run lacks, or could not measure, is a gap.
+/// Compares every step that the earlier run measured. A step that the later run lacks, or could not measure,
+/// is a gap.
 pub(super) fn compare(before: &RunResult, after: &RunResult, nodes: &NodeFigures, changes: &mut Changes) {
     let has_several_classes = before.steps.iter().any(|step| step.class != before.steps[0].class);
     for old in before.steps.iter().filter(|step| step.state == StepState::Measured) {
@@ -38,8 +39,8 @@ pub(super) fn compare(before: &RunResult, after: &RunResult, nodes: &NodeFigures
     }
 }
 
-/// Finds the later run's step of the same class, stage and size. A fleet step of about as many nodes will do, since a node
-/// that has failed in between makes the last step a little smaller.
+/// Finds the later run's step of the same class, stage and size. A fleet step of about as many nodes will do,
+/// since a node that has failed in between makes the last step a little smaller.
 fn matching_step<'a>(old: &Step, after: &'a RunResult) -> Option<&'a Step> {
     let like = || {
         after
@@ -59,7 +60,8 @@ struct StepBottlenecks {
 }
 
 impl StepBottlenecks {
-    /// Takes them from the first node of the step's class. The steps of imported logs have no such node, and are of GPUs.
+    /// Takes them from the first node of the step's class. The steps of imported logs have no such node, and
+    /// are of GPUs.
     fn of(run: &RunResult, step: &Step) -> Self {
         let Some(node) = run.nodes.iter().find(|node| node.class.as_ref() == Some(&step.class)) else {
             return Self { compute: Bottleneck::Dedicated, collective: Bottleneck::Dedicated };
@@ -89,8 +91,8 @@ struct StepPair<'a> {
 }
 
 impl StepPair<'_> {
-    /// Compares the throughput in each precision that both ran. The later figure is scaled to the earlier step's number of
-    /// devices, in case the steps differ a little in size.
+    /// Compares the throughput in each precision that both ran. The later figure is scaled to the earlier
+    /// step's number of devices, in case the steps differ a little in size.
     fn compare_compute(&self, changes: &mut Changes) {
         let (old, new) = (self.old, self.new);
         for then in &old.precisions {
@@ -120,7 +122,8 @@ impl StepPair<'_> {
         }
     }
 
-    /// Compares the busbw at the largest message size that both steps have, since imported logs may end at different ones.
+    /// Compares the busbw at the largest message size that both steps have, since imported logs may end at
+    /// different ones.
     fn compare_busbw(&self, changes: &mut Changes) {
         let in_later_step =
             |size_bytes| self.new.sizes.iter().find(|now| size_rung(now.size_bytes) == size_rung(size_bytes));

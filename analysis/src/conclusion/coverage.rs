@@ -12,8 +12,8 @@ use fleetramp_model::text::count;
 use crate::evidence::{Absence, Attendance, Evidence, Findings};
 use crate::fleet::Fleet;
 
-/// Counts the tested nodes and makes every other node inconclusive. A finished run is inconclusive too if more
-/// nodes are missing than `--allow-missing` allows.
+/// Counts the tested nodes and makes every other node inconclusive. A finished run is inconclusive too if
+/// more nodes are missing than `--allow-missing` allows.
 pub(crate) fn report_coverage(fleet: &Fleet, evidence: &mut Evidence, is_complete: bool) -> Coverage {
     let Evidence { findings, attendance, .. } = evidence;
     report_absences(fleet, attendance, findings);

@@ -115,7 +115,8 @@ fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> 
     command(fleet, &start, [node].into_iter().chain(peers))
 }
 
-/// Writes a command line for these nodes, with every flag of this run that decides how they are reached and loaded.
+/// Writes a command line for these nodes, with every flag of this run that decides how they are reached and
+/// loaded.
 fn command<'a>(fleet: &Fleet, start: &str, nodes: impl IntoIterator<Item = &'a NodeName>) -> String {
     let plan = &fleet.plan;
     let mut line = format!("fleetramp {start}");

@@ -57,8 +57,8 @@ impl FabricEvidence {
         self.best_share_across_pct = best_share_across_pct.or(self.best_share_across_pct);
     }
 
-    /// Says what the trials across leaves could not show: uplinks that had no peers to be compared with, and a
-    /// loss that all uplinks share.
+    /// Says what the trials across leaves could not show: uplinks that had no peers to be compared with, and
+    /// a loss that all uplinks share.
     pub(crate) fn report_limits(&self, fleet: &Fleet, findings: &mut Findings) {
         let leaves_of = |node: &NodeName| fleet.leaves(node).collect::<BTreeSet<_>>();
         let placed: Vec<_> = fleet.nodes().filter_map(|node| Some((node, fleet.leaf_group(node)?))).collect();
@@ -76,8 +76,8 @@ impl FabricEvidence {
         let has_uplinks = placed.iter().any(|(node, _)| leaves_of(node) != leaves_of(placed[0].0));
         if has_uplinks && !untested.is_empty() {
             let message = format!(
-                "The uplinks of {} were not held against their peers' under full load, for want of enough healthy \
-                 nodes of one class.",
+                "The uplinks of {} were not held against their peers' under full load, for want of enough \
+                 healthy nodes of one class.",
                 fold(untested)
             );
             findings.note_for_run(Status::Pass, Code::UplinkUntested, &message);
@@ -88,8 +88,8 @@ impl FabricEvidence {
             && !findings.has(Code::SpineLoss)
         {
             let message = format!(
-                "Even the best pairing across leaves gets only {share:.0}% of what neighbours get. That is as \
-                 designed only if all uplinks are narrower by that much."
+                "Even the best pairing across leaves gets only {share:.0}% of what neighbours get. That is \
+                 as designed only if all uplinks are narrower by that much."
             );
             findings.note_for_run(Status::Pass, Code::SpineLoss, &message);
         }

@@ -142,7 +142,8 @@ impl Findings {
         }
     }
 
-    /// Lists the nodes as a set of candidates that the evidence cannot tell apart, unless it is listed already.
+    /// Lists the nodes as a set of candidates that the evidence cannot tell apart, unless it is listed
+    /// already.
     pub(crate) fn leave_unresolved(&mut self, nodes: &[NodeName], code: Code, message: &str) {
         if !self.unresolved.iter().any(|candidates| candidates.nodes == nodes) {
             self.unresolved.push(unresolved_set(nodes, code, message));

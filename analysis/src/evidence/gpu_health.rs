@@ -90,8 +90,8 @@ impl GpuRecord {
     }
 }
 
-/// Adds the errors that no phase saw to the first phase. A standing worker stops reading the sensors while its
-/// node waits, so what grew in that time shows only as a difference between two reports' totals.
+/// Adds the errors that no phase saw to the first phase. A standing worker stops reading the sensors while
+/// its node waits, so what grew in that time shows only as a difference between two reports' totals.
 fn with_unseen_errors(telemetry: &Telemetry, earlier_totals: &BTreeMap<Counter, u64>) -> Telemetry {
     let mut complete = telemetry.clone();
     for (&counter, &total) in &telemetry.totals {

@@ -10,7 +10,8 @@ use fleetramp_model::round::Round;
 use super::attendance::{Absence, Attendance};
 use super::findings::Findings;
 
-/// A round is run again when a worker loses contact with its knobs set. After this many times, the node is out.
+/// A round is run again when a worker loses contact with its knobs set. After this many times, the node is
+/// out.
 const MOST_LAPSES: usize = 3;
 
 #[derive(Debug, Clone, Default)]
@@ -66,8 +67,8 @@ fn report_if_left_changed(
                 return;
             }
             let message = format!(
-                "{node} may still have {} changed: {message}. Its worker restores when its lease ends. If it has \
-                 died, run `fleetramp restore` there.",
+                "{node} may still have {} changed: {message}. Its worker restores when its lease ends. If it \
+                 has died, run `fleetramp restore` there.",
                 lasting.join(", ")
             );
             (Status::Inconclusive, message)

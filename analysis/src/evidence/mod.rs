@@ -92,7 +92,8 @@ impl Evidence {
         }
     }
 
-    /// Examines each GPU's telemetry. A fault that the GPU reports itself fails it, and the rest are warnings.
+    /// Examines each GPU's telemetry. A fault that the GPU reports itself fails it, and the rest are
+    /// warnings.
     fn record_telemetry(&mut self, fleet: &Fleet, during: &str, trial: &Trial, attempt: &AttemptOutcome) {
         for telemetry in &attempt.telemetry {
             let Some(device) = device_of(trial, telemetry.rank) else { continue };
@@ -129,8 +130,8 @@ impl Evidence {
         }
     }
 
-    /// Blames the origin of a failure that neither noise nor a partner can cause. Any other failure becomes an
-    /// incident, which waits for retests.
+    /// Blames the origin of a failure that neither noise nor a partner can cause. Any other failure becomes
+    /// an incident, which waits for retests.
     fn record_failure(&mut self, fleet: &Fleet, during: &str, trial: &Trial, failure: Failure) {
         let (code, detail) = (failure.kind.code(), &failure.detail);
         let origin = failure.origin.as_ref();

@@ -25,8 +25,8 @@ pub(crate) struct PortErrors {
 }
 
 impl PortErrors {
-    /// Adds the round's errors to the totals. All ranks on one port read the same counters, so a port's growth
-    /// is the largest that any of them saw, and not their sum.
+    /// Adds the round's errors to the totals. All ranks on one port read the same counters, so a port's
+    /// growth is the largest that any of them saw, and not their sum.
     pub(crate) fn record(&mut self, round: &Round, outcome: &RoundOutcome) {
         let mut in_round: BTreeMap<_, u64> = BTreeMap::new();
         for (trial, outcome) in round.trials.iter().zip(&outcome.trials) {

@@ -32,7 +32,8 @@ impl SocketUse {
     }
 
     pub(super) fn report(&self, findings: &mut Findings) {
-        let fallback_advice = "So the figures are not those of RDMA. Check libibverbs, the limit on locked memory and NCCL_IB_DISABLE.";
+        let fallback_advice = "So the figures are not those of RDMA. Check libibverbs, \
+                               the limit on locked memory and NCCL_IB_DISABLE.";
         for (nodes, status, advice) in [
             (&self.fell_back, Status::Inconclusive, fallback_advice),
             (&self.chosen, Status::Pass, "That is the network that was chosen."),

@@ -1,7 +1,7 @@
 //! What the logs of one series say against single nodes.
 //!
-//! Nothing can be retested. So a culprit has to be bad beside every partner, and at least two of those partners have to
-//! be good beside others.
+//! Nothing can be retested. So a culprit has to be bad beside every partner, and at least two of those
+//! partners have to be good beside others.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,7 +29,8 @@ pub(super) struct SetResult<'a> {
     pub failure: Option<Code>,
 }
 
-/// Compares the sets that have equally many nodes with each other, and adds the culprits and warnings to the result.
+/// Compares the sets that have equally many nodes with each other, and adds the culprits and warnings to the
+/// result.
 pub(super) fn judge_sets(result: &mut RunResult, series: &str, sets: &[SetResult]) {
     let mut by_size: BTreeMap<usize, Vec<&SetResult>> = BTreeMap::new();
     for set in
@@ -99,7 +100,8 @@ impl ComparedSets<'_> {
         }
     }
 
-    /// Builds the entry of a node that is bad in these pairs. It counts as slow unless every one of them failed.
+    /// Builds the entry of a node that is bad in these pairs. It counts as slow unless every one of them
+    /// failed.
     fn culprit(&self, node: &NodeName, pairs: &[&SetResult], healthy: &BTreeSet<&NodeName>) -> Culprit {
         let busbw = median(&pairs.iter().filter_map(|pair| pair.busbw).collect::<Vec<_>>());
         let (code, what) = match (busbw, pairs[0].failure) {
@@ -115,7 +117,8 @@ impl ComparedSets<'_> {
         };
         let partners = count(pairs.len(), "partner");
         let message = format!(
-            "{node} is what the bad pairs of {} share. Beside {partners} that are well with others, it {what}.",
+            "{node} is what the bad pairs of {} share. Beside {partners} that are well with others, it \
+             {what}.",
             self.series
         );
         let to_test = fold([node].into_iter().chain(healthy.iter().copied().take(PEERS_TO_REPRODUCE)));
@@ -127,7 +130,8 @@ impl ComparedSets<'_> {
         }
     }
 
-    /// Writes one warning for the slow sets that have no culprit in them, and lists their nodes as unresolved.
+    /// Writes one warning for the slow sets that have no culprit in them, and lists their nodes as
+    /// unresolved.
     fn warn_of_unexplained(&self, result: &mut RunResult, size: usize) {
         let is_unexplained =
             |set: &&&SetResult| set.busbw.is_some() && !set.nodes.iter().any(|node| is_blamed(result, node));
@@ -140,8 +144,8 @@ impl ComparedSets<'_> {
             _ => (Code::SlowPath, "group"),
         };
         let message = format!(
-            "{} is slow on {}, among {}: down to {} against their peers' {}. The logs cannot pin that on one node; \
-             `fleetramp locate` can.",
+            "{} is slow on {}, among {}: down to {} against their peers' {}. The logs cannot pin that on one \
+             node; `fleetramp locate` can.",
             self.series,
             count(slow.len(), noun),
             fold(&nodes),

@@ -14,8 +14,8 @@ const LARGE_BYTES: u64 = 32 << 20;
 /// One short log is worth a finding only if others go up to this many times its size.
 const MUCH_LARGER: u64 = 16;
 
-/// Makes the series inconclusive if one short log has forced it to be scored at a small message size, where a loss of
-/// bandwidth would not show. `largest_sizes` has the size at which each trial's log ends.
+/// Makes the series inconclusive if one short log has forced it to be scored at a small message size, where a
+/// loss of bandwidth would not show. `largest_sizes` has the size at which each trial's log ends.
 pub(super) fn scored_at_a_small_size(trials: &[Step], largest_sizes: &[Option<u64>]) -> Option<Finding> {
     let between_nodes = || {
         trials
@@ -35,8 +35,8 @@ pub(super) fn scored_at_a_small_size(trials: &[Step], largest_sizes: &[Option<u6
         shortened(&shortest.nodes, 200)
     };
     let message = format!(
-        "{} could be scored only at {}, where its log of {nodes} ends, although others go up to {}. That hides a loss of \
-         bandwidth; leave that log out.",
+        "{} could be scored only at {}, where its log of {nodes} ends, although others go up to {}. That \
+         hides a loss of bandwidth; leave that log out.",
         shortest.class,
         show_size(scored),
         show_size(largest)
@@ -44,8 +44,8 @@ pub(super) fn scored_at_a_small_size(trials: &[Step], largest_sizes: &[Option<u6
     Some(Finding::new(Status::Inconclusive, Code::NotMeasured, &message, Vec::new()))
 }
 
-/// Warns of a minority of nodes that never ran as many ranks as the others with the same model of GPU. They may have lost a
-/// GPU, and their logs form a series of their own in which nothing would stand out.
+/// Warns of a minority of nodes that never ran as many ranks as the others with the same model of GPU. They
+/// may have lost a GPU, and their logs form a series of their own in which nothing would stand out.
 pub(super) fn nodes_with_fewer_gpus(most_ranks: &BTreeMap<NodeName, usize>) -> Option<Finding> {
     let usual = *most_ranks.values().max()?;
     let with_fewer: Vec<_> =
@@ -55,7 +55,8 @@ pub(super) fn nodes_with_fewer_gpus(most_ranks: &BTreeMap<NodeName, usize>) -> O
         return None;
     }
     let message = format!(
-        "{}: no log has as many GPUs there as the {usual} of the other {others} nodes, so they were not compared.",
+        "{}: no log has as many GPUs there as the {usual} of the other {others} nodes, so they were not \
+         compared.",
         fold(&with_fewer)
     );
     Some(Finding::new(Status::Warn, Code::MissingDevice, &message, with_fewer))

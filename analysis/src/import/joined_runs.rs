@@ -16,8 +16,8 @@ use crate::judge::Reference;
 #[error("{0}")]
 pub struct Unlike(String);
 
-/// Scores the steps of all the runs as one ramp, and keeps all that each run found. Each run comes with the name that the user
-/// gave for it. Only the limits and thresholds of `limits` are used.
+/// Scores the steps of all the runs as one ramp, and keeps all that each run found. Each run comes with the
+/// name that the user gave for it. Only the limits and thresholds of `limits` are used.
 pub fn join(mut runs: Vec<(String, RunResult)>, limits: &Plan) -> Result<RunResult, Unlike> {
     runs.sort_by_cached_key(|(_, run)| (run.plan.nodes.len(), run.run_at_utc.clone(), run.plan.seed));
     // A run that was given twice counts once.
@@ -47,7 +47,8 @@ pub fn join(mut runs: Vec<(String, RunResult)>, limits: &Plan) -> Result<RunResu
     Ok(result)
 }
 
-/// Returns the last run, which is the largest. It is an error if any run is not a ramp of ours with the same id and workload.
+/// Returns the last run, which is the largest. It is an error if any run is not a ramp of ours with the same
+/// id and workload.
 fn largest_of_like_runs(runs: &[(String, RunResult)]) -> Result<&RunResult, Unlike> {
     let (largest_name, largest) = runs.last().ok_or(Unlike("there is no run".into()))?;
     for (name, run) in runs {
@@ -56,7 +57,8 @@ fn largest_of_like_runs(runs: &[(String, RunResult)]) -> Result<&RunResult, Unli
         }
         if run.ramp_run_id != largest.ramp_run_id {
             return Err(Unlike(format!(
-                "{name} has the id {} and {largest_name} has {}; give the runs of one ramp the same --ramp-run-id",
+                "{name} has the id {} and {largest_name} has {}; give the runs of one ramp the same \
+                 --ramp-run-id",
                 run.ramp_run_id, largest.ramp_run_id
             )));
         }
@@ -71,8 +73,9 @@ fn largest_of_like_runs(runs: &[(String, RunResult)]) -> Result<&RunResult, Unli
     Ok(largest)
 }
 
-/// Returns the differences in workload and settings that forbid joining two runs. The message size may differ, since their
-/// ladders may still share a rung. A run on a single device has no backend, and may be joined to any.
+/// Returns the differences in workload and settings that forbid joining two runs. The message size may
+/// differ, since their ladders may still share a rung. A run on a single device has no backend, and may be
+/// joined to any.
 fn differences_that_matter(largest: &RunResult, run: &RunResult) -> Vec<Difference> {
     let mut found = workload_differences(largest, run);
     found.retain(|difference| {
@@ -82,8 +85,9 @@ fn differences_that_matter(largest: &RunResult, run: &RunResult) -> Vec<Differen
     found
 }
 
-/// Scores one class's steps from all the runs. The reference comes from the runs' own pair screens, and is worked back from each
-/// step's efficiency. A step that had to be cut to a smaller message size does not count towards it.
+/// Scores one class's steps from all the runs. The reference comes from the runs' own pair screens, and is
+/// worked back from each step's efficiency. A step that had to be cut to a smaller message size does not
+/// count towards it.
 fn score_class(mut trials: Vec<Step>) -> ScoredSeries {
     let busbws_before_cut: Vec<_> = trials.iter().map(|trial| trial.busbw_bytes_per_s).collect();
     let has_shared_size = cut_to_a_shared_size(&mut trials);

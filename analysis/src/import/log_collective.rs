@@ -21,8 +21,8 @@ pub enum Unplaced {
     Host(#[from] BadName),
 }
 
-/// Names the collective of a run. The log's own word counts first, then the user's, then the file's path, and last the ratio of
-/// busbw to algbw. A name from the user that contradicts that ratio is an error.
+/// Names the collective of a run. The log's own word counts first, then the user's, then the file's path, and
+/// last the ratio of busbw to algbw. A name from the user that contradicts that ratio is an error.
 pub(super) fn name_of(
     run: &Run,
     file: &str,
@@ -42,7 +42,8 @@ pub(super) fn name_of(
     }
 }
 
-/// Returns the collective that the text names, in any case and with or without separators, if it names exactly one.
+/// Returns the collective that the text names, in any case and with or without separators, if it names
+/// exactly one.
 fn named_in(text: &str) -> Option<Collective> {
     let letters = text.to_ascii_lowercase().replace(['_', '-'], "");
     the_only(
@@ -53,8 +54,9 @@ fn named_in(text: &str) -> Option<Collective> {
     )
 }
 
-/// Says whether the log's busbw is its algbw times this collective's factor, to within the printed digits. It goes by the
-/// fastest row, where rounding matters least. A run that was split into groups fits any collective.
+/// Says whether the log's busbw is its algbw times this collective's factor, to within the printed digits. It
+/// goes by the fastest row, where rounding matters least. A run that was split into groups fits any
+/// collective.
 fn fits_bandwidths(run: &Run, collective: Collective, ranks: usize) -> bool {
     let fastest = run.rows.iter().max_by(|a, b| a.algbw_bytes_per_s.total_cmp(&b.algbw_bytes_per_s));
     let (Some(row), 1) = (fastest, run.groups) else { return true };

@@ -30,7 +30,8 @@ impl FaultyRuns {
         self.nodes.extend(nodes.iter().cloned());
     }
 
-    /// Writes one finding for them all. Wrong data and failed runs are failures, and a log that just ends is inconclusive.
+    /// Writes one finding for them all. Wrong data and failed runs are failures, and a log that just ends is
+    /// inconclusive.
     pub(super) fn finding(&self, code: Code) -> Finding {
         let mut files = self.files.iter().take(MOST_FILES_NAMED).cloned().collect::<Vec<_>>().join(", ");
         if self.files.len() > MOST_FILES_NAMED {
@@ -53,8 +54,8 @@ impl FaultyRuns {
     }
 }
 
-/// Adds what one series says against nodes to the result, and returns its scored steps. It also adds the nodes that have a
-/// figure to `measured`.
+/// Adds what one series says against nodes to the result, and returns its scored steps. It also adds the
+/// nodes that have a figure to `measured`.
 pub(super) fn judge_series<'a>(
     result: &mut RunResult,
     key: &SeriesKey,
@@ -64,7 +65,8 @@ pub(super) fn judge_series<'a>(
     let mut trials: Vec<_> =
         series.iter().map(|(set, repeats)| repeats.as_trial(&result.ramp_run_id, key, set)).collect();
 
-    // Sets of equally many nodes are compared at the largest size that they share, which may be above the whole series'.
+    // Sets of equally many nodes are compared at the largest size that they share, which may be above the
+    // whole series'.
     let mut among_equals = trials.clone();
     let mut can_compare_sets = true;
     for equals in among_equals.chunk_by_mut(|a, b| a.node_count == b.node_count) {
@@ -88,8 +90,8 @@ pub(super) fn judge_series<'a>(
     ScoredSeries::new(trials, has_shared_size, None)
 }
 
-/// Gives each node the worst status of the findings that name it. A node is inconclusive at best if it has no figure, or if it
-/// was in a run that failed or was cut short and that no culprit explains.
+/// Gives each node the worst status of the findings that name it. A node is inconclusive at best if it has no
+/// figure, or if it was in a run that failed or was cut short and that no culprit explains.
 pub(super) fn node_results<'a>(
     result: &RunResult,
     all_series: impl Iterator<Item = &'a Series>,

@@ -56,7 +56,8 @@ impl Repeats {
         self.rows.values().last().map(|row| row.size_bytes)
     }
 
-    /// Puts the rows into the form of a step. It has no number and no busbw yet, since those depend on the other trials.
+    /// Puts the rows into the form of a step. It has no number and no busbw yet, since those depend on the
+    /// other trials.
     pub(super) fn as_trial(&self, run_id: &RunId, series: &SeriesKey, set: &NodeSet) -> Step {
         let size = |row: &Row| SizeResult {
             size_bytes: row.size_bytes,
@@ -94,8 +95,8 @@ impl Repeats {
     }
 }
 
-/// Works a slow row's bandwidths out from its time, which the log prints with more digits. It does so only if they then
-/// still round to the printed ones.
+/// Works a slow row's bandwidths out from its time, which the log prints with more digits. It does so only if
+/// they then still round to the printed ones.
 fn with_finer_bandwidths(row: &Row, bus_factor: Option<f64>) -> Row {
     let algbw = row.size_bytes as f64 / row.time_s;
     match bus_factor.map(|factor| algbw * factor) {

@@ -39,8 +39,8 @@ impl Logs {
         Self { collective, layout, ..Self::default() }
     }
 
-    /// Adds one run to its series. A run with figures is refused if its size or its collective cannot be told, but a run that
-    /// failed is never refused, so that no failure gets lost.
+    /// Adds one run to its series. A run with figures is refused if its size or its collective cannot be
+    /// told, but a run that failed is never refused, so that no failure gets lost.
     pub fn add(&mut self, file: &str, run: &Run) -> Result<(), Unplaced> {
         let mut nodes = run.hosts.iter().map(|host| host.parse()).collect::<Result<Vec<NodeName>, _>>()?;
         nodes.sort();
@@ -75,8 +75,8 @@ impl Logs {
         Ok(())
     }
 
-    /// Returns the size of the run from its own list of devices, or else from the user's layout. Its nodes are known only if
-    /// that list is complete.
+    /// Returns the size of the run from its own list of devices, or else from the user's layout. Its nodes
+    /// are known only if that list is complete.
     fn node_set(&self, run: &Run, nodes: Vec<NodeName>) -> Option<NodeSet> {
         let from_layout =
             self.layout.map(|(node_count, ranks_per_node)| (node_count, node_count * ranks_per_node));
@@ -84,8 +84,8 @@ impl Logs {
         Some(NodeSet { node_count, ranks, nodes: if run.ranks.is_some() { nodes } else { Vec::new() } })
     }
 
-    /// Records each node's number of ranks, and the little that a log tells of its environment. The driver is marked unknown,
-    /// so that no two imports are ever taken to be from the same environment.
+    /// Records each node's number of ranks, and the little that a log tells of its environment. The driver is
+    /// marked unknown, so that no two imports are ever taken to be from the same environment.
     fn record_nodes(&mut self, set: &NodeSet, run: &Run) {
         for node in &set.nodes {
             let most =
@@ -95,7 +95,8 @@ impl Logs {
             let env =
                 self.envs.entry(node.clone()).or_insert_with(|| [("driver".into(), UNKNOWN.into())].into());
             for (key, value) in [("gpu.model", &run.gpu_model), ("nccl", &run.nccl_version)] {
-                // Where logs disagree the greatest value is kept, so that the order of the files makes no difference.
+                // Where logs disagree the greatest value is kept, so that the order of the files makes no
+                // difference.
                 if let Some(value) =
                     value.as_deref().map(|value| shortened(&one_line(value), MOST_CHARACTERS))
                     && env.get(key).is_none_or(|known| *known < value)
@@ -106,7 +107,8 @@ impl Logs {
         }
     }
 
-    /// Moves each run that failed before it showed its collective into the series of its class, if the class has only one.
+    /// Moves each run that failed before it showed its collective into the series of its class, if the class
+    /// has only one.
     fn place_unnamed_failures(&mut self) {
         let unnamed: Vec<_> = self.series.keys().filter(|key| key.collective.is_none()).cloned().collect();
         for key in unnamed {
@@ -139,7 +141,8 @@ impl Logs {
             .collect();
         scoring::add_series(&mut result, scored);
         result.findings.extend(self.most_ranks.values().filter_map(gaps::nodes_with_fewer_gpus));
-        // A failed run names all its nodes without blaming any, so their statuses are settled before its finding is added.
+        // A failed run names all its nodes without blaming any, so their statuses are settled before its
+        // finding is added.
         result.nodes = log_result::node_results(&result, self.series.values(), &self.envs, &measured);
         result.findings.extend(self.faulty_runs.iter().map(|(&code, runs)| runs.finding(code)));
 
@@ -154,7 +157,8 @@ impl Logs {
     }
 }
 
-/// Describes what each node of the run had, as in "8 × NVIDIA H100". A run that was split into groups is a class of its own.
+/// Describes what each node of the run had, as in "8 × NVIDIA H100". A run that was split into groups is a
+/// class of its own.
 fn class_name(set: &NodeSet, run: &Run) -> String {
     let model = shortened(&one_line(run.gpu_model.as_deref().unwrap_or("GPU")), MOST_CHARACTERS);
     let groups = if run.groups > 1 { format!(", in {} groups", run.groups) } else { String::new() };

@@ -1,4 +1,5 @@
-//! Merging what separate runs found. Whatever any run found stands, and a node or a device has the worst of its results.
+//! Merging what separate runs found. Whatever any run found stands, and a node or a device has the worst of
+//! its results.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,8 +52,8 @@ pub(super) fn nodes_not_vouched_for(runs: &[(String, RunResult)]) -> BTreeSet<No
     nodes
 }
 
-/// Adds the run's findings that the result does not have yet. Its loss of scaling is left out unless it names nodes, since the
-/// joined steps have been scored afresh.
+/// Adds the run's findings that the result does not have yet. Its loss of scaling is left out unless it names
+/// nodes, since the joined steps have been scored afresh.
 fn add_findings(result: &mut RunResult, run: &RunResult) {
     let is_rescored = |finding: &Finding| finding.code == Code::ScalingLoss && finding.nodes.is_empty();
     let new: Vec<_> = run
@@ -73,7 +74,8 @@ fn add_culprits(listed: &mut Vec<Culprit>, more: &[Culprit]) {
     listed.extend(new);
 }
 
-/// Gives each node its environment in the last run that had it, and warns of nodes whose environment changed between runs.
+/// Gives each node its environment in the last run that had it, and warns of nodes whose environment changed
+/// between runs.
 fn merge_environments(result: &mut RunResult, runs: &[&RunResult]) {
     let mut latest: BTreeMap<NodeName, &Env> = BTreeMap::new();
     let mut by_change: BTreeMap<String, Vec<NodeName>> = BTreeMap::new();
@@ -109,7 +111,8 @@ where
     worst.into_values().map(|(_, entry)| entry)
 }
 
-/// Combines the power of two runs: their energies add up, and the peak and the coverage are the worse of the two.
+/// Combines the power of two runs: their energies add up, and the peak and the coverage are the worse of the
+/// two.
 fn add_power(a: RunPower, b: RunPower) -> RunPower {
     RunPower {
         joules: a.joules.into_iter().chain(b.joules).reduce(|a, b| a + b),

@@ -1,4 +1,5 @@
-//! Figures that were measured apart, scored as one ramp. They are logs of nccl-tests, or separate runs of our own.
+//! Figures that were measured apart, scored as one ramp. They are logs of nccl-tests, or separate runs of our
+//! own.
 
 mod blame;
 mod gaps;

@@ -12,7 +12,8 @@ use crate::judge::Judge;
 use crate::judge::limits::{NamedFigure, check_last_step};
 use crate::scores::Scaling;
 
-/// Numbers the steps of each series in turn, adds each series' findings, and gives the result the lowest series' score.
+/// Numbers the steps of each series in turn, adds each series' findings, and gives the result the lowest
+/// series' score.
 pub(super) fn add_series(result: &mut RunResult, all: Vec<ScoredSeries>) {
     let knee_pct = Judge::of(&result.plan).knee_pct();
     let step_count: usize = all.iter().map(|series| series.steps.len()).sum();
@@ -43,8 +44,8 @@ pub(super) fn add_series(result: &mut RunResult, all: Vec<ScoredSeries>) {
     result.knee_step = worst.knee_step;
 }
 
-/// Gives the run its status, and its lists of healthy and excluded nodes. A node is healthy if it is no worse than a
-/// warning, is behind no culprit, and is not `in_doubt`.
+/// Gives the run its status, and its lists of healthy and excluded nodes. A node is healthy if it is no worse
+/// than a warning, is behind no culprit, and is not `in_doubt`.
 pub(super) fn finish(result: &mut RunResult, in_doubt: &BTreeSet<NodeName>) {
     result.settle_status();
     let blamed: BTreeSet<_> = result.culprits.iter().flat_map(|culprit| &culprit.nodes).collect();

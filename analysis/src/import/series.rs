@@ -1,4 +1,5 @@
-//! A series is one collective on one class of node. This turns its trials at several sizes of job into scored steps.
+//! A series is one collective on one class of node. This turns its trials at several sizes of job into scored
+//! steps.
 //!
 //! An imported trial has the form of a [`Step`], and several trials of one size become one step.
 
@@ -17,15 +18,16 @@ use crate::scores::{
     fabric_share, knee, latency_or_bandwidth, marginal_busbw, median_position, percent, size_rung,
 };
 
-/// Makes the trials' busbw comparable, by taking each at the same message size. Trials inside a node and trials between
-/// nodes are cut separately. It returns whether those between nodes have a size in common.
+/// Makes the trials' busbw comparable, by taking each at the same message size. Trials inside a node and
+/// trials between nodes are cut separately. It returns whether those between nodes have a size in common.
 pub(super) fn cut_to_a_shared_size(trials: &mut [Step]) -> bool {
     cut_stage(trials, Stage::Node);
     cut_stage(trials, Stage::Fleet)
 }
 
-/// Cuts the trials of one stage off at the largest size that all the complete ones have, and says whether there is one. A
-/// trial that lacks that size gets no busbw. If there is no such size, each trial keeps its own largest.
+/// Cuts the trials of one stage off at the largest size that all the complete ones have, and says whether
+/// there is one. A trial that lacks that size gets no busbw. If there is no such size, each trial keeps its
+/// own largest.
 fn cut_stage(trials: &mut [Step], stage: Stage) -> bool {
     let mut trials: Vec<_> =
         trials.iter_mut().filter(|trial| trial.stage == stage && !trial.sizes.is_empty()).collect();
@@ -44,7 +46,8 @@ fn cut_stage(trials: &mut [Step], stage: Stage) -> bool {
     top.is_some()
 }
 
-/// Returns the share of the step's busbw that crosses the fabric. For a collective that we do not know, that is all of it.
+/// Returns the share of the step's busbw that crosses the fabric. For a collective that we do not know, that
+/// is all of it.
 pub(super) fn crossing_share(step: &Step) -> f64 {
     match step.collective.as_ref().and_then(|name| name.parse::<Collective>().ok()) {
         Some(collective) => {
@@ -62,8 +65,9 @@ pub(super) struct ScoredSeries {
 }
 
 impl ScoredSeries {
-    /// Makes one step of each size of job, and gives those between nodes an efficiency. The reference is `healthy_pair`, which
-    /// is what a healthy pair carries across the fabric. Without that, it is the smallest step between nodes.
+    /// Makes one step of each size of job, and gives those between nodes an efficiency. The reference is
+    /// `healthy_pair`, which is what a healthy pair carries across the fabric. Without that, it is the
+    /// smallest step between nodes.
     pub(super) fn new(trials: Vec<Step>, has_shared_size: bool, healthy_pair: Option<f64>) -> Self {
         let mut by_size: BTreeMap<_, Vec<Step>> = BTreeMap::new();
         for trial in trials {
@@ -87,14 +91,16 @@ impl ScoredSeries {
         Self { steps, slowest_of_last_step, has_shared_size }
     }
 
-    /// Says if the steps could not be compared for want of a shared message size, and warns if the series has a knee.
+    /// Says if the steps could not be compared for want of a shared message size, and warns if the series has
+    /// a knee.
     pub(super) fn findings(&self, knee_pct: f64) -> Vec<Finding> {
         let mut findings = Vec::new();
         if let Some(first) = self.first_between_nodes()
             && !self.has_shared_size
         {
             let message = format!(
-                "The steps of {} have no message size in common, so they cannot be held against each other. Run them all with one size.",
+                "The steps of {} have no message size in common, so they cannot be held against each other. \
+                 Run them all with one size.",
                 first.class
             );
             findings.push(Finding::new(Status::Inconclusive, Code::NotMeasured, &message, Vec::new()));
@@ -114,7 +120,8 @@ impl ScoredSeries {
         self.steps.iter().find(|step| step.stage == Stage::Fleet && step.busbw_bytes_per_s.is_some())
     }
 
-    /// Gives the efficiency at the knee and at the last step, and says whether the collective or the compute lost it.
+    /// Gives the efficiency at the knee and at the last step, and says whether the collective or the compute
+    /// lost it.
     fn describe_loss(&self, knee: &Step, knee_pct: f64) -> String {
         let efficiency = |step: &Step| {
             Some(format!("{:.1}% on {}", step.efficiency_pct()?, count(step.node_count, "node")))
@@ -145,8 +152,9 @@ fn slowest(trials: &[Step]) -> Option<NamedFigure> {
     Some(NamedFigure { of: format!("{nodes} ({})", trial.class), value })
 }
 
-/// Picks the trial that stands for all these of one size, and lists the nodes of them all in it. That is the median trial. A
-/// step that is to be the reference takes a healthy one instead, since a slow reference would flatter every other step.
+/// Picks the trial that stands for all these of one size, and lists the nodes of them all in it. That is the
+/// median trial. A step that is to be the reference takes a healthy one instead, since a slow reference would
+/// flatter every other step.
 fn typical_trial(mut trials: Vec<Step>, is_reference: bool) -> Step {
     let members: BTreeSet<_> =
         trials.iter().flat_map(|trial| expand(&trial.nodes).unwrap_or_default()).collect();
@@ -168,7 +176,8 @@ fn typical_trial(mut trials: Vec<Step>, is_reference: bool) -> Step {
     }
 }
 
-/// Compares a slow step's busbw with that of the first step between nodes, and says whether latency or bandwidth is the cause.
+/// Compares a slow step's busbw with that of the first step between nodes, and says whether latency or
+/// bandwidth is the cause.
 fn collective_cause(step: &Step, first: &Step, knee_pct: f64) -> String {
     let marginal = |step: &Step| Some(marginal_busbw(&step.sizes)? * crossing_share(step));
     let size_bytes = step.sizes.last().map_or(0, |size| size.size_bytes);

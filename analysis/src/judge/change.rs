@@ -48,7 +48,8 @@ impl RunToRunNoise {
     }
 
     /// Returns the least change of a sum over GPUs that counts. The noise of a sum shrinks with the root of
-    /// their number. It is doubled because the noise was estimated from each node's worst GPU, which varies less.
+    /// their number. It is doubled because the noise was estimated from each node's worst GPU, which varies
+    /// less.
     pub(crate) fn for_a_sum_over_gpus_pct(self, gpus: usize, margin_pct: f64) -> f64 {
         match self.sigma_pct {
             Some(sigma) if gpus >= MANY_GPUS => {
@@ -59,7 +60,8 @@ impl RunToRunNoise {
     }
 }
 
-/// Returns the least change of an arm's mean that counts. Two means differ when their intervals do not overlap.
+/// Returns the least change of an arm's mean that counts. Two means differ when their intervals do not
+/// overlap.
 pub(crate) fn least_for_an_arm_pct(before: f64, half_widths: [f64; 2]) -> f64 {
     ARM_MARGIN_PCT.max(100.0 * (half_widths[0] + half_widths[1]) / before.abs())
 }

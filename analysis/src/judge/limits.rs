@@ -25,8 +25,8 @@ pub(crate) struct NamedFigure {
     pub(crate) value: f64,
 }
 
-/// Checks a series' score against `--min-score`, and the busbw of the slowest trial of its last step against `--min-busbw`.
-/// The findings name no node, since it is a whole set of nodes that misses such a limit.
+/// Checks a series' score against `--min-score`, and the busbw of the slowest trial of its last step against
+/// `--min-busbw`. The findings name no node, since it is a whole set of nodes that misses such a limit.
 pub(crate) fn check_last_step(
     limits: &Limits,
     score: Option<NamedFigure>,

@@ -60,7 +60,8 @@ impl Judge {
         Some(self.against(Reference::of(figures)?, bottleneck))
     }
 
-    /// Makes a threshold from a baseline's figure. A baseline whose own nodes varied widely widens the margin.
+    /// Makes a threshold from a baseline's figure. A baseline whose own nodes varied widely widens the
+    /// margin.
     pub(crate) fn against_baseline(self, expected: Expected, bottleneck: Bottleneck) -> Threshold {
         let noise = BASELINE_SIGMAS * expected.spread_pct / 100.0 * expected.value;
         self.against(Reference { value: expected.value, noise }, bottleneck)
@@ -94,7 +95,8 @@ impl Judge {
         efficiency_pct < self.thresholds.knee_pct
     }
 
-    /// Says whether an efficiency is under the knee even against an earlier one, which may have been low itself.
+    /// Says whether an efficiency is under the knee even against an earlier one, which may have been low
+    /// itself.
     pub(crate) fn has_fallen_under_knee(self, efficiency_pct: f64, earlier_pct: f64) -> bool {
         efficiency_pct < earlier_pct * self.thresholds.knee_pct / 100.0
     }

@@ -69,8 +69,8 @@ impl UsualRange {
         Some(Self { median, reach: margin.abs().max(LEAST_DEVIATIONS * noise).copysign(margin) })
     }
 
-    /// Scores a value that is outside the range. The score is 1 at the edge, and one more for each doubling of
-    /// the distance. On a linear scale, any counter would outrank any clock.
+    /// Scores a value that is outside the range. The score is 1 at the edge, and one more for each doubling
+    /// of the distance. On a linear scale, any counter would outrank any clock.
     pub(crate) fn outlier_score(self, value: f64) -> Option<f64> {
         let distance = (value - self.median) / self.reach;
         (distance >= 1.0 && distance.is_finite()).then(|| 1.0 + distance.log2())

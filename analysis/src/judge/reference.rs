@@ -32,7 +32,8 @@ impl Reference {
         is_near(figure, self.value)
     }
 
-    /// Says whether the figure is good enough to stand for a healthy part, so at most 10% below the reference.
+    /// Says whether the figure is good enough to stand for a healthy part, so at most 10% below the
+    /// reference.
     pub(crate) fn is_healthy_example(&self, figure: f64) -> bool {
         !self.finds_slow(figure, 100.0 * ALIKE_WITHIN)
     }

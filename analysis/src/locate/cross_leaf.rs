@@ -64,8 +64,8 @@ impl CrossLeafTest {
         Self { group: group.clone(), inside: screens.iter().map(inside).collect() }
     }
 
-    /// Returns the share of the speed inside a leaf that the best pairing across leaves got, on the rail where that
-    /// is least. It returns `None` if on every rail some pairing was as fast as inside a leaf.
+    /// Returns the share of the speed inside a leaf that the best pairing across leaves got, on the rail
+    /// where that is least. It returns `None` if on every rail some pairing was as fast as inside a leaf.
     pub(crate) fn slow_best_share_pct(&self, fleet: &Fleet, pairings: &[&[TrialResult]]) -> Option<f64> {
         self.inside.iter().filter_map(|rail| rail.slow_best_share_pct(fleet, pairings)).reduce(f64::min)
     }

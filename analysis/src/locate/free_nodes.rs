@@ -1,4 +1,5 @@
-//! The nodes that can load the uplinks during a pass, because nothing points to them and no retest needs them.
+//! The nodes that can load the uplinks during a pass, because nothing points to them and no retest needs
+//! them.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -19,16 +20,16 @@ pub(super) struct FreeNodes {
 }
 
 impl FreeNodes {
-    /// Says whether so many nodes are missing that the uplink would be under less load than its peers. A small leaf
-    /// cannot spare any.
+    /// Says whether so many nodes are missing that the uplink would be under less load than its peers. A
+    /// small leaf cannot spare any.
     pub(super) fn are_too_few(&self) -> bool {
         let free = self.free.len();
         free < self.total && (2 * free < self.total || self.total <= ALL_PAIRS_UP_TO)
     }
 }
 
-/// Returns the free nodes of each leaf group. It leaves out the nodes that lack one of the rails, and those behind
-/// a switch or an uplink that is in doubt. `retests` are the groups of the coming pass.
+/// Returns the free nodes of each leaf group. It leaves out the nodes that lack one of the rails, and those
+/// behind a switch or an uplink that is in doubt. `retests` are the groups of the coming pass.
 pub(super) fn by_leaf_group(
     fleet: &Fleet,
     evidence: &Evidence,

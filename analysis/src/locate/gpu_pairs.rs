@@ -19,8 +19,8 @@ use crate::trials::{self, TrialGroup, first_node};
 /// On a node with fewer GPUs, one bad GPU leaves no good pair.
 pub(crate) const LEAST_GPUS: usize = 3;
 
-/// Pairs each of the node's GPUs with the next, in a ring. The pairs of one group share no GPU, so that they can
-/// run at once. That takes two groups, and a third for the last pair of an odd ring.
+/// Pairs each of the node's GPUs with the next, in a ring. The pairs of one group share no GPU, so that they
+/// can run at once. That takes two groups, and a third for the last pair of an odd ring.
 pub(crate) fn ring_of_pairs(traffic: &Traffic, node: &NodeName, gpu_count: u32) -> Vec<TrialGroup> {
     let mut groups = vec![TrialGroup::new(); 3];
     for first in 0..gpu_count {
@@ -32,8 +32,8 @@ pub(crate) fn ring_of_pairs(traffic: &Traffic, node: &NodeName, gpu_count: u32) 
     groups
 }
 
-/// Suspects each GPU of one node that was in a failed pair and in no good one. It is retested beside each GPU that
-/// had a good pair, and can be blamed only for failing again.
+/// Suspects each GPU of one node that was in a failed pair and in no good one. It is retested beside each GPU
+/// that had a good pair, and can be blamed only for failing again.
 pub(crate) fn suspects(traffic: &Traffic, pairs: &[&TrialResult]) -> Vec<Suspect> {
     let Some(control) = pairs.iter().find(|pair| pair.is_measured()) else { return Vec::new() };
     let node = first_node(&control.trial);

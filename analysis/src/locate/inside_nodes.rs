@@ -25,7 +25,8 @@ enum Likeness<'a> {
         workload: &'a Workload,
         model: &'a str,
     },
-    /// Different GPUs of a node may be wired differently, so a collective is compared with those on the same ones.
+    /// Different GPUs of a node may be wired differently, so a collective is compared with those on the same
+    /// ones.
     Collective {
         first_device: Option<u32>,
     },
@@ -39,7 +40,8 @@ struct InGroup<'a> {
 }
 
 impl InGroup<'_> {
-    /// Builds a test that runs the trial again under the load that its own node had, and without the other nodes.
+    /// Builds a test that runs the trial again under the load that its own node had, and without the other
+    /// nodes.
     fn test(self) -> Test {
         let own = &self.result.trial;
         let is_same_load =
@@ -62,8 +64,8 @@ impl InGroup<'_> {
     }
 }
 
-/// Returns the suspects among the trials inside one node. A part that is slow by one metric in several trials is
-/// one suspect. Controls avoid the `busy` nodes where they can.
+/// Returns the suspects among the trials inside one node. A part that is slow by one metric in several trials
+/// is one suspect. Controls avoid the `busy` nodes where they can.
 pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&NodeName>) -> Vec<Suspect> {
     let mut by_likeness: BTreeMap<Likeness, Vec<InGroup>> = BTreeMap::new();
     for group in results {
@@ -91,9 +93,9 @@ pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&
     suspects.into_values().collect()
 }
 
-/// Suspects each of these like trials that is slow by the metric. A trial that failed is suspected once, under its
-/// workload's first metric. Nothing is suspected without a healthy trial to be the control, nor by a metric that
-/// can only warn.
+/// Suspects each of these like trials that is slow by the metric. A trial that failed is suspected once,
+/// under its workload's first metric. Nothing is suspected without a healthy trial to be the control, nor by
+/// a metric that can only warn.
 fn suspects_among(
     fleet: &Fleet,
     peers: &[InGroup],

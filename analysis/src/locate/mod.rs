@@ -1,10 +1,10 @@
 //! From the results of a screen to suspects, and from the verdicts on those to culprits.
 //!
-//! This module decides who is suspected, and beside whom each suspect is retested. [`crate::retest`] then counts
-//! the retests, and [`blame`] puts its verdicts into words.
+//! This module decides who is suspected, and beside whom each suspect is retested. [`crate::retest`] then
+//! counts the retests, and [`blame`] puts its verdicts into words.
 //!
-//! All rails run at once, all suspects are retested at once, and the nodes that no retest needs load the uplinks
-//! meanwhile. So the number of rounds does not grow with the fleet.
+//! All rails run at once, all suspects are retested at once, and the nodes that no retest needs load the
+//! uplinks meanwhile. So the number of rounds does not grow with the fleet.
 
 pub(crate) mod blame;
 mod cross_leaf;

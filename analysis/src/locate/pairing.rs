@@ -3,8 +3,8 @@
 /// A fleet of up to this many nodes runs every pair inside each leaf.
 pub(crate) const ALL_PAIRS_UP_TO: usize = 8;
 
-/// Pairs the nodes for a screen. Pairs stay inside a leaf where they can, so that no uplink can slow them, and
-/// every node is in at least one.
+/// Pairs the nodes for a screen. Pairs stay inside a leaf where they can, so that no uplink can slow them,
+/// and every node is in at least one.
 pub(crate) fn screen<T: Clone>(nodes: &[T], same_leaf: impl Fn(&T, &T) -> bool) -> Vec<[T; 2]> {
     let is_small = nodes.len() <= ALL_PAIRS_UP_TO;
     let mut pairs = Vec::new();
@@ -38,16 +38,16 @@ pub(crate) fn across<T: Clone>(nodes: &[T]) -> Vec<[T; 2]> {
     first.iter().cycle().zip(second).map(|(a, b)| [a.clone(), b.clone()]).collect()
 }
 
-/// Pairs the first node with the second, the third with the fourth, and so on. An odd last node is paired with
-/// the one before it, which then runs twice.
+/// Pairs the first node with the second, the third with the fourth, and so on. An odd last node is paired
+/// with the one before it, which then runs twice.
 pub(crate) fn neighbours<T: Clone>(nodes: &[T]) -> Vec<[T; 2]> {
     let (pairs, odd) = nodes.as_chunks();
     let last_two = if odd.is_empty() { None } else { nodes.last_chunk() };
     pairs.iter().chain(last_two).cloned().collect()
 }
 
-/// Returns every pair. They are ordered by the circle method of round-robin tournaments, so that they fill the
-/// fewest rounds.
+/// Returns every pair. They are ordered by the circle method of round-robin tournaments, so that they fill
+/// the fewest rounds.
 fn all_pairs<T: Clone>(nodes: &[T]) -> Vec<[T; 2]> {
     let circle = nodes.len().next_multiple_of(2).saturating_sub(1);
     let mut pairs = Vec::new();

@@ -32,7 +32,8 @@ pub(super) struct Partners<'a> {
     weakly_suspected: HashSet<&'a NodeName>,
     /// For each pass, this has the number of groups that each node is in already.
     bookings: Vec<HashMap<&'a NodeName, usize>>,
-    /// A suspect has to be measured as its control is. So if a control joins two machines, so must the suspect.
+    /// A suspect has to be measured as its control is. So if a control joins two machines, so must the
+    /// suspect.
     needs_other_machine: bool,
 }
 
@@ -102,8 +103,8 @@ impl<'a> Partners<'a> {
         self.bookings[..TRIALS].iter().all(|pass| !pass.contains_key(node))
     }
 
-    /// Chooses the partners of the node at this position. They are on the suspect's own leaves if those have any,
-    /// since across leaves a slow uplink would be blamed on the suspect.
+    /// Chooses the partners of the node at this position. They are on the suspect's own leaves if those have
+    /// any, since across leaves a slow uplink would be blamed on the suspect.
     pub(super) fn choose(&mut self, position: usize, is_weak_suspect: bool) -> Chosen<'a> {
         let (fleet, suspect) = (self.fleet, &self.nodes[position]);
         if fleet.leaf_group(suspect).is_none() {
@@ -118,7 +119,8 @@ impl<'a> Partners<'a> {
         }
     }
 
-    /// Says whether a retest of this pair could tell anything. Two weak suspects would not tell each other apart.
+    /// Says whether a retest of this pair could tell anything. Two weak suspects would not tell each other
+    /// apart.
     fn may_meet(&self, suspect: &NodeName, is_weak_suspect: bool, partner: &NodeName) -> bool {
         partner != suspect
             && !(self.needs_other_machine && self.fleet.share_a_machine(partner, suspect))
@@ -140,8 +142,8 @@ impl<'a> Partners<'a> {
         nearest.into_iter().map(|partner| &nodes[partner]).collect()
     }
 
-    /// Chooses one partner for each pass. It prefers one that the suspect has not met, and then one that few other
-    /// suspects need in that pass.
+    /// Chooses one partner for each pass. It prefers one that the suspect has not met, and then one that few
+    /// other suspects need in that pass.
     fn choose_least_booked(&mut self, candidates: &[&'a NodeName]) -> Chosen<'a> {
         let mut partners: Vec<&NodeName> = Vec::new();
         for pass in &mut self.bookings {
@@ -157,8 +159,8 @@ impl<'a> Partners<'a> {
         Chosen { partners, vote: Vote::Majority }
     }
 
-    /// Chooses the suspect's nearest neighbour on each side in the user's list, since an unknown leaf may end on
-    /// either side of it. A suspect at an end of the list meets the two nearest on its only side.
+    /// Chooses the suspect's nearest neighbour on each side in the user's list, since an unknown leaf may end
+    /// on either side of it. A suspect at an end of the list meets the two nearest on its only side.
     fn choose_without_topology(&mut self, suspect: &NodeName, is_weak_suspect: bool) -> Chosen<'a> {
         let own_position = self.fleet.listed_position(suspect);
         let split =
@@ -178,8 +180,9 @@ impl<'a> Partners<'a> {
         Chosen { partners, vote: Vote::Unanimous { bad_retests: 2 } }
     }
 
-    /// Chooses partners for a suspect whose own leaf has no trusted node. They are on two other leaves, since a
-    /// partner's uplink may be slow too. All suspects of a leaf get the same ones, and so cross its uplink in turn.
+    /// Chooses partners for a suspect whose own leaf has no trusted node. They are on two other leaves, since
+    /// a partner's uplink may be slow too. All suspects of a leaf get the same ones, and so cross its uplink
+    /// in turn.
     fn choose_on_other_leaves(&self, suspect: &NodeName, is_weak_suspect: bool) -> Chosen<'a> {
         let fleet = self.fleet;
         let mut partners: Vec<_> =

@@ -27,7 +27,8 @@ pub(crate) struct RetestPlanner<'a> {
 }
 
 impl<'a> RetestPlanner<'a> {
-    /// Chooses a control for each rail. `nodes` are in leaf order, and other retests need those that are `busy`.
+    /// Chooses a control for each rail. `nodes` are in leaf order, and other retests need those that are
+    /// `busy`.
     pub(crate) fn new(
         fleet: &'a Fleet,
         group: &'a RailGroup,
@@ -42,7 +43,8 @@ impl<'a> RetestPlanner<'a> {
         }
         let mut controls = HashMap::new();
         for screen in screens {
-            // The control is the good pair whose worse end has the fewest drawbacks, the gravest counted first.
+            // The control is the good pair whose worse end has the fewest drawbacks, the gravest counted
+            // first.
             let drawbacks = |node: &NodeName| {
                 let is_on_a_slow_leaf = screen.is_on_a_slow_leaf(fleet, node);
                 (
@@ -71,8 +73,8 @@ impl<'a> RetestPlanner<'a> {
         self.controls.get(&rail)
     }
 
-    /// Returns a suspect for each suspected rail of each node. All rails of a node meet the same partners, so that
-    /// one group of trials retests them all.
+    /// Returns a suspect for each suspected rail of each node. All rails of a node meet the same partners, so
+    /// that one group of trials retests them all.
     pub(crate) fn rail_suspects(&mut self) -> Vec<Suspect> {
         let fleet = self.fleet;
         let pairs_screened = self.screens.iter().map(|screen| screen.pairs.len()).sum();
@@ -117,8 +119,8 @@ impl<'a> RetestPlanner<'a> {
         suspects
     }
 
-    /// Returns a suspect for each leaf whose ports were all slow alike. It is retested by pairing its own ports in
-    /// other ways, which keeps the traffic off its uplink.
+    /// Returns a suspect for each leaf whose ports were all slow alike. It is retested by pairing its own
+    /// ports in other ways, which keeps the traffic off its uplink.
     pub(crate) fn switch_suspects(&self) -> Vec<Suspect> {
         // Rails that have the same ports share their groups.
         let mut groups_by_ports: HashMap<Vec<&NodeName>, Vec<Arc<TrialGroup>>> = HashMap::new();
@@ -142,8 +144,8 @@ impl<'a> RetestPlanner<'a> {
         suspects
     }
 
-    /// Returns each slow pair as a suspect of its own, in case neither of its ends turns out to be the cause. A
-    /// pair inside a known leaf is left out, since there is nothing between its ends to suspect.
+    /// Returns each slow pair as a suspect of its own, in case neither of its ends turns out to be the cause.
+    /// A pair inside a known leaf is left out, since there is nothing between its ends to suspect.
     pub(crate) fn path_suspects(&self) -> Vec<Suspect> {
         let fleet = self.fleet;
         let mut seen = BTreeSet::new();
@@ -174,8 +176,8 @@ impl<'a> RetestPlanner<'a> {
         suspects
     }
 
-    /// Makes a test of each group that has a trial on the rail. It returns `None` if no group has one, or if the
-    /// rail has no control.
+    /// Makes a test of each group that has a trial on the rail. It returns `None` if no group has one, or if
+    /// the rail has no control.
     fn tests_and_control(&self, groups: &[Arc<TrialGroup>], rail: RailId) -> Option<(Vec<Test>, Test)> {
         let tests: Vec<_> =
             groups.iter().filter_map(|group| Test::on_rail(self.fleet, group, rail)).collect();
@@ -201,8 +203,8 @@ impl<'a> RetestPlanner<'a> {
     }
 }
 
-/// Returns the rails on which the node is to be retested, and why. A node that is suspected on most of its rails
-/// is retested on all of them, since it may be slow on the others too, by a little less.
+/// Returns the rails on which the node is to be retested, and why. A node that is suspected on most of its
+/// rails is retested on all of them, since it may be slow on the others too, by a little less.
 fn suspicions_of<'a>(
     screens: &'a [RailScreen<'a>],
     node: &NodeName,

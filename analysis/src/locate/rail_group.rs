@@ -32,8 +32,8 @@ impl RailGroup {
         rails.chunks(rails_at_once.max(1)).map(group_of).collect()
     }
 
-    /// Returns the extra group that gives the fleet stage its reference. A class with one rail needs none, since
-    /// the screen of that rail is already like the fleet stage.
+    /// Returns the extra group that gives the fleet stage its reference. A class with one rail needs none,
+    /// since the screen of that rail is already like the fleet stage.
     pub(crate) fn for_the_fleet_stage(class: &Class) -> Option<Self> {
         let traffic = class.traffic()?.clone();
         (class.rail_count > 1).then(|| Self {
@@ -70,8 +70,8 @@ impl RailGroup {
         group
     }
 
-    /// Returns the node's ranks on each rail, and none for a rail that it lacks. A backend whose ranks need a GPU
-    /// each gets one rank for each rail. Any other shares the devices out evenly among the rails.
+    /// Returns the node's ranks on each rail, and none for a rail that it lacks. A backend whose ranks need a
+    /// GPU each gets one rank for each rail. Any other shares the devices out evenly among the rails.
     fn ranks_by_rail(&self, fleet: &Fleet, node: &NodeName) -> Vec<Vec<Rank>> {
         let device_count = fleet.inventory(node).devices.len() as u32;
         let devices_per_rail = device_count / self.rails.len() as u32;

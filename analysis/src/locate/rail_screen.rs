@@ -92,8 +92,8 @@ impl<'a> RailScreen<'a> {
         Reference::of(&self.pairs.iter().filter_map(|pair| pair.figure()).collect::<Vec<_>>())
     }
 
-    /// Returns the threshold for one node's port. It is lowered to the speed of the node's own leaf, so that a
-    /// slow switch gets none of its ports blamed.
+    /// Returns the threshold for one node's port. It is lowered to the speed of the node's own leaf, so that
+    /// a slow switch gets none of its ports blamed.
     pub(crate) fn threshold_for(&self, fleet: &Fleet, node: &NodeName) -> Option<Threshold> {
         let leaf_speed = fleet.leaf(node, self.rail).and_then(|leaf| self.leaf_speeds.get(&leaf).copied());
         Some(self.threshold?.lowered_to(leaf_speed))
@@ -110,7 +110,8 @@ impl<'a> RailScreen<'a> {
         thresholds.is_some_and(|(of_fleet, of_leaf)| of_fleet.is_slow(of_leaf.reference()))
     }
 
-    /// Says how bad the pair is for one of its ends. A pair that failed is severely bad, and a good one gives `None`.
+    /// Says how bad the pair is for one of its ends. A pair that failed is severely bad, and a good one gives
+    /// `None`.
     fn shortfall(&self, fleet: &Fleet, pair: &TrialResult, end: &NodeName) -> Option<Shortfall> {
         if pair.failure().is_some() {
             return Some(Shortfall::Severe);

@@ -1,4 +1,5 @@
-//! The search after a pair screen. Each pass retests the suspects, and loads the uplinks with the other nodes.
+//! The search after a pair screen. Each pass retests the suspects, and loads the uplinks with the other
+//! nodes.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -67,8 +68,8 @@ impl FabricSearch {
         &self.retests
     }
 
-    /// Returns the leaves whose switch was suspected and then cleared. Their pairs were slow all the same, so the
-    /// cause lies in their ports.
+    /// Returns the leaves whose switch was suspected and then cleared. Their pairs were slow all the same, so
+    /// the cause lies in their ports.
     pub(crate) fn cleared_switches(&self) -> impl Iterator<Item = LeafId> {
         self.retests
             .decided()
@@ -82,7 +83,8 @@ impl FabricSearch {
         evidence.fabric.record_uplink_tests(&self.compared_groups, self.slow_best_share_pct);
     }
 
-    /// Returns the rounds of the next pass: the retests, and the trials across leaves if they can run beside those.
+    /// Returns the rounds of the next pass: the retests, and the trials across leaves if they can run beside
+    /// those.
     pub(crate) fn start_pass(&mut self, fleet: &Fleet, evidence: &Evidence) -> RoundQueue {
         let mut groups = self.retests.start_pass();
         self.retest_group_count = groups.len();
@@ -101,8 +103,8 @@ impl FabricSearch {
         self.retests.rounds(fleet, groups)
     }
 
-    /// Decides how to load the uplinks beside these retests. They have to wait while a retest crosses an uplink
-    /// itself, or while the retests need too many nodes of one leaf.
+    /// Decides how to load the uplinks beside these retests. They have to wait while a retest crosses an
+    /// uplink itself, or while the retests need too many nodes of one leaf.
     fn choose_across(
         &mut self,
         fleet: &Fleet,
@@ -184,7 +186,8 @@ impl FabricSearch {
     }
 }
 
-/// Suspects the path of each slow pair between the two halves of a fleet. Without a topology no uplink has a name.
+/// Suspects the path of each slow pair between the two halves of a fleet. Without a topology no uplink has a
+/// name.
 fn slow_paths(
     fleet: &Fleet,
     evidence: &Evidence,

@@ -69,8 +69,8 @@ impl<'a> UplinkSuspects<'a> {
         crossings
     }
 
-    /// Suspects the uplinks of both leaves, if the single flow between them failed or was slower than a pair inside
-    /// a leaf. There is no third leaf to tell the two apart.
+    /// Suspects the uplinks of both leaves, if the single flow between them failed or was slower than a pair
+    /// inside a leaf. There is no third leaf to tell the two apart.
     fn of_two_leaves(&mut self, crossing: &Crossing, inside: &InsideLeaf, control: &Test) -> Option<Suspect> {
         let flow = crossing.flows[0];
         let is_slow = inside
@@ -91,7 +91,8 @@ impl<'a> UplinkSuspects<'a> {
         ))
     }
 
-    /// Compares the pairings with each other, and suspects each side that was in a bad pairing and in no good one.
+    /// Compares the pairings with each other, and suspects each side that was in a bad pairing and in no good
+    /// one.
     fn among_peers(&mut self, crossings: &[Crossing], inside: &InsideLeaf) -> Vec<Suspect> {
         let (rail, bottleneck) = (inside.rail, inside.bottleneck().across_uplink());
         let is_at_full_load = |crossing: &Crossing| crossing.flows.len() == self.load.flows_per_pairing();
@@ -164,8 +165,8 @@ fn suspected_sides(bad: &[Pairing], healthy: &BTreeSet<Side>) -> BTreeMap<Side, 
     suspected
 }
 
-/// Chooses and books a healthy side for each pass. It prefers one that the suspect has not met, then one that is
-/// not booked in that pass, and then the nearest.
+/// Chooses and books a healthy side for each pass. It prefers one that the suspect has not met, then one that
+/// is not booked in that pass, and then the nearest.
 fn choose_partners(suspect: Side, healthy: &BTreeSet<Side>, booked: &mut [BTreeSet<Side>]) -> Vec<Side> {
     let mut partners = Vec::new();
     for pass in booked {

@@ -43,8 +43,8 @@ pub(super) struct UplinkLoad {
 }
 
 impl UplinkLoad {
-    /// Plans the first turn for two or more leaf groups. Large ones meet each other, and each small one meets a
-    /// large one.
+    /// Plans the first turn for two or more leaf groups. Large ones meet each other, and each small one meets
+    /// a large one.
     pub(super) fn new(sides: Vec<Vec<NodeName>>) -> Self {
         // A few small leaves must not lighten the load on all the others.
         let mut sizes: Vec<_> = sides.iter().map(Vec::len).collect();
@@ -105,8 +105,8 @@ impl UplinkLoad {
         self.results.extend_from_slice(results);
     }
 
-    /// Plans another turn with other pairings if one is needed, and says whether it did. One is needed while no
-    /// pairing has been as fast as a pair inside a leaf, since each of them may have had a slow uplink.
+    /// Plans another turn with other pairings if one is needed, and says whether it did. One is needed while
+    /// no pairing has been as fast as a pair inside a leaf, since each of them may have had a slow uplink.
     pub(super) fn plan_another_turn(&mut self, fleet: &Fleet, test: &CrossLeafTest) -> bool {
         let large = &self.large_sides;
         let have_all_met = large.len() <= 3 || self.turns == MOST_TURNS;

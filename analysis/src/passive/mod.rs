@@ -1,6 +1,7 @@
 //! `locate --passive` and a passive `check`, which read the nodes' sensors with no load of ours.
 //!
-//! A job loads its nodes unevenly. So a reading that stands out is a hint to follow up, and never makes a culprit.
+//! A job loads its nodes unevenly. So a reading that stands out is a hint to follow up, and never makes a
+//! culprit.
 
 mod readings;
 
@@ -36,8 +37,8 @@ pub(crate) struct Passive {
 }
 
 impl Passive {
-    /// Plans one round that watches every node. A check has no peers to compare ports and CPUs with, so it watches only
-    /// the GPUs, and needs no round at all on a node without any.
+    /// Plans one round that watches every node. A check has no peers to compare ports and CPUs with, so it
+    /// watches only the GPUs, and needs no round at all on a node without any.
     pub(crate) fn new(plan: Plan, roster: Roster) -> Self {
         let fleet = Fleet::new(plan, roster);
         let mut evidence = preflight::inspect(&fleet);
@@ -60,8 +61,8 @@ impl Passive {
     }
 }
 
-/// Returns a rank for each GPU and for each port, or a single rank on a node that has neither. Software interfaces,
-/// such as bridges, count as ports only on a node without a real NIC.
+/// Returns a rank for each GPU and for each port, or a single rank on a node that has neither. Software
+/// interfaces, such as bridges, count as ports only on a node without a real NIC.
 fn watching_ranks(node: &Inventory) -> Vec<Rank> {
     let rank = |device, rail| Rank { node: node.name.clone(), device, rail };
     let mut ranks = Vec::new();
@@ -85,7 +86,8 @@ fn report_outliers(outliers: &[Oddity], findings: &mut Findings) {
     let Some(first) = outliers.first() else { return };
     let nodes: BTreeSet<_> = outliers.iter().map(|outlier| outlier.node.clone()).collect();
     let what = format!(
-        "{} out of line with the peers, {} of {} most of all. Once the job is over, `fleetramp locate` can test them.",
+        "{} out of line with the peers, {} of {} most of all. Once the job is over, `fleetramp locate` can \
+         test them.",
         count(outliers.len(), "reading"),
         first.metric,
         first.name

@@ -63,7 +63,8 @@ impl PowerAccount {
         }
     }
 
-    /// Says why the totals lack some machines or all of them. It gives the first machine's reason for them all.
+    /// Says why the totals lack some machines or all of them. It gives the first machine's reason for them
+    /// all.
     fn why_not_measured(&self, is_simulated: bool) -> Option<String> {
         let mut unmeasured = Vec::new();
         for sensing in self.sensing.values() {

@@ -1,5 +1,5 @@
-//! `--max-power`, around any strategy. A round that would pass the limit is not started, and one that has passed it
-//! ends the run.
+//! `--max-power`, around any strategy. A round that would pass the limit is not started, and one that has
+//! passed it ends the run.
 
 use std::time::Duration;
 
@@ -30,7 +30,8 @@ impl PowerCap {
     fn overdrawn(&self, during: &str, drawn_w: f64) -> Finding {
         let (drawn, limit) = (show_watts(drawn_w), show_watts(self.limit_w));
         let message = format!(
-            "The nodes drew about {drawn} during {during}, over --max-power of {limit}, and the load was stopped."
+            "The nodes drew about {drawn} during {during}, over --max-power of {limit}, and the load was \
+             stopped."
         );
         Finding::new(Status::Fail, Code::MaxPower, &message, Vec::new())
     }
@@ -40,8 +41,8 @@ impl PowerCap {
         let round = self.inner.next()?;
         let predicted_w = self.forecast.predict_w(round).filter(|&watts| watts > self.limit_w)?;
         let message = format!(
-            "The nodes would draw about {} during {}, over --max-power of {}, so that was not started. --max-parallel and \
-             --node-counts load fewer at once.",
+            "The nodes would draw about {} during {}, over --max-power of {}, so that was not started. \
+             --max-parallel and --node-counts load fewer at once.",
             show_watts(predicted_w),
             round.label,
             show_watts(self.limit_w)
@@ -55,7 +56,8 @@ impl Strategy for PowerCap {
         if self.stop.is_some() { None } else { self.inner.next() }
     }
 
-    /// Passes the outcome on, and then stops the run if this round was over the limit or the next one would be.
+    /// Passes the outcome on, and then stops the run if this round was over the limit or the next one would
+    /// be.
     fn observe(&mut self, outcome: &RoundOutcome) {
         let Some(round) = self.inner.next() else { return };
         let (power, label) = (self.forecast.power_of(round, outcome), round.label.clone());

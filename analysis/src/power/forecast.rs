@@ -60,8 +60,9 @@ impl PowerForecast {
         }
     }
 
-    /// Learns each machine's idle power from a round, and what one rank of its workload adds. A figure from fuller
-    /// machines is never replaced by one from emptier machines, since the large rounds are the ones to get right.
+    /// Learns each machine's idle power from a round, and what one rank of its workload adds. A figure from
+    /// fuller machines is never replaced by one from emptier machines, since the large rounds are the ones to
+    /// get right.
     pub(super) fn learn(&mut self, power: &RoundPower) {
         let mut seen: BTreeMap<LoadKind, Vec<RankPower>> = BTreeMap::new();
         for (id, machine) in &power.machines {
@@ -86,8 +87,8 @@ impl PowerForecast {
         }
     }
 
-    /// Predicts the power of all machines during the round. A load that has not been seen yet is taken to be as heavy
-    /// as the heaviest that has.
+    /// Predicts the power of all machines during the round. A load that has not been seen yet is taken to be
+    /// as heavy as the heaviest that has.
     pub(super) fn predict_w(&self, round: &Round) -> Option<f64> {
         let heaviest_w = self.per_rank.values().map(|rank| rank.watts).fold(0.0, f64::max);
         let mut load_w = 0.0;
@@ -100,14 +101,16 @@ impl PowerForecast {
         Some(self.idle_total_w(|_| true)? + load_w)
     }
 
-    /// Estimates what all machines drew during a round. A loaded machine without a sensor is taken to be like the others.
+    /// Estimates what all machines drew during a round. A loaded machine without a sensor is taken to be like
+    /// the others.
     pub(super) fn drawn_w(&self, power: &RoundPower) -> Option<f64> {
         let loaded: Vec<_> = power.machines.values().filter_map(|machine| machine.power.loaded_w).collect();
         let others_w = self.idle_total_w(|id| !power.machines.contains_key(id)).unwrap_or(0.0);
         Some(mean(&loaded)? * power.machines.len() as f64 + others_w)
     }
 
-    /// Sums the idle power of the chosen machines. A machine without a reading is taken to be like the others.
+    /// Sums the idle power of the chosen machines. A machine without a reading is taken to be like the
+    /// others.
     fn idle_total_w(&self, is_chosen: impl Fn(&str) -> bool) -> Option<f64> {
         let usual_w = mean(&self.idle_w.values().copied().collect::<Vec<_>>())?;
         let machines: BTreeSet<_> =

@@ -1,4 +1,5 @@
-//! What the nodes' power sensors say of rounds, steps and runs. A machine counts once, however many workers it has.
+//! What the nodes' power sensors say of rounds, steps and runs. A machine counts once, however many workers
+//! it has.
 
 mod account;
 pub(crate) mod cap;

@@ -41,7 +41,8 @@ impl MachinePower {
         }
     }
 
-    /// Keeps a worker's readings if they say more than those so far. Only one of a machine's workers reads its sensors.
+    /// Keeps a worker's readings if they say more than those so far. Only one of a machine's workers reads
+    /// its sensors.
     fn keep_if_fuller(&mut self, node: &NodeName, power: &NodePower) {
         let fullness = |power: &NodePower| {
             (power.loaded_w.is_some(), power.sensors.len(), power.problem.as_ref().map(String::len))
@@ -97,8 +98,8 @@ impl RoundPower {
         sum(self.machines.values().filter_map(|machine| machine.power.loaded_w))
     }
 
-    /// Returns the round's total joules and total mean watts. It needs every machine's, since a sum with gaps could
-    /// not be compared with another round's.
+    /// Returns the round's total joules and total mean watts. It needs every machine's, since a sum with gaps
+    /// could not be compared with another round's.
     pub(crate) fn joules_and_watts(&self) -> Option<(f64, f64)> {
         let of_machine =
             |machine: &MachinePower| machine.power.whole().and_then(|whole| whole.joules.zip(whole.mean_w));

@@ -32,7 +32,8 @@ impl PowerRise {
     }
 }
 
-/// Returns each machine's rounds under the step's first workload, which is the one that the headline figures are of.
+/// Returns each machine's rounds under the step's first workload, which is the one that the headline figures
+/// are of.
 fn under_first_workload(rounds: &[RoundPower]) -> BTreeMap<&str, Vec<&MachinePower>> {
     let mut by_machine: BTreeMap<&str, Vec<&MachinePower>> = BTreeMap::new();
     for round in rounds.iter().filter(|round| round.workload == rounds[0].workload) {
@@ -53,8 +54,8 @@ pub(crate) fn power_rises(rounds: &[RoundPower]) -> BTreeMap<&NodeName, PowerRis
     machines.filter_map(|machine| Some((machine.node.as_ref()?, PowerRise::of(machine)?))).collect()
 }
 
-/// Sums a step's power up, or returns `None` if no sensor was read. In the node stage the figures are those of an
-/// average node, and in the fleet stage those of all members together.
+/// Sums a step's power up, or returns `None` if no sensor was read. In the node stage the figures are those
+/// of an average node, and in the fleet stage those of all members together.
 pub(crate) fn of_step(rounds: &[RoundPower], stage: Stage, busbw: Option<f64>) -> Option<StepPower> {
     let all = || rounds.iter().flat_map(|round| round.machines.values());
     if all().all(|machine| machine.power.sensors.is_empty()) {
@@ -121,8 +122,8 @@ fn by_sensor(rounds: &[RoundPower], stage: Stage) -> Vec<Energy> {
     readings.into_iter().map(|(sensor, by_machine)| combine(sensor, &by_machine, stage)).collect()
 }
 
-/// Combines one sensor's readings, first over each machine's rounds and then over the machines. The node stage
-/// averages the machines, and the fleet stage sums them.
+/// Combines one sensor's readings, first over each machine's rounds and then over the machines. The node
+/// stage averages the machines, and the fleet stage sums them.
 fn combine(sensor: &Sensor, by_machine: &BTreeMap<&str, Vec<&Energy>>, stage: Stage) -> Energy {
     let over_machines = |over_rounds: fn(&[&Energy]) -> Option<f64>| {
         let figures: Vec<_> = by_machine.values().filter_map(|rounds| over_rounds(rounds)).collect();

@@ -79,7 +79,8 @@ fn report_unsupported_precisions(fleet: &Fleet, class: &Class, findings: &mut Fi
     }
 }
 
-/// Warns when `--backend auto` found no NCCL on nodes with GPUs, since their links to the GPUs then go untested.
+/// Warns when `--backend auto` found no NCCL on nodes with GPUs, since their links to the GPUs then go
+/// untested.
 fn report_fallback_from_nccl(fleet: &Fleet, class: &Class, findings: &mut Findings) {
     if let Some(problem) = fleet.inventory(&class.nodes[0]).nccl_problem()
         && let Some(backend) = class.backend()

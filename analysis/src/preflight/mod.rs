@@ -22,13 +22,14 @@ pub(crate) fn inspect(fleet: &Fleet) -> Evidence {
     let findings = &mut evidence.findings;
     let nodes: Vec<_> = fleet.nodes().cloned().collect();
     if fleet.plan.kind().scores_steps() {
-        let what = "these workers share a machine. They take turns in the node stage, and compete in the fleet stage.";
+        let what = "these workers share a machine. They take turns in the node stage, and \
+                    compete in the fleet stage.";
         findings.note_about(fleet.nodes_sharing_a_machine(&nodes), Status::Pass, Code::SharedMachine, what);
     }
     if fleet.has_topology {
         let unplaced = nodes.into_iter().filter(|node| fleet.leaf_group(node).is_none()).collect();
-        let what = "not in the topology file, so they come last, no switch is named for them, and their uplinks \
-                    may go untested.";
+        let what = "not in the topology file, so they come last, no switch is named for them, and \
+                    their uplinks may go untested.";
         findings.note_about(unplaced, Status::Warn, Code::TopologyIncomplete, what);
     }
     gpus::inspect(fleet, findings);
@@ -42,8 +43,8 @@ pub(crate) fn inspect(fleet: &Fleet) -> Evidence {
         traffic.algorithm == Algorithm::Library && traffic.backend.properties().library.is_some()
     };
     if fleet.classes.iter().filter_map(Class::traffic).any(library_chooses) {
-        let message = "The library chose the algorithm between nodes. Its ideal busbw varies with the number of \
-                       ranks, so efficiencies may be off in either direction.";
+        let message = "The library chose the algorithm between nodes. Its ideal busbw varies with the \
+                       number of ranks, so efficiencies may be off in either direction.";
         findings.note_for_run(Status::Pass, Code::LibraryAlgorithm, message);
     }
     evidence

@@ -51,8 +51,8 @@ fn links_nodes(class: &Class) -> bool {
     class.traffic_between_nodes().is_some() && class.nodes.len() > 1
 }
 
-/// Returns the number of devices in each step of the node stage, and the number of nodes in each step of the fleet
-/// stage. `locate` has one step with all devices, and a prolog has only the largest step of a ramp.
+/// Returns the number of devices in each step of the node stage, and the number of nodes in each step of the
+/// fleet stage. `locate` has one step with all devices, and a prolog has only the largest step of a ramp.
 fn step_sizes(plan: &Plan, class: &Class) -> (Vec<usize>, Vec<usize>) {
     if plan.locate.is_some() {
         let has_collective =

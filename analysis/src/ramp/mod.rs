@@ -1,8 +1,8 @@
-//! The ramp. Each class of node gets a node stage, a pair screen and a fleet stage. `locate` is a ramp of one step
-//! and the screen, and an active `check` is a ramp of one step on one node.
+//! The ramp. Each class of node gets a node stage, a pair screen and a fleet stage. `locate` is a ramp of one
+//! step and the screen, and an active `check` is a ramp of one step on one node.
 //!
-//! The ramp works through an agenda of tasks. A task makes some rounds, and their results may put further tasks,
-//! such as retests, at the front of the agenda.
+//! The ramp works through an agenda of tasks. A task makes some rounds, and their results may put further
+//! tasks, such as retests, at the front of the agenda.
 
 mod agenda;
 mod pair_log;
@@ -104,8 +104,8 @@ impl Strategy for Ramp {
         self.running.as_ref()?.rounds.next()
     }
 
-    /// A round that was cancelled, or whose settings failed, adds to the evidence but gives no figures. It is run
-    /// again without the nodes that are out.
+    /// A round that was cancelled, or whose settings failed, adds to the evidence but gives no figures. It is
+    /// run again without the nodes that are out.
     fn observe(&mut self, outcome: &RoundOutcome) {
         let Some(Running { task, rounds }) = &mut self.running else { return };
         let Some(round) = rounds.next() else { return };

@@ -24,12 +24,14 @@ pub(super) struct PairReference {
 pub(super) struct PairLog {
     listed: Vec<Pair>,
     references: BTreeMap<ClassId, PairReference>,
-    /// For each class, this has the efficiency of the last step that was slow enough to get its nodes screened again.
+    /// For each class, this has the efficiency of the last step that was slow enough to get its nodes
+    /// screened again.
     rescreened_at_pct: BTreeMap<ClassId, f64>,
 }
 
 impl PairLog {
-    /// Adds the screen's pairs to the result's list. A pair has no share of the reference if it is the only one.
+    /// Adds the screen's pairs to the result's list. A pair has no share of the reference if it is the only
+    /// one.
     pub(super) fn list(&mut self, stage: PairStage, screen: &RailScreen) {
         let has_peers = screen.pairs.iter().filter(|pair| pair.is_measured()).count() > 1;
         let reference = if has_peers { screen.healthy_pair() } else { None };
@@ -77,7 +79,8 @@ impl PairLog {
         self.references.get(&class).copied()
     }
 
-    /// Returns the efficiency that screens have already looked into. It is 100% until a slow step has had one.
+    /// Returns the efficiency that screens have already looked into. It is 100% until a slow step has had
+    /// one.
     pub(super) fn rescreened_at_pct(&self, class: ClassId) -> f64 {
         self.rescreened_at_pct.get(&class).copied().unwrap_or(100.0)
     }

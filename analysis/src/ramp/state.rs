@@ -19,7 +19,8 @@ pub(super) struct RampState {
     pub steps: Steps,
     pub pairs: PairLog,
     pub soaks: Vec<Soak>,
-    /// The suspects among these results wait for the pair screen, to be retested in the same rounds as its own.
+    /// The suspects among these results wait for the pair screen, to be retested in the same rounds as its
+    /// own.
     pub results_awaiting_screen: Vec<GroupResults>,
 }
 
@@ -39,8 +40,8 @@ impl RampState {
         self.evidence.is_out(&self.fleet, node)
     }
 
-    /// Returns the class's nodes that are still in the run and can take part in the stage, in leaf order. The fleet
-    /// stage's collective needs the main rail.
+    /// Returns the class's nodes that are still in the run and can take part in the stage, in leaf order. The
+    /// fleet stage's collective needs the main rail.
     pub(super) fn nodes_for(&self, class: ClassId, stage: Stage) -> Vec<NodeName> {
         let class = self.fleet.class(class);
         let needs_rail = stage == Stage::Fleet && class.traffic_between_nodes().is_some();

@@ -58,8 +58,8 @@ impl ComputeWindows {
         self.0.iter()
     }
 
-    /// Sums the throughput of the `other` devices, and that of the same devices here, and returns the two sums in
-    /// that order. A device that lacks either figure is left out of both.
+    /// Sums the throughput of the `other` devices, and that of the same devices here, and returns the two
+    /// sums in that order. A device that lacks either figure is left out of both.
     pub(super) fn paired_sums<'a>(
         &self,
         other: impl Iterator<Item = (&'a DeviceId, &'a Windows)>,
@@ -81,8 +81,8 @@ impl ComputeWindows {
 pub(super) struct StepRecord {
     pub class: ClassId,
     pub stage: Stage,
-    /// In the node stage this is the number of devices on each node, and in the fleet stage the number of nodes.
-    /// Fewer nodes may be left by the time that the step runs.
+    /// In the node stage this is the number of devices on each node, and in the fleet stage the number of
+    /// nodes. Fewer nodes may be left by the time that the step runs.
     pub planned_size: usize,
     pub state: StepState,
     pub members: Vec<NodeName>,
@@ -107,7 +107,8 @@ impl StepRecord {
         }
     }
 
-    /// Returns the number of nodes that work together in the step. It is the planned number until the step has run.
+    /// Returns the number of nodes that work together in the step. It is the planned number until the step
+    /// has run.
     pub(super) fn node_count(&self) -> usize {
         match self.stage {
             Stage::Node => 1,
@@ -171,14 +172,14 @@ impl Steps {
         self.of_class(class).rfind(|step| step.stage == Stage::Node)
     }
 
-    /// Returns the step in which the class's nodes had all their devices loaded. That is the last step of the node
-    /// stage, or the only step of a plan without a node stage.
+    /// Returns the step in which the class's nodes had all their devices loaded. That is the last step of the
+    /// node stage, or the only step of a plan without a node stage.
     pub(super) fn at_full_load(&self, class: ClassId) -> Option<&StepRecord> {
         self.last_of_node_stage(class).or(self.of_class(class).next())
     }
 
-    /// Returns a node's throughput in the step as a share of the same devices' when each ran alone, in the precision
-    /// where that share is lowest.
+    /// Returns a node's throughput in the step as a share of the same devices' when each ran alone, in the
+    /// precision where that share is lowest.
     pub(super) fn node_efficiency_pct(
         &self,
         class: &Class,

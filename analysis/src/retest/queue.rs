@@ -86,8 +86,8 @@ impl RetestQueue {
         self.open.iter().map(|record| &record.suspect.part).chain(decided)
     }
 
-    /// Starts a pass, and returns its groups: one more test of each suspect whose turn it is, and its control.
-    /// It is a suspect's turn when no suspect of an earlier priority is open on any of its nodes.
+    /// Starts a pass, and returns its groups: one more test of each suspect whose turn it is, and its
+    /// control. It is a suspect's turn when no suspect of an earlier priority is open on any of its nodes.
     pub(crate) fn start_pass(&mut self) -> Vec<TrialGroup> {
         let mut earliest: HashMap<&NodeName, Priority> = HashMap::new();
         for RetestRecord { suspect, .. } in &self.open {
@@ -109,8 +109,8 @@ impl RetestQueue {
         groups.all.into_iter().map(|group| group.to_vec()).collect()
     }
 
-    /// Packs a pass into rounds. The groups start with those of [`Self::start_pass`], and any others are pairs
-    /// across leaves.
+    /// Packs a pass into rounds. The groups start with those of [`Self::start_pass`], and any others are
+    /// pairs across leaves.
     pub(crate) fn rounds(&self, fleet: &Fleet, groups: Vec<TrialGroup>) -> RoundQueue {
         let label = if self.is_done() {
             "pairs across leaves".into()
@@ -153,8 +153,8 @@ impl RetestQueue {
         self.open.iter().chain(self.decided.iter().map(|decided| &decided.record))
     }
 
-    /// Estimates, for each kind of suspect, how often a healthy one looks slow. A suspect that has had only good
-    /// retests was a false alarm, unless a bad partner explains its first figure.
+    /// Estimates, for each kind of suspect, how often a healthy one looks slow. A suspect that has had only
+    /// good retests was a false alarm, unless a bad partner explains its first figure.
     fn false_alarms(&self, is_explained: impl Fn(&Suspect) -> bool) -> HashMap<SuspectKind, FalseAlarms> {
         let mut by_kind: HashMap<_, FalseAlarms> = HashMap::new();
         for record in self.records().filter(|record| record.bad().is_empty() && record.good_count() > 0) {

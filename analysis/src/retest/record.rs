@@ -65,8 +65,8 @@ impl RetestRecord {
         &self.suspect.tests[self.all.len() % self.suspect.tests.len()]
     }
 
-    /// Says whether a fault of the suspect's switch or uplink would have given the same retests. That is so if
-    /// they crossed the uplink, unless every bad one was a failure of the suspect's own rank.
+    /// Says whether a fault of the suspect's switch or uplink would have given the same retests. That is so
+    /// if they crossed the uplink, unless every bad one was a failure of the suspect's own rank.
     pub(crate) fn could_be_its_leaf(&self) -> bool {
         let is_own_failure = |bad: &BadRetest| bad.failure().is_some_and(|failure| failure.origin.is_some());
         self.suspect.crosses_uplink && !self.bad.iter().all(is_own_failure)
@@ -123,8 +123,8 @@ impl RetestRecord {
         (!is_partners && 2 * failures.len() > results.len()).then(|| BadRetest::Failed(first.clone()))
     }
 
-    /// Combines the trials' figures into one, if each has a figure. It takes their mean, but for a switch their
-    /// upper quartile: a slow switch leaves no pair at full speed, while a few slow ports do.
+    /// Combines the trials' figures into one, if each has a figure. It takes their mean, but for a switch
+    /// their upper quartile: a slow switch leaves no pair at full speed, while a few slow ports do.
     fn combined_speed(&self, results: &[&TrialResult]) -> Option<f64> {
         let speeds =
             results.iter().map(|result| result.speed(self.suspect.metric, self.suspect.bottleneck()));

@@ -26,7 +26,8 @@ pub(super) enum Effect {
     Hang(usize),
 }
 
-/// A fault as the user wrote it, in the form `KIND:NAME[:PERCENT]`. Its name is looked up once there is a fleet.
+/// A fault as the user wrote it, in the form `KIND:NAME[:PERCENT]`. Its name is looked up once there is a
+/// fleet.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Fault {
     kind: String,
@@ -66,7 +67,8 @@ impl FromStr for Fault {
 }
 
 impl Fault {
-    /// Looks the fault's name up in a fleet of this shape. Names count from 1, and device and rail numbers from 0.
+    /// Looks the fault's name up in a fleet of this shape. Names count from 1, and device and rail numbers
+    /// from 0.
     pub(super) fn effect(&self, shape: &Shape) -> Result<Effect, BadFault> {
         let numbered = |name: &str, prefix: &str, count| {
             name.strip_prefix(prefix)?.parse::<usize>().ok()?.checked_sub(1).filter(|&n| n < count)

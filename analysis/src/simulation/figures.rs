@@ -11,8 +11,8 @@ const INSIDE_BYTES_PER_S: f64 = 400e9;
 /// This is the nominal speed of any metric that has none of its own here.
 const OTHER_SPEED: f64 = 1e9;
 
-/// Returns the report of a workload on one device. Compute reports its throughput, and any other workload each of its
-/// metrics.
+/// Returns the report of a workload on one device. Compute reports its throughput, and any other workload
+/// each of its metrics.
 pub(super) fn of_device(workload: &Workload, speed: f64) -> RankEnd {
     if workload.precision().is_some() {
         let flops_per_s = FLOPS_PER_S * speed;
@@ -28,8 +28,8 @@ pub(super) fn of_device(workload: &Workload, speed: f64) -> RankEnd {
     )
 }
 
-/// Returns the report of a collective. It has no latency, so its busbw is the same at every size. Between nodes, that is
-/// the busbw that just fills one rail of each node.
+/// Returns the report of a collective. It has no latency, so its busbw is the same at every size. Between
+/// nodes, that is the busbw that just fills one rail of each node.
 pub(super) fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, speed: f64) -> RankEnd {
     let ranks_per_node = ranks / node_count.max(1);
     let senders = if traffic.collective == Collective::Alltoall { ranks_per_node } else { 1 };

@@ -105,8 +105,8 @@ impl SimulatedFleet {
             .fold(f64::MAX, f64::min)
     }
 
-    /// Returns the parts that can slow a trial. Inside a node those are its devices. Between nodes they are the rails and
-    /// their switches, and the uplinks too if the nodes are on different leaves.
+    /// Returns the parts that can slow a trial. Inside a node those are its devices. Between nodes they are
+    /// the rails and their switches, and the uplinks too if the nodes are on different leaves.
     fn parts_crossed(&self, members: &[Member]) -> Vec<Part> {
         let leaf_group = |node: usize| node / self.shape.nodes_per_leaf;
         let spans_leaves = members.iter().any(|(node, _)| leaf_group(*node) != leaf_group(members[0].0));

@@ -10,7 +10,8 @@ use super::shape::{Shape, rail_name};
 
 const RAIL_BITS_PER_S: u64 = 400_000_000_000;
 
-/// Lists each node under its leaves. Where each rail has leaves of its own, it also says which port is on which.
+/// Lists each node under its leaves. Where each rail has leaves of its own, it also says which port is on
+/// which.
 pub(super) fn topology(shape: &Shape, names: &[NodeName]) -> Topology {
     let leaf_count = shape.leaves() * shape.planes();
     let mut leaves: Vec<_> =

@@ -1,7 +1,9 @@
-//! A fleet that exists only as a model. It takes a seed, some faults and a trial, and says how the trial ends.
+//! A fleet that exists only as a model. It takes a seed, some faults and a trial, and says how the trial
+//! ends.
 //!
-//! The speeds of healthy parts are normal with σ = 1.5%. A trial gives the speed of the slowest part that it crosses,
-//! times normal noise with σ = 2%. The nominal rates are round numbers, and not those of any product.
+//! The speeds of healthy parts are normal with σ = 1.5%. A trial gives the speed of the slowest part that it
+//! crosses, times normal noise with σ = 2%. The nominal rates are round numbers, and not those of any
+//! product.
 
 mod fault;
 mod figures;

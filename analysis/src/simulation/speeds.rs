@@ -31,8 +31,8 @@ impl Speeds {
         Self { seed, slowed }
     }
 
-    /// Returns the part's speed in this round, as a share of the nominal one. Each part has its own healthy speed, which
-    /// is the same in every round, and its fault lowers that.
+    /// Returns the part's speed in this round, as a share of the nominal one. Each part has its own healthy
+    /// speed, which is the same in every round, and its fault lowers that.
     pub(super) fn of_part(&self, shape: &Shape, part: Part, round: usize) -> f64 {
         let [kind, outer, inner] = match part {
             Part::Node(node) => [1, node, 0],
@@ -50,8 +50,8 @@ impl Speeds {
         }
     }
 
-    /// Returns the factor by which noise changes one attempt's figure. It depends on the attempt's place in its run and not
-    /// on the run's id, so a seed gives the same ramp every time.
+    /// Returns the factor by which noise changes one attempt's figure. It depends on the attempt's place in
+    /// its run and not on the run's id, so a seed gives the same ramp every time.
     pub(super) fn noise(&self, shape: &Shape, attempt: &AttemptId) -> f64 {
         let (round, trial, number) =
             (attempt.round.index as usize, attempt.trial as usize, attempt.number as usize);
@@ -65,8 +65,8 @@ impl Speeds {
         (1.0 + deviation(0, TRIAL_SIGMA) / divisor).max(0.01)
     }
 
-    /// Draws a normal number around 1, by Box and Muller's transform. The same seed and key always give the same number, so
-    /// workers in different processes agree without talking.
+    /// Draws a normal number around 1, by Box and Muller's transform. The same seed and key always give the
+    /// same number, so workers in different processes agree without talking.
     fn normal(&self, key: [usize; 4], sigma: f64) -> f64 {
         let mixed =
             key.iter().fold(self.seed, |seed, &word| fastrand::Rng::with_seed(seed).u64(..) ^ word as u64);

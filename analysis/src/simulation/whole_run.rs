@@ -16,7 +16,8 @@ use super::fleet::{Ending, SimulatedFleet};
 use crate::strategy::{self, RunInfo};
 
 impl SimulatedFleet {
-    /// Runs the plan's real strategy from its first round to its result, with this fleet in place of the workers.
+    /// Runs the plan's real strategy from its first round to its result, with this fleet in place of the
+    /// workers.
     pub fn simulate(&self, plan: Plan, topology: Topology, run: &RunInfo) -> RunResult {
         let nodes = (0..self.names.len()).map(|node| self.inventory(node)).collect();
         let numbers: HashMap<_, _> = self.names.iter().zip(0..).collect();

@@ -12,8 +12,8 @@ pub(super) struct Criteria {
 }
 
 impl Criteria {
-    /// Matches the plan's objective and constraints to the sample's metrics, whose names may add a unit. If the sample
-    /// lacks one of them, nothing changes, and the error says which.
+    /// Matches the plan's objective and constraints to the sample's metrics, whose names may add a unit. If
+    /// the sample lacks one of them, nothing changes, and the error says which.
     pub(super) fn resolve(&mut self, plan: &SweepPlan, sample: &Metrics) -> Result<(), String> {
         let find = |given: &str| {
             let names = || sample.keys().map(String::as_str);
@@ -40,7 +40,8 @@ impl Criteria {
         self.goal.map_or(1.0, Goal::sign)
     }
 
-    /// Returns the constraints that an arm with these means does not meet. A metric that it lacks counts as a miss.
+    /// Returns the constraints that an arm with these means does not meet. A metric that it lacks counts as a
+    /// miss.
     pub(super) fn missed(&self, mean_of: impl Fn(&str) -> Option<f64>) -> impl Iterator<Item = &Constraint> {
         self.constraints.iter().filter(move |rule| {
             mean_of(&rule.metric).is_none_or(|mean| (mean - rule.limit) * rule.goal.sign() < 0.0)
@@ -48,8 +49,8 @@ impl Criteria {
     }
 }
 
-/// Returns the objective for a user who named none. That of a script is its first pattern, or else the first of the
-/// usual metrics that its sample has.
+/// Returns the objective for a user who named none. That of a script is its first pattern, or else the first
+/// of the usual metrics that its sample has.
 fn default_objective<'a>(plan: &'a SweepPlan, sample: &Metrics) -> &'a str {
     let Some(script) = &plan.script else { return metric::of_pattern(plan.pattern)[0] };
     let usual = [BUSBW, GOODPUT, LATENCY].into_iter().find(|name| sample.contains_key(*name));

@@ -34,8 +34,8 @@ impl Finals<'_> {
         self.criteria.objective.as_deref().unwrap_or_default()
     }
 
-    /// Counts the comparisons with the control that the intervals have to allow for. Every arm that began the finals
-    /// counts, whatever became of it.
+    /// Counts the comparisons with the control that the intervals have to allow for. Every arm that began the
+    /// finals counts, whatever became of it.
     fn comparisons(&self) -> usize {
         self.blocks.first().map_or(1, |block| block.keys().filter(|arm| **arm != Arm::Control).count())
     }
@@ -51,8 +51,8 @@ impl Finals<'_> {
         self.blocks.iter().filter_map(in_block).collect()
     }
 
-    /// Returns the mean of those differences with its confidence interval. If they are all equal, their deviation is
-    /// estimated from how much all the arms vary from block to block.
+    /// Returns the mean of those differences with its confidence interval. If they are all equal, their
+    /// deviation is estimated from how much all the arms vary from block to block.
     fn advantage(&self, arm: Arm, other: Arm, metric: &str, sign: f64) -> Option<Interval> {
         let arms = self.blocks.first()?.keys();
         let variances: Vec<_> =
@@ -77,7 +77,8 @@ impl Finals<'_> {
         })
     }
 
-    /// Says whether the whole interval of the arm's advantage is above zero, and its mean is large enough to matter.
+    /// Says whether the whole interval of the arm's advantage is above zero, and its mean is large enough to
+    /// matter.
     fn beats(&self, arm: Arm, other: Arm, metric: &str, sign: f64) -> bool {
         let (Some(gain), Some(base)) =
             (self.advantage(arm, other, metric, sign), self.mean_of(other, metric))
@@ -91,8 +92,8 @@ impl Finals<'_> {
         self.beats(arm, other, self.objective(), self.criteria.sign())
     }
 
-    /// Says whether the arm is worth changing to. If the control misses constraints, the arm has to beat it on those,
-    /// and need not on the objective.
+    /// Says whether the arm is worth changing to. If the control misses constraints, the arm has to beat it
+    /// on those, and need not on the objective.
     pub(super) fn beats_the_control(&self, arm: Arm) -> bool {
         let missed: Vec<_> = self.criteria.missed(|metric| self.mean_of(Arm::Control, metric)).collect();
         if missed.is_empty() {
@@ -102,8 +103,8 @@ impl Finals<'_> {
         }
     }
 
-    /// Works out how small a gain could have been seen, from the median noise of these arms against the control. That
-    /// tells the user what a sweep without a winner has ruled out.
+    /// Works out how small a gain could have been seen, from the median noise of these arms against the
+    /// control. That tells the user what a sweep without a winner has ruled out.
     pub(super) fn resolution(&self, arms: &[Arm]) -> Option<Resolution> {
         let deviations = arms
             .iter()

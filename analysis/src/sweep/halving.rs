@@ -1,8 +1,8 @@
 //! Which arm runs next.
 //!
-//! Arms run in blocks. A block has one sample of each live arm and of the control, in a shuffled order, so that a drift
-//! of the fabric favours no arm. A large grid is first narrowed down by successive halving. The finalists then get
-//! fresh blocks, since the samples that chose them flatter them.
+//! Arms run in blocks. A block has one sample of each live arm and of the control, in a shuffled order, so
+//! that a drift of the fabric favours no arm. A large grid is first narrowed down by successive halving. The
+//! finalists then get fresh blocks, since the samples that chose them flatter them.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,8 @@ pub(super) fn samples(blocks: &[Block], arm: Arm, metric: &str) -> Vec<f64> {
     blocks.iter().filter_map(|block| block.get(&arm)?.get(metric).copied()).collect()
 }
 
-/// Returns how many arms go on after a block of the screening: a quarter after the first, and half after each other.
+/// Returns how many arms go on after a block of the screening: a quarter after the first, and half after each
+/// other.
 fn survivors(arms: usize, is_first_block: bool) -> usize {
     arms.div_ceil(if is_first_block { 4 } else { 2 }).max(FINALISTS).min(arms)
 }
@@ -111,8 +112,8 @@ impl SuccessiveHalving {
         self.close_block_if_complete(criteria);
     }
 
-    /// Throws the current block away and shuffles a new one, unless the finals are over. A change of nodes calls for
-    /// that too, since a block compares its arms on the same nodes.
+    /// Throws the current block away and shuffles a new one, unless the finals are over. A change of nodes
+    /// calls for that too, since a block compares its arms on the same nodes.
     pub(super) fn restart_block(&mut self) {
         self.current_block.clear();
         self.waiting.clear();
@@ -166,7 +167,8 @@ impl SuccessiveHalving {
         if self.is_screening { self.live.len().min(FINALISTS) } else { self.live.len() }
     }
 
-    /// Files the block once every arm has run in it, and starts the next. In the screening, only the best arms go on.
+    /// Files the block once every arm has run in it, and starts the next. In the screening, only the best
+    /// arms go on.
     fn close_block_if_complete(&mut self, criteria: &Criteria) {
         if !self.waiting.is_empty() {
             return;
@@ -182,8 +184,8 @@ impl SuccessiveHalving {
         self.restart_block();
     }
 
-    /// Keeps this many arms, by their mean objective over the screening so far. An arm that misses a constraint ranks
-    /// below all that meet them. The screening ends once few enough are left for the finals.
+    /// Keeps this many arms, by their mean objective over the screening so far. An arm that misses a
+    /// constraint ranks below all that meet them. The screening ends once few enough are left for the finals.
     fn keep_best(&mut self, count: usize, criteria: &Criteria) {
         let mut ranked = Vec::new();
         for &arm in &self.live {

@@ -1,4 +1,5 @@
-//! Confidence intervals from Student's t. A bootstrap over five blocks would raise three times too many false alarms.
+//! Confidence intervals from Student's t. A bootstrap over five blocks would raise three times too many false
+//! alarms.
 
 use fleetramp_model::ranking::Interval;
 use fleetramp_model::stats::mean;
@@ -15,8 +16,8 @@ fn quantile(samples: usize, probability: f64) -> Option<f64> {
     Some(StudentsT::new(0.0, 1.0, samples.checked_sub(1)? as f64).ok()?.inverse_cdf(probability))
 }
 
-/// Returns the two-sided critical value of t. Bonferroni's rule raises it with the number of comparisons, so that
-/// trying more arms does not give more false winners.
+/// Returns the two-sided critical value of t. Bonferroni's rule raises it with the number of comparisons, so
+/// that trying more arms does not give more false winners.
 fn critical_value(samples: usize, comparisons: usize) -> Option<f64> {
     quantile(samples, 1.0 - ALPHA / 2.0 / comparisons.max(1) as f64)
 }
@@ -36,8 +37,8 @@ pub(super) fn interval(figures: &[f64], comparisons: usize) -> Option<Interval> 
     interval_with_fallback(figures, comparisons, 0.0)
 }
 
-/// Does the same, but uses `fallback_deviation` if the figures are all equal. Small counts can be equal by chance, and
-/// an interval of no width would then claim certainty.
+/// Does the same, but uses `fallback_deviation` if the figures are all equal. Small counts can be equal by
+/// chance, and an interval of no width would then claim certainty.
 pub(super) fn interval_with_fallback(
     figures: &[f64],
     comparisons: usize,
@@ -57,7 +58,8 @@ pub(super) fn interval_with_fallback(
     })
 }
 
-/// Returns the least true difference that this many paired samples would usually show, in the unit of `deviation`.
+/// Returns the least true difference that this many paired samples would usually show, in the unit of
+/// `deviation`.
 pub(super) fn least_visible_difference(deviation: f64, samples: usize, comparisons: usize) -> Option<f64> {
     Some(
         (critical_value(samples, comparisons)? + quantile(samples, POWER)?) * deviation

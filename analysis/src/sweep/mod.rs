@@ -67,8 +67,8 @@ impl Sweep {
         self.state.halted.as_deref()
     }
 
-    /// Builds the round of the next arm, if there is one. When the nodes have changed, the block starts again, since its
-    /// arms have to be compared on the same nodes.
+    /// Builds the round of the next arm, if there is one. When the nodes have changed, the block starts
+    /// again, since its arms have to be compared on the same nodes.
     fn plan_next_round(&mut self) -> Option<Round> {
         self.keep_time_for_the_finals();
         let state = &mut self.state;
@@ -108,7 +108,8 @@ impl Sweep {
             let state = &mut self.state;
             state.stages.current_mut().halving.end_screening(&state.criteria);
             state.sample = CurrentSample::default();
-            let message = "The deadline cut the screening short, to leave time for the finals. A better arm may have been missed.";
+            let message = "The deadline cut the screening short, to leave time for the finals. \
+                           A better arm may have been missed.";
             state.evidence.findings.note_for_run(Status::Warn, Code::ScreeningCutShort, message);
         }
     }
@@ -122,7 +123,8 @@ impl Sweep {
             .unwrap_or(self.state.plan.settle + phases.warm_up + phases.steady + ROUND_OVERHEAD)
     }
 
-    /// Acts on what a round showed of its arm. Wrong data also fails the run, although no node is blamed for it.
+    /// Acts on what a round showed of its arm. Wrong data also fails the run, although no node is blamed for
+    /// it.
     fn apply(&mut self, outcome: SampleOutcome, during: &str) {
         let state = &mut self.state;
         match outcome {

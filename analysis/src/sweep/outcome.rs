@@ -27,8 +27,8 @@ pub(super) enum SampleOutcome {
 }
 
 impl SampleOutcome {
-    /// Reads a round's outcome. The order matters: a setting that is left changed outweighs everything, and wrong data
-    /// counts even in a round that was spoiled.
+    /// Reads a round's outcome. The order matters: a setting that is left changed outweighs everything, and
+    /// wrong data counts even in a round that was spoiled.
     pub(super) fn of(state: &SweepState, round: &Round, outcome: &RoundOutcome) -> Self {
         let knob_error = |kind| {
             let error = outcome.knob_errors.iter().find(|error| error.kind == kind)?;
@@ -76,8 +76,9 @@ impl SampleOutcome {
     }
 }
 
-/// Returns the metrics of a round in which nothing failed: those of the script or the pattern, the ports' counters, and
-/// the energy. A quiet round gives only the victim's, so that it does not overwrite those of the loaded round.
+/// Returns the metrics of a round in which nothing failed: those of the script or the pattern, the ports'
+/// counters, and the energy. A quiet round gives only the victim's, so that it does not overwrite those of
+/// the loaded round.
 fn metrics(
     state: &SweepState,
     round: &Round,

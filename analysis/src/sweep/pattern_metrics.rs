@@ -11,8 +11,8 @@ use fleetramp_model::sweep::Pattern;
 use crate::trial_result::TrialResult;
 use crate::trials::ends;
 
-/// Returns the pattern's metrics, or `None` unless every trial gave its figures. In a quiet round the victim's metrics
-/// get names of their own.
+/// Returns the pattern's metrics, or `None` unless every trial gave its figures. In a quiet round the
+/// victim's metrics get names of their own.
 pub(super) fn of_trials(pattern: Pattern, results: &[TrialResult], is_quiet: bool) -> Option<Metrics> {
     let first = results.first()?;
     let figures = match pattern {
@@ -46,16 +46,16 @@ fn of_flows(flows: &[TrialResult]) -> Option<[(&'static str, f64); 2]> {
     Some([(GOODPUT, sum / sinks.len() as f64), (FAIRNESS, sum * sum / sum_of_squares / rates.len() as f64)])
 }
 
-/// Returns the rate at which an alltoall's data reaches one node from the others. What a node's ranks send each other
-/// does not cross its link, and is left out.
+/// Returns the rate at which an alltoall's data reaches one node from the others. What a node's ranks send
+/// each other does not cross its link, and is left out.
 fn goodput_into_a_node(alltoall: &TrialResult) -> Option<f64> {
     let nodes = alltoall.trial.nodes().count() as f64;
     let ranks_per_node = alltoall.trial.ranks.len() as f64 / nodes;
     Some(alltoall.traffic_figures()?.goodput_bytes_per_s? * (ranks_per_node * (nodes - 1.0) / nodes))
 }
 
-/// Returns the growth of each port counter, summed over the nodes. All ranks of a node read the same counters, so a
-/// node's growth is the largest that any of them saw.
+/// Returns the growth of each port counter, summed over the nodes. All ranks of a node read the same
+/// counters, so a node's growth is the largest that any of them saw.
 pub(super) fn counters(trials: &[Trial], outcome: &RoundOutcome) -> Metrics {
     let mut by_node: BTreeMap<(&String, &NodeName), u64> = BTreeMap::new();
     for (trial, outcome) in trials.iter().zip(&outcome.trials) {

@@ -45,8 +45,9 @@ impl PatternBuilder<'_> {
         }
     }
 
-    /// Builds a small all-reduce between two nodes, which comes first, and an incast among the other nodes that gets in
-    /// its way. In a small fleet the victim ends on the incast's first sink, where it then takes the first GPU.
+    /// Builds a small all-reduce between two nodes, which comes first, and an incast among the other nodes
+    /// that gets in its way. In a small fleet the victim ends on the incast's first sink, where it then takes
+    /// the first GPU.
     fn victim_and_congestion(&self, nodes: &[NodeName], is_quiet: bool) -> Vec<Trial> {
         let can_share_a_node = !self.class.ranks_need_own_gpu() || self.class.device_count > 1;
         let shares_the_sink = nodes.len() < LEAST_NODES_FOR_A_BYSTANDER && can_share_a_node;
@@ -75,8 +76,8 @@ impl PatternBuilder<'_> {
         self.fleet.plan.size_bytes.unwrap_or(usual.min(self.scored_bytes()))
     }
 
-    /// Builds many flows into few nodes. The first nodes receive, and the others send to them in turn, so that flows
-    /// cross the leaves. A sink's flows end on its GPUs from `first_gpu` on.
+    /// Builds many flows into few nodes. The first nodes receive, and the others send to them in turn, so
+    /// that flows cross the leaves. A sink's flows end on its GPUs from `first_gpu` on.
     fn incast(&self, nodes: &[NodeName], role: Role, first_gpu: usize) -> Vec<Trial> {
         let fan_in =
             if self.class.ranks_need_own_gpu() { self.class.device_count - first_gpu } else { MOST_FAN_IN };
@@ -94,7 +95,8 @@ impl PatternBuilder<'_> {
         flows
     }
 
-    /// Builds a trial of two ranks. Every flow uses the first rail, since flows on different rails would not meet.
+    /// Builds a trial of two ranks. Every flow uses the first rail, since flows on different rails would not
+    /// meet.
     fn flow(&self, collective: Collective, sizes_bytes: Vec<u64>, role: Role, ends: [End; 2]) -> Trial {
         let rank = |End { node, gpu }| Rank {
             node: node.clone(),
@@ -111,8 +113,8 @@ impl PatternBuilder<'_> {
         Trial { workload: Workload::Traffic(traffic), role, ranks: ends.map(rank).into() }
     }
 
-    /// Builds the plan's collective over all the nodes, at the scored size only. A backend that needs no GPU gets one rank
-    /// on each node, which is enough to fill its link.
+    /// Builds the plan's collective over all the nodes, at the scored size only. A backend that needs no GPU
+    /// gets one rank on each node, which is enough to fill its link.
     fn collective_over_all(&self, nodes: &[NodeName]) -> Trial {
         let traffic = Traffic {
             algorithm: Algorithm::Library,

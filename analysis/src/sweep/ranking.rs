@@ -40,9 +40,9 @@ impl<'a> Ranker<'a> {
         }
     }
 
-    /// Ranks these arms and the control, by status and then by their mean objective. The winner is the best arm that
-    /// beats the control, and its ties are the arms that it does not beat. There is no winner until the finals are over,
-    /// since looking after every block would find one by chance.
+    /// Ranks these arms and the control, by status and then by their mean objective. The winner is the best
+    /// arm that beats the control, and its ties are the arms that it does not beat. There is no winner until
+    /// the finals are over, since looking after every block would find one by chance.
     pub(super) fn rank(&self, arms: &[Arm], knobs: impl Fn(Arm) -> BTreeMap<Knob, String>) -> Ranking {
         let mut ranked: Vec<_> =
             arms.iter().chain([&Arm::Control]).map(|&arm| (arm, self.arm_result(arm, knobs(arm)))).collect();
@@ -72,8 +72,9 @@ impl<'a> Ranker<'a> {
         }
     }
 
-    /// Returns the main effect of each value of each knob that varies: the mean objective of the arms that have it. It
-    /// uses only the blocks that the whole grid ran in, so that each value is averaged over the same other values.
+    /// Returns the main effect of each value of each knob that varies: the mean objective of the arms that
+    /// have it. It uses only the blocks that the whole grid ran in, so that each value is averaged over the
+    /// same other values.
     pub(super) fn effects(&self, plan: &SweepPlan) -> Vec<Effect> {
         let blocks = self.halving.screening_blocks().get(..1).unwrap_or(self.halving.final_blocks());
         let mean_of = |arm| mean(&samples(blocks, arm, self.objective()));
@@ -107,7 +108,8 @@ impl<'a> Ranker<'a> {
         self.finals.objective()
     }
 
-    /// Builds an arm's entry. Its figures are from the finals if it reached them, and otherwise from the screening.
+    /// Builds an arm's entry. Its figures are from the finals if it reached them, and otherwise from the
+    /// screening.
     fn arm_result(&self, arm: Arm, knobs: BTreeMap<Knob, String>) -> ArmResult {
         let is_in = |block: &Block| block.contains_key(&arm);
         let blocks = if self.finals.blocks.iter().any(is_in) {

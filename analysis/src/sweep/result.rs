@@ -23,7 +23,8 @@ use crate::run::RunInfo;
 const VICTIM_NOTICES_FROM: f64 = 1.2;
 const MOST_ARMS_NAMED: usize = 5;
 
-/// Builds the result. `why_stopped` is `None` once the sweep is over. A sweep that stopped or halted names no winner.
+/// Builds the result. `why_stopped` is `None` once the sweep is over. A sweep that stopped or halted names no
+/// winner.
 pub(super) fn build(
     state: &SweepState,
     run: &RunInfo,
@@ -80,7 +81,8 @@ fn rank_each_stage(state: &SweepState) -> Vec<Ranking> {
     rankings
 }
 
-/// Ranks the arms of one stage. An arm that gave wrong data or hung at any node count is disqualified at all of them.
+/// Ranks the arms of one stage. An arm that gave wrong data or hung at any node count is disqualified at all
+/// of them.
 fn rank(state: &SweepState, stage: &ScaleStage, arms: &[Arm]) -> Ranking {
     let mut ranker = Ranker::new(&stage.halving, &state.criteria);
     for other in state.stages.begun() {
@@ -92,8 +94,8 @@ fn rank(state: &SweepState, stage: &ScaleStage, arms: &[Arm]) -> Ranking {
     }
 }
 
-/// Returns an arm's settings for the result. The control has none, but in a sweep of TCP algorithms it shows those that
-/// its sockets were seen to use.
+/// Returns an arm's settings for the result. The control has none, but in a sweep of TCP algorithms it shows
+/// those that its sockets were seen to use.
 fn knobs_to_show(state: &SweepState, arm: Arm) -> BTreeMap<Knob, String> {
     let varies_algorithm = state.plan.axes.iter().any(|axis| axis.knob == Knob::TcpAlgorithm);
     match arm {
@@ -110,8 +112,8 @@ fn knobs_to_show(state: &SweepState, arm: Arm) -> BTreeMap<Knob, String> {
     }
 }
 
-/// Gives each arm at the larger node counts its objective as a share of its own at the smallest. Where less is better the
-/// ratio is inverted, so that under 100% always means a loss.
+/// Gives each arm at the larger node counts its objective as a share of its own at the smallest. Where less
+/// is better the ratio is inverted, so that under 100% always means a loss.
 fn add_scalability(criteria: &Criteria, rankings: &mut [Ranking]) {
     let [larger @ .., smallest] = rankings else { return };
     let objective_of = |arm: &ArmResult| {
@@ -125,8 +127,8 @@ fn add_scalability(criteria: &Criteria, rankings: &mut [Ranking]) {
     }
 }
 
-/// Says what limits the meaning of the figures: no arm left, no read-back, trials that needed a second try, or a fabric
-/// that was never congested.
+/// Says what limits the meaning of the figures: no arm left, no read-back, trials that needed a second try,
+/// or a fabric that was never congested.
 fn report_caveats(state: &SweepState, ranking: &Ranking, findings: &mut Findings) {
     if state.stages.largest().halving.live().is_empty() {
         findings.note_for_run(
@@ -139,8 +141,8 @@ fn report_caveats(state: &SweepState, ranking: &Ranking, findings: &mut Findings
         let mut message =
             "The read-back was waived, so nothing shows that the arms' values took effect.".to_owned();
         if state.plan.sm_host.is_some() {
-            message += " If the subnet's settings could not be read at all, it was left with those of the site's file, or with \
-                        congestion control off.";
+            message += " If the subnet's settings could not be read at all, it was left with \
+                        those of the site's file, or with congestion control off.";
         }
         findings.note_for_run(Status::Warn, Code::ReadBackWaived, &message);
     }
@@ -151,8 +153,9 @@ fn report_caveats(state: &SweepState, ranking: &Ranking, findings: &mut Findings
         findings.note_for_run(Status::Warn, Code::TrialError, &message);
     }
     if state.plan.script.is_none() && ranking.blocks > 0 && !ranking.arms.iter().any(saw_congestion) {
-        let message = "The sweep did not congest the fabric: no congestion counter moved, and no victim saw a change. \
-                       Quiet traffic never triggers congestion control, so try more nodes or another --pattern.";
+        let message = "The sweep did not congest the fabric: no congestion counter moved, and no victim \
+                       saw a change. Quiet traffic never triggers congestion control, so try \
+                       more nodes or another --pattern.";
         findings.note_for_run(Status::Warn, Code::NotCongested, message);
     }
 }

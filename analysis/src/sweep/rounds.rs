@@ -18,8 +18,9 @@ use crate::schedule::empty_round;
 
 const MOST_CHARACTERS_OF_VALUES: usize = 40;
 
-/// Returns the nodes of the next round in leaf order, or the reason why there can be no round. A script may use any
-/// node. Our own traffic needs like nodes, so it runs on those of the largest class that have the rails for it.
+/// Returns the nodes of the next round in leaf order, or the reason why there can be no round. A script may
+/// use any node. Our own traffic needs like nodes, so it runs on those of the largest class that have the
+/// rails for it.
 pub(super) fn choose_members(state: &SweepState) -> Result<Vec<NodeName>, String> {
     let fleet = &state.fleet;
     if let Some(host) = &state.plan.sm_host
@@ -51,8 +52,8 @@ pub(super) fn choose_members(state: &SweepState) -> Result<Vec<NodeName>, String
     Ok(nodes)
 }
 
-/// Builds the round that samples this arm. A script runs as one rank on the first member, and starts its own processes
-/// on the others.
+/// Builds the round that samples this arm. A script runs as one rank on the first member, and starts its own
+/// processes on the others.
 pub(super) fn build(state: &SweepState, arm: Arm) -> Round {
     let (fleet, plan) = (&state.fleet, &state.plan);
     let mut round = empty_round(fleet, &label(state, arm), fleet.plan.phases.steady);
@@ -94,8 +95,9 @@ fn label(state: &SweepState, arm: Arm) -> String {
     format!("trial {} of {} ({what})", done + 1, done + state.stages.trials_left())
 }
 
-/// Returns the arm's settings, and those of `--set` that the arm does not override. A setting of OpenSM is made on the
-/// subnet manager's host, and any other on every member. The control only asks OpenSM to run as it was found.
+/// Returns the arm's settings, and those of `--set` that the arm does not override. A setting of OpenSM is
+/// made on the subnet manager's host, and any other on every member. The control only asks OpenSM to run as
+/// it was found.
 fn knob_settings(state: &SweepState, arm: Arm) -> Vec<KnobSetting> {
     let plan = &state.plan;
     let of_arm: BTreeMap<Knob, String> = match arm {

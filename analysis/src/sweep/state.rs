@@ -69,8 +69,8 @@ impl SweepState {
         self.evidence.is_blamed_or_dropped_out(node)
     }
 
-    /// Says whether the next round is the victim's by itself, with no congestion. That runs once for each finalist, or
-    /// in every block if the objective or a constraint uses its figures.
+    /// Says whether the next round is the victim's by itself, with no congestion. That runs once for each
+    /// finalist, or in every block if the objective or a constraint uses its figures.
     pub(super) fn is_quiet_round_next(&self) -> bool {
         let has_victim = self.plan.script.is_none() && self.plan.pattern == Pattern::Victim;
         let mut deciding =
@@ -80,8 +80,8 @@ impl SweepState {
         has_victim && is_wanted && self.sample.quiet_metrics.is_none()
     }
 
-    /// Takes a round's metrics. Those of a quiet round wait for the loaded round, and the two make one sample. A sample
-    /// that lacks the objective or a constraint's metric counts as a failure.
+    /// Takes a round's metrics. Those of a quiet round wait for the loaded round, and the two make one
+    /// sample. A sample that lacks the objective or a constraint's metric counts as a failure.
     pub(super) fn record_metrics(&mut self, mut metrics: Metrics) {
         if self.is_quiet_round_next() {
             self.sample.quiet_metrics = Some(metrics);
@@ -108,7 +108,8 @@ impl SweepState {
         }
     }
 
-    /// Takes the current arm out. If that is the control, the sweep halts, since there is nothing left to compare with.
+    /// Takes the current arm out. If that is the control, the sweep halts, since there is nothing left to
+    /// compare with.
     pub(super) fn drop_arm(&mut self, status: ArmStatus, reason: String) {
         self.second_tries -= usize::from(self.sample.is_second_try);
         self.trials_done += 1;

@@ -29,14 +29,15 @@ pub(super) struct Coverage {
     min_flops_per_s: BTreeMap<Precision, f64>,
     has_baseline: bool,
     expect: Option<String>,
-    /// This counts the nodes of its class that had not failed. Nodes that are slow alike look well beside each other.
+    /// This counts the nodes of its class that had not failed. Nodes that are slow alike look well beside
+    /// each other.
     #[serde(rename = "sound_peers")]
     healthy_peers: usize,
 }
 
 impl Coverage {
-    /// Says whether a run with this coverage would have found a fault that an `earlier` run found, with these codes. It has
-    /// to have run all that the earlier run did, and to be able to see each of the causes.
+    /// Says whether a run with this coverage would have found a fault that an `earlier` run found, with these
+    /// codes. It has to have run all that the earlier run did, and to be able to see each of the causes.
     pub(super) fn could_find_again(&self, earlier: &Self, causes: &[Code]) -> bool {
         self.loads.is_superset(&earlier.loads)
             && self.devices >= earlier.devices
@@ -46,8 +47,8 @@ impl Coverage {
             && causes.iter().all(|&cause| self.could_see(earlier, cause))
     }
 
-    /// Says whether this run judged by a reference and a margin at least as strict as those that gave the earlier cause. A
-    /// cause that needs no reference, such as a wrong result, can be seen by any run.
+    /// Says whether this run judged by a reference and a margin at least as strict as those that gave the
+    /// earlier cause. A cause that needs no reference, such as a wrong result, can be seen by any run.
     fn could_see(&self, earlier: &Self, cause: Code) -> bool {
         let has_margins_as_narrow =
             self.margins_pct.iter().zip(earlier.margins_pct).all(|(now, then)| *now <= then);

@@ -1,4 +1,5 @@
-//! Which run has the last word on a node. A failure stands until a run that could have found it again does not.
+//! Which run has the last word on a node. A failure stands until a run that could have found it again does
+//! not.
 
 mod coverage;
 
@@ -18,10 +19,12 @@ pub use crate::compat::Standing;
 const SLOWNESS: [Code; 5] =
     [Code::SlowDevice, Code::SlowNode, Code::SlowRail, Code::SlowPath, Code::BelowBaseline];
 
-/// What all runs so far say of one node. The store keeps it as JSON, so the names of its fields must not change.
+/// What all runs so far say of one node. The store keeps it as JSON, so the names of its fields must not
+/// change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NodeHealth {
-    /// This is the record of the latest open failure or, if there is none, of the latest run that passed the node.
+    /// This is the record of the latest open failure or, if there is none, of the latest run that passed the
+    /// node.
     pub record: NodeRecord,
     /// No later run has cleared these. The latest is last.
     failures: Vec<OpenFailure>,
@@ -53,10 +56,12 @@ impl OpenFailure {
     }
 }
 
-/// Returns the new health of each node that the run has something to say about. Any run can fail a node. Only a ramp,
-/// an active search or an active check can pass one, and that clears just the failures that it could have found again.
+/// Returns the new health of each node that the run has something to say about. Any run can fail a node. Only
+/// a ramp, an active search or an active check can pass one, and that clears just the failures that it could
+/// have found again.
 ///
-/// `before` has the health of the real nodes for a real run, and that of the simulated ones for a simulated run.
+/// `before` has the health of the real nodes for a real run, and that of the simulated ones for a simulated
+/// run.
 pub fn after<'a>(
     result: &'a RunResult,
     records: &BTreeMap<&NodeName, NodeRecord>,
@@ -73,7 +78,8 @@ pub fn after<'a>(
         let coverage = run_coverage.of_node(node, record);
         let mut failures = open_failures(&node.name).to_vec();
         if record.status == Status::Fail {
-            // The new failure replaces an earlier one with the same causes, if it was found by at least as close a look.
+            // The new failure replaces an earlier one with the same causes, if it was found by at least as
+            // close a look.
             let causes = causes_by_node.remove(&node.name).unwrap_or_default();
             failures.retain(|earlier| earlier.causes != causes || !earlier.could_be_found_with(&coverage));
             failures.push(OpenFailure { record: record.clone(), causes, coverage });

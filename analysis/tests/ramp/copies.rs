@@ -23,7 +23,8 @@ fn slow_memory_fails_its_gpu_after_retests_although_compute_is_at_full_speed() {
     assert_eq!((culprits(&result), result.overall_status), (vec!["n2/gpu1"], Status::Fail));
     assert_eq!(
         finding(&result, Code::SlowCopy).message,
-        "n2/gpu1 was slow in 2 of 2 retests: memory bandwidth of 2.40 TB/s against its peers' 3.00 TB/s (80%)."
+        "n2/gpu1 was slow in 2 of 2 retests: memory bandwidth of 2.40 TB/s against its peers' 3.00 TB/s \
+         (80%)."
     );
     assert_eq!(
         (result.suspects[0].metric.as_str(), result.suspects[0].verdict),

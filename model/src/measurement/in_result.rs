@@ -54,7 +54,8 @@ impl MeasuredPart {
 }
 
 impl DeviceResult {
-    /// Returns the device's compute in each precision, in the order run, and then its best figure of every other metric.
+    /// Returns the device's compute in each precision, in the order run, and then its best figure of every
+    /// other metric.
     pub fn measurements(&self) -> impl Iterator<Item = Measurement<'_>> {
         let compute = self.precisions.iter().map(|detail| Measurement {
             precision: Some(detail.precision),
@@ -64,8 +65,8 @@ impl DeviceResult {
         compute.chain(self.further_figures().map(|(metric, value)| self.measurement(metric, value)))
     }
 
-    /// Returns the device's best figure of every metric other than compute. A metric that only a later version knows is
-    /// left out.
+    /// Returns the device's best figure of every metric other than compute. A metric that only a later
+    /// version knows is left out.
     pub fn further_figures(&self) -> impl Iterator<Item = (&'static Metric, f64)> {
         let copies = [(&MEMORY_COPY, self.memory_bytes_per_s), (&HOST_COPY, self.host_to_device_bytes_per_s)];
         let named =
@@ -141,12 +142,14 @@ impl RunResult {
             .map_or(Bottleneck::Dedicated, |backend| Bottleneck::inside_node(backend, self.simulated))
     }
 
-    /// Returns what limits each node's traffic with other nodes, as far as the result shows it. A result keeps only the
-    /// median iteration of such traffic, so workers that compete for one machine's cores count as CPU-bound.
+    /// Returns what limits each node's traffic with other nodes, as far as the result shows it. A result
+    /// keeps only the median iteration of such traffic, so workers that compete for one machine's cores count
+    /// as CPU-bound.
     pub fn bottlenecks_between_nodes(&self) -> HashMap<&NodeName, Bottleneck> {
         let shared_machines = self.findings.iter().filter(|finding| finding.code == Code::SharedMachine);
         let on_a_shared_machine: HashSet<_> = shared_machines.flat_map(|finding| &finding.nodes).collect();
-        // An RDMA port is named for its device and its number, as in `mlx5_0:1`, and an interface has no colon.
+        // An RDMA port is named for its device and its number, as in `mlx5_0:1`, and an interface has no
+        // colon.
         let on_ip: HashSet<_> =
             self.pairs.iter().filter(|pair| !pair.rail.contains(':')).flat_map(|pair| &pair.nodes).collect();
         let mut link_shares_pct = HashMap::new();

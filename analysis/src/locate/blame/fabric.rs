@@ -25,9 +25,11 @@ type FabricPart = (CulpritKind, Vec<LeafId>);
 
 #[derive(Default)]
 pub(super) struct FabricVerdicts {
-    /// A port of each of these was cleared in retests across its uplink, which clears the switch and the uplink too.
+    /// A port of each of these was cleared in retests across its uplink, which clears the switch and the
+    /// uplink too.
     cleared_leaves: BTreeSet<LeafRail>,
-    /// These ports were bad across their uplink, and their leaf has no healthy port to show that it is not the cause.
+    /// These ports were bad across their uplink, and their leaf has no healthy port to show that it is not
+    /// the cause.
     ports_of_doubtful_leaves: BTreeMap<LeafRail, Vec<(NodeName, Option<RetestSummary>)>>,
     parts: BTreeMap<FabricPart, (Verdict, Option<RetestSummary>)>,
     paths: Vec<([NodeName; 2], Option<RetestSummary>)>,
@@ -46,8 +48,8 @@ impl FabricVerdicts {
         verdicts
     }
 
-    /// Says whether the verdict is about the fabric. That of a node's rail is, if a fault of its leaf would have
-    /// given the same retests and nothing has cleared that leaf.
+    /// Says whether the verdict is about the fabric. That of a node's rail is, if a fault of its leaf would
+    /// have given the same retests and nothing has cleared that leaf.
     pub(super) fn is_about_the_fabric(&self, fleet: &Fleet, decided: &Decided) -> bool {
         match decided.part() {
             Part::Node(_) | Part::Device(_) => false,
@@ -91,7 +93,8 @@ impl FabricVerdicts {
         }
     }
 
-    /// Writes the findings. A slow path is reported only if no switch or uplink that is a culprit explains it.
+    /// Writes the findings. A slow path is reported only if no switch or uplink that is a culprit explains
+    /// it.
     pub(super) fn report(mut self, fleet: &Fleet, evidence: &mut Evidence) {
         self.settle_doubtful_leaves(evidence);
         for (part, (verdict, summary)) in &self.parts {
@@ -101,8 +104,9 @@ impl FabricVerdicts {
         report_paths(&self.paths, &mut evidence.findings);
     }
 
-    /// Decides on each leaf that has no healthy port. If enough of its ports are bad alike, the switch is confirmed.
-    /// Otherwise its nodes are left unresolved, since they, the switch or the uplink may be the cause.
+    /// Decides on each leaf that has no healthy port. If enough of its ports are bad alike, the switch is
+    /// confirmed. Otherwise its nodes are left unresolved, since they, the switch or the uplink may be the
+    /// cause.
     fn settle_doubtful_leaves(&mut self, evidence: &mut Evidence) {
         let mut reported = BTreeSet::new();
         for ((leaf, _), ports) in std::mem::take(&mut self.ports_of_doubtful_leaves) {
@@ -121,7 +125,8 @@ impl FabricVerdicts {
                 self.parts.insert((CulpritKind::Switch, vec![leaf]), (Verdict::Confirmed, Some(summary)));
             } else if reported.insert(nodes.clone()) {
                 let message = format!(
-                    "No healthy node shares a leaf switch with {}, so the switch or its uplink may be the cause: {} {}.",
+                    "No healthy node shares a leaf switch with {}, so the switch or its uplink may be the \
+                     cause: {} {}.",
                     fold(&nodes),
                     nodes[0],
                     what_retests_showed(first)
@@ -137,7 +142,8 @@ impl FabricVerdicts {
     }
 }
 
-/// Lists a switch or an uplink as a culprit if it is confirmed, and otherwise as unresolved. Each is listed once.
+/// Lists a switch or an uplink as a culprit if it is confirmed, and otherwise as unresolved. Each is listed
+/// once.
 fn report_part(
     fleet: &Fleet,
     evidence: &mut Evidence,
@@ -182,7 +188,8 @@ fn report_part(
     evidence.findings.blame_fabric(status, culprit);
 }
 
-/// Warns of each pair that is slow although neither of its ends is. Many such pairs get one warning between them.
+/// Warns of each pair that is slow although neither of its ends is. Many such pairs get one warning between
+/// them.
 fn report_paths(paths: &[([NodeName; 2], Option<RetestSummary>)], findings: &mut Findings) {
     let paths_per_finding = if paths.len() > MOST_PATHS_SPELT_OUT { paths.len() } else { 1 };
     for paths in paths.chunks(paths_per_finding) {

@@ -20,7 +20,8 @@ use crate::retest::{Decided, Part};
 /// Noise does not make this many parts of one node slow twice.
 const PARTS_OF_AN_INTERMITTENT_NODE: usize = 3;
 
-/// Records every verdict of one search. The fabric goes first, since a bad switch excuses the nodes behind it.
+/// Records every verdict of one search. The fabric goes first, since a bad switch excuses the nodes behind
+/// it.
 pub(crate) fn record_verdicts(fleet: &Fleet, evidence: &mut Evidence, all_decided: &[Decided]) {
     let mut on_fabric = FabricVerdicts::new(fleet, all_decided);
     let mut on_nodes = NodeVerdicts::default();
@@ -40,13 +41,15 @@ pub(crate) fn record_verdicts(fleet: &Fleet, evidence: &mut Evidence, all_decide
     }
 }
 
-/// Warns of nodes whose fault may come and go. If there are none and every suspect was cleared, it says that. In a
-/// search that found a culprit the cleared suspects are only its partners, which are not worth a finding.
+/// Warns of nodes whose fault may come and go. If there are none and every suspect was cleared, it says that.
+/// In a search that found a culprit the cleared suspects are only its partners, which are not worth a
+/// finding.
 fn report_cleared(all_decided: &[Decided], findings: &mut Findings) {
     let intermittent = intermittent_nodes(all_decided, findings);
     if !intermittent.is_empty() {
         let message = format!(
-            "{}: slow on several parts at first and again in one retest, and well in the others. The fault may come and go.",
+            "{}: slow on several parts at first and again in one retest, and well in the others. The fault \
+             may come and go.",
             fold(&intermittent)
         );
         for node in &intermittent {
@@ -63,8 +66,8 @@ fn report_cleared(all_decided: &[Decided], findings: &mut Findings) {
     }
 }
 
-/// Returns the nodes that are not blamed, but that have several parts which were clearly slow at first, slow again
-/// in a retest, and then cleared.
+/// Returns the nodes that are not blamed, but that have several parts which were clearly slow at first, slow
+/// again in a retest, and then cleared.
 fn intermittent_nodes(all_decided: &[Decided], findings: &Findings) -> Vec<NodeName> {
     let mut parts_by_node: BTreeMap<&NodeName, BTreeSet<&Part>> = BTreeMap::new();
     for decided in all_decided.iter().filter(|decided| decided.is_cleared()) {

@@ -25,8 +25,8 @@ pub(super) struct NodeVerdicts {
 }
 
 impl NodeVerdicts {
-    /// Takes the verdict on a part that was not cleared. A verdict short of blame is reported only if it `is_new`,
-    /// so that a part that stays in doubt over several searches gets one finding.
+    /// Takes the verdict on a part that was not cleared. A verdict short of blame is reported only if it
+    /// `is_new`, so that a part that stays in doubt over several searches gets one finding.
     pub(super) fn add(&mut self, fleet: &Fleet, evidence: &mut Evidence, decided: &Decided, is_new: bool) {
         let part = decided.part();
         match (decided.verdict, RetestSummary::of(&decided.record)) {
@@ -50,7 +50,8 @@ impl NodeVerdicts {
         }
     }
 
-    /// Blames a confirmed part at once, or keeps it for later if the rest of its node has a bearing on the blame.
+    /// Blames a confirmed part at once, or keeps it for later if the rest of its node has a bearing on the
+    /// blame.
     fn confirm(&mut self, fleet: &Fleet, evidence: &mut Evidence, part: &Part, summary: RetestSummary) {
         let (name, node) = (part.name(fleet), &part.nodes()[0]);
         let message = format!("{name} {}.", summary.what);
@@ -83,8 +84,8 @@ impl NodeVerdicts {
         }
     }
 
-    /// Leaves a run of neighbours unresolved if they are bad alike and no topology has them. They look like the
-    /// ports of one switch, and draining them would then mend nothing.
+    /// Leaves a run of neighbours unresolved if they are bad alike and no topology has them. They look like
+    /// the ports of one switch, and draining them would then mend nothing.
     fn set_aside_bad_neighbours(&mut self, fleet: &Fleet, findings: &mut Findings) {
         let mut nodes: Vec<_> =
             self.bad_rails.keys().filter(|node| fleet.leaf_group(node).is_none()).cloned().collect();
@@ -99,8 +100,8 @@ impl NodeVerdicts {
             nodes.chunk_by(are_alike_neighbours).filter(|run| run.len() >= LEAST_PORTS_OF_A_SWITCH).collect();
         for run in runs {
             let message = format!(
-                "{} are neighbours and bad alike, which looks like a fault of their switch and not of each node; give \
-                 --topology. {} {}.",
+                "{} are neighbours and bad alike, which looks like a fault of their switch and not of each \
+                 node; give --topology. {} {}.",
                 fold(run),
                 run[0],
                 self.bad_rails[&run[0]][0].1.what
@@ -162,8 +163,8 @@ fn blame_slow_devices(
     findings.blame(summary.culprit(CulpritKind::Node, node.to_string(), node, Code::SlowNode, &message));
 }
 
-/// Blames each bad rail of the node. It blames the node itself if most of its rails are bad, if they were bad only
-/// all together, or if its own rank hung or crashed, which no cable can cause.
+/// Blames each bad rail of the node. It blames the node itself if most of its rails are bad, if they were bad
+/// only all together, or if its own rank hung or crashed, which no cable can cause.
 fn blame_rails(
     fleet: &Fleet,
     findings: &mut Findings,

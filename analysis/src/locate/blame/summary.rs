@@ -23,8 +23,8 @@ pub(super) struct RetestSummary {
 }
 
 impl RetestSummary {
-    /// Describes the gravest failure among the retests, or else the last slow one. It returns `None` if no retest
-    /// was bad.
+    /// Describes the gravest failure among the retests, or else the last slow one. It returns `None` if no
+    /// retest was bad.
     pub(super) fn of(record: &RetestRecord) -> Option<Self> {
         let (suspect, trial) = (&record.suspect, record.suspect.trial());
         let beside = match suspect.part {
@@ -68,13 +68,14 @@ impl RetestSummary {
         self.failure.map_or(slow_code, FailureKind::code)
     }
 
-    /// Says whether the trials could not be run at all. The cause is then software, which is no evidence against
-    /// the hardware.
+    /// Says whether the trials could not be run at all. The cause is then software, which is no evidence
+    /// against the hardware.
     pub(super) fn is_software_error(&self) -> bool {
         self.failure == Some(FailureKind::Error)
     }
 
-    /// Says whether two parts were bad in the same way, and by about as much, as they are when they share a cause.
+    /// Says whether two parts were bad in the same way, and by about as much, as they are when they share a
+    /// cause.
     pub(super) fn is_like(&self, other: &Self) -> bool {
         let shares = self.share_of_peers_pct.zip(other.share_of_peers_pct);
         self.failure == other.failure

@@ -22,8 +22,8 @@ use crate::scores::{Window, Windows, percent, scorecard};
 
 const MOST_SERIES_POINTS: usize = 40;
 
-/// Returns every device's figures, and adds the warnings about them. [`set_status`] completes each entry later, once
-/// all findings are known.
+/// Returns every device's figures, and adds the warnings about them. [`set_status`] completes each entry
+/// later, once all findings are known.
 pub(super) fn build(state: &RampState, evidence: &mut Evidence) -> Vec<DeviceResult> {
     let judge = Judge::of(&state.fleet.plan);
     let mut all = Vec::new();
@@ -44,8 +44,8 @@ pub(super) fn build(state: &RampState, evidence: &mut Evidence) -> Vec<DeviceRes
     all
 }
 
-/// Gives the device the worst status that is held against it. A device that was not fully tested is inconclusive at
-/// best, so that it never passes by default.
+/// Gives the device the worst status that is held against it. A device that was not fully tested is
+/// inconclusive at best, so that it never passes by default.
 pub(super) fn set_status(device: &mut DeviceResult, plan: &Plan, evidence: &Evidence, is_run_complete: bool) {
     let is_tested = is_run_complete
         && evidence.attendance.is_tested(&device.node)
@@ -63,8 +63,8 @@ pub(super) fn id_of(device: &DeviceResult) -> DeviceId {
     DeviceId::new(&device.node, device.index)
 }
 
-/// Builds one device's entry. Its scores are from the step with all of its node's devices loaded. If its node was out
-/// by then, they are from when it ran alone.
+/// Builds one device's entry. Its scores are from the step with all of its node's devices loaded. If its node
+/// was out by then, they are from when it ran alone.
 fn device_result(state: &RampState, class: ClassId, id: &DeviceId, node_busbw: Option<f64>) -> DeviceResult {
     let (device, no_windows) = (state.fleet.device(id), Windows::new());
     let [solo, loaded] = [state.steps.solo(class), state.steps.at_full_load(class)]
@@ -121,8 +121,8 @@ fn device_result(state: &RampState, class: ClassId, id: &DeviceId, node_busbw: O
     }
 }
 
-/// Warns of each GPU that is far under its model's peak, since comparing peers passes a fleet that is slow all over.
-/// int8 is left out, because cuBLASLt does not use the fastest instructions of every card for it.
+/// Warns of each GPU that is far under its model's peak, since comparing peers passes a fleet that is slow
+/// all over. int8 is left out, because cuBLASLt does not use the fastest instructions of every card for it.
 fn warn_of_low_peak_shares(judge: Judge, devices: &[DeviceResult], warnings: &mut DeviceWarnings) {
     for device in devices {
         for detail in device.precisions.iter().filter(|detail| detail.precision != Precision::Int8) {
@@ -139,8 +139,8 @@ fn warn_of_low_peak_shares(judge: Judge, devices: &[DeviceResult], warnings: &mu
     }
 }
 
-/// Warns of each device whose best figure of the run is slow against its peers' best, by a metric that can only warn.
-/// Every other metric has had retests.
+/// Warns of each device whose best figure of the run is slow against its peers' best, by a metric that can
+/// only warn. Every other metric has had retests.
 fn warn_of_slow_best_figures(judge: Judge, devices: &[DeviceResult], warnings: &mut DeviceWarnings) {
     let mut by_metric_and_model: BTreeMap<(&str, &str), Vec<(&DeviceResult, Measurement)>> = BTreeMap::new();
     for device in devices {
@@ -188,7 +188,8 @@ fn precision_detail(
     }
 }
 
-/// Thins a window's samples out to a few evenly spaced points, which is enough for a chart and keeps the result small.
+/// Thins a window's samples out to a few evenly spaced points, which is enough for a chart and keeps the
+/// result small.
 fn series(window: &Window) -> Series {
     let samples = window.telemetry.as_ref().map_or(&[][..], |window| &window.samples);
     let stride = samples.len().div_ceil(MOST_SERIES_POINTS).max(1);

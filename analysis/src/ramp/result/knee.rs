@@ -34,8 +34,8 @@ impl Cause {
     }
 }
 
-/// Writes the warnings about how one class scales: its compute, its collective, single nodes that sag under their own
-/// load, and links that are far under their rate.
+/// Writes the warnings about how one class scales: its compute, its collective, single nodes that sag under
+/// their own load, and links that are far under their rate.
 pub(super) fn explain(state: &RampState, class: &Class, steps: &[&Step], findings: &mut Findings) {
     if let Some((step, figures)) = first_loss(state, steps, |step| step.compute_efficiency_pct) {
         let record = state.steps.with_number(step.ramp_step);
@@ -55,7 +55,8 @@ pub(super) fn explain(state: &RampState, class: &Class, steps: &[&Step], finding
     warn_of_low_link_share(Judge::of(&state.fleet.plan), steps, findings);
 }
 
-/// Finds the first step whose efficiency is under the knee. The text gives that efficiency, and the last step's.
+/// Finds the first step whose efficiency is under the knee. The text gives that efficiency, and the last
+/// step's.
 fn first_loss<'a>(
     state: &RampState,
     steps: &[&'a Step],
@@ -73,8 +74,8 @@ fn first_loss<'a>(
     Some((step, text))
 }
 
-/// Warns of single nodes that lose much of their speed with all their devices loaded, which the mean of a large class
-/// would hide. If the node stage has a knee, that has been reported already.
+/// Warns of single nodes that lose much of their speed with all their devices loaded, which the mean of a
+/// large class would hide. If the node stage has a knee, that has been reported already.
 fn warn_of_sagging_nodes(state: &RampState, class: &Class, steps: &[&Step], findings: &mut Findings) {
     let judge = Judge::of(&state.fleet.plan);
     let Some(all_devices) = state.steps.last_of_node_stage(class.id) else { return };
@@ -90,23 +91,23 @@ fn warn_of_sagging_nodes(state: &RampState, class: &Class, steps: &[&Step], find
     findings.note_about(nodes, Status::Warn, Code::NodeScalingLoss, &what);
 }
 
-/// Warns if the smallest step between nodes is far under the link's rate. Efficiencies alone would pass a fleet that is
-/// slow at every size.
+/// Warns if the smallest step between nodes is far under the link's rate. Efficiencies alone would pass a
+/// fleet that is slow at every size.
 fn warn_of_low_link_share(judge: Judge, steps: &[&Step], findings: &mut Findings) {
     if let Some((step, share)) = steps.iter().find_map(|step| Some((step, step.link_share_pct?)))
         && judge.is_under_ceiling(share)
     {
         let message = format!(
-            "Traffic between {} reaches only {share:.0}% of the link's rate. Check the MTU, the backend and --size; \
-             one TCP stream seldom fills a link of 100 Gbit/s.",
+            "Traffic between {} reaches only {share:.0}% of the link's rate. Check the MTU, the backend and \
+             --size; one TCP stream seldom fills a link of 100 Gbit/s.",
             step.nodes
         );
         findings.note_for_run(Status::Warn, Code::BelowCeiling, &message);
     }
 }
 
-/// Says why a step lost compute: its workers share one machine's cores, some nodes are slow and the others are not, or
-/// all of them slow down alike.
+/// Says why a step lost compute: its workers share one machine's cores, some nodes are slow and the others
+/// are not, or all of them slow down alike.
 fn compute_cause(state: &RampState, class: &Class, step: &StepRecord) -> Cause {
     let (fleet, judge) = (&state.fleet, Judge::of(&state.fleet.plan));
     let sharing = fleet.nodes_sharing_a_machine(&step.members);
@@ -132,16 +133,16 @@ fn compute_cause(state: &RampState, class: &Class, step: &StepRecord) -> Cause {
     }
     let text = match step.stage {
         Stage::Node => {
-            "The devices of a node slow each other down: lower clocks under full load, a power or heat limit, or other \
-             work on the same cores."
+            "The devices of a node slow each other down: lower clocks under full load, a power or heat \
+             limit, or other work on the same cores."
         }
         Stage::Fleet => "All nodes slow down alike, which points at power or cooling that they share.",
     };
     Cause::shared_by_all(text.into())
 }
 
-/// Says whether the GPUs' clocks were lower in this step than when each ran alone, and what throttled them if so. It
-/// returns `None` where no clock was read.
+/// Says whether the GPUs' clocks were lower in this step than when each ran alone, and what throttled them if
+/// so. It returns `None` where no clock was read.
 fn what_the_clocks_show(state: &RampState, step: &StepRecord) -> Option<String> {
     let clock_mhz = |step| mean_over_windows(step, |window| Some(window.sm_clock_mhz?.mean));
     let (loaded, alone) = (clock_mhz(step)?, clock_mhz(state.steps.solo(step.class)?)?);
@@ -168,8 +169,8 @@ fn mean_over_windows(step: &StepRecord, reading: fn(&PhaseTelemetry) -> Option<f
     mean(&windows.filter_map(|window| reading(window.telemetry.as_deref()?)).collect::<Vec<_>>())
 }
 
-/// Says why a step's collective is slower than a pair's. A culprit among its members explains it. Otherwise the figures
-/// at the two largest sizes tell growing latency from lost bandwidth.
+/// Says why a step's collective is slower than a pair's. A culprit among its members explains it. Otherwise
+/// the figures at the two largest sizes tell growing latency from lost bandwidth.
 fn collective_cause(state: &RampState, class: &Class, step: &Step) -> Cause {
     let Some(pair) = state.pairs.reference(class.id) else { return Cause::default() };
     let members = &state.steps.with_number(step.ramp_step).members;

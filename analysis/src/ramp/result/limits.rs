@@ -15,8 +15,8 @@ use crate::judge::limits::{self, NamedFigure, misses};
 use crate::ramp::state::RampState;
 use crate::scores::scalability_score;
 
-/// Checks one class's last step against `--min-score` and `--min-busbw`. Where the user asked for several nodes, a
-/// figure from inside one node cannot meet a limit.
+/// Checks one class's last step against `--min-score` and `--min-busbw`. Where the user asked for several
+/// nodes, a figure from inside one node cannot meet a limit.
 pub(super) fn check_last_step(state: &RampState, steps: &[&Step], findings: &mut Findings) {
     let plan = &state.fleet.plan;
     let is_about_the_fleet = plan.nodes.len() > 1 && plan.node_counts != [1];
@@ -34,8 +34,8 @@ pub(super) fn check_last_step(state: &RampState, steps: &[&Step], findings: &mut
     }
 }
 
-/// Checks every device against `--min-flops`, by its solo figure or, if the plan has no solo step, by its only one. The
-/// limit counts as unchecked if a device that is still in the run has no figure.
+/// Checks every device against `--min-flops`, by its solo figure or, if the plan has no solo step, by its
+/// only one. The limit counts as unchecked if a device that is still in the run has no figure.
 pub(super) fn check_min_flops(state: &RampState, devices: &[DeviceResult], findings: &mut Findings) {
     for (precision, &limit) in &state.fleet.plan.limits.min_flops_per_s {
         let (mut under, mut without_figure) = (Vec::new(), 0);

@@ -1,7 +1,7 @@
 //! The ramp's result, from whatever has been measured so far.
 //!
-//! Building it changes nothing of the ramp. It works on a copy of the evidence, so a run can be concluded after any
-//! round and still go on.
+//! Building it changes nothing of the ramp. It works on a copy of the evidence, so a run can be concluded
+//! after any round and still go on.
 
 mod devices;
 mod knee;
@@ -70,7 +70,8 @@ pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> Ru
     }
 }
 
-/// Records the verdicts that a search had reached when the run stopped, and lists its open suspects as unresolved.
+/// Records the verdicts that a search had reached when the run stopped, and lists its open suspects as
+/// unresolved.
 fn record_unfinished_retests(state: &RampState, retests: &RetestQueue, evidence: &mut Evidence) {
     blame::record_verdicts(&state.fleet, evidence, retests.decided());
     for record in retests.open() {
@@ -95,8 +96,8 @@ fn report_early_stop(state: &RampState, rounds_done: u32, why: &str, findings: &
     }
 }
 
-/// Explains where each class stops scaling, checks its last step against the user's limits, and returns the scaling of
-/// the worst class.
+/// Explains where each class stops scaling, checks its last step against the user's limits, and returns the
+/// scaling of the worst class.
 fn judge_scaling(state: &RampState, steps: &[Step], is_complete: bool, findings: &mut Findings) -> Scaling {
     let mut of_classes = Vec::new();
     for class in &state.fleet.classes {
@@ -111,7 +112,8 @@ fn judge_scaling(state: &RampState, steps: &[Step], is_complete: bool, findings:
     Scaling::worst(of_classes)
 }
 
-/// Makes the run inconclusive if a step is incomplete and no other finding says why. A gap must never read as a pass.
+/// Makes the run inconclusive if a step is incomplete and no other finding says why. A gap must never read as
+/// a pass.
 fn report_unexplained_gaps(steps: &[Step], findings: &mut Findings) {
     let gaps = steps.iter().filter(|step| step.state == StepState::Incomplete).count();
     if gaps > 0 && findings.worst_status() < Status::Inconclusive {

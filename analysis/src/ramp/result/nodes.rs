@@ -13,7 +13,8 @@ use crate::run::RunInfo;
 use crate::trial_result::TrialResult;
 use crate::trials::first_node;
 
-/// Returns an entry for every requested node, in the order of the user's list. A node in no class has no figures.
+/// Returns an entry for every requested node, in the order of the user's list. A node in no class has no
+/// figures.
 pub(super) fn build(state: &RampState, run: &RunInfo, evidence: &Evidence) -> Vec<NodeResult> {
     let fleet = &state.fleet;
     let mut last_steps = HashMap::new();
@@ -57,7 +58,8 @@ pub(super) fn own_collectives(state: &RampState, class: ClassId) -> HashMap<&Nod
     collectives.map(|result| (first_node(&result.trial), result)).collect()
 }
 
-/// Gives the bandwidths of a node's own collective at the scored size, by its mean iteration and by its fastest.
+/// Gives the bandwidths of a node's own collective at the scored size, by its mean iteration and by its
+/// fastest.
 fn interconnect(result: &TrialResult) -> Option<Interconnect> {
     let figures = result.traffic_figures()?;
     let (point, collective) = (figures.points.last()?, result.trial.workload.traffic()?.collective);

@@ -13,8 +13,8 @@ use crate::ramp::state::RampState;
 const LEAST_RATIO: f64 = 0.75;
 const MOST_RATIO: f64 = 1.25;
 
-/// Reports the nodes whose power rose by much less or much more than their GPUs say, and lowers the composite scores
-/// of the former. A BMC can be wrong as well as a GPU, so neither finding changes a status.
+/// Reports the nodes whose power rose by much less or much more than their GPUs say, and lowers the composite
+/// scores of the former. A BMC can be wrong as well as a GPU, so neither finding changes a status.
 pub(super) fn compare_with_node_power(
     state: &RampState,
     class: ClassId,
@@ -49,7 +49,8 @@ fn lower_composites(gpus: &mut [DeviceResult], ratio: f64) {
     for gpu in gpus {
         gpu.scores.composite = gpu.scores.composite.map(|score| score * ratio / LEAST_RATIO);
         gpu.notes.push(format!(
-            "Its composite is multiplied by {:.2}, since the node's power rose by only {ratio:.2} of what its GPUs report.",
+            "Its composite is multiplied by {:.2}, since the node's power rose by only {ratio:.2} of what \
+             its GPUs report.",
             ratio / LEAST_RATIO
         ));
     }

@@ -62,8 +62,9 @@ fn step_result(state: &RampState, run_id: &RunId, id: StepId, record: &StepRecor
     }
 }
 
-/// Returns the step's throughput in one precision, and its efficiency against the same devices when each ran alone. In
-/// the node stage the throughput is that of an average node, and in the fleet stage that of all members together.
+/// Returns the step's throughput in one precision, and its efficiency against the same devices when each ran
+/// alone. In the node stage the throughput is that of an average node, and in the fleet stage that of all
+/// members together.
 fn precision_result(state: &RampState, record: &StepRecord, precision: Precision) -> Option<PrecisionResult> {
     let figures: Vec<_> = record
         .compute

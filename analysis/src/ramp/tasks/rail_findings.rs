@@ -11,8 +11,8 @@ use crate::locate::RailScreen;
 use crate::ramp::pair_log::PairReference;
 use crate::scores::percent;
 
-/// Warns of each rail whose healthy pairs are far under the link's rate, and of each that is far slower than the best
-/// rail. Each screen comes with the busbw of its healthy pairs.
+/// Warns of each rail whose healthy pairs are far under the link's rate, and of each that is far slower than
+/// the best rail. Each screen comes with the busbw of its healthy pairs.
 pub(super) fn report_slow_rails(
     fleet: &Fleet,
     class: &Class,
@@ -46,8 +46,8 @@ pub(super) fn report_slow_rails(
     }
 }
 
-/// Says how much slower pairs across leaves are than neighbours, if they are. Many fabrics are built that way, so it
-/// is a warning only beyond what any usual design would lose.
+/// Says how much slower pairs across leaves are than neighbours, if they are. Many fabrics are built that
+/// way, so it is a warning only beyond what any usual design would lose.
 pub(super) fn report_spine_loss(
     fleet: &Fleet,
     class: &Class,
@@ -62,8 +62,8 @@ pub(super) fn report_spine_loss(
         && judge.is_under_knee(share)
     {
         let message = format!(
-            "With every node paired across leaves at once, a pair gets {}, {share:.0}% of what neighbours get. \
-             That is as designed only if the spines are oversubscribed by that much.",
+            "With every node paired across leaves at once, a pair gets {}, {share:.0}% of what neighbours \
+             get. That is as designed only if the spines are oversubscribed by that much.",
             show_bandwidth(busbw_across)
         );
         let status = if judge.is_beyond_usual_oversubscription(share) { Status::Warn } else { Status::Pass };

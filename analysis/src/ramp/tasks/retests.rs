@@ -13,8 +13,9 @@ use crate::retest::{Part, RetestQueue, Suspect};
 use crate::schedule::{GroupResults, RoundQueue, Sharing};
 use crate::trials::{first_node, is_inside_one_node};
 
-/// Returns the tasks that look into what was slow or failed among these results. Devices go before their nodes, since
-/// a bad device also makes its node's collective look bad. A failure between nodes gets a screen of those nodes.
+/// Returns the tasks that look into what was slow or failed among these results. Devices go before their
+/// nodes, since a bad device also makes its node's collective look bad. A failure between nodes gets a screen
+/// of those nodes.
 pub(super) fn follow_up(state: &RampState, class: ClassId, results: &[GroupResults]) -> FollowUps {
     let can_pair_gpus = state.fleet.class(class).device_count >= gpu_pairs::LEAST_GPUS;
     let mut nodes_to_pair = Vec::new();

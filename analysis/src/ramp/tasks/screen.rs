@@ -59,7 +59,8 @@ impl PairScreen {
         screens
     }
 
-    /// Lists the pairs for the result, and judges what no single pair shows. A diagnosis only looks for suspects.
+    /// Lists the pairs for the result, and judges what no single pair shows. A diagnosis only looks for
+    /// suspects.
     fn record_pairs(&self, state: &mut RampState, screens: &[GroupScreen]) {
         let stage = match self.purpose {
             Purpose::Reference => PairStage::Screen,
@@ -97,8 +98,8 @@ impl PairScreen {
         rail_findings::report_slow_rails(fleet, class, &single_rails, &mut evidence.findings);
     }
 
-    /// Gathers the suspects of all rails into one search, with any that a step has left for it. Pairs across leaves
-    /// may be slow by design, so they only make suspects of paths.
+    /// Gathers the suspects of all rails into one search, with any that a step has left for it. Pairs across
+    /// leaves may be slow by design, so they only make suspects of paths.
     fn plan_search(&self, state: &mut RampState, screens: &[GroupScreen]) -> FabricSearch {
         let awaiting = std::mem::take(&mut state.results_awaiting_screen);
         let (fleet, evidence) = (&state.fleet, &state.evidence);
@@ -171,14 +172,14 @@ impl Task for PairScreen {
     }
 }
 
-/// Says whether the group's one rail has been screened with the others already, and ran again only to give the fleet
-/// stage its reference.
+/// Says whether the group's one rail has been screened with the others already, and ran again only to give
+/// the fleet stage its reference.
 fn repeats_a_rail(class: &Class, group: &RailGroup) -> bool {
     group.is_like_fleet_stage && class.rail_count > 1 && !group.is_all_rails_as_one()
 }
 
-/// Drops the pairs of two workers on one machine, if other pairs join two machines. They talk through memory, which
-/// must not set the reference for real links. A pair that failed is kept.
+/// Drops the pairs of two workers on one machine, if other pairs join two machines. They talk through memory,
+/// which must not set the reference for real links. A pair that failed is kept.
 fn drop_pairs_on_one_machine(fleet: &Fleet, pairs: &mut Vec<&TrialResult>) {
     if pairs.iter().any(|pair| joins_two_machines(fleet, &pair.trial)) {
         pairs.retain(|pair| joins_two_machines(fleet, &pair.trial) || pair.failure().is_some());
@@ -199,8 +200,8 @@ impl Task for Search {
         rounds
     }
 
-    /// Records the verdicts once the search is over. If it cleared a switch whose ports were all slow, the nodes are
-    /// screened again, and this time those ports are judged against the whole fleet.
+    /// Records the verdicts once the search is over. If it cleared a switch whose ports were all slow, the
+    /// nodes are screened again, and this time those ports are judged against the whole fleet.
     fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
         self.search.finish_pass(&state.fleet, &state.evidence, done.results());
         if !self.search.is_done() {

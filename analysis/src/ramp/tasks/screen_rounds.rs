@@ -68,8 +68,8 @@ impl Purpose {
         pair_count
     }
 
-    /// Pairs the nodes that have all the rails with each other. A node that lacks a rail would leave its partner's
-    /// untested, so it gets an extra pair with the nearest complete node.
+    /// Pairs the nodes that have all the rails with each other. A node that lacks a rail would leave its
+    /// partner's untested, so it gets an extra pair with the nearest complete node.
     fn pairs<'a>(&self, fleet: &Fleet, nodes: &'a [NodeName], rails: &RailGroup) -> Vec<[&'a NodeName; 2]> {
         let port_count =
             |node: &NodeName| rails.rails.iter().filter(|&&rail| fleet.rail(node, rail).is_some()).count();
@@ -92,7 +92,8 @@ impl Purpose {
     }
 }
 
-/// Names the rails for a round's label. A single rail goes by the name that the first pair's first node has for it.
+/// Names the rails for a round's label. A single rail goes by the name that the first pair's first node has
+/// for it.
 fn rails_in_words<'a>(rails: &RailGroup, groups: &'a [TrialGroup]) -> &'a str {
     match groups.first() {
         _ if rails.is_all_rails_as_one() => "all rails as one",

@@ -64,7 +64,8 @@ impl Task for SoakRun {
 }
 
 impl SoakRun {
-    /// Says if a turn of the soak lacked its traffic, and warns if its compute fell well below the last step's.
+    /// Says if a turn of the soak lacked its traffic, and warns if its compute fell well below the last
+    /// step's.
     fn report_turn(&self, state: &mut RampState, compute: &[&TrialResult], traffic: Option<&TrialResult>) {
         let share_pct = self.share_of_last_step_pct(state, compute, traffic);
         let (class, findings) = (state.fleet.class(self.class), &mut state.evidence.findings);
@@ -90,15 +91,15 @@ impl SoakRun {
             && Judge::of(&state.fleet.plan).has_sagged(pct)
         {
             let message = format!(
-                "Over the soak, compute fell to {pct:.0}% of the last step's, after allowing for the traffic's cores. \
-                 Look at cooling and power."
+                "Over the soak, compute fell to {pct:.0}% of the last step's, after allowing for the \
+                 traffic's cores. Look at cooling and power."
             );
             findings.note_for_run(Status::Warn, Code::SoakLoss, &message);
         }
     }
 
-    /// Returns the soak's compute as a share of the same devices' in the last step. On CPUs, each rank of the traffic
-    /// may have taken a core from the compute, and that is allowed for.
+    /// Returns the soak's compute as a share of the same devices' in the last step. On CPUs, each rank of the
+    /// traffic may have taken a core from the compute, and that is allowed for.
     fn share_of_last_step_pct(
         &self,
         state: &RampState,
@@ -119,8 +120,9 @@ impl SoakRun {
     }
 }
 
-/// Returns the GPUs that carry the traffic in each turn of the soak, where a rank needs a GPU to itself. The first
-/// GPUs carry it for half of the time and then the last, so that every GPU also computes. `None` means no GPU.
+/// Returns the GPUs that carry the traffic in each turn of the soak, where a rank needs a GPU to itself. The
+/// first GPUs carry it for half of the time and then the last, so that every GPU also computes. `None` means
+/// no GPU.
 fn traffic_gpus_by_turn(class: &Class, node_count: usize) -> Vec<Option<Range<u32>>> {
     let gpu_count = class.device_count as u32;
     let needed = if node_count > 1 { 1 } else { RANKS_ON_A_SINGLE_NODE };
@@ -135,7 +137,8 @@ fn traffic_gpus_by_turn(class: &Class, node_count: usize) -> Vec<Option<Range<u3
     }
 }
 
-/// Builds one turn: the first device workload on every device that carries no traffic, and the traffic beside it.
+/// Builds one turn: the first device workload on every device that carries no traffic, and the traffic beside
+/// it.
 fn turn(fleet: &Fleet, class: &Class, nodes: &[NodeName], traffic_gpus: Option<Range<u32>>) -> TrialGroup {
     let carries_traffic =
         |device: usize| traffic_gpus.as_ref().is_some_and(|gpus| gpus.contains(&(device as u32)));
@@ -152,8 +155,8 @@ fn turn(fleet: &Fleet, class: &Class, nodes: &[NodeName], traffic_gpus: Option<R
     group
 }
 
-/// Builds the soak's collective, at the scored size only. It runs on the given GPUs of each node. A backend that needs
-/// no GPU gets one rank on each node instead, which may run on any core.
+/// Builds the soak's collective, at the scored size only. It runs on the given GPUs of each node. A backend
+/// that needs no GPU gets one rank on each node instead, which may run on any core.
 fn traffic_trial(
     fleet: &Fleet,
     class: &Class,

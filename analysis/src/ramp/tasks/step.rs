@@ -33,8 +33,8 @@ impl StepRun {
         Self { step, leaves_suspects_to_screen, is_second_try: false, power: Vec::new() }
     }
 
-    /// Returns the nodes that take part. A fleet step has none if it would be left with one node, or with the same
-    /// nodes as an earlier step.
+    /// Returns the nodes that take part. A fleet step has none if it would be left with one node, or with the
+    /// same nodes as an earlier step.
     fn members(&self, state: &RampState) -> Vec<NodeName> {
         let step = &state.steps[self.step];
         let mut members = state.nodes_for(step.class, step.stage);
@@ -57,8 +57,8 @@ impl StepRun {
         }
     }
 
-    /// Builds the rounds of a step in which each node works by itself: every device workload, and then the collective
-    /// over its own devices. In the solo step a node's devices take turns.
+    /// Builds the rounds of a step in which each node works by itself: every device workload, and then the
+    /// collective over its own devices. In the solo step a node's devices take turns.
     fn node_stage_rounds(&self, state: &RampState, members: &[NodeName]) -> RoundQueue {
         let (fleet, step) = (&state.fleet, &state.steps[self.step]);
         let (plan, class, size) = (&fleet.plan, fleet.class(step.class), step.planned_size);
@@ -98,8 +98,8 @@ impl StepRun {
         rounds
     }
 
-    /// Builds the rounds of a step in which all members work at once: every device workload, and then one collective
-    /// between them.
+    /// Builds the rounds of a step in which all members work at once: every device workload, and then one
+    /// collective between them.
     fn fleet_stage_rounds(&self, state: &RampState, members: &[NodeName]) -> RoundQueue {
         let fleet = &state.fleet;
         let class = fleet.class(state.steps[self.step].class);
@@ -163,7 +163,8 @@ impl Task for StepRun {
     }
 }
 
-/// Puts the results into the step's record, in place of any from an earlier try, and gives the step its state.
+/// Puts the results into the step's record, in place of any from an earlier try, and gives the step its
+/// state.
 fn store_results(fleet: &Fleet, step: &mut StepRecord, done: &RoundQueue) {
     let results = || done.results().iter().flatten();
     let took_part: HashSet<_> = results().flat_map(|result| result.trial.nodes()).collect();
@@ -187,8 +188,9 @@ fn store_results(fleet: &Fleet, step: &mut StepRecord, done: &RoundQueue) {
     };
 }
 
-/// Screens the members of a slow fleet step again, since a link may have slowed since the first screen. It does not
-/// if a known culprit explains the step, or if an earlier step was about as slow and has had its screen.
+/// Screens the members of a slow fleet step again, since a link may have slowed since the first screen. It
+/// does not if a known culprit explains the step, or if an earlier step was about as slow and has had its
+/// screen.
 fn rescreen_if_slow(state: &mut RampState, step: StepId) -> Option<PairScreen> {
     let step = &state.steps[step];
     let efficiency_pct = state.collective_efficiency_pct(step)?;
@@ -201,7 +203,8 @@ fn rescreen_if_slow(state: &mut RampState, step: StepId) -> Option<PairScreen> {
     Some(PairScreen::diagnosis(step.class, step.members.clone()))
 }
 
-/// Decides whether a step has to run again, once its suspects have been retested. It has no rounds of its own.
+/// Decides whether a step has to run again, once its suspects have been retested. It has no rounds of its
+/// own.
 #[derive(Debug)]
 struct StepReview {
     run: StepRun,
@@ -212,8 +215,8 @@ impl Task for StepReview {
         RoundQueue::default()
     }
 
-    /// A fleet step that has lost members runs again without them. Any other incomplete step gets a second try,
-    /// unless it would only fail in the same way.
+    /// A fleet step that has lost members runs again without them. Any other incomplete step gets a second
+    /// try, unless it would only fail in the same way.
     fn finish(self: Box<Self>, _: RoundQueue, state: &mut RampState) -> FollowUps {
         let step = &state.steps[self.run.step];
         if step.members.iter().any(|node| state.is_out(node)) {

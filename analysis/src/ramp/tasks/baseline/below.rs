@@ -23,7 +23,8 @@ pub(super) struct BelowBaseline {
 }
 
 impl BelowBaseline {
-    /// Keeps those of the speeds that are below the threshold. Each comes with its trial's position in the group.
+    /// Keeps those of the speeds that are below the threshold. Each comes with its trial's position in the
+    /// group.
     pub(super) fn new(
         group: TrialGroup,
         metric: &'static Metric,
@@ -38,8 +39,8 @@ impl BelowBaseline {
         !self.best_speeds.is_empty()
     }
 
-    /// Returns what is still slow after the group has run again. A trial that was fast enough even once is dropped. It
-    /// returns `None` if a slow trial gave no figure this time.
+    /// Returns what is still slow after the group has run again. A trial that was fast enough even once is
+    /// dropped. It returns `None` if a slow trial gave no figure this time.
     pub(super) fn after_retest(&self, results: &[TrialResult]) -> Option<Self> {
         let mut speeds = Vec::new();
         for (&position, &best) in &self.best_speeds {
@@ -77,7 +78,8 @@ impl BelowBaseline {
         100.0 * (self.lowest_speed() / self.threshold.reference())
     }
 
-    /// Describes the slowest trial, as in "n3/gpu1 gave bf16 of 400 TFLOP/s against the baseline's 700 TFLOP/s (57%)".
+    /// Describes the slowest trial, as in "n3/gpu1 gave bf16 of 400 TFLOP/s against the baseline's 700
+    /// TFLOP/s (57%)".
     pub(super) fn describe(&self, fleet: &Fleet) -> String {
         let label = self.workload().label();
         let (who, what) = if self.workload().is_collective() {

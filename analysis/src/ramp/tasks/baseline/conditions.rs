@@ -1,4 +1,5 @@
-//! How the nodes and the run differ from those of the baseline, and which differences may excuse a slow figure.
+//! How the nodes and the run differ from those of the baseline, and which differences may excuse a slow
+//! figure.
 
 use std::collections::BTreeMap;
 
@@ -20,8 +21,8 @@ pub(super) fn baseline_of<'a>(fleet: &'a Fleet, class: &Class) -> Option<&'a Bas
     fleet.plan.baseline.as_ref()?.class_for(&fleet.inventory(&class.nodes[0]).devices)
 }
 
-/// Warns of nodes whose hardware, firmware or system settings are not those of the baseline's nodes. Such a change
-/// is the node's own, so it excuses no slow figure.
+/// Warns of nodes whose hardware, firmware or system settings are not those of the baseline's nodes. Such a
+/// change is the node's own, so it excuses no slow figure.
 pub(super) fn report_changed_nodes(fleet: &Fleet, class: &Class, findings: &mut Findings) {
     let mut by_change: BTreeMap<String, Vec<NodeName>> = BTreeMap::new();
     for node in &class.nodes {
@@ -41,8 +42,8 @@ pub(super) fn report_changed_nodes(fleet: &Fleet, class: &Class, findings: &mut 
     }
 }
 
-/// Lists, in words, the differences from the baseline's run that could have made these trials slow on a healthy node.
-/// The text is empty if there are none.
+/// Lists, in words, the differences from the baseline's run that could have made these trials slow on a
+/// healthy node. The text is empty if there are none.
 pub(super) fn excuses(fleet: &Fleet, class: &Class, slow: &BelowBaseline) -> String {
     let on_node = |node: &NodeName| {
         let changes = changes_of_the_run(fleet, class, node);
@@ -51,7 +52,8 @@ pub(super) fn excuses(fleet: &Fleet, class: &Class, slow: &BelowBaseline) -> Str
     slow.nodes().iter().map(on_node).max().unwrap_or_default()
 }
 
-/// Returns how the node's environment differs from the baseline's, without what either of them could not read.
+/// Returns how the node's environment differs from the baseline's, without what either of them could not
+/// read.
 fn environment_changes(fleet: &Fleet, class: &Class, node: &NodeName) -> Vec<Difference> {
     let Some(baseline) = baseline_of(fleet, class).filter(|baseline| !baseline.env.is_empty()) else {
         return Vec::new();
@@ -64,12 +66,14 @@ fn environment_changes(fleet: &Fleet, class: &Class, node: &NodeName) -> Vec<Dif
     changes
 }
 
-/// Says whether the person who starts a run chooses this part of the environment, as with libraries and variables.
+/// Says whether the person who starts a run chooses this part of the environment, as with libraries and
+/// variables.
 fn is_chosen_by_the_run(key: &str) -> bool {
     Layer::of(key) == Layer::Software || key.starts_with("env:") || key == LOCKED_CLOCK
 }
 
-/// Returns how this run differs from the baseline's on one node: in its software, its `--set` values or its window.
+/// Returns how this run differs from the baseline's on one node: in its software, its `--set` values or its
+/// window.
 fn changes_of_the_run(fleet: &Fleet, class: &Class, node: &NodeName) -> Vec<Difference> {
     let plan = &fleet.plan;
     let Some(baseline) = &plan.baseline else { return Vec::new() };
@@ -92,8 +96,8 @@ fn changes_of_the_run(fleet: &Fleet, class: &Class, node: &NodeName) -> Vec<Diff
     changes
 }
 
-/// Says whether a change of this library, variable or setting could have slowed these trials. A key that belongs to
-/// no known library could have slowed anything.
+/// Says whether a change of this library, variable or setting could have slowed these trials. A key that
+/// belongs to no known library could have slowed anything.
 fn could_slow(key: &str, slow: &BelowBaseline) -> bool {
     let name = key.trim_start_matches("--set ").trim_start_matches("env:");
     let library = slow.workload().backend().and_then(|backend| backend.library);

@@ -22,7 +22,8 @@ use crate::trials;
 
 #[derive(Default)]
 pub(super) struct FirstFigures {
-    /// This has each node's worst precision, each node's own collective, and the first fleet step that is slow.
+    /// This has each node's worst precision, each node's own collective, and the first fleet step that is
+    /// slow.
     pub slow: Vec<BelowBaseline>,
     has_compared_any: bool,
     /// The baseline has no figure for these, which are named in words.
@@ -49,8 +50,8 @@ impl FirstFigures {
         figures
     }
 
-    /// Compares each of the node's devices in each precision. Only the precision that falls furthest short is kept,
-    /// since one is enough to retest the node by.
+    /// Compares each of the node's devices in each precision. Only the precision that falls furthest short is
+    /// kept, since one is enough to retest the node by.
     fn compare_compute(
         &mut self,
         fleet: &Fleet,
@@ -89,8 +90,8 @@ impl FirstFigures {
         self.slow.extend(worst);
     }
 
-    /// Compares each collective that had a rank on every device of its nodes. Of the fleet steps that are slow only
-    /// the first is kept, since the larger ones contain its nodes.
+    /// Compares each collective that had a rank on every device of its nodes. Of the fleet steps that are
+    /// slow only the first is kept, since the larger ones contain its nodes.
     fn compare_collectives(&mut self, state: &RampState, class: &Class, baseline: &BaselineClass) {
         let fleet = &state.fleet;
         let steps = state
@@ -129,7 +130,8 @@ impl FirstFigures {
         let (status, extent) = if !self.has_compared_any {
             (Status::Inconclusive, "")
         } else if fleet.plan.kind().gates_a_job() {
-            // A check has whichever devices its job has, and a baseline cannot have a figure for each such set.
+            // A check has whichever devices its job has, and a baseline cannot have a figure for each such
+            // set.
             (Status::Pass, " in full")
         } else {
             (Status::Warn, " in full")
@@ -141,8 +143,8 @@ impl FirstFigures {
     }
 }
 
-/// Returns the baseline's busbw for a collective like this one. Between nodes, a step of more nodes is no faster, so
-/// it can stand in for a number of nodes that the baseline lacks. So can one of about as many.
+/// Returns the baseline's busbw for a collective like this one. Between nodes, a step of more nodes is no
+/// faster, so it can stand in for a number of nodes that the baseline lacks. So can one of about as many.
 fn expected_busbw(baseline: &BaselineClass, trial: &Trial, device_count: usize) -> Option<Expected> {
     let (own, known) = (trial.workload.traffic()?, baseline.traffic.as_ref()?);
     let is_like = own.backend == known.backend

@@ -1,6 +1,7 @@
 //! Comparing a class with `--baseline`, which catches a fleet that is slow all over.
 //!
-//! There may be no healthy part to serve as a control. So a figure counts only if it is slow three times running.
+//! There may be no healthy part to serve as a control. So a figure counts only if it is slow three times
+//! running.
 
 mod below;
 mod conditions;

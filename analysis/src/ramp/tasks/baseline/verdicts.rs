@@ -22,8 +22,8 @@ struct SharedCause {
     is_collective: bool,
 }
 
-/// Blames a node that is slow by itself and has no excuse. What most of a class shares is no one node's fault, and
-/// draining them all would mend nothing. So that fails the run, and only warns of each node.
+/// Blames a node that is slow by itself and has no excuse. What most of a class shares is no one node's
+/// fault, and draining them all would mend nothing. So that fails the run, and only warns of each node.
 pub(super) fn report(fleet: &Fleet, class: &Class, all_slow: &[BelowBaseline], findings: &mut Findings) {
     let slow_nodes: BTreeSet<_> =
         all_slow.iter().map(BelowBaseline::nodes).filter(|nodes| nodes.len() == 1).collect();
@@ -51,8 +51,8 @@ pub(super) fn report(fleet: &Fleet, class: &Class, all_slow: &[BelowBaseline], f
     }
 }
 
-/// Says whether nothing but a fault could explain the figure. A CPU-bound one has to be severely slow for that. In a
-/// check, other jobs share the host's memory, so a CPU-bound collective there never is enough.
+/// Says whether nothing but a fault could explain the figure. A CPU-bound one has to be severely slow for
+/// that. In a check, other jobs share the host's memory, so a CPU-bound collective there never is enough.
 fn is_enough_to_fail(fleet: &Fleet, slow: &BelowBaseline) -> bool {
     match Consequence::of(slow.threshold.bottleneck()) {
         Consequence::Fail => true,
