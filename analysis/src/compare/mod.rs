@@ -17,8 +17,8 @@ pub(crate) use self::context_diff::{settings, workload_differences};
 use self::nodes::NodeFigures;
 use crate::judge::Judge;
 
-/// Compares two runs. Figures are compared only if both ran the same workload. A regression is a warning, or
-/// a failure under `strict`, and a comparison with gaps is inconclusive.
+/// Compares two runs. Figures are compared only if both ran the same workload. Under `strict` a regression
+/// fails. Otherwise a comparison with gaps is inconclusive, and a regression in one without is a warning.
 pub fn compare(before: &RunResult, after: &RunResult, strict: bool) -> Comparison {
     let workload_changes = workload_differences(before, after);
     let comparable = workload_changes.is_empty();

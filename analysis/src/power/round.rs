@@ -24,7 +24,7 @@ pub(crate) struct MachinePower {
 }
 
 impl MachinePower {
-    /// Counts one rank, with its throughput and its GPU's mean power.
+    /// Counts one rank, with its GPU's mean power. A rank that is a trial by itself adds its throughput too.
     fn add_rank(&mut self, attempt: &AttemptOutcome, rank: u32, is_the_only_rank: bool) {
         let telemetry = attempt
             .telemetry

@@ -22,8 +22,9 @@ use crate::scores::{Window, Windows, percent, scorecard};
 
 const MOST_SERIES_POINTS: usize = 40;
 
-/// Returns every device's figures, and adds the warnings about them. [`set_status`] completes each entry
-/// later, once all findings are known.
+/// Returns every device's figures, and adds to the evidence what follows from those alone: a figure far under
+/// the model's peak, one that is slow and gets no retest, or a GPU whose power its node's sensor does not
+/// bear out. [`set_status`] completes each entry later, once all findings are known.
 pub(super) fn build(state: &RampState, evidence: &mut Evidence) -> Vec<DeviceResult> {
     let judge = Judge::of(&state.fleet.plan);
     let mut all = Vec::new();
