@@ -122,7 +122,7 @@ impl<'a> HealthyClass<'a> {
 
     /// Returns the expected busbw inside one node, and at each fleet step that had only healthy members.
     fn traffic(&self) -> Option<BaselineTraffic> {
-        let (run, backend) = (self.run, self.nodes[0].backend?);
+        let (run, backend) = (self.run, self.nodes[0].backend.or(self.run.backend)?);
         let inside =
             self.measurements.iter().filter(|measurement| measurement.part == MeasuredPart::OwnCollective);
         let mut by_node_count = BTreeMap::new();
