@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use fleetramp_model::result::RunResult;
 use tempfile::TempDir;
 
-pub const PROGRAM: &str = env!("CARGO_BIN_EXE_fleetramp");
+pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_fleetramp");
 
 /// It is killed when dropped.
-pub struct Process(Child);
+pub(crate) struct Process(Child);
 
 impl Process {
-    pub fn pid(&self) -> u32 {
+    pub(crate) fn pid(&self) -> u32 {
         self.0.id()
     }
 }
@@ -25,7 +25,7 @@ impl Drop for Process {
     }
 }
 
-pub struct Site {
+pub(crate) struct Site {
     pub coordinator: Process,
     pub folder: TempDir,
     address: String,
@@ -72,7 +72,7 @@ fn coordinator(folder: &TempDir, address: &str) -> Process {
 }
 
 impl Site {
-    pub fn start(address: &str) -> Self {
+    pub(crate) fn start(address: &str) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let issue = |role: &str, name: &str| format!("certs issue certs --role {role} --name {name}");
         for words in [
@@ -87,27 +87,27 @@ impl Site {
         Self { address: wait_for(|| logged(&folder, "listening on ")), coordinator, folder }
     }
 
-    pub fn kill_and_start_again(&mut self) {
+    pub(crate) fn kill_and_start_again(&mut self) {
         let _ = (self.coordinator.0.kill(), self.coordinator.0.wait());
         self.coordinator = coordinator(&self.folder, &self.address);
     }
 
-    pub fn as_holder(&self, words: &str, holder: &str) -> Command {
+    pub(crate) fn as_holder(&self, words: &str, holder: &str) -> Command {
         command(&self.folder, &format!("{words} --coordinator {} --tls certs/{holder}", self.address))
     }
 
-    pub fn spawn(&self, words: &str, holder: &str) -> Process {
+    pub(crate) fn spawn(&self, words: &str, holder: &str) -> Process {
         Process(self.as_holder(words, holder).stderr(Stdio::null()).spawn().unwrap())
     }
 
-    pub fn result(&self, words: &str) -> RunResult {
+    pub(crate) fn result(&self, words: &str) -> RunResult {
         let ended = self.as_holder(&format!("{words} --json"), "ops").output().unwrap();
         serde_json::from_slice(&ended.stdout)
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&ended.stderr)))
     }
 
     /// By the coordinator's own count.
-    pub fn wait_for_workers(&self, workers: usize) {
+    pub(crate) fn wait_for_workers(&self, workers: usize) {
         let address = wait_for(|| logged(&self.folder, "the dashboard is at ")) + "metrics";
         let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
         wait_for(|| {
@@ -118,7 +118,7 @@ impl Site {
     }
 
     /// Each round's label, and the time from its dispatch until it was on disk.
-    pub fn committed_rounds(&self) -> Vec<(String, Duration)> {
+    pub(crate) fn committed_rounds(&self) -> Vec<(String, Duration)> {
         let round = |line: &str| {
             let (seconds, label) = line.split_once(" is committed after ")?.1.split_once(" s: ")?;
             Some((label.to_owned(), Duration::from_secs_f64(seconds.parse().ok()?)))
@@ -127,17 +127,17 @@ impl Site {
     }
 }
 
-pub fn median(times: &mut [Duration]) -> Option<Duration> {
+pub(crate) fn median(times: &mut [Duration]) -> Option<Duration> {
     times.sort();
     times.get(times.len() / 2).copied()
 }
 
 /// A field of /proc/PID/status that is in kB.
-pub fn status_mib(pid: u32, field: &str) -> f64 {
+pub(crate) fn status_mib(pid: u32, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
 }
 
-pub fn peak_mib(pid: u32) -> f64 {
+pub(crate) fn peak_mib(pid: u32) -> f64 {
     status_mib(pid, "VmHWM:")
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, geteuid, kill_process_group};
 use serde_json::{Value, json};
 
-pub struct Browser {
+pub(crate) struct Browser {
     driver: Child,
     session: String,
     agent: ureq::Agent,
@@ -16,7 +16,7 @@ pub struct Browser {
 }
 
 impl Browser {
-    pub fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let home = tempfile::tempdir().unwrap();
         let mut command = Command::new("chromedriver");
         command.arg("--port=0").env("HOME", home.path()).env("TMPDIR", home.path()).process_group(0);
@@ -60,21 +60,21 @@ impl Browser {
     }
 
     /// A command of the DevTools protocol.
-    pub fn devtools(&self, command: &str, parameters: Value) -> Value {
+    pub(crate) fn devtools(&self, command: &str, parameters: Value) -> Value {
         self.post("/goog/cdp/execute", json!({"cmd": command, "params": parameters}))
     }
 
-    pub fn open(&self, url: &str) {
+    pub(crate) fn open(&self, url: &str) {
         self.post("/url", json!({"url": url}));
     }
 
     #[track_caller]
-    pub fn eval(&self, expression: &str) -> Value {
+    pub(crate) fn eval(&self, expression: &str) -> Value {
         self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
     /// What can be seen of each match, with single spaces.
-    pub fn texts(&self, selector: &str) -> Vec<String> {
+    pub(crate) fn texts(&self, selector: &str) -> Vec<String> {
         let seen = format!(
             "[...document.querySelectorAll({})].filter(own => own.checkVisibility())",
             json!(selector)
@@ -85,12 +85,12 @@ impl Browser {
         .unwrap()
     }
 
-    pub fn text(&self, selector: &str) -> String {
+    pub(crate) fn text(&self, selector: &str) -> String {
         self.texts(selector).join("\n")
     }
 
     #[track_caller]
-    pub fn wait_for(&self, selector: &str, words: &str) {
+    pub(crate) fn wait_for(&self, selector: &str, words: &str) {
         let began = Instant::now();
         while !self.text(selector).contains(words) {
             assert!(
@@ -115,12 +115,12 @@ impl Browser {
 
     /// With the mouse, so it fails on what is hidden or covered.
     #[track_caller]
-    pub fn click(&self, selector: &str) {
+    pub(crate) fn click(&self, selector: &str) {
         self.act_on(selector, "click", json!({}));
     }
 
     #[track_caller]
-    pub fn type_in(&self, selector: &str, text: &str) {
+    pub(crate) fn type_in(&self, selector: &str, text: &str) {
         self.act_on(selector, "value", json!({"text": text}));
     }
 
@@ -130,7 +130,7 @@ impl Browser {
 
     /// Since the last call, the console had no warning or error, and all that pages asked for starts with `own`.
     #[track_caller]
-    pub fn assert_clean(&self, own: &str) {
+    pub(crate) fn assert_clean(&self, own: &str) {
         let complaints: Vec<_> =
             self.log("browser").into_iter().filter(|entry| entry["level"] != "INFO").collect();
         assert!(complaints.is_empty(), "{complaints:#?}");

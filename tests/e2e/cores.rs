@@ -6,19 +6,19 @@ use std::path::Path;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// Lists the cores that the calling thread may use.
-pub fn allowed() -> Vec<u32> {
+pub(crate) fn allowed() -> Vec<u32> {
     let allowed = sched_getaffinity(None).unwrap();
     (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).map(|cpu| cpu as u32).collect()
 }
 
 /// A lock on a pair of cores. Tests share it, except that one in a module named `quiet` holds it alone.
-pub struct Reservation {
+pub(crate) struct Reservation {
     _lock: File,
 }
 
 impl Reservation {
     /// Pins the calling thread, and so all that it starts, to a pair that is free if there is one.
-    pub fn take() -> Self {
+    pub(crate) fn take() -> Self {
         let allowed = allowed();
         let mut pairs: Vec<_> = allowed.chunks_exact(allowed.len().min(2)).collect();
         let first = fastrand::usize(..pairs.len());

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixDatagram;
 
 use crate::harness::Scratch;
 
-pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
+pub(crate) const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
 
 #[test]
 fn every_example_plan_passes_a_dry_run_of_the_command_in_its_first_line() {

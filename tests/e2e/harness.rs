@@ -16,11 +16,11 @@ use tempfile::TempDir;
 use crate::cores::Reservation;
 use crate::processes::{MARK, Process, marked, wait_for};
 
-pub const PROGRAM: &str = env!("CARGO_BIN_EXE_fleetramp");
+pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_fleetramp");
 /// No CPU figure is suspect, so that a busy machine cannot change what a test is about.
-pub const TOLERANT: &str = "--cpu-least-effect 100";
+pub(crate) const TOLERANT: &str = "--cpu-least-effect 100";
 /// Hosts that are only names, on loopback.
-pub const BY_RSH: &str = "--rsh 'sh rsh' --listen 127.0.0.1:0 --interface lo --backend tcp --size 1M";
+pub(crate) const BY_RSH: &str = "--rsh 'sh rsh' --listen 127.0.0.1:0 --interface lo --backend tcp --size 1M";
 
 const RSH: &str = r#"export TEST_HOST=$1; shift
 case $TEST_HOST in
@@ -32,7 +32,7 @@ echo "Welcome to $TEST_HOST"
 exec sh -c "$*"
 "#;
 
-pub struct Scratch {
+pub(crate) struct Scratch {
     folder: TempDir,
     /// The words before the program, to run it on another host.
     pub prefix: Vec<String>,
@@ -41,7 +41,7 @@ pub struct Scratch {
     _cores: Option<Reservation>,
 }
 
-pub struct Running<'a> {
+pub(crate) struct Running<'a> {
     scratch: &'a Scratch,
     child: Child,
     /// Tells its output files from those of the test's other commands.
@@ -49,14 +49,14 @@ pub struct Running<'a> {
 }
 
 #[derive(Debug)]
-pub struct Ended {
+pub(crate) struct Ended {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
 impl Scratch {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let scratch = Self {
             folder: tempfile::tempdir().unwrap(),
             prefix: Vec::new(),
@@ -69,22 +69,22 @@ impl Scratch {
     }
 
     /// Makes the folder of a test that loads the machine, and pins the test to two cores.
-    pub fn for_load() -> Self {
+    pub(crate) fn for_load() -> Self {
         let mut scratch = Self::new();
         scratch._cores = Some(Reservation::take());
         scratch
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, name: &str, text: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), text).unwrap();
     }
 
-    pub fn write_script(&self, name: &str, text: &str) {
+    pub(crate) fn write_script(&self, name: &str, text: &str) {
         // A file that this process had open while another thread forked could not be run: "Text file busy".
         self.write("script.new", format!("#!/bin/sh\n{text}\n"));
         assert!(
@@ -98,17 +98,17 @@ impl Scratch {
     }
 
     /// Any command, as a shell would run it.
-    pub fn shell(&self, text: &str) -> Ended {
+    pub(crate) fn shell(&self, text: &str) -> Ended {
         let sh = ["sh", "-c", text].map(String::from);
         self.start_after(&[&self.prefix[..], &sh].concat(), "").wait()
     }
 
-    pub fn read(&self, name: &str) -> String {
+    pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
     /// Builds a file of `tests/faults`.
-    pub fn compile(&self, name: &str, flags: &str) -> PathBuf {
+    pub(crate) fn compile(&self, name: &str, flags: &str) -> PathBuf {
         let (source, built) =
             (format!("{}/tests/faults/{name}.c", env!("CARGO_MANIFEST_DIR")), self.path(name));
         assert!(
@@ -125,7 +125,7 @@ impl Scratch {
     }
 
     /// Makes `corrupt.sh`, a set-up file under which one host's ranks send wrong data.
-    pub fn corrupt(&self, host: &str, variables: &str) {
+    pub(crate) fn corrupt(&self, host: &str, variables: &str) {
         let library = self.compile("corrupt", "-shared -fPIC -ldl");
         self.write(
             "corrupt.sh",
@@ -133,11 +133,11 @@ impl Scratch {
         );
     }
 
-    pub fn start(&self, arguments: &str) -> Running<'_> {
+    pub(crate) fn start(&self, arguments: &str) -> Running<'_> {
         self.start_after(&self.prefix, arguments)
     }
 
-    pub fn start_after(&self, prefix: &[String], arguments: &str) -> Running<'_> {
+    pub(crate) fn start_after(&self, prefix: &[String], arguments: &str) -> Running<'_> {
         let words: Vec<_> =
             prefix.iter().chain([&self.program]).cloned().chain(shlex::split(arguments).unwrap()).collect();
         let number = self.started.replace(self.started.get() + 1);
@@ -160,16 +160,16 @@ impl Scratch {
         Running { scratch: self, child, number }
     }
 
-    pub fn run(&self, arguments: &str) -> Ended {
+    pub(crate) fn run(&self, arguments: &str) -> Ended {
         self.start(arguments).wait()
     }
 
-    pub fn processes(&self) -> Vec<Process> {
+    pub(crate) fn processes(&self) -> Vec<Process> {
         marked(self.folder.path().to_str().unwrap())
     }
 
     #[track_caller]
-    pub fn assert_no_process_is_left(&self) {
+    pub(crate) fn assert_no_process_is_left(&self) {
         // One that has been sent SIGKILL may take a moment to be gone.
         let began = Instant::now();
         let left = wait_for("processes to end", || {
@@ -189,7 +189,7 @@ impl Drop for Scratch {
 
 impl Running<'_> {
     /// Waits for a line of standard error with `text` in it, and returns the rest of that line.
-    pub fn wait_for_line(&mut self, text: &str) -> String {
+    pub(crate) fn wait_for_line(&mut self, text: &str) -> String {
         wait_for(text, || {
             let (ended, stderr) = (self.child.try_wait().unwrap().is_some(), self.output("stderr"));
             assert!(
@@ -205,20 +205,20 @@ impl Running<'_> {
         self.scratch.read(&format!("{name}.{}", self.number))
     }
 
-    pub fn has_ended(&mut self) -> bool {
+    pub(crate) fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
 
-    pub fn find(&self, chosen: impl Fn(&Process) -> bool) -> Process {
+    pub(crate) fn find(&self, chosen: impl Fn(&Process) -> bool) -> Process {
         wait_for("a process", || self.scratch.processes().into_iter().find(&chosen))
     }
 
     /// To the whole foreground group, as a terminal sends it.
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         kill_process_group(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    pub fn wait(mut self) -> Ended {
+    pub(crate) fn wait(mut self) -> Ended {
         let code = wait_for("fleetramp to end", || self.child.try_wait().unwrap()).code();
         Ended { code, stdout: self.output("stdout"), stderr: self.output("stderr") }
     }
@@ -227,13 +227,13 @@ impl Running<'_> {
 impl Ended {
     /// The JSON of a command that went well.
     #[track_caller]
-    pub fn json(&self) -> serde_json::Value {
+    pub(crate) fn json(&self) -> serde_json::Value {
         assert_eq!(self.code, Some(0), "{self:?}");
         serde_json::from_str(&self.stdout).unwrap()
     }
 
     #[track_caller]
-    pub fn assert_refused(&self, message: &str) {
+    pub(crate) fn assert_refused(&self, message: &str) {
         assert!(
             self.code == Some(2) && self.stderr.contains(message) && self.stdout.is_empty(),
             "{message}: {self:?}"
@@ -242,7 +242,7 @@ impl Ended {
 
     /// The JSON result of a run that ended with this exit code.
     #[track_caller]
-    pub fn result(&self, code: i32) -> RunResult {
+    pub(crate) fn result(&self, code: i32) -> RunResult {
         let result: RunResult =
             serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"));
         assert_eq!(self.code, Some(code), "{:#?}", result.findings);
@@ -251,16 +251,16 @@ impl Ended {
 }
 
 #[track_caller]
-pub fn finding(result: &RunResult, code: Code) -> &Finding {
+pub(crate) fn finding(result: &RunResult, code: Code) -> &Finding {
     let found = result.findings.iter().find(|finding| finding.code == code);
     found.unwrap_or_else(|| panic!("no {code} in {:#?}", result.findings))
 }
 
 #[track_caller]
-pub fn named(result: &RunResult, code: Code) -> String {
+pub(crate) fn named(result: &RunResult, code: Code) -> String {
     fold(&finding(result, code).nodes)
 }
 
-pub fn culprits(result: &RunResult) -> Vec<&str> {
+pub(crate) fn culprits(result: &RunResult) -> Vec<&str> {
     result.culprits.iter().map(|culprit| culprit.name.as_str()).collect()
 }

@@ -5,7 +5,7 @@ use fleetramp_model::finding::{Code, Status};
 use crate::harness::{Scratch, culprits, finding, named};
 
 /// An all-reduce with two ranks on each host, which names no collective, as old versions do not.
-pub fn log(hosts: impl IntoIterator<Item = usize>, busbw: f64) -> String {
+pub(crate) fn log(hosts: impl IntoIterator<Item = usize>, busbw: f64) -> String {
     let hosts: Vec<_> = hosts.into_iter().flat_map(|host| [host; 2]).collect();
     let ranks = hosts
         .iter()

@@ -5,47 +5,47 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-pub const MARK: &str = "FLEETRAMP_TEST";
+pub(crate) const MARK: &str = "FLEETRAMP_TEST";
 
 #[derive(Debug)]
-pub struct Process {
+pub(crate) struct Process {
     pub pid: i32,
     pub command: String,
     environment: Vec<String>,
 }
 
 impl Process {
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         let _ = kill_process(Pid::from_raw(self.pid).unwrap(), signal);
     }
 
-    pub fn is_on(&self, host: &str) -> bool {
+    pub(crate) fn is_on(&self, host: &str) -> bool {
         self.variable("TEST_HOST") == Some(host)
     }
 
-    pub fn variable(&self, name: &str) -> Option<&str> {
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.environment.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
 
-    pub fn is_worker(&self) -> bool {
+    pub(crate) fn is_worker(&self) -> bool {
         self.command.contains("fleetramp embedded-worker")
     }
 
     /// A rank that has introduced itself, which it does before it starts its heartbeat.
-    pub fn is_live_rank(&self) -> bool {
+    pub(crate) fn is_live_rank(&self) -> bool {
         let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
         threads
             .filter_map(|thread| fs::read_to_string(thread.path().join("comm")).ok())
             .any(|name| name == "heartbeat\n")
     }
 
-    pub fn has_thread_count(&self, least: usize) -> bool {
+    pub(crate) fn has_thread_count(&self, least: usize) -> bool {
         fs::read_dir(format!("/proc/{}/task", self.pid)).is_ok_and(|threads| threads.count() >= least)
     }
 }
 
 /// Finds the processes that have this mark. Zombies have no environment, and so are not among them.
-pub fn marked(mark: &str) -> Vec<Process> {
+pub(crate) fn marked(mark: &str) -> Vec<Process> {
     let entry = format!("{MARK}={mark}\0");
     let pids =
         fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
@@ -60,7 +60,7 @@ pub fn marked(mark: &str) -> Vec<Process> {
 }
 
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+pub(crate) fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(found) = found() {

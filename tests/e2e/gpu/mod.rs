@@ -20,18 +20,18 @@ use crate::harness::{Running, Scratch};
 /// One round of compute on all GPUs at once.
 const ONE_ROUND: &str = "--profile prolog --only compute --duration 300ms";
 
-pub fn built(name: &str) -> PathBuf {
+pub(crate) fn built(name: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("nvidia").join(name);
     assert!(path.exists(), "run tests/nvidia/build first");
     path
 }
 
 /// Nodes n1, n2, … with four stand-in GPUs each.
-pub struct Nodes(pub Scratch);
+pub(crate) struct Nodes(pub Scratch);
 
 impl Nodes {
     /// `setup` is more shell text for each node.
-    pub fn with(setup: &str) -> Self {
+    pub(crate) fn with(setup: &str) -> Self {
         let nodes = Self(Scratch::for_load());
         nodes.set_up(setup);
         nodes
@@ -41,7 +41,7 @@ impl Nodes {
         Self::with(&format!("[ $TEST_HOST != {node} ] || export STANDIN_FAULTS={faults}"))
     }
 
-    pub fn set_up(&self, setup: &str) {
+    pub(crate) fn set_up(&self, setup: &str) {
         let text = format!(
             "unset CUDA_VISIBLE_DEVICES\nexport STANDIN_STATE=$PWD/$TEST_HOST.gpus STANDIN_NODE=${{TEST_HOST#n}}\n\
              export FLEETRAMP_LIBRARY_PATH={}\n{setup}\n",
@@ -51,7 +51,7 @@ impl Nodes {
     }
 
     /// The run's folder is `run`.
-    pub fn ramp(&self, nodes: &str, flags: &str) -> Running<'_> {
+    pub(crate) fn ramp(&self, nodes: &str, flags: &str) -> Running<'_> {
         let _ = std::fs::remove_dir_all(self.0.path("run"));
         self.0.start(&format!("ramp --json --out run --rsh 'sh rsh' --listen 127.0.0.1:0 --worker-setup gpus.sh --nodes {nodes} {flags}"))
     }
@@ -76,7 +76,7 @@ fn marked(result: &RunResult) -> Vec<(String, Status, Vec<Code>)> {
 }
 
 #[track_caller]
-pub fn assert_near(figure: Option<f64>, expected: f64) {
+pub(crate) fn assert_near(figure: Option<f64>, expected: f64) {
     assert!(
         figure.is_some_and(|figure| (figure / expected - 1.0).abs() < 1e-3),
         "{figure:?} is not {expected}"

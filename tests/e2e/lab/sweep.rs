@@ -10,7 +10,7 @@ use crate::harness::{Running, finding};
 use crate::processes::{Process, wait_for};
 use crate::sweeps::{arm, sweep};
 
-pub const SYSCTL: &str = "/proc/sys/net/ipv4/tcp_notsent_lowat";
+pub(crate) const SYSCTL: &str = "/proc/sys/net/ipv4/tcp_notsent_lowat";
 const OLD: &str = "4294967295";
 
 impl Lab {
@@ -25,7 +25,7 @@ impl Lab {
             .into()
     }
 
-    pub fn is_as_found(&self) -> bool {
+    pub(crate) fn is_as_found(&self) -> bool {
         ["h1", "h2", "h3", "h4"].iter().all(|host| self.sysctl(host) == OLD)
     }
 

@@ -9,10 +9,10 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 /// Does something again and again, until it is dropped.
-pub struct Repeating(Arc<AtomicBool>, Option<JoinHandle<()>>);
+pub(crate) struct Repeating(Arc<AtomicBool>, Option<JoinHandle<()>>);
 
 impl Repeating {
-    pub fn every(period: Duration, mut work: impl FnMut() + Send + 'static) -> Self {
+    pub(crate) fn every(period: Duration, mut work: impl FnMut() + Send + 'static) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = stop.clone();
         work();
@@ -34,7 +34,7 @@ impl Drop for Repeating {
 }
 
 /// As the kernel shows a file: never half written.
-pub fn set(path: &std::path::Path, text: impl ToString) {
+pub(crate) fn set(path: &std::path::Path, text: impl ToString) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(path.with_extension("new"), text.to_string()).unwrap();
     std::fs::rename(path.with_extension("new"), path).unwrap();

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::harness::Scratch;
 
-pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
+pub(crate) const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
 
 /// A scratch folder with a copy of each release's files.
 fn releases() -> Vec<Scratch> {

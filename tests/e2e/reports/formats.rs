@@ -6,7 +6,7 @@ use super::{SAMPLES, folders, simulated};
 use crate::harness::{PROGRAM, Scratch};
 
 /// What Python's own readers make of a file.
-pub fn read_with_python(scratch: &Scratch, expression: &str, text: &str) -> Value {
+pub(crate) fn read_with_python(scratch: &Scratch, expression: &str, text: &str) -> Value {
     scratch.write("input", text);
     let imports = "import csv, json; from xml.etree import ElementTree as xml";
     scratch.write(

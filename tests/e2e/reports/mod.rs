@@ -56,7 +56,7 @@ fn make_samples() -> BTreeMap<String, RunResult> {
     .into()
 }
 
-pub fn simulated(nodes: usize, faults: &[&str], locate: Option<Locate>) -> RunResult {
+pub(crate) fn simulated(nodes: usize, faults: &[&str], locate: Option<Locate>) -> RunResult {
     let shape = Shape { nodes, nodes_per_leaf: 8, devices: 2, rails: 2, ..Shape::standard() };
     let fleet =
         SimulatedFleet::new(shape, 1, &faults.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>())

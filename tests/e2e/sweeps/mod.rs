@@ -11,13 +11,13 @@ use crate::harness::{BY_RSH, Scratch, finding};
 use crate::processes::{Process, wait_for};
 
 #[track_caller]
-pub fn sweep(result: &RunResult) -> &SweepResult {
+pub(crate) fn sweep(result: &RunResult) -> &SweepResult {
     result.sweep.as_ref().unwrap()
 }
 
 /// The arm in which a knob has this value.
 #[track_caller]
-pub fn arm<'a>(result: &'a RunResult, value: &str) -> &'a Arm {
+pub(crate) fn arm<'a>(result: &'a RunResult, value: &str) -> &'a Arm {
     sweep(result)
         .ranking
         .arms
