@@ -9,8 +9,8 @@ use crate::environment::Env;
 use crate::inventory::{Device, DeviceKind};
 use crate::knob::Knob;
 use crate::name::RunId;
-use crate::plan::SIZES_BYTES;
-use crate::workload::{Algorithm, Backend, Collective, Precision};
+
+use crate::workload::{Algorithm, Backend, Collective, Precision, SIZES_BYTES};
 
 pub const FORMAT: u32 = 1;
 

@@ -28,6 +28,7 @@ pub mod result;
 pub mod result_file;
 pub mod roster;
 pub mod round;
+mod run_kind;
 pub mod scorecard;
 pub mod stats;
 pub mod sweep;

@@ -15,17 +15,16 @@ use crate::inventory::Device;
 use crate::knob::Knob;
 use crate::name::{JobId, NodeName};
 use crate::requirement::Spec;
-use crate::result::RunKind;
+use crate::run_kind::RunKind;
 use crate::sweep::SweepPlan;
 use crate::telemetry::CEILINGS_C;
 use crate::time::seconds;
 use crate::tools::Tools;
 use crate::units::MAX_DURATION;
 use crate::word::word_enum;
+pub use crate::workload::SIZES_BYTES;
 use crate::workload::{Algorithm, Backend, Collective, Precision};
 
-/// MPI counts elements in a signed 32-bit number.
-pub const SIZES_BYTES: RangeInclusive<u64> = 4..=4 << 30;
 pub const CLOCKS_MHZ: RangeInclusive<u32> = 100..=5000;
 pub const LEAST_WINDOW: Duration = Duration::from_millis(10);
 pub const LEAST_TIMEOUT: Duration = Duration::from_secs(1);

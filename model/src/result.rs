@@ -14,6 +14,7 @@ use crate::plan::Plan;
 use crate::power::{RunPower, StepPower};
 use crate::ranking::SweepResult;
 use crate::roster::Skipped;
+pub use crate::run_kind::RunKind;
 use crate::scorecard::{DeviceResult, NodeResult, Normalization};
 use crate::timeline::{RoundRecord, Suspect};
 use crate::word::word_enum;
@@ -21,34 +22,6 @@ use crate::workload::{Backend, Precision};
 
 pub const SCHEMA_VERSION: u32 = 1;
 const ALL_IN_DETAIL_UP_TO: usize = 64;
-
-word_enum! {
-    RunKind {
-        Ramp = "ramp",
-        Sweep = "sweep",
-        Locate = "locate",
-        Check = "check",
-    }
-}
-
-impl RunKind {
-    /// Says whether the run goes through numbered steps, whose figures are scored.
-    pub fn scores_steps(self) -> bool {
-        match self {
-            Self::Ramp | Self::Check => true,
-            Self::Sweep | Self::Locate => false,
-        }
-    }
-
-    /// Says whether the run decides if a job may start on one node. It then has no other node to compare
-    /// with, little time, and perhaps only some of the node's devices.
-    pub fn gates_a_job(self) -> bool {
-        match self {
-            Self::Check => true,
-            Self::Ramp | Self::Sweep | Self::Locate => false,
-        }
-    }
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunResult {

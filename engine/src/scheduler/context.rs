@@ -8,8 +8,10 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::protocol::{RoundId, ToWorker};
 use fleetramp_model::time::Moment;
 
+use super::action::Action;
 use super::clock::ClockOffset;
-use super::{Action, Settings};
+use super::power::PowerReadings;
+use super::settings::Settings;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Presence {
@@ -29,7 +31,7 @@ pub(super) struct Link {
     pub presence: Presence,
     pub clock: ClockOffset,
     pub heard: Moment,
-    pub draw: super::draw::Draw,
+    pub power: PowerReadings,
     /// Changes with each connection and each loss, which voids the timers set before.
     pub generation: u64,
 }

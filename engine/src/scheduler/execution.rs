@@ -8,7 +8,7 @@ use fleetramp_model::outcome::{Gone, KnobError, KnobErrorKind, RoundOutcome, Tri
 use fleetramp_model::protocol::{AttemptId, RoundId, ToCoordinator, ToWorker};
 use fleetramp_model::round::{KnobSetting, Role, Round};
 
-use super::Action;
+use super::action::Action;
 use super::attempt::Attempt;
 use super::context::{Context, Presence, Timer};
 use super::wave::Wave;

@@ -3,73 +3,32 @@
 //! It never chooses what runs. It retries only an identical trial, once, and reports everything
 //! else to the strategy. A worker's message costs the same whatever the fleet's size.
 
+mod action;
 mod attempt;
 mod clock;
 mod context;
-mod draw;
+
 mod execution;
+mod power;
 mod reservations;
+mod settings;
 mod wave;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
 
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::{NodeName, RunId};
-use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::protocol::{Hello, RoundId, ToCoordinator, ToWorker};
 use fleetramp_model::round::Round;
 use fleetramp_model::time::Moment;
 use fleetramp_model::units::show_duration;
 
+pub use self::action::Action;
 use self::context::{Context, Link, Presence, Timer};
 use self::execution::Execution;
 use self::reservations::Reservations;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Settings {
-    /// How long a worker keeps its load and knobs without hearing from us.
-    pub lease: Duration,
-    pub ping_every: Duration,
-    /// A connection that stays silent for this long is closed.
-    pub silence: Duration,
-    /// How long a disconnected worker has to come back.
-    pub grace: Duration,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        let seconds = Duration::from_secs;
-        Self { lease: seconds(30), ping_every: seconds(2), silence: seconds(12), grace: seconds(10) }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Action {
-    Send {
-        node: NodeName,
-        message: ToWorker,
-    },
-    /// Close the worker's connection.
-    Disconnect {
-        node: NodeName,
-    },
-    /// The worker has answered that survey, and [`Scheduler::inventory`] has its answer.
-    Surveyed {
-        node: NodeName,
-        number: u64,
-    },
-    /// The run holds its nodes and may submit rounds.
-    Reserved {
-        run: RunId,
-    },
-    /// Commit the outcome, then call [`Scheduler::on_committed`].
-    RoundFinished {
-        round: RoundId,
-        outcome: RoundOutcome,
-    },
-}
+pub use self::settings::Settings;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum SubmitError {
@@ -116,7 +75,11 @@ impl Scheduler {
     /// What the nodes draw together, of which the `loaded` ones have been in a round `since` then.
     pub fn power_w(&self, nodes: &[NodeName], loaded: &BTreeSet<&NodeName>, since: Moment) -> Option<f64> {
         let links = nodes.iter().filter_map(|node| Some((self.cx.links.get(node)?, loaded.contains(node))));
-        draw::total_w(links, since)
+        let workers = links.filter_map(|(link, is_loaded)| {
+            let readings = if link.is_connected() { link.power } else { link.power.without_latest() };
+            Some((link.inventory.as_ref()?.boot_id.as_str(), readings, is_loaded))
+        });
+        power::total_w(workers, since)
     }
 
     /// The runs that a queued run waits for, each with the nodes that both want.
@@ -201,7 +164,7 @@ impl Scheduler {
                     return self.cx.actions.push(Action::Surveyed { node: node.clone(), number: *number });
                 }
                 ToCoordinator::Pong { sent, clock, power_w } => {
-                    link.draw.record(*sent, *power_w);
+                    link.power.record(*sent, *power_w);
                     return self.on_pong(node, *sent, *clock);
                 }
                 ToCoordinator::Applied { round, .. } | ToCoordinator::Restored { round, .. } => round,
@@ -331,7 +294,7 @@ impl Scheduler {
             presence: Presence::Away,
             clock: Default::default(),
             heard: Moment::default(),
-            draw: Default::default(),
+            power: Default::default(),
             generation: 0,
         })
     }

@@ -2,6 +2,7 @@
 //!
 //! The JSON form is PanDA's GPU spec, and gives its answers. The short form is for people.
 
+mod hardware;
 mod panda;
 mod rule;
 mod short;
@@ -12,9 +13,8 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::hardware::Hardware;
 use self::rule::Rule;
-use crate::gpu::{Card, Unused, UnusedGpu};
-use crate::inventory::{Inventory, Rail, RailKind};
 
 const MOST_BYTES: usize = 4096;
 
@@ -30,50 +30,12 @@ pub struct Spec {
     rules: Vec<Rule>,
 }
 
-/// What a spec is held against.
-#[derive(Debug, Clone, Copy)]
-pub struct Hardware<'a> {
-    pub gpus: &'a [Card],
-    pub unused_gpus: &'a [UnusedGpu],
-    pub rails: &'a [Rail],
-}
-
 /// Why a node does not qualify.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mismatch {
     pub reasons: Vec<String>,
     /// False when it has GPUs that could not be asked, which may well be the right ones.
     pub is_certain: bool,
-}
-
-impl Inventory {
-    pub fn hardware(&self) -> Hardware<'_> {
-        Hardware { gpus: &self.gpus, unused_gpus: &self.unused_gpus, rails: &self.rails }
-    }
-}
-
-impl Hardware<'_> {
-    /// Those that nothing is known of but that they are there, such as another job's.
-    fn unasked_gpus(&self) -> usize {
-        let is_described =
-            |gpu: &UnusedGpu| self.gpus.iter().any(|card| card.bus_id.is_some() && card.bus_id == gpu.bus_id);
-        self.unused_gpus.iter().filter(|gpu| gpu.kind != Unused::Broken && !is_described(gpu)).count()
-    }
-
-    /// All that are not broken, whoever they are given to.
-    pub fn gpu_count(&self) -> usize {
-        self.gpus.len() + self.unasked_gpus()
-    }
-
-    /// The active RDMA ports that the site lets NCCL use, or else the NICs that are up.
-    pub fn compute_rails(&self) -> impl Iterator<Item = &Rail> {
-        let has_rdma = self.rails.iter().any(|rail| rail.kind == RailKind::Rdma);
-        self.rails.iter().filter(move |rail| match rail.kind {
-            RailKind::Rdma => !rail.port.is_passed_over,
-            RailKind::Physical | RailKind::Virtual => !has_rdma,
-            RailKind::Software | RailKind::Loopback => false,
-        })
-    }
 }
 
 impl Spec {
@@ -138,6 +100,8 @@ impl PartialEq for Spec {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::gpu::{Card, Unused, UnusedGpu};
+    use crate::inventory::{Rail, RailKind};
 
     fn card(model: &str, vram: u64, architecture: &str, cuda: &str, driver: &str) -> Card {
         Card {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use fancy_regex::{Regex, RegexBuilder};
 use pep440_rs::Version;
 
-use super::Hardware;
+use super::hardware::Hardware;
 use crate::gpu::Card;
 use crate::inventory::Rail;
 use crate::text::{one_line, shortened};

@@ -4,7 +4,7 @@ mod backend;
 mod properties;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 pub use self::backend::{Backend, BackendProperties, CollectiveLibrary, DefaultSizes, Memory, Rendezvous};
 pub use self::properties::{Extent, WorkloadKind, WorkloadProperties};
 use crate::word::word_enum;
+
+/// A message may have these sizes. MPI counts its elements in a signed 32-bit number.
+pub const SIZES_BYTES: RangeInclusive<u64> = 4..=4 << 30;
 
 word_enum! {
     Precision {
