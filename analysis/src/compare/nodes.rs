@@ -27,21 +27,21 @@ impl<'a> NodeFigures<'a> {
     /// Matches the measurements of the two runs. Where a node has one for each device, it keeps the one that
     /// lost most.
     pub(crate) fn of(before: &'a RunResult, after: &'a RunResult) -> Self {
-        let earlier: HashMap<_, _> = before
-            .measurements()
-            .into_iter()
-            .map(|own| ((own.name(), own.node, own.part), own.judged_value))
-            .collect();
+        let earlier: HashMap<_, _> =
+            before.measurements().into_iter().map(|own| ((own.name(), own.node, own.part), own)).collect();
         let mut by_name: BTreeMap<String, BTreeMap<&NodeName, NodeFigure>> = BTreeMap::new();
         // The pairs of imported logs may be of any collective and size, so a node's are not comparable.
         let measurements = if after.is_of_logs() { Vec::new() } else { after.measurements() };
         for now in measurements {
-            let Some(&then) = earlier.get(&(now.name(), now.node, now.part)).filter(|then| **then > 0.0)
+            let Some(then) =
+                earlier.get(&(now.name(), now.node, now.part)).filter(|then| then.judged_value > 0.0)
             else {
                 continue;
             };
-            let values = BeforeAndAfter { before: then, after: now.judged_value, goal: now.metric.goal };
-            let figure = NodeFigure { values, bottleneck: now.bottleneck };
+            let values =
+                BeforeAndAfter { before: then.judged_value, after: now.judged_value, goal: now.metric.goal };
+            // A link that has fallen far under its rate looks CPU-bound, so the earlier run sets the margin.
+            let figure = NodeFigure { values, bottleneck: then.bottleneck };
             let worst = by_name.entry(now.name()).or_default().entry(now.node).or_insert(figure);
             if values.speed_ratio() < worst.values.speed_ratio() {
                 *worst = figure;

@@ -27,7 +27,7 @@ pub(super) fn compare(before: &RunResult, after: &RunResult, nodes: &NodeFigures
                     old,
                     new,
                     nodes,
-                    bottlenecks: StepBottlenecks::of(after, new),
+                    bottlenecks: StepBottlenecks::of(before, old),
                     judge: Judge::of(&after.plan),
                 };
                 pair.compare_compute(changes);

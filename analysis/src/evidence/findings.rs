@@ -8,10 +8,7 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Culprit, CulpritKind, RunResult};
 
 use crate::fleet::{DeviceId, Fleet};
-
-/// A culprit with one of these codes still works, so it does not explain a trial that failed.
-const ONLY_SLOW: [Code; 5] =
-    [Code::SlowDevice, Code::SlowCopy, Code::SlowNode, Code::SlowRail, Code::BelowBaseline];
+use crate::judge::Basis;
 
 /// What is held against one device.
 #[derive(Debug, Clone, Default)]
@@ -103,7 +100,8 @@ impl Findings {
     /// Fails the node of a culprit that lies inside one. A culprit is listed once for each of its codes.
     pub(crate) fn blame(&mut self, culprit: Culprit) {
         self.blamed_nodes.extend(culprit.nodes.iter().cloned());
-        if !ONLY_SLOW.contains(&culprit.code) {
+        // A slow part still works, so it does not explain a trial that failed.
+        if !Basis::of(culprit.code).is_slowness() {
             self.broken_nodes.extend(culprit.nodes.iter().cloned());
         }
         if !self.culprits.iter().any(|known| known.name == culprit.name && known.code == culprit.code) {

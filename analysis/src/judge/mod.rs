@@ -13,6 +13,7 @@
 //!
 //! A slow figure makes a suspect, and never a culprit. [`confirmation`] says what it takes to fail a part.
 
+mod basis;
 pub(crate) mod change;
 pub(crate) mod confirmation;
 pub(crate) mod limits;
@@ -24,6 +25,7 @@ use fleetramp_model::baseline::Expected;
 use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::plan::{Plan, Thresholds};
 
+pub(crate) use self::basis::Basis;
 pub use self::reference::Reference;
 pub(crate) use self::threshold::{Shortfall, Threshold};
 

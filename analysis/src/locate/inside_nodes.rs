@@ -24,12 +24,12 @@ enum Likeness<'a> {
     Device {
         workload: &'a Workload,
         model: &'a str,
+        /// ECC takes a share of GDDR memory's bandwidth, so a GPU without it is no reference for one with it.
+        has_ecc: Option<bool>,
     },
     /// Different GPUs of a node may be wired differently, so a collective is compared with those on the same
     /// ones.
-    Collective {
-        first_device: Option<u32>,
-    },
+    Collective { first_device: Option<u32> },
 }
 
 /// A trial's result, and the results of the whole group that it ran in.
@@ -74,10 +74,9 @@ pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&
             let likeness = if trial.workload.is_collective() {
                 Likeness::Collective { first_device: trial.ranks[0].device }
             } else {
-                Likeness::Device {
-                    workload: &trial.workload,
-                    model: &fleet.device(&first_device(trial)).model,
-                }
+                let device = fleet.device(&first_device(trial));
+                let has_ecc = device.gpu.as_ref().and_then(|gpu| gpu.ecc);
+                Likeness::Device { workload: &trial.workload, model: &device.model, has_ecc }
             };
             by_likeness.entry(likeness).or_default().push(InGroup { result, group });
         }

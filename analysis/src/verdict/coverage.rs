@@ -10,7 +10,7 @@ use fleetramp_model::scorecard::NodeResult;
 use fleetramp_model::workload::{Backend, Precision};
 use serde::{Deserialize, Serialize};
 
-use crate::judge::Judge;
+use crate::judge::{Basis, Judge};
 
 /// A node can be compared with a healthy pair, and more peers than that add nothing.
 const PEERS_NEEDED: usize = 2;
@@ -23,6 +23,9 @@ pub(super) struct Coverage {
     /// The node was in a pair on each of these rails.
     rails: BTreeSet<String>,
     precisions: BTreeSet<Precision>,
+    /// These are the names of the metrics other than compute that its devices gave.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    metrics: BTreeSet<String>,
     backend: Option<Backend>,
     #[serde(rename = "least_effects_pct")]
     margins_pct: [f64; 2],
@@ -43,6 +46,7 @@ impl Coverage {
             && self.devices >= earlier.devices
             && self.rails.is_superset(&earlier.rails)
             && self.precisions.is_superset(&earlier.precisions)
+            && self.metrics.is_superset(&earlier.metrics)
             && earlier.backend.is_none_or(|backend| self.backend == Some(backend))
             && causes.iter().all(|&cause| self.could_see(earlier, cause))
     }
@@ -52,17 +56,15 @@ impl Coverage {
     fn could_see(&self, earlier: &Self, cause: Code) -> bool {
         let has_margins_as_narrow =
             self.margins_pct.iter().zip(earlier.margins_pct).all(|(now, then)| *now <= then);
-        match cause {
-            Code::SlowDevice | Code::SlowCopy | Code::SlowNode | Code::SlowRail => {
-                has_margins_as_narrow && self.healthy_peers >= earlier.healthy_peers
-            }
-            Code::BelowMinFlops => earlier
+        match Basis::of(cause) {
+            Basis::Peers => has_margins_as_narrow && self.healthy_peers >= earlier.healthy_peers,
+            Basis::MinFlops => earlier
                 .min_flops_per_s
                 .iter()
                 .all(|(precision, least)| self.min_flops_per_s.get(precision) >= Some(least)),
-            Code::BelowBaseline => has_margins_as_narrow && self.has_baseline,
-            Code::NotAsExpected => self.expect == earlier.expect,
-            _ => true,
+            Basis::Baseline => has_margins_as_narrow && self.has_baseline,
+            Basis::Expectation => self.expect == earlier.expect,
+            Basis::Observation => true,
         }
     }
 }
@@ -71,6 +73,7 @@ impl Coverage {
 pub(super) struct RunCoverage<'a> {
     result: &'a RunResult,
     devices: HashMap<&'a NodeName, usize>,
+    metrics: HashMap<&'a NodeName, BTreeSet<String>>,
     rails: HashMap<&'a NodeName, BTreeSet<String>>,
     precisions: HashMap<&'a String, BTreeSet<Precision>>,
     /// For each class, this counts by status the nodes that have no open failure from an earlier run.
@@ -82,12 +85,15 @@ impl<'a> RunCoverage<'a> {
         let mut index = Self {
             result,
             devices: HashMap::new(),
+            metrics: HashMap::new(),
             rails: HashMap::new(),
             precisions: HashMap::new(),
             peers: HashMap::new(),
         };
         for device in &result.devices {
             *index.devices.entry(&device.node).or_default() += 1;
+            let names = device.further_figures().map(|(metric, _)| metric.name.to_owned());
+            index.metrics.entry(&device.node).or_default().extend(names);
         }
         for pair in &result.pairs {
             for node in &pair.nodes {
@@ -123,6 +129,7 @@ impl<'a> RunCoverage<'a> {
             devices: self.devices.get(&node.name).copied().unwrap_or(0),
             rails: self.rails.get(&node.name).cloned().unwrap_or_default(),
             precisions: class.and_then(|class| self.precisions.get(class)).cloned().unwrap_or_default(),
+            metrics: self.metrics.get(&node.name).cloned().unwrap_or_default(),
             backend: node.backend,
             margins_pct: Judge::of(plan).margins_pct(),
             min_flops_per_s: plan.limits.min_flops_per_s.clone(),

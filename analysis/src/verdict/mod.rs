@@ -15,9 +15,7 @@ use self::coverage::{Coverage, RunCoverage};
 #[allow(deprecated)]
 pub use crate::compat::Standing;
 
-/// One slow part can come out as any of these, depending on the run.
-const SLOWNESS: [Code; 5] =
-    [Code::SlowDevice, Code::SlowNode, Code::SlowRail, Code::SlowPath, Code::BelowBaseline];
+use crate::judge::Basis;
 
 /// What all runs so far say of one node. The store keeps it as JSON, so the names of its fields must not
 /// change.
@@ -46,12 +44,13 @@ impl OpenFailure {
 
     /// Says whether a warning of a later run may be the same fault, in which case that run does not clear it.
     fn may_linger_in(&self, later: &NodeRecord) -> bool {
-        let was_slow = self.causes.iter().any(|code| SLOWNESS.contains(code) || *code == Code::BelowMinFlops);
+        // One slow part can come out under any code of slowness, depending on the run.
+        let was_slow = self.causes.iter().any(|&code| Basis::of(code).is_slowness());
         let mut warnings = later.codes.iter().filter_map(|word| word.parse().ok());
         warnings.any(|code| {
             code == Code::SuspectUnresolved
                 || self.causes.contains(&code)
-                || (was_slow && SLOWNESS.contains(&code))
+                || (was_slow && Basis::of(code).is_slowness())
         })
     }
 }
@@ -207,6 +206,17 @@ mod tests {
     }
 
     #[test]
+    fn a_run_that_lacks_one_of_the_devices_metrics_clears_nobody() {
+        let with_memory = |mut run: RunResult| {
+            run.devices[0].memory_bytes_per_s = Some(3e12);
+            run
+        };
+        let (failed, mended) = (with_memory(ramp(6, &["device:sim1/0:40%"], |_| ())), ramp(6, &[], |_| ()));
+        assert_eq!(status_after(&[&failed, &mended]), Status::Fail);
+        assert_eq!(status_after(&[&failed, &with_memory(mended)]), Status::Pass);
+    }
+
+    #[test]
     fn a_failure_of_a_stopped_run_needs_peers_to_be_cleared_too() {
         let mut stopped = ramp(6, &["rail:sim1/1:40%"], |_| ());
         for node in &mut stopped.nodes[1..] {
@@ -225,6 +235,7 @@ mod tests {
             (Code::WrongResult, Code::SuspectUnresolved, Status::Fail),
             (Code::RowRemapping, Code::RowRemapping, Status::Fail),
             (Code::Xid, Code::SlowCopy, Status::Warn),
+            (Code::SlowDevice, Code::SlowCopy, Status::Warn),
         ] {
             let warned = with(&well, Status::Warn, warning);
             assert_eq!(

@@ -12,7 +12,7 @@ use fleetramp_model::workload::Collective;
 
 use crate::cluster::*;
 
-pub fn gpus(count: usize) -> Cluster {
+pub(crate) fn gpus(count: usize) -> Cluster {
     let mut cluster = Cluster::of(count);
     for node in &mut cluster.roster.nodes {
         for device in &mut node.devices {

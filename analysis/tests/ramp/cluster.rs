@@ -15,12 +15,12 @@ use fleetramp_model::result::RunResult;
 use fleetramp_model::roster::Roster;
 use fleetramp_model::round::{Rank, Round, Trial};
 
-pub const FLOPS: f64 = 100e9;
-pub const BUSBW: f64 = 1e9;
+pub(crate) const FLOPS: f64 = 100e9;
+pub(crate) const BUSBW: f64 = 1e9;
 
 /// How a trial ends.
 #[derive(Clone, Copy)]
-pub enum End {
+pub(crate) enum End {
     /// At this share of the healthy speed.
     Speed(f64),
     /// Compute is at full speed, and a GPU's two copies are at these shares of theirs.
@@ -37,9 +37,9 @@ pub enum End {
     Lost(&'static str),
 }
 
-pub const HEALTHY: End = End::Speed(1.0);
+pub(crate) const HEALTHY: End = End::Speed(1.0);
 
-pub struct Cluster {
+pub(crate) struct Cluster {
     pub plan: Plan,
     pub roster: Roster,
     pub rounds: Vec<Round>,
@@ -47,7 +47,7 @@ pub struct Cluster {
     pub cancelled_round: Option<usize>,
 }
 
-pub fn rail(name: &str, host: u32) -> Rail {
+pub(crate) fn rail(name: &str, host: u32) -> Rail {
     Rail {
         name: name.into(),
         kind: RailKind::Virtual,
@@ -59,7 +59,7 @@ pub fn rail(name: &str, host: u32) -> Rail {
 
 impl Cluster {
     /// Nodes n1 to nN, on machines of their own, with two devices and one rail each.
-    pub fn of(count: usize) -> Self {
+    pub(crate) fn of(count: usize) -> Self {
         let names = expand(&format!("n[1-{count}]")).unwrap();
         let node = |(host, name): (u32, &NodeName)| Inventory {
             name: name.clone(),
@@ -91,11 +91,15 @@ impl Cluster {
         Self { plan: Plan::new(Profile::Quick, names, 1), roster, rounds: Vec::new(), cancelled_round: None }
     }
 
-    pub fn run(&mut self, rule: impl FnMut(&Round, &Trial) -> End) -> RunResult {
+    pub(crate) fn run(&mut self, rule: impl FnMut(&Round, &Trial) -> End) -> RunResult {
         self.run_for(1000, rule)
     }
 
-    pub fn run_for(&mut self, rounds: usize, mut rule: impl FnMut(&Round, &Trial) -> End) -> RunResult {
+    pub(crate) fn run_for(
+        &mut self,
+        rounds: usize,
+        mut rule: impl FnMut(&Round, &Trial) -> End,
+    ) -> RunResult {
         let mut ramp = Ramp::new(self.plan.clone(), self.roster.clone());
         self.rounds.clear();
         while let Some(round) = ramp.next().cloned().filter(|_| self.rounds.len() < rounds) {
@@ -168,24 +172,24 @@ fn measured(trial: &Trial, speed: f64, latency_s: f64) -> RankEnd {
     })
 }
 
-pub fn has(trial: &Trial, node: &str) -> bool {
+pub(crate) fn has(trial: &Trial, node: &str) -> bool {
     trial.nodes().any(|name| name.as_str() == node)
 }
 
 /// Whether the trial uses the node's link.
-pub fn crosses(trial: &Trial, node: &str) -> bool {
+pub(crate) fn crosses(trial: &Trial, node: &str) -> bool {
     trial.nodes().count() > 1 && has(trial, node)
 }
 
-pub fn computes_on(trial: &Trial, node: &str, device: u32) -> bool {
+pub(crate) fn computes_on(trial: &Trial, node: &str, device: u32) -> bool {
     trial.workload.traffic().is_none() && has(trial, node) && trial.ranks[0].device == Some(device)
 }
 
-pub fn culprits(result: &RunResult) -> Vec<&str> {
+pub(crate) fn culprits(result: &RunResult) -> Vec<&str> {
     result.culprits.iter().map(|culprit| culprit.name.as_str()).collect()
 }
 
-pub fn finding(result: &RunResult, code: Code) -> &Finding {
+pub(crate) fn finding(result: &RunResult, code: Code) -> &Finding {
     result
         .findings
         .iter()
@@ -193,12 +197,12 @@ pub fn finding(result: &RunResult, code: Code) -> &Finding {
         .unwrap_or_else(|| panic!("no {code} in {:#?}", result.findings))
 }
 
-pub fn named(result: &RunResult, code: Code) -> String {
+pub(crate) fn named(result: &RunResult, code: Code) -> String {
     fold(&finding(result, code).nodes)
 }
 
 #[track_caller]
-pub fn assert_near(figure: Option<f64>, expected: f64) {
+pub(crate) fn assert_near(figure: Option<f64>, expected: f64) {
     assert!(
         figure.is_some_and(|figure| (figure / expected - 1.0).abs() < 1e-6),
         "{figure:?} is not {expected}"

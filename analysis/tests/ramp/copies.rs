@@ -3,6 +3,7 @@
 use fleetramp_analysis::compare::compare;
 use fleetramp_model::comparison::Trend;
 use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::gpu::Gpu;
 use fleetramp_model::outcome::FaultKind;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::timeline::Verdict;
@@ -22,7 +23,7 @@ fn slow_memory_fails_its_gpu_after_retests_although_compute_is_at_full_speed() {
     let result = with_one_gpu(|| End::Copies { memory: 0.8, from_host: 1.0 });
     assert_eq!((culprits(&result), result.overall_status), (vec!["n2/gpu1"], Status::Fail));
     assert_eq!(
-        finding(&result, Code::SlowCopy).message,
+        finding(&result, Code::SlowDevice).message,
         "n2/gpu1 was slow in 2 of 2 retests: memory bandwidth of 2.40 TB/s against its peers' 3.00 TB/s \
          (80%)."
     );
@@ -66,4 +67,30 @@ fn memory_that_has_become_slower_everywhere_is_a_regression() {
     let worse =
         compare(&before, &after, false).figures.into_iter().filter(|change| change.trend == Trend::Worse);
     assert_eq!(worse.map(|change| change.metric).collect::<Vec<_>>(), ["memory_bytes_per_s"; 4]);
+}
+
+#[test]
+fn a_gpu_without_ecc_is_no_reference_for_those_with_it() {
+    let mut cluster = gpus(2);
+    for (node, has_ecc) in cluster.roster.nodes.iter_mut().zip([false, true]) {
+        for device in &mut node.devices {
+            let gpu = Gpu { ecc: Some(has_ecc), compute_capability_major: 8, ..Gpu::default() };
+            device.gpu = Some(gpu);
+        }
+    }
+    let result = cluster
+        .run(|_, trial| if has(trial, "n1") { WELL } else { End::Copies { memory: 0.85, from_host: 1.0 } });
+    assert_eq!((culprits(&result), result.suspects.len()), (vec![], 0));
+}
+
+#[test]
+fn a_link_that_falls_far_under_its_rate_is_a_regression_although_it_then_looks_cpu_bound() {
+    let at = |speed| {
+        let mut cluster = Cluster::of(4);
+        for node in &mut cluster.roster.nodes {
+            node.rails[0].rate_bits_per_s = Some((8.0 * BUSBW / 0.94) as u64);
+        }
+        cluster.run(|_, trial| End::Speed(if trial.nodes().count() > 1 { speed } else { 1.0 }))
+    };
+    assert_eq!(compare(&at(1.0), &at(0.77), true).overall_status, Status::Fail);
 }

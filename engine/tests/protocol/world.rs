@@ -14,7 +14,7 @@ use fleetramp_model::round::{Role, Round};
 use fleetramp_model::time::Moment;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Ranks {
+pub(crate) enum Ranks {
     #[default]
     Work,
     /// Silent once started, like a stopped process.
@@ -23,7 +23,7 @@ pub enum Ranks {
     Wait,
 }
 
-pub struct Job {
+pub(crate) struct Job {
     pub assignment: Assignment,
     /// On the node's own clock.
     pub start: Option<Moment>,
@@ -31,7 +31,7 @@ pub struct Job {
 }
 
 #[derive(Default)]
-pub struct Node {
+pub(crate) struct Node {
     pub worker: Worker,
     pub clock_ahead: Duration,
     pub connected: bool,
@@ -44,7 +44,7 @@ pub struct Node {
     pub spawns: usize,
 }
 
-pub struct World {
+pub(crate) struct World {
     pub now: Moment,
     pub scheduler: Scheduler,
     pub nodes: BTreeMap<NodeName, Node>,
@@ -54,16 +54,16 @@ pub struct World {
     pub echo: bool,
 }
 
-pub fn name(text: &str) -> NodeName {
+pub(crate) fn name(text: &str) -> NodeName {
     text.parse().unwrap()
 }
 
-pub fn run_id() -> RunId {
+pub(crate) fn run_id() -> RunId {
     "run".parse().unwrap()
 }
 
 impl World {
-    pub fn new(names: &[&str]) -> Self {
+    pub(crate) fn new(names: &[&str]) -> Self {
         let node = |(hours, text): (u64, &&str)| {
             (name(text), Node { clock_ahead: Duration::from_hours(hours), ..Node::default() })
         };
@@ -83,11 +83,11 @@ impl World {
         world
     }
 
-    pub fn node(&mut self, node: &str) -> &mut Node {
+    pub(crate) fn node(&mut self, node: &str) -> &mut Node {
         self.nodes.get_mut(&name(node)).unwrap()
     }
 
-    pub fn restart_coordinator(&mut self) {
+    pub(crate) fn restart_coordinator(&mut self) {
         for node in self.nodes.keys().cloned().collect::<Vec<_>>() {
             self.disconnect(node.as_str());
         }
@@ -95,14 +95,14 @@ impl World {
         self.scheduler.reserve(run_id(), self.nodes.keys().cloned().collect());
     }
 
-    pub fn connect(&mut self, node: &str) {
+    pub(crate) fn connect(&mut self, node: &str) {
         let inventory = Inventory::bare(name(node));
         self.node(node).connected = true;
         self.node(node).worker.on_connected(inventory, 0);
         self.deliver();
     }
 
-    pub fn disconnect(&mut self, node: &str) {
+    pub(crate) fn disconnect(&mut self, node: &str) {
         let now = self.now + self.node(node).clock_ahead;
         self.node(node).connected = false;
         self.node(node).worker.on_disconnected(now);
@@ -111,27 +111,27 @@ impl World {
     }
 
     /// Its ranks die with it. Its disk stays.
-    pub fn kill_worker(&mut self, node: &str) {
+    pub(crate) fn kill_worker(&mut self, node: &str) {
         let state = self.node(node);
         state.worker = Worker::new(state.disk.values().cloned().collect());
         state.jobs.clear();
         self.disconnect(node);
     }
 
-    pub fn submit(&mut self, round: Round) {
+    pub(crate) fn submit(&mut self, round: Round) {
         self.scheduler
             .submit(self.now, RoundId { run: run_id(), epoch: self.epoch, index: 0 }, round)
             .unwrap();
         self.deliver();
     }
 
-    pub fn commit(&mut self) {
+    pub(crate) fn commit(&mut self) {
         self.scheduler.on_committed(&run_id());
         self.deliver();
     }
 
     /// Returns how long it took.
-    pub fn run_until(&mut self, done: impl Fn(&Self) -> bool) -> Duration {
+    pub(crate) fn run_until(&mut self, done: impl Fn(&Self) -> bool) -> Duration {
         let began = self.now;
         while !done(self) {
             assert!(self.now.since(began) < Duration::from_hours(1), "it never happened");
@@ -145,19 +145,19 @@ impl World {
         self.now.since(began)
     }
 
-    pub fn run_until_started(&mut self) {
+    pub(crate) fn run_until_started(&mut self) {
         self.run_until(|world| {
             world.nodes.values().flat_map(|node| node.jobs.values()).any(|job| job.start.is_some())
         });
     }
 
-    pub fn outcome(&mut self) -> RoundOutcome {
+    pub(crate) fn outcome(&mut self) -> RoundOutcome {
         self.run_until(|world| world.finished.is_some());
         self.finished.take().unwrap()
     }
 
     /// Carries out both sides' actions until there are none.
-    pub fn deliver(&mut self) {
+    pub(crate) fn deliver(&mut self) {
         let copies = 1 + usize::from(self.echo);
         let mut busy = true;
         while std::mem::take(&mut busy) {

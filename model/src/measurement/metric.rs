@@ -39,7 +39,7 @@ pub const MEMORY_COPY: Metric = Metric {
     label: "memory bandwidth",
     goal: Goal::Max,
     resource: Resource::Device,
-    slow_device_code: Code::SlowCopy,
+    slow_device_code: Code::SlowDevice,
 };
 
 pub const HOST_COPY: Metric = Metric {

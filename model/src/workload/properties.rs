@@ -86,7 +86,7 @@ impl WorkloadKind {
     }
 
     /// Finds the metric that a result stores under this name.
-    pub fn metric_named(name: &str) -> Option<&'static Metric> {
+    pub(crate) fn metric_named(name: &str) -> Option<&'static Metric> {
         Self::ALL.iter().flat_map(|kind| kind.properties().metrics).find(|metric| metric.name == name)
     }
 }

@@ -37,7 +37,9 @@ fn a_gpus_own_fault_fails_it_at_once_and_its_peers_pass() {
 #[test]
 #[ignore = "needs tests/nvidia/build"]
 fn a_slow_hung_or_biased_gpu_fails_after_retests_beside_a_healthy_one() {
-    for (fault, code) in [("slow", SlowDevice), ("hung", RankHung), ("biased", WrongResult)] {
+    for (fault, code) in
+        [("slow", SlowDevice), ("slow-memory", SlowDevice), ("hung", RankHung), ("biased", WrongResult)]
+    {
         let nodes = Nodes::with_faults("n1", &format!("{fault}:2"));
         let result = nodes
             .ramp("n1", &format!("{ONE_ROUND} --progress-timeout 3s --setup-timeout 5s"))

@@ -269,7 +269,7 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-    return queue_copy(stream, (Copy){(void *)to, (void *)from, bytes, 0, 4e6}, false, false);
+    return queue_copy(stream, (Copy){(void *)to, (void *)from, bytes, 0, has_fault("slow-memory", current) ? 2e6 : 4e6}, false, false);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {

@@ -15,7 +15,7 @@ use fleetramp_model::workload::{Compute, Precision, Workload};
 use super::node::Node;
 use super::{World, promises};
 
-pub struct Run {
+pub(super) struct Run {
     pub id: RunId,
     pub nodes: Vec<NodeName>,
     pub rounds: Vec<Round>,
@@ -28,7 +28,7 @@ pub struct Run {
     committing: Option<(Moment, RoundId, RoundOutcome)>,
 }
 
-pub struct Head {
+pub(super) struct Head {
     scheduler: Option<Scheduler>,
     pub paused_until: Moment,
     runs: Vec<Run>,
@@ -72,7 +72,7 @@ fn round(nodes: &[NodeName], rng: &mut Rng) -> Round {
 }
 
 impl Head {
-    pub fn new(names: &[NodeName], rng: &mut Rng) -> Self {
+    pub(super) fn new(names: &[NodeName], rng: &mut Rng) -> Self {
         let run = |number| {
             let count = rng.usize(1..=names.len());
             let nodes = rng.choose_multiple(names.iter().cloned(), count);
@@ -96,15 +96,15 @@ impl Head {
         }
     }
 
-    pub fn is_up(&self) -> bool {
+    pub(super) fn is_up(&self) -> bool {
         self.scheduler.is_some()
     }
 
-    pub fn is_done(&self) -> bool {
+    pub(super) fn is_done(&self) -> bool {
         self.runs.iter().all(|run| run.is_over)
     }
 
-    pub fn kill(&mut self, world: &mut World, until: Moment) {
+    pub(super) fn kill(&mut self, world: &mut World, until: Moment) {
         world.tally.restarts += 1;
         (self.scheduler, self.paused_until) = (None, until);
         self.greeted.clear();
@@ -113,12 +113,12 @@ impl Head {
         }
     }
 
-    pub fn cancel_one(&mut self, world: &mut World) {
+    pub(super) fn cancel_one(&mut self, world: &mut World) {
         let place = world.rng.usize(..self.runs.len());
         self.runs[place].is_cancelled = true;
     }
 
-    pub fn on_time(&mut self, world: &mut World, nodes: &mut [Node]) {
+    pub(super) fn on_time(&mut self, world: &mut World, nodes: &mut [Node]) {
         if world.now < self.paused_until {
             return;
         }
@@ -150,7 +150,7 @@ impl Head {
     }
 
     /// Returns whether there was a message.
-    pub fn receive(&mut self, world: &mut World, nodes: &mut [Node]) -> bool {
+    pub(super) fn receive(&mut self, world: &mut World, nodes: &mut [Node]) -> bool {
         let mut any = false;
         for place in 0..nodes.len() {
             let Node { name, connection, cut_off_until, .. } = &mut nodes[place];

@@ -23,7 +23,7 @@ const FAULTS_FOR: Duration = Duration::from_secs(150);
 const ENDS_WITHIN: Duration = Duration::from_hours(1);
 
 #[derive(Debug, Default)]
-pub struct Tally {
+pub(crate) struct Tally {
     pub events: u64,
     pub dropped: u64,
     pub repeated: u64,
@@ -35,7 +35,7 @@ pub struct Tally {
 }
 
 /// What the head and the nodes share.
-pub struct World<'a> {
+pub(crate) struct World<'a> {
     now: Moment,
     rng: Rng,
     weather: Weather,
@@ -61,7 +61,7 @@ impl Drop for Seed {
     }
 }
 
-pub fn run(seed: u64, tally: &mut Tally) {
+pub(crate) fn run(seed: u64, tally: &mut Tally) {
     let (_seed, mut rng) = (Seed(seed), Rng::with_seed(seed));
     let names: Vec<NodeName> = (0..NODES).map(|node| format!("n{node}").parse().unwrap()).collect();
     let mut nodes: Vec<_> =

@@ -10,14 +10,14 @@ use super::World;
 
 /// The chances for each message.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Weather {
+pub(super) struct Weather {
     drop: f64,
     repeat: f64,
     delay: f64,
 }
 
 impl Weather {
-    pub fn random(rng: &mut Rng) -> Self {
+    pub(super) fn random(rng: &mut Rng) -> Self {
         let mut one_of = |chances: [f64; 3]| chances[rng.usize(..3)];
         Self {
             drop: one_of([0.0, 0.005, 0.05]),
@@ -27,7 +27,7 @@ impl Weather {
     }
 }
 
-pub struct Pipe<T> {
+pub(super) struct Pipe<T> {
     /// In order, as TCP keeps them.
     messages: VecDeque<(Moment, T)>,
     /// A repeat comes a few messages after its original.
@@ -42,11 +42,11 @@ impl<T> Default for Pipe<T> {
 
 impl<T: Clone> Pipe<T> {
     /// It is neither lost nor repeated: without a greeting there is no connection.
-    pub fn open_with(&mut self, now: Moment, greeting: T) {
+    pub(super) fn open_with(&mut self, now: Moment, greeting: T) {
         self.messages.push_back((now, greeting));
     }
 
-    pub fn send(&mut self, world: &mut World, message: T) {
+    pub(super) fn send(&mut self, world: &mut World, message: T) {
         let at = if world.rng.f64() < world.weather.delay {
             world.within(Duration::from_secs(5))
         } else {
@@ -69,7 +69,7 @@ impl<T: Clone> Pipe<T> {
         }
     }
 
-    pub fn arrived(&mut self, now: Moment) -> Option<T> {
+    pub(super) fn arrived(&mut self, now: Moment) -> Option<T> {
         self.messages.pop_front_if(|(at, _)| *at <= now).map(|(_, message)| message)
     }
 }

@@ -16,9 +16,9 @@ use super::World;
 use super::network::Pipe;
 use super::promises::{self, Figure};
 
-pub const LONGEST_CHORE: Duration = Duration::from_millis(800);
+pub(super) const LONGEST_CHORE: Duration = Duration::from_millis(800);
 
-pub struct Job {
+pub(super) struct Job {
     pub assignment: Assignment,
     /// By the node's own clock.
     pub start: Option<Moment>,
@@ -29,12 +29,12 @@ pub struct Job {
 }
 
 #[derive(Default)]
-pub struct Connection {
+pub(super) struct Connection {
     pub up: Pipe<ToCoordinator>,
     pub down: Pipe<ToWorker>,
 }
 
-pub struct Node {
+pub(super) struct Node {
     pub name: NodeName,
     clock_ahead: Duration,
     worker: Option<Worker>,
@@ -57,7 +57,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(name: &NodeName, clock_ahead: Duration) -> Self {
+    pub(super) fn new(name: &NodeName, clock_ahead: Duration) -> Self {
         Self {
             name: name.clone(),
             clock_ahead,
@@ -76,7 +76,7 @@ impl Node {
         }
     }
 
-    pub fn is_clean(&self) -> bool {
+    pub(super) fn is_clean(&self) -> bool {
         self.worker.as_ref().is_some_and(Worker::is_idle)
             && self.jobs.is_empty()
             && self.disk.is_empty()
@@ -84,7 +84,7 @@ impl Node {
     }
 
     /// Its ranks die with it.
-    pub fn kill(&mut self, world: &mut World, until: Moment) {
+    pub(super) fn kill(&mut self, world: &mut World, until: Moment) {
         world.tally.restarts += 1;
         (self.worker, self.connection, self.thinks_it_is_connected, self.paused_until) =
             (None, None, false, until);
@@ -93,12 +93,12 @@ impl Node {
         self.knob_work.clear();
     }
 
-    pub fn break_connection(&mut self, now: Moment) {
+    pub(super) fn break_connection(&mut self, now: Moment) {
         (self.connection, self.dial_at) = (None, now + Duration::from_secs(1));
     }
 
     /// Returns whether there was a message.
-    pub fn receive(&mut self, world: &mut World) -> bool {
+    pub(super) fn receive(&mut self, world: &mut World) -> bool {
         let is_listening = world.now >= self.paused_until.max(self.cut_off_until);
         let message = self
             .connection
@@ -113,7 +113,7 @@ impl Node {
         true
     }
 
-    pub fn on_time(&mut self, world: &mut World, can_connect: bool) {
+    pub(super) fn on_time(&mut self, world: &mut World, can_connect: bool) {
         if world.now < self.paused_until {
             return self.lease_end = self.lease_end.max(world.now);
         }

@@ -12,14 +12,14 @@ use super::head::Run;
 use super::node::Node;
 
 /// What a rank really measured.
-pub struct Figure {
+pub(super) struct Figure {
     pub attempt: AttemptId,
     pub rank: u32,
     pub knobs_seen: Vec<Option<RoundId>>,
     pub is_counted: bool,
 }
 
-pub fn check_runs(runs: &[Run]) {
+pub(super) fn check_runs(runs: &[Run]) {
     let holders = || runs.iter().filter(|run| run.holds_its_nodes);
     for (place, run) in holders().enumerate() {
         let shares = |other: &Run| other.nodes.iter().any(|node| run.nodes.contains(node));
@@ -27,7 +27,7 @@ pub fn check_runs(runs: &[Run]) {
     }
 }
 
-pub fn check_node(node: &Node, now: Moment) {
+pub(super) fn check_node(node: &Node, now: Moment) {
     let loaded = node.jobs.values().filter(|job| job.start.is_some() && job.reaped_at.is_none());
     let mut rounds = loaded.map(|job| (&job.assignment.attempt.round, job.assignment.attempt.number));
     let first = rounds.next();
@@ -44,7 +44,7 @@ pub fn check_node(node: &Node, now: Moment) {
 }
 
 /// A worker forgets a report that is acknowledged, so by then it is in the store or its round is run again.
-pub fn check_acknowledgement(run: &Run, attempt: &AttemptId, node: &NodeName) {
+pub(super) fn check_acknowledgement(run: &Run, attempt: &AttemptId, node: &NodeName) {
     let Some((_, outcome)) = run.committed.iter().find(|(id, _)| *id == attempt.round) else {
         return assert!(
             attempt.round.epoch < run.epoch,
@@ -58,7 +58,7 @@ pub fn check_acknowledgement(run: &Run, attempt: &AttemptId, node: &NodeName) {
 }
 
 /// Each figure of a committed round is its own rank's, is counted once, and is of the round's settings.
-pub fn count(world: &mut World, id: &RoundId, round: &Round, outcome: &RoundOutcome) {
+pub(super) fn count(world: &mut World, id: &RoundId, round: &Round, outcome: &RoundOutcome) {
     world.tally.rounds += 1;
     for (trial, of_trial) in (0..).zip(&outcome.trials) {
         world.tally.retries += u64::from(of_trial.attempts.len() > 1);
