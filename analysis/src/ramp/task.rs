@@ -1,6 +1,7 @@
 //! What every item on a ramp's agenda can do.
 
 use std::fmt::Debug;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::round::Round;
@@ -14,7 +15,8 @@ use crate::schedule::RoundQueue;
 /// These tasks run next, in this order, and before anything else on the agenda.
 pub(super) type FollowUps = Vec<Box<dyn Task>>;
 
-pub(super) trait Task: Debug + Send + Sync {
+/// The bounds keep `Ramp` as safe to send and to unwind through as it was when released.
+pub(super) trait Task: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
     /// Returns the task's rounds, of which there may be none. It cannot change the ramp, so it also serves to
     /// estimate a task long before its turn.
     fn rounds(&mut self, state: &RampState) -> RoundQueue;
