@@ -115,6 +115,9 @@ pub struct Plan {
     /// A ramp has none of these.
     pub sweep: Option<SweepPlan>,
     pub locate: Option<Locate>,
+    /// `locate` goes on looking for this long, for faults that come and go.
+    #[serde(default)]
+    pub look_for_s: Option<f64>,
     pub check: Option<Level>,
 }
 
@@ -255,6 +258,7 @@ impl Plan {
             job: None,
             sweep: None,
             locate: None,
+            look_for_s: None,
             check: None,
         }
     }
@@ -274,6 +278,7 @@ impl Plan {
             ("phases", within(LEAST_TIMEOUT, &[phases.setup_timeout, phases.progress_timeout])),
             ("phases", phases.stagger_s.is_none_or(is_seconds)),
             ("deadline_s", self.deadline_s.is_none_or(is_seconds)),
+            ("look_for_s", self.look_for_s.is_none_or(is_seconds)),
             ("precisions", self.precisions.len() <= Precision::ALL.len()),
             ("max_temperature_c", self.max_temperature_c.is_none_or(|ceiling| CEILINGS_C.contains(&ceiling))),
             ("settings", self.settings.contains_key(&Knob::GpuClock) == self.locked_clock_mhz().is_some()),

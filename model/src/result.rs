@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Environment;
+pub use crate::fabric::{Pair, PairStage, Uplink};
 use crate::finding::{Code, Finding, Status};
-
 use crate::hostlist::HostSet;
 use crate::name::{NodeName, RunId};
 use crate::plan::Plan;
@@ -16,6 +16,7 @@ use crate::ranking::SweepResult;
 use crate::roster::Skipped;
 pub use crate::run_kind::RunKind;
 use crate::scorecard::{DeviceResult, NodeResult, Normalization};
+pub use crate::soak::Soak;
 use crate::timeline::{RoundRecord, Suspect};
 use crate::word::word_enum;
 use crate::workload::{Backend, Precision};
@@ -60,6 +61,8 @@ pub struct RunResult {
     pub normalization_status: Normalization,
     pub steps: Vec<Step>,
     pub pairs: Vec<Pair>,
+    #[serde(default)]
+    pub uplinks: Vec<Uplink>,
     pub soaks: Vec<Soak>,
     /// Absent from a check and from imported logs.
     pub power: Option<RunPower>,
@@ -104,6 +107,7 @@ impl RunResult {
             normalization_status: Normalization::NotRequested,
             steps: Vec::new(),
             pairs: Vec::new(),
+            uplinks: Vec::new(),
             soaks: Vec::new(),
             power: None,
             environments: Vec::new(),
@@ -228,33 +232,6 @@ pub struct SizeResult {
     pub time_s: f64,
     pub algbw_bytes_per_s: f64,
     pub busbw_bytes_per_s: f64,
-}
-
-word_enum! {
-    PairStage {
-        Screen = "screen",
-        /// Every node paired with a distant one, all at once.
-        CrossLeaf = "cross_leaf",
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Pair {
-    pub stage: PairStage,
-    pub nodes: Vec<NodeName>,
-    pub rail: String,
-    pub busbw_bytes_per_s: Option<f64>,
-    pub share_of_reference_pct: Option<f64>,
-}
-
-/// Compute and traffic together on all of a class's nodes. It is not scored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Soak {
-    /// A folded host list.
-    pub nodes: String,
-    pub duration_s: f64,
-    pub compute_flops_per_s: Option<f64>,
-    pub busbw_bytes_per_s: Option<f64>,
 }
 
 word_enum! {

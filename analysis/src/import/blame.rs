@@ -67,6 +67,7 @@ impl ComparedSets<'_> {
     /// Builds a pair's entry in the result. A log names no rail, so the series stands in for one.
     fn pair_entry(&self, pair: &SetResult) -> Pair {
         Pair {
+            link_share_pct: None,
             stage: PairStage::Screen,
             nodes: pair.nodes.to_vec(),
             rail: self.series.into(),

@@ -3,7 +3,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::name::NodeName;
+use fleetramp_model::result::Uplink;
+use fleetramp_model::stats::mean;
 
 use super::cross_leaf::{CrossLeafTest, InsideLeaf};
 use super::free_nodes::{self, FreeNodes};
@@ -13,8 +16,8 @@ use super::rail_screen::RailScreen;
 use super::uplink_suspects::UplinkSuspects;
 use super::uplinks::UplinkLoad;
 use crate::evidence::Evidence;
-use crate::fleet::{Fleet, LeafGroupId, LeafId};
-use crate::retest::{RetestQueue, Suspect};
+use crate::fleet::{Fleet, LeafGroupId, LeafId, RailId};
+use crate::retest::{RetestQueue, Suspect, Test};
 use crate::schedule::{GroupResults, RoundQueue};
 use crate::trial_result::TrialResult;
 use crate::trials::{TrialGroup, ends};
@@ -45,7 +48,12 @@ pub(crate) struct FabricSearch {
     repeats: usize,
     compared_groups: BTreeSet<LeafGroupId>,
     slow_best_share_pct: Option<f64>,
+    pub uplinks: Vec<Uplink>,
+    pub examples: Vec<Example>,
 }
+
+/// A healthy pair or, with its number of flows, a healthy crossing.
+type Example = (Option<usize>, RailId, f64, Bottleneck, Test);
 
 impl FabricSearch {
     pub(crate) fn new(
@@ -53,7 +61,20 @@ impl FabricSearch {
         retests: RetestQueue,
         cross_leaf_tests: Vec<CrossLeafTest>,
     ) -> Self {
-        Self { nodes, retests, cross_leaf_tests, ..Self::default() }
+        let examples = cross_leaf_tests
+            .iter()
+            .flat_map(|test| &test.inside)
+            .filter_map(|inside| {
+                Some((
+                    None,
+                    inside.rail,
+                    inside.threshold?.reference(),
+                    inside.bottleneck(),
+                    inside.control.clone()?,
+                ))
+            })
+            .collect();
+        Self { nodes, retests, cross_leaf_tests, examples, ..Self::default() }
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -167,6 +188,37 @@ impl FabricSearch {
                     return;
                 }
                 if !is_spoiled {
+                    for inside in &test.inside {
+                        let (bottleneck, flows) =
+                            (inside.bottleneck().across_uplink(), load.flows_per_pairing());
+                        let mut figures = Vec::new();
+                        for (pairing, results) in load.results() {
+                            let on_rail = inside.on_this_rail(fleet, results);
+                            let speeds: Vec<_> =
+                                on_rail.iter().filter_map(|flow| flow.busbw(bottleneck)).collect();
+                            let Some(speed) = mean(&speeds).filter(|_| speeds.len() == flows) else {
+                                continue;
+                            };
+                            figures.push((speed, pairing));
+                            for leaf in pairing.iter().filter_map(|&side| load.leaf(fleet, side, inside.rail))
+                            {
+                                let rail = on_rail[0].trial.ranks[0].rail.clone().unwrap_or_default();
+                                self.uplinks.push(Uplink {
+                                    leaf: fleet.leaf_name(leaf).into(),
+                                    rail,
+                                    flows,
+                                    busbw_bytes_per_s: speed,
+                                });
+                            }
+                        }
+                        figures.sort_by(|a, b| a.0.total_cmp(&b.0));
+                        if let Some(&(speed, pairing)) = figures.get(figures.len() / 2)
+                            && let Some(again) =
+                                Test::on_rail(fleet, &load.flows(fleet, test, pairing).into(), inside.rail)
+                        {
+                            self.examples.push((Some(flows), inside.rail, speed, bottleneck, again));
+                        }
+                    }
                     self.compared_groups
                         .extend(load.fully_loaded_sides().filter_map(|node| fleet.leaf_group(node)));
                 }

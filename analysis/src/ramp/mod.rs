@@ -5,6 +5,7 @@
 //! tasks, such as retests, at the front of the agenda.
 
 mod agenda;
+mod healthy_links;
 mod pair_log;
 mod result;
 mod state;

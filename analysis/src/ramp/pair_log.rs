@@ -7,7 +7,7 @@ use fleetramp_model::stats::median;
 
 use crate::fleet::{Class, ClassId, Fleet};
 use crate::judge::Reference;
-use crate::links::crossing_share;
+use crate::links::{crossing_share, pair_link_share_pct};
 use crate::locate::RailScreen;
 use crate::scores::{marginal_busbw, percent};
 
@@ -32,7 +32,7 @@ pub(super) struct PairLog {
 impl PairLog {
     /// Adds the screen's pairs to the result's list. A pair has no share of the reference if it is the only
     /// one.
-    pub(super) fn list(&mut self, stage: PairStage, screen: &RailScreen) {
+    pub(super) fn list(&mut self, fleet: &Fleet, class: &Class, stage: PairStage, screen: &RailScreen) {
         let has_peers = screen.pairs.iter().filter(|pair| pair.is_measured()).count() > 1;
         let reference = if has_peers { screen.healthy_pair() } else { None };
         for pair in &screen.pairs {
@@ -41,6 +41,9 @@ impl PairLog {
                 nodes: pair.nodes(),
                 rail: pair.trial.ranks[0].rail.clone().unwrap_or_default(),
                 busbw_bytes_per_s: pair.figure(),
+                link_share_pct: pair
+                    .figure()
+                    .and_then(|busbw| pair_link_share_pct(fleet, class, screen.rail, pair, busbw)),
                 share_of_reference_pct: pair
                     .figure()
                     .zip(reference)

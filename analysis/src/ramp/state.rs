@@ -1,8 +1,11 @@
 //! What a ramp's tasks share: the fleet, the evidence, and the figures measured so far.
 
-use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{Soak, Stage};
+use std::collections::BTreeMap;
 
+use fleetramp_model::name::NodeName;
+use fleetramp_model::result::{Soak, Stage, Uplink};
+
+use super::healthy_links::HealthyLink;
 use super::pair_log::PairLog;
 use super::steps::{StepRecord, Steps};
 use crate::evidence::Evidence;
@@ -18,6 +21,8 @@ pub(super) struct RampState {
     pub evidence: Evidence,
     pub steps: Steps,
     pub pairs: PairLog,
+    pub uplinks: Vec<Uplink>,
+    pub healthy_links: BTreeMap<ClassId, Vec<HealthyLink>>,
     pub soaks: Vec<Soak>,
     /// The suspects among these results wait for the pair screen, to be retested in the same rounds as its
     /// own.
@@ -31,6 +36,8 @@ impl RampState {
             fleet,
             steps: Steps::default(),
             pairs: PairLog::default(),
+            uplinks: Vec::new(),
+            healthy_links: BTreeMap::new(),
             soaks: Vec::new(),
             results_awaiting_screen: Vec::new(),
         }

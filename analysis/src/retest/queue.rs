@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::timeline::Verdict;
@@ -56,9 +57,14 @@ pub(crate) struct RetestQueue {
     /// There is one item for each open suspect. It is `None` for a suspect that waits for its turn.
     current_pass: Vec<Option<PassEntry>>,
     passes_done: usize,
+    window: Duration,
 }
 
 impl RetestQueue {
+    pub(crate) fn new(window: Duration) -> Self {
+        Self { window, ..Self::default() }
+    }
+
     pub(crate) fn add(&mut self, suspects: impl IntoIterator<Item = Suspect>) {
         self.open.extend(suspects.into_iter().map(RetestRecord::new));
     }
@@ -119,7 +125,7 @@ impl RetestQueue {
         };
         let has_trial_inside_a_node = groups.iter().flatten().any(is_inside_one_node);
         let sharing = if has_trial_inside_a_node { Sharing::OtherMachines } else { Sharing::OtherNodes };
-        RoundQueue::of(fleet, &label, fleet.plan.phases.solo, sharing, groups)
+        RoundQueue::of(fleet, &label, self.window, sharing, groups)
     }
 
     /// Records the results of the pass, and closes each suspect that has had enough retests.

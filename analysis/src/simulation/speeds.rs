@@ -55,7 +55,14 @@ impl Speeds {
     pub(super) fn noise(&self, shape: &Shape, attempt: &AttemptId) -> f64 {
         let (round, trial, number) =
             (attempt.round.index as usize, attempt.trial as usize, attempt.number as usize);
-        let deviation = |draw: usize, sigma| self.normal([draw << 8, round, trial, number], sigma) - 1.0;
+        let run = attempt
+            .round
+            .run
+            .as_str()
+            .bytes()
+            .fold(0, |sum: usize, byte| sum.wrapping_mul(257) ^ usize::from(byte));
+        let deviation =
+            |draw: usize, sigma| self.normal([draw << 8, round, trial, number ^ run], sigma) - 1.0;
         // Dividing a normal deviation by the root mean square of three others gives Student's t.
         let divisor = if shape.has_heavy_tails {
             ((1..=3).map(|draw| deviation(draw, 1.0).powi(2)).sum::<f64>() / 3.0).sqrt()

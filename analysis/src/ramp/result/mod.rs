@@ -63,6 +63,7 @@ pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> Ru
         knee_step: scaling.knee_step,
         steps,
         pairs: state.pairs.listed().to_vec(),
+        uplinks: state.uplinks.clone(),
         soaks: state.soaks.clone(),
         nodes: nodes::build(state, run, &evidence),
         devices,

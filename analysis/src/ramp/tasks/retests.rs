@@ -1,6 +1,7 @@
 //! The retests that follow a step or a soak.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 
@@ -15,8 +16,13 @@ use crate::trials::{first_node, is_inside_one_node};
 
 /// Returns the tasks that look into what was slow or failed among these results. Devices go before their
 /// nodes, since a bad device also makes its node's collective look bad. A failure between nodes gets a screen
-/// of those nodes.
-pub(super) fn follow_up(state: &RampState, class: ClassId, results: &[GroupResults]) -> FollowUps {
+/// of those nodes. Every retest lasts for `window`, which should be as long as it took the fault to show.
+pub(super) fn follow_up(
+    state: &RampState,
+    class: ClassId,
+    results: &[GroupResults],
+    window: Duration,
+) -> FollowUps {
     let can_pair_gpus = state.fleet.class(class).device_count >= gpu_pairs::LEAST_GPUS;
     let mut nodes_to_pair = Vec::new();
     let mut screens = FollowUps::new();
@@ -27,7 +33,7 @@ pub(super) fn follow_up(state: &RampState, class: ClassId, results: &[GroupResul
                 nodes_to_pair.push(first_node(trial).clone());
             }
         } else if !trial.nodes().any(|node| state.evidence.findings.is_broken(node)) {
-            screens.push(Box::new(PairScreen::diagnosis(class, failed.nodes())));
+            screens.push(Box::new(PairScreen::diagnosis(class, failed.nodes(), window)));
         }
     }
     nodes_to_pair.dedup();
@@ -35,9 +41,9 @@ pub(super) fn follow_up(state: &RampState, class: ClassId, results: &[GroupResul
     let suspects = inside_nodes::suspects(&state.fleet, results, &HashSet::new());
     let (devices, nodes) = suspects.into_iter().partition(|suspect| matches!(suspect.part, Part::Device(_)));
     let mut tasks: FollowUps = vec![
-        Box::new(Retests::of(devices)),
-        Box::new(GpuPairs { class, nodes: nodes_to_pair }),
-        Box::new(Retests::of(nodes)),
+        retest(devices, window),
+        Box::new(GpuPairs { class, nodes: nodes_to_pair, window }),
+        retest(nodes, window),
     ];
     tasks.append(&mut screens);
     tasks
@@ -51,10 +57,9 @@ struct Retests {
     queue: RetestQueue,
 }
 
-impl Retests {
-    fn of(suspects: Vec<Suspect>) -> Self {
-        Self { waiting: suspects, queue: RetestQueue::default() }
-    }
+/// Returns the task that retests these suspects, each time for `window`.
+pub(super) fn retest(suspects: Vec<Suspect>, window: Duration) -> Box<dyn Task> {
+    Box::new(Retests { waiting: suspects, queue: RetestQueue::new(window) })
 }
 
 impl Task for Retests {
@@ -85,6 +90,7 @@ impl Task for Retests {
 struct GpuPairs {
     class: ClassId,
     nodes: Vec<NodeName>,
+    window: Duration,
 }
 
 impl Task for GpuPairs {
@@ -95,13 +101,13 @@ impl Task for GpuPairs {
         let groups = unexplained
             .flat_map(|node| gpu_pairs::ring_of_pairs(traffic, node, class.device_count as u32))
             .collect();
-        RoundQueue::of(fleet, "pairs of GPUs", fleet.plan.phases.solo, Sharing::OtherMachines, groups)
+        RoundQueue::of(fleet, "pairs of GPUs", self.window, Sharing::OtherMachines, groups)
     }
 
     fn finish(self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
         let Some(traffic) = state.fleet.class(self.class).traffic() else { return Vec::new() };
         let pairs: Vec<_> = done.results().iter().flatten().collect();
         let by_node = pairs.chunk_by(|a, b| first_node(&a.trial) == first_node(&b.trial));
-        vec![Box::new(Retests::of(by_node.flat_map(|pairs| gpu_pairs::suspects(traffic, pairs)).collect()))]
+        vec![retest(by_node.flat_map(|pairs| gpu_pairs::suspects(traffic, pairs)).collect(), self.window)]
     }
 }

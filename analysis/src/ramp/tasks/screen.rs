@@ -1,6 +1,7 @@
 //! A pair screen, which runs collectives in pairs on all rails at once, and the search that follows it.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::PairStage;
@@ -10,6 +11,7 @@ use super::screen_rounds::Purpose;
 use crate::fleet::{Class, ClassId, Fleet};
 use crate::links::{bottleneck_between_nodes, joins_two_machines};
 use crate::locate::{CrossLeafTest, FabricSearch, RailGroup, RailScreen, RetestPlanner, blame, inside_nodes};
+use crate::ramp::healthy_links::{HealthyLink, LinkKind};
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
 use crate::retest::RetestQueue;
@@ -36,8 +38,8 @@ impl PairScreen {
         Self { class, purpose, planned: Vec::new() }
     }
 
-    pub(crate) fn diagnosis(class: ClassId, nodes: Vec<NodeName>) -> Self {
-        Self::new(class, Purpose::Diagnosis(nodes))
+    pub(crate) fn diagnosis(class: ClassId, nodes: Vec<NodeName>, window: Duration) -> Self {
+        Self::new(class, Purpose::Diagnosis(nodes, window))
     }
 
     /// Splits the results by group of rails and by rail, and judges each rail's pairs against each other.
@@ -65,7 +67,7 @@ impl PairScreen {
         let stage = match self.purpose {
             Purpose::Reference => PairStage::Screen,
             Purpose::CrossLeaf => PairStage::CrossLeaf,
-            Purpose::Diagnosis(_) => return,
+            Purpose::Diagnosis(..) => return,
         };
         let RampState { fleet, evidence, pairs, .. } = state;
         let class = fleet.class(self.class);
@@ -75,7 +77,7 @@ impl PairScreen {
             let is_for_fleet_stage = group.is_like_fleet_stage && fleet.plan.locate.is_none();
             for screen in rails {
                 if !repeats_a_rail(class, group) {
-                    pairs.list(stage, screen);
+                    pairs.list(fleet, class, stage, screen);
                 }
                 let Some(healthy) = screen.healthy_pair() else { continue };
                 match (stage, is_for_fleet_stage) {
@@ -127,7 +129,10 @@ impl PairScreen {
                 }
             }
         }
-        let mut retests = RetestQueue::default();
+        let mut retests = RetestQueue::new(match self.purpose {
+            Purpose::Diagnosis(_, window) => window,
+            Purpose::Reference | Purpose::CrossLeaf => fleet.plan.phases.solo,
+        });
         retests.add(suspects.into_iter().filter(|suspect| evidence.is_worth_retesting(suspect)));
         FabricSearch::new(nodes, retests, cross_leaf_tests)
     }
@@ -165,7 +170,7 @@ impl Task for PairScreen {
         let failed: Vec<_> =
             pairs().filter(|pair| pair.may_have_failed_in_hardware()).flat_map(TrialResult::nodes).collect();
         if self.purpose == Purpose::CrossLeaf && !failed.is_empty() {
-            tasks.push(Box::new(Self::diagnosis(self.class, failed)));
+            tasks.push(Box::new(Self::diagnosis(self.class, failed, state.fleet.plan.phases.solo)));
         }
         tasks.push(Box::new(Search { class: self.class, search }));
         tasks
@@ -209,12 +214,28 @@ impl Task for Search {
         }
         blame::record_verdicts(&state.fleet, &mut state.evidence, self.search.retests().decided());
         self.search.record_uplink_tests(&mut state.evidence);
+        if !state.healthy_links.contains_key(&self.class) {
+            state.uplinks.extend(self.search.uplinks.iter().cloned());
+            let links =
+                self.search.examples.iter().map(|(flows, rail, speed, bottleneck, test)| HealthyLink {
+                    kind: flows.map_or(LinkKind::Pair, |flows| LinkKind::Crossing { flows }),
+                    rail: *rail,
+                    speed: *speed,
+                    bottleneck: *bottleneck,
+                    test: test.clone(),
+                });
+            state.healthy_links.insert(self.class, links.collect());
+        }
         let mut needs_another_screen = false;
         for leaf in self.search.cleared_switches() {
             needs_another_screen |= state.evidence.fabric.mark_uneven(leaf);
         }
         if needs_another_screen {
-            vec![Box::new(PairScreen::diagnosis(self.class, self.search.nodes().to_vec()))]
+            vec![Box::new(PairScreen::diagnosis(
+                self.class,
+                self.search.nodes().to_vec(),
+                state.fleet.plan.phases.solo,
+            ))]
         } else {
             Vec::new()
         }

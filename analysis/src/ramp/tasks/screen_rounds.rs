@@ -1,6 +1,7 @@
 //! Which nodes a pair screen takes, and which of them it pairs.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::Stage;
@@ -21,14 +22,14 @@ pub(crate) enum Purpose {
     /// This screen comes after the fleet stage. A ring in leaf order barely loads the spines, and this does.
     CrossLeaf,
     /// This screen looks for the reason why these nodes were slow together, or failed together.
-    Diagnosis(Vec<NodeName>),
+    Diagnosis(Vec<NodeName>, Duration),
 }
 
 impl Purpose {
     /// Returns the nodes of the screen that are still in the run, in leaf order.
     pub(crate) fn nodes(&self, state: &RampState, class: ClassId) -> Vec<NodeName> {
         let mut nodes = state.nodes_for(class, Stage::Node);
-        if let Self::Diagnosis(wanted) = self {
+        if let Self::Diagnosis(wanted, _) = self {
             let mut chosen: HashSet<_> = wanted.iter().cloned().collect();
             let extra: Vec<_> = nodes
                 .iter()
@@ -55,7 +56,8 @@ impl Purpose {
             pairs.map(|pair| rails.trials(fleet, pair)).filter(|group| !group.is_empty()).collect();
         let (what, window) = match self {
             Self::CrossLeaf => ("pairs across leaves", fleet.plan.phases.steady),
-            Self::Reference | Self::Diagnosis(_) => ("the pair screen", fleet.plan.phases.solo),
+            Self::Reference => ("the pair screen", fleet.plan.phases.solo),
+            Self::Diagnosis(_, window) => ("the pair screen", *window),
         };
         let pair_count = groups.len();
         rounds.add(

@@ -59,7 +59,7 @@ impl Task for SoakRun {
             });
             self.report_turn(state, &compute, traffic.first().copied());
         }
-        follow_up(state, self.class, done.results())
+        follow_up(state, self.class, done.results(), state.fleet.plan.phases.steady)
     }
 }
 

@@ -146,11 +146,13 @@ impl Task for StepRun {
         store_results(&state.fleet, step, &done);
 
         let class = step.class;
+        let phases = &state.fleet.plan.phases;
+        let window = if step.is_solo() { phases.solo } else { phases.steady };
         if self.leaves_suspects_to_screen && done.results().iter().flatten().all(TrialResult::is_measured) {
             state.results_awaiting_screen = done.into_results();
             return Vec::new();
         }
-        let mut tasks = follow_up(state, class, done.results());
+        let mut tasks = follow_up(state, class, done.results(), window);
         if let Some(screen) = rescreen_if_slow(state, self.step) {
             tasks.push(Box::new(screen));
         }
@@ -200,7 +202,7 @@ fn rescreen_if_slow(state: &mut RampState, step: StepId) -> Option<PairScreen> {
         return None;
     }
     state.pairs.record_rescreen(step.class, efficiency_pct);
-    Some(PairScreen::diagnosis(step.class, step.members.clone()))
+    Some(PairScreen::diagnosis(step.class, step.members.clone(), state.fleet.plan.phases.steady))
 }
 
 /// Decides whether a step has to run again, once its suspects have been retested. It has no rounds of its
