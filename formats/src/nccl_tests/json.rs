@@ -116,8 +116,10 @@ impl<'de> Visitor<'de> for &mut Report {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut lines: A) -> Result<(), A::Error> {
         while let Some(Line { size, out_of_place, in_place }) = lines.next_element()? {
-            let mut both = out_of_place.iter().chain(&in_place);
-            self.draft.run.wrong |= both.any(|own| own["nwrong"].as_f64().is_some_and(|count| count > 0.0));
+            for wrong in out_of_place.iter().chain(&in_place).filter_map(|own| own["nwrong"].as_f64()) {
+                self.draft.has_checked_data = true;
+                self.draft.run.wrong |= wrong > 0.0;
+            }
             let figure = |key: &str| {
                 out_of_place.as_ref()?[key].as_f64().filter(|figure| (0.0..1e100).contains(figure))
             };

@@ -158,6 +158,28 @@ mod tests {
     }
 
     #[test]
+    fn a_run_is_unvalidated_only_if_no_column_has_a_count() {
+        let off = whole().replace("2.50  0", "2.50  N/A");
+        let runs =
+            [whole(), OLD.into(), JSON.into(), off, JSON.replace(r#""nwrong":0.0"#, r#""nwrong":null"#)];
+        assert_eq!(runs.map(|log| read(&log)[0].unvalidated), [false, false, false, true, true]);
+    }
+
+    #[test]
+    fn a_cancellation_marks_the_run_before_it_and_the_deaths_that_follow_fail_nothing() {
+        for line in [
+            "slurmstepd: error: *** JOB 7 ON a CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***",
+            "[2026-01-01T00:00:00.001] error: *** STEP 7.0 ON a CANCELLED AT 2026-01-01T00:00:00 ***",
+            "=>> PBS: job killed: walltime 602 exceeded limit 600",
+        ] {
+            let end = format!("{line}\nsrun: error: a: task 1: Exited with exit code 143\n");
+            let runs = read(&format!("{0}{end}{HEAD}{ROW}{end}{0}", whole()));
+            let found: Vec<_> = runs.iter().map(|run| (run.cancelled, run.incomplete, run.failed)).collect();
+            assert_eq!(found, [(true, false, false), (true, true, false), (false, false, false)], "{line}");
+        }
+    }
+
+    #[test]
     fn endless_repeats_and_lines_take_bounded_memory() {
         let runs = read(&format!("{HEAD}{}\n{}", "x".repeat(1 << 20), ROW.repeat(MOST_ROWS + 1)));
         assert_eq!(

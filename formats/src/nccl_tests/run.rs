@@ -25,6 +25,10 @@ pub struct Run {
     pub wrong: bool,
     /// The log ends before the run does.
     pub incomplete: bool,
+    /// The run has rows, and none of their data was checked, as under `-c 0`.
+    pub unvalidated: bool,
+    /// The batch system ended the job during this run, or before the next one printed anything.
+    pub cancelled: bool,
     pub rows: Vec<Row>,
 }
 
@@ -69,6 +73,8 @@ pub(super) struct Draft {
     pub(super) ranks: BTreeMap<usize, usize>,
     pub(super) hosts: BTreeMap<String, usize>,
     pub(super) has_ended: bool,
+    /// A row has a count of wrong values. Without validation it has `N/A`, and the footer still says `0 OK`.
+    pub(super) has_checked_data: bool,
 }
 
 impl Draft {
@@ -116,6 +122,7 @@ impl Draft {
             groups: self.run.groups.max(1),
             failed: self.run.failed || self.run.wrong,
             incomplete: !self.has_ended,
+            unvalidated: !self.has_checked_data && !self.run.rows.is_empty(),
             ..self.run
         }
     }

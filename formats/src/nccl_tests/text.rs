@@ -25,6 +25,9 @@ const DEATHS: [&str; 5] = [
     "Aborted (core dumped)",
 ];
 
+/// Slurm says `*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***`, or leaves the cause out.
+const CANCELLATIONS: [&str; 3] = ["CANCELLED AT ", "CANCELLED DUE TO ", "PBS: job killed"];
+
 #[derive(Default)]
 struct Reader {
     draft: Draft,
@@ -61,7 +64,12 @@ pub(super) fn read(input: impl BufRead, mut on_run: impl FnMut(Run)) -> io::Resu
         };
         // What goes wrong after a run has ended well is the next one's, which died before its first line.
         let has = |marks: &[&str]| marks.iter().any(|mark| line.contains(mark));
-        let Draft { has_ended, run: Run { failed, wrong, .. }, .. } = reader.draft;
+        let Draft { has_ended, run: Run { failed, wrong, cancelled, .. }, .. } = reader.draft;
+        // The launcher goes on to report the deaths that a cancellation causes.
+        if has(&CANCELLATIONS) || (cancelled && has(&DEATHS)) {
+            reader.draft.run.cancelled = !reader.is_blank();
+            return;
+        }
         let is_the_next = has_ended && !failed && !wrong && (has(&FAILURES) || has(&DEATHS));
         if is_new || is_the_next {
             finish(std::mem::take(&mut reader));
@@ -189,6 +197,10 @@ impl Reader {
         // Wrong data counts even in a row that was cut short.
         let counts = self.columns.iter().enumerate().filter(|(_, name)| *name == "#wrong");
         self.draft.run.wrong |= counts.filter_map(|(column, _)| figure(at(column)?)).any(|wrong| wrong > 0.0);
+        // Old versions print the largest error in place of a count.
+        let mut checks =
+            self.columns.iter().enumerate().filter(|(_, name)| *name == "#wrong" || *name == "error");
+        self.draft.has_checked_data |= checks.any(|(column, _)| at(column).and_then(figure).is_some());
         at(self.columns.len() - 1)?;
         let [time, algbw, busbw] = [busbw - 2, busbw - 1, busbw].map(|column| figure(at(column)?));
         self.draft.add_row(Row::new(words[0].parse().ok()?, [time?, algbw?, busbw?]));
