@@ -40,13 +40,21 @@ fn main() -> ExitCode {
     }
     let set_watchdog = |command: &Command| {
         if let Command::Check(arguments) = command {
-            watchdog::set(arguments.budget, exit::INCONCLUSIVE);
+            arguments.start_watchdog(exit::INCONCLUSIVE);
         }
     };
     match cli::parse(set_watchdog) {
         Ok(command) => run(command),
-        Err(Refusal::Flags(error)) => error.exit(),
-        Err(Refusal::File(error, _)) => exit::code(Err(WrongInput(error))),
+        Err(Refusal::Flags(error)) => {
+            if error.use_stderr() {
+                hook::unchecked::record(false);
+            }
+            error.exit()
+        }
+        Err(Refusal::File(error, _)) => {
+            hook::unchecked::record(false);
+            exit::code(Err(WrongInput(error)))
+        }
     }
 }
 

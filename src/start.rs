@@ -60,6 +60,7 @@ pub(crate) fn for_result(
                 plan::chosen_nodes(flags, &allocation, connected)?,
             )?)?;
             allocation.check_leave(&plan)?;
+            plan::warn_of_implausible_limits(&plan);
             plan::check_knobs(flags, &plan).map(|()| plan)
         };
         match flags.remote.coordinator {

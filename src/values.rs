@@ -1,7 +1,9 @@
 //! Parsers of flags' values that have a range or a structure.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -11,11 +13,11 @@ use fleetramp_model::knob::Knob;
 use fleetramp_model::plan::{CLOCKS_MHZ, LEAST_TIMEOUT, LEAST_WINDOW, SIZES_BYTES};
 use fleetramp_model::requirement::Spec;
 use fleetramp_model::telemetry::CEILINGS_C;
-use fleetramp_model::units::{parse_duration, parse_flops, parse_size};
+use fleetramp_model::units::{bits_or_bytes, parse_bandwidth, parse_duration, parse_flops, parse_size};
 use fleetramp_model::word::UnknownWord;
 use fleetramp_model::workload::Precision;
 
-use crate::input;
+use crate::{input, output};
 
 /// Parses one of a fixed list of words. clap shows the list, and suggests the nearest.
 pub(crate) fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
@@ -87,6 +89,18 @@ pub(crate) fn size(text: &str) -> Result<u64> {
     let size = parse_size(text)?;
     ensure!(SIZES_BYTES.contains(&size), "a size is from 4 bytes to 4G");
     Ok(size)
+}
+
+/// Parses a limit on a bandwidth, and warns if it may be meant as bytes and is read as bits.
+pub(crate) fn bandwidth(text: &str) -> Result<f64> {
+    // A command line is parsed again with its plan file's flags added.
+    static WARNED_OF: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if let Some(warning) = bits_or_bytes(text)
+        && WARNED_OF.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone())
+    {
+        output::note(&format!("warning: {warning}"));
+    }
+    Ok(parse_bandwidth(text)?)
 }
 
 pub(crate) fn positive(text: &str) -> Result<usize> {

@@ -15,6 +15,7 @@ use fleetramp_model::scorecard::NodeResult;
 #[allow(deprecated)]
 pub use crate::compat::without_a_look;
 use crate::evidence::node_culprit;
+use crate::policy;
 use crate::strategy::{self, RunInfo, Strategy};
 
 pub struct Check {
@@ -29,7 +30,7 @@ pub struct Check {
 
 impl Check {
     pub fn new(plan: Plan, node: Inventory, early_findings: Vec<Finding>) -> Self {
-        let inner = strategy::of(plan, Roster { nodes: vec![node], ..Roster::default() });
+        let inner = strategy::without_policy(plan, Roster { nodes: vec![node], ..Roster::default() });
         Self { round: inner.next().cloned(), inner, early_findings, setup_timeout_after_hang: None }
     }
 
@@ -51,7 +52,8 @@ pub fn result_without_inventory(run: &RunInfo, plan: Plan, why: Finding) -> RunR
     with_early_findings(result, &[why])
 }
 
-/// Holds the findings against the result's one node, which becomes a culprit for each that is a failure.
+/// Holds the findings against the result's one node, which becomes a culprit for each that is a failure. The
+/// site's policy then applies to them and to the rest of the result.
 fn with_early_findings(mut result: RunResult, findings: &[Finding]) -> RunResult {
     for finding in findings {
         for node in &mut result.nodes {
@@ -66,11 +68,11 @@ fn with_early_findings(mut result: RunResult, findings: &[Finding]) -> RunResult
         }
         result.findings.push(finding.clone());
     }
+    policy::finish(&mut result);
     // The usual command to reproduce a fault is a `locate`, which would not run what this check ran.
     for culprit in &mut result.culprits {
         culprit.reproduce = None;
     }
-    result.settle_status();
     result
 }
 

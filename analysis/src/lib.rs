@@ -19,6 +19,7 @@ mod links;
 mod locate;
 mod passive;
 mod peak;
+pub mod policy;
 mod power;
 mod preflight;
 pub mod ramp;

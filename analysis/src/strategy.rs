@@ -4,13 +4,19 @@ use fleetramp_model::plan::Plan;
 use fleetramp_model::roster::Roster;
 
 use crate::passive::Passive;
+use crate::policy::UnderPolicy;
 use crate::power::cap::PowerCap;
 use crate::ramp::Ramp;
 pub use crate::run::{RunInfo, Strategy};
 use crate::sweep::Sweep;
 
-/// Returns the plan's strategy before its first round, wrapped in the guard for `--max-power` if that is set.
+/// Returns the plan's strategy before its first round. Its results follow the site's policy.
 pub fn of(plan: Plan, roster: Roster) -> Box<dyn Strategy> {
+    Box::new(UnderPolicy(without_policy(plan, roster)))
+}
+
+/// Returns the plan's strategy, wrapped in the guard for `--max-power` if that is set.
+pub(crate) fn without_policy(plan: Plan, roster: Roster) -> Box<dyn Strategy> {
     let cap = plan.max_power_w.map(|limit_w| (limit_w, roster.nodes.clone()));
     let strategy: Box<dyn Strategy> = match plan.sweep.clone() {
         Some(sweep) => Box::new(Sweep::new(plan, sweep, roster)),

@@ -106,6 +106,12 @@ word_enum! {
         SharedMachine = "shared_machine",
         TopologyIncomplete = "topology_incomplete",
         LibraryAlgorithm = "library_algorithm",
+        LimitImplausible = "limit_implausible",
+        SlowReference = "slow_reference",
+        SlowRepeat = "slow_repeat",
+        NotValidated = "not_validated",
+        NothingExchanged = "nothing_exchanged",
+        JobCancelled = "job_cancelled",
     }
 }
 
@@ -117,6 +123,10 @@ pub struct Finding {
     pub nodes: Vec<NodeName>,
     /// What it makes of the run's status. An inconclusive finding has the severity `warn`.
     pub status: Status,
+    /// The status that it had before `--fail-on`, `--ignore` or a check's `--strict`. It is left out if none of
+    /// them changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status_before_policy: Option<Status>,
 }
 
 impl Finding {
@@ -126,6 +136,18 @@ impl Finding {
             Status::Warn | Status::Inconclusive => Severity::Warn,
             Status::Fail => Severity::Fail,
         };
-        Self { severity, code, message: crate::text::one_line(message), nodes, status }
+        Self {
+            severity,
+            code,
+            message: crate::text::one_line(message),
+            nodes,
+            status,
+            status_before_policy: None,
+        }
+    }
+
+    /// Returns the status that the evidence gave it, whatever the site's policy made of that.
+    pub fn own_status(&self) -> Status {
+        self.status_before_policy.unwrap_or(self.status)
     }
 }

@@ -16,6 +16,7 @@ pub mod knob;
 pub mod measurement;
 pub mod metric;
 pub mod name;
+pub mod nature;
 pub mod outcome;
 mod peers;
 pub mod pipe;

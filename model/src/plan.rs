@@ -10,10 +10,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::Baseline;
+use crate::finding::Code;
 use crate::hostlist::MAX_HOSTS;
 use crate::inventory::Device;
 use crate::knob::Knob;
 use crate::name::{JobId, NodeName};
+use crate::nature::check_policy;
 use crate::requirement::Spec;
 use crate::run_kind::RunKind;
 use crate::sweep::SweepPlan;
@@ -107,6 +109,12 @@ pub struct Plan {
     pub expect: Option<Spec>,
     pub baseline: Option<Baseline>,
     pub strict: bool,
+    /// Findings with these codes are raised to failures.
+    #[serde(default)]
+    pub fail_on: Vec<Code>,
+    /// Findings with these codes are lowered to information.
+    #[serde(default)]
+    pub ignore: Vec<Code>,
     pub deadline_s: Option<f64>,
     pub limits: Limits,
     pub thresholds: Thresholds,
@@ -252,6 +260,8 @@ impl Plan {
             expect: None,
             baseline: None,
             strict: false,
+            fail_on: Vec::new(),
+            ignore: Vec::new(),
             deadline_s: None,
             limits: Limits::default(),
             thresholds: Thresholds::default(),
@@ -292,6 +302,11 @@ impl Plan {
             ),
             ("baseline", self.baseline.as_ref().is_none_or(|baseline| baseline.flaw().is_none())),
             ("max_power_w", self.max_power_w.is_none_or(|watts| watts > 0.0)),
+            ("fail_on", self.fail_on.len() <= Code::ALL.len()),
+            (
+                "ignore",
+                self.ignore.len() <= Code::ALL.len() && check_policy(&self.fail_on, &self.ignore).is_ok(),
+            ),
             ("max_parallel", self.max_parallel != Some(0)),
             ("sweep", self.sweep.as_ref().is_none_or(|sweep| sweep.is_in_range(&self.nodes))),
             ("settings", !self.settings.keys().any(Knob::is_of_opensm)),

@@ -66,6 +66,21 @@ pub fn parse_bandwidth(text: &str) -> Result<f64, BadQuantity> {
     parsed.ok_or_else(|| bad(text, "a bandwidth with its unit, such as 390GB/s or 200Mbit/s"))
 }
 
+/// Returns a warning for a bandwidth such as `400gb/s`. It is read as bits, but whoever writes no capitals
+/// may well mean bytes, which are eight times as much.
+pub fn bits_or_bytes(text: &str) -> Option<String> {
+    let (number, unit) = split_number(text)?;
+    let (prefix, rest) = unit.split_at_checked(1)?;
+    let is_in_doubt = ["m", "g", "t"].contains(&prefix) && ["b/s", "bps"].contains(&rest);
+    let (read_as, prefix) = (show_bandwidth(parse_bandwidth(text).ok()?), prefix.to_ascii_uppercase());
+    is_in_doubt.then(|| {
+        format!(
+            "{} is read as bits, which is {read_as}. Write {number}{prefix}B/s for bytes, or {number}{prefix}bit/s.",
+            text.trim()
+        )
+    })
+}
+
 /// Operations per second, with decimal prefixes.
 pub fn parse_flops(text: &str) -> Result<f64, BadQuantity> {
     let parsed = split_number(text).and_then(|(number, unit)| {
@@ -198,6 +213,18 @@ mod tests {
         assert_eq!(parse_bandwidth("200Mbit/s"), Ok(25e6));
         assert_eq!(parse_bandwidth("400 Gb/s"), Ok(50e9));
         assert!(parse_bandwidth("400G").is_err());
+    }
+
+    #[test]
+    fn a_bandwidth_without_capitals_may_be_meant_as_bytes() {
+        assert_eq!(
+            bits_or_bytes("400gb/s").unwrap(),
+            "400gb/s is read as bits, which is 50.0 GB/s. Write 400GB/s for bytes, or 400Gbit/s."
+        );
+        assert!(bits_or_bytes(" 25 mbps").is_some());
+        for plain in ["400GB/s", "400Gb/s", "400gbit/s", "400gB/s", "400", "4é"] {
+            assert_eq!(bits_or_bytes(plain), None, "{plain}");
+        }
     }
 
     #[test]

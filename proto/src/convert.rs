@@ -117,7 +117,8 @@ messages! {
     Plan {
         profile, seed, nodes, settings, phases, only, precisions, backend, collective, algorithm, size_bytes,
         interfaces, hcas, node_counts, max_parallel, keep_failed, allow_missing, allow_busy, max_temperature_c,
-        strict, deadline_s, limits, thresholds, sweep, locate, require, expect, baseline, job, max_power_w,
+        strict, fail_on, ignore,
+        deadline_s, limits, thresholds, sweep, locate, require, expect, baseline, job, max_power_w,
         look_for_s;
         but not launch, check
     }

@@ -2,7 +2,7 @@
 //! dropped would be a false pass, so the newer side must be the coordinator.
 
 /// It grows when a worker or a plan gains something that must not be ignored.
-pub const REVISION: u32 = 1;
+pub const REVISION: u32 = 2;
 /// It grows when ranks change how they talk to each other or how fast they are, since older workers
 /// could then be blamed.
 const OLDEST_WORKER: u32 = 1;

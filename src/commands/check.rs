@@ -16,6 +16,7 @@ use crate::exit::Failure::WrongInput;
 use crate::exit::{Ended, Failure, INCONCLUSIVE};
 use crate::hook::{self, CheckActions, Hook, Policy, Records};
 use crate::output::Form;
+use crate::plan::PolicyFlags;
 use crate::process::BEGAN;
 use crate::values::{self, Requirement, word};
 use crate::{baseline_file, folder, output, plan, process, start, watchdog};
@@ -40,13 +41,16 @@ pub(crate) struct Arguments {
     level: Option<Level>,
     /// Answer within this time, whatever hangs
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::timeout)]
-    pub budget: Duration,
+    budget: Duration,
     /// Fail if the node does not have this hardware, such as 'model=H100,count=8'
     #[arg(long, value_name = "SPEC|@FILE", value_parser = values::requirement)]
     expect: Option<Requirement>,
     /// Hold the figures against this file of `fleetramp baseline`
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
+    /// Treat each warning as a failure, so that --action drain takes the node out for it
+    #[arg(long)]
+    strict: bool,
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
@@ -71,6 +75,8 @@ pub(crate) struct Arguments {
     /// Folders to search first for CUDA, cuBLASLt, NCCL and NVML
     #[arg(long, value_name = "DIRS", value_delimiter = ':', value_parser = values::remote_folder)]
     library_path: Vec<PathBuf>,
+    #[command(flatten)]
+    site_policy: PolicyFlags,
     /// Run as this hook, and speak its exit codes
     #[arg(long, help_heading = hook::HEADING)]
     pub hook: Option<Hook>,
@@ -103,14 +109,31 @@ impl Arguments {
         CheckActions { node, policy, records, hook, json, resume }.take(outcome, when_stuck)
     }
 
+    /// Takes the places of the records from a configuration that could not be read as a whole.
+    pub(crate) fn salvage_records(&mut self) {
+        if let Some((records, node)) = hook::unchecked::salvage() {
+            (self.records, self.name) = (records, Some(node));
+        }
+    }
+
     fn node(&self) -> Result<NodeName> {
-        let of_slurm = env::var("SLURMD_NODENAME").ok().and_then(|name| name.parse().ok());
-        self.name.clone().or(of_slurm).map_or_else(plan::this_host, Ok)
+        plan::checked_node(self.name.clone())
+    }
+
+    /// Has the watchdog end this process with `when_stuck` at the end of the budget, and record that it did.
+    pub(crate) fn start_watchdog(&self, when_stuck: u8) {
+        watchdog::set(self.budget.saturating_sub(BEGAN.elapsed()), when_stuck);
+        let (records, is_a_hook) = (self.records.clone(), self.hook.is_some());
+        if let Ok(node) = self.node()
+            && (is_a_hook || records.textfile.is_some())
+        {
+            watchdog::before_ending(move || _ = records.update(&node, None, None, is_a_hook));
+        }
     }
 
     /// If this process gets stuck, it exits with `when_stuck`.
     pub(crate) fn check(&self, when_stuck: u8) -> Result<RunResult, Failure> {
-        watchdog::set(self.budget.saturating_sub(BEGAN.elapsed()), when_stuck);
+        self.start_watchdog(when_stuck);
         let order = self.order(self.share()?).map_err(WrongInput)?;
         let folder = self
             .out
@@ -174,12 +197,15 @@ impl Arguments {
             self.cpu_least_effect.unwrap_or(plan.thresholds.cpu_least_effect_pct);
         let plan = Plan {
             check: Some(level),
+            strict: self.strict,
             allow_busy: self.allow_busy,
             deadline_s: Some(self.budget.as_secs_f64()),
             expect: self.expect.as_ref().map(Requirement::load).transpose().context("--expect")?,
             baseline: self.baseline.as_deref().map(baseline_file::read).transpose().context("--baseline")?,
             ..plan
         };
+        let plan = self.site_policy.resolve(plan)?;
+        plan::warn_of_implausible_limits(&plan);
         let library_path = self.library_path.clone();
         let request = Request {
             name,

@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
-use fleetramp_analysis::compare::compare;
+use fleetramp_analysis::policy::compare;
 use fleetramp_report::comparison;
 
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::folder::Folder;
+use crate::plan::PolicyFlags;
 use crate::remote::Remote;
 use crate::{output, source};
 
@@ -29,11 +30,15 @@ pub(crate) struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    site_policy: PolicyFlags,
+    #[command(flatten)]
     remote: Remote,
 }
 
-pub(crate) fn run(Arguments { before, after, strict, out, json, remote }: Arguments) -> Ended {
-    let found = compare(&source::load(&before, &remote)?, &source::load(&after, &remote)?, strict);
+pub(crate) fn run(Arguments { before, after, strict, out, json, site_policy, remote }: Arguments) -> Ended {
+    let [fail_on, ignore] = site_policy.lists().map_err(WrongInput)?;
+    let runs = [source::load(&before, &remote)?, source::load(&after, &remote)?];
+    let found = compare(runs, strict, &fail_on, &ignore);
     if let Some(out) = out {
         Folder::create(Some(&out), &found.after.ramp_run_id).map_err(WrongInput)?.write_comparison(&found)?;
     }

@@ -7,13 +7,14 @@ use fleetramp_analysis::strategy::RunInfo;
 use fleetramp_coordinator::run::now_utc;
 use fleetramp_model::name::RunId;
 use fleetramp_model::plan::{Plan, Profile};
-use fleetramp_model::units::{parse_bandwidth, parse_percent};
+use fleetramp_model::units::parse_percent;
 use fleetramp_model::workload::Collective;
 
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::folder::Folder;
 use crate::output::Form;
+use crate::plan::{PolicyFlags, warn_of_implausible_limits};
 use crate::remote::Remote;
 use crate::values::{self, word};
 use crate::{input, source, start};
@@ -65,7 +66,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "PCT", value_parser = parse_percent)]
     min_score: Option<f64>,
     /// Fail if the last step's busbw is under this, such as 390GB/s
-    #[arg(long, value_name = "RATE", value_parser = parse_bandwidth)]
+    #[arg(long, value_name = "RATE", value_parser = values::bandwidth)]
     min_busbw: Option<f64>,
     /// A step under this efficiency is the knee
     #[arg(long, value_name = "PCT", default_value = "90", value_parser = parse_percent)]
@@ -73,6 +74,8 @@ pub(crate) struct Flags {
     /// Treat warn as fail
     #[arg(long)]
     strict: bool,
+    #[command(flatten)]
+    site_policy: PolicyFlags,
 }
 
 fn layout(text: &str) -> Result<(usize, usize)> {
@@ -83,15 +86,18 @@ fn layout(text: &str) -> Result<(usize, usize)> {
 }
 
 impl Flags {
-    fn marks(&self) -> Plan {
+    fn limits(&self) -> Result<Plan> {
         let mut plan = Plan { strict: self.strict, ..Plan::new(Profile::Quick, Vec::new(), 0) };
         (plan.limits.min_score_pct, plan.limits.min_busbw_bytes_per_s, plan.thresholds.knee_pct) =
             (self.min_score, self.min_busbw, self.knee);
-        plan
+        warn_of_implausible_limits(&plan);
+        self.site_policy.resolve(plan)
     }
 }
 
 pub(crate) fn run(command: Command) -> Ended {
+    let (Command::NcclTests { flags, .. } | Command::Fleetramp { flags, .. }) = &command;
+    let limits = flags.limits().map_err(WrongInput)?;
     let (result, flags) = match command {
         Command::NcclTests { files, collective, layout, ramp_run_id, flags } => {
             let (mut logs, mut seen) = (Logs::new(collective, layout), HashSet::new());
@@ -99,15 +105,14 @@ pub(crate) fn run(command: Command) -> Ended {
                 input::each_nccl_run(file, |run| Ok(logs.add(&file.to_string_lossy(), &run)?))
                     .map_err(WrongInput)?;
             }
-            (logs.conclude(&RunInfo::new(start::run_id(ramp_run_id)?, now_utc()), flags.marks()), flags)
+            (logs.conclude(&RunInfo::new(start::run_id(ramp_run_id)?, now_utc()), limits), flags)
         }
         Command::Fleetramp { runs, flags, remote } => {
             let runs = runs.iter().map(|run| {
                 source::load(run, &remote).map(|result| (run.to_string_lossy().into_owned(), result))
             });
             (
-                join(runs.collect::<Result<_, _>>()?, &flags.marks())
-                    .map_err(|unlike| WrongInput(unlike.into()))?,
+                join(runs.collect::<Result<_, _>>()?, &limits).map_err(|unlike| WrongInput(unlike.into()))?,
                 flags,
             )
         }

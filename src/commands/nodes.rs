@@ -55,6 +55,9 @@ pub(crate) fn run(
         .context("--forget-failures")
         .map_err(WrongInput)?;
     let spec = require.map(|given| given.load()).transpose().context("--require").map_err(WrongInput)?;
+    for slip in spec.iter().flat_map(Spec::likely_slips) {
+        output::note(&format!("warning: --require {slip}"));
+    }
     if let Some(path) = from {
         let nodes = input::read_list(&path, inventories::read).map_err(WrongInput)?;
         let verdicts: Vec<_> =

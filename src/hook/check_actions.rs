@@ -59,7 +59,9 @@ impl CheckActions<'_> {
         if !is_a_hook && !policy.drains() && self.records.textfile.is_none() {
             return false;
         }
-        let drained_for = self.records.update(node, outcome.as_ref().ok().copied(), actions.reasons.first());
+        let drained_for =
+            self.records.update(node, outcome.as_ref().ok().copied(), actions.reasons.first(), is_a_hook);
+        watchdog::before_ending(|| ());
         if self.resume
             && policy.drains()
             && let (Ok(result), Some(reason)) = (outcome, drained_for)

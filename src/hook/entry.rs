@@ -9,7 +9,7 @@ use fleetramp_worker::commands::{EXEC_CHILD, MPI_AGENT};
 
 use super::check_actions::TO_DRAIN;
 use super::log::{log, log_outcome};
-use super::{Hook, syslog};
+use super::{Hook, syslog, unchecked};
 use crate::cli::{self, Command, Refusal};
 use crate::commands::ramp;
 use crate::output::Form;
@@ -34,6 +34,7 @@ pub(crate) fn run() -> ExitCode {
     watchdog::set(TO_START, 0);
     ExitCode::from(std::panic::catch_unwind(code).unwrap_or_else(|_| {
         log(syslog::ERROR, "it crashed; the job may run");
+        let _ = std::panic::catch_unwind(|| unchecked::record(true));
         0
     }))
 }
@@ -41,7 +42,7 @@ pub(crate) fn run() -> ExitCode {
 fn code() -> u8 {
     let set_watchdog = |command: &Command| {
         if let Command::Check(arguments) = command {
-            watchdog::set(arguments.budget, 0);
+            arguments.start_watchdog(0);
         }
     };
     let parsed = cli::parse(set_watchdog);
@@ -58,11 +59,15 @@ fn code() -> u8 {
                     error.to_string().split("\n\nUsage").next().unwrap_or_default()
                 ),
             );
+            unchecked::record(true);
             return 0;
         }
     };
     match command {
-        Command::Check(arguments) => {
+        Command::Check(mut arguments) => {
+            if error.is_some() {
+                arguments.salvage_records();
+            }
             let checked =
                 error.map_or_else(|| arguments.check(0).map_err(|failure| failure.to_string()), Err);
             if let (true, Ok(result)) = (arguments.json, &checked) {

@@ -9,6 +9,7 @@ mod log;
 mod policy;
 mod records;
 pub(crate) mod syslog;
+pub(crate) mod unchecked;
 
 pub(crate) use self::check_actions::CheckActions;
 pub(crate) use self::policy::Policy;

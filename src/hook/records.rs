@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fleetramp_model::finding::Status;
@@ -15,14 +15,17 @@ use super::{HEADING, syslog};
 use crate::atomic_file::replace;
 use crate::process::BEGAN;
 
-#[derive(Debug, clap::Args)]
+pub(super) const STATE_VARIABLE: &str = "FLEETRAMP_CHECK_STATE";
+pub(super) const DEFAULT_STATE: &str = "/var/lib/fleetramp-check";
+
+#[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Records {
     /// Keep the latest result and the counts in this file, for node_exporter's textfile collector
     #[arg(long, help_heading = HEADING, value_name = "FILE.prom")]
     pub textfile: Option<PathBuf>,
     /// A folder on this node, for the counts and for what the node was drained for
-    #[arg(long, help_heading = HEADING, value_name = "DIR", env = "FLEETRAMP_CHECK_STATE", default_value = "/var/lib/fleetramp-check")]
-    state: PathBuf,
+    #[arg(long, help_heading = HEADING, value_name = "DIR", env = STATE_VARIABLE, default_value = DEFAULT_STATE)]
+    pub(super) state: PathBuf,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -33,37 +36,57 @@ struct Memory {
     inconclusive_in_a_row: u64,
     /// This is the reason of a drain that a check on this node made.
     drained_for: Option<String>,
+    /// The last hook wrote its metrics here. One that cannot read its configuration does so too.
+    textfile: Option<PathBuf>,
+}
+
+impl Memory {
+    fn count(&mut self, node: &NodeName, result: Option<&RunResult>) {
+        let status = status_of(result);
+        *self.checks.entry(status).or_default() += 1;
+        if status == Status::Inconclusive {
+            self.inconclusive_in_a_row += 1;
+            let (row, all) = (self.inconclusive_in_a_row, self.checks[&status]);
+            log(syslog::WARNING, &format!("inconclusive checks of {node}: {row} in a row, {all} in all"));
+        } else {
+            self.inconclusive_in_a_row = 0;
+        }
+    }
+}
+
+fn status_of(result: Option<&RunResult>) -> Status {
+    result.map_or(Status::Inconclusive, |result| result.overall_status)
 }
 
 impl Records {
-    /// `result` is `None` after an error. Returns what the node was last drained for.
+    /// `result` is `None` if the check could not run. Returns what the node was last drained for.
     pub(crate) fn update(
         &self,
         node: &NodeName,
         result: Option<&RunResult>,
         drained_for: Option<&String>,
+        is_a_hook: bool,
     ) -> Option<String> {
-        let status = result.map_or(Status::Inconclusive, |result| result.overall_status);
+        let mut is_written = false;
         let updated = self.change(node, |memory| {
-            *memory.checks.entry(status).or_default() += 1;
+            memory.count(node, result);
             memory.drained_for = drained_for.cloned().or(memory.drained_for.take());
-            memory.inconclusive_in_a_row =
-                if status == Status::Inconclusive { memory.inconclusive_in_a_row + 1 } else { 0 };
-            if let row @ 1.. = memory.inconclusive_in_a_row {
-                log(
-                    syslog::WARNING,
-                    &format!(
-                        "inconclusive checks of {node}: {row} in a row, {} in all",
-                        memory.checks[&status]
-                    ),
-                );
+            let mut textfile = self.textfile.as_deref().and_then(|path| std::path::absolute(path).ok());
+            if is_a_hook {
+                if result.is_none() {
+                    textfile = textfile.or(memory.textfile.take());
+                }
+                memory.textfile = textfile.clone().filter(|path| path.to_str().is_some());
             }
-            if let Some(path) = &self.textfile
-                && let Err(error) = replace(path, &metrics(memory, status, result))
-            {
-                log(syslog::WARNING, &format!("--textfile: {error:#}"));
-            }
+            write_metrics(textfile.as_deref(), memory, result);
+            is_written = true;
         });
+        // Metrics that have lost their counts are better than those of an earlier check.
+        if !is_written {
+            let mut memory = Memory::default();
+            memory.count(node, result);
+            write_metrics(self.textfile.as_deref(), &memory, result);
+        }
         updated.inspect_err(|error| log(syslog::WARNING, &format!("--state: {error:#}"))).ok()?.drained_for
     }
 
@@ -84,7 +107,16 @@ impl Records {
     }
 }
 
-fn metrics(memory: &Memory, latest: Status, result: Option<&RunResult>) -> String {
+fn write_metrics(textfile: Option<&Path>, memory: &Memory, result: Option<&RunResult>) {
+    if let Some(path) = textfile
+        && let Err(error) = replace(path, &metrics(memory, result))
+    {
+        log(syslog::WARNING, &format!("--textfile: {error:#}"));
+    }
+}
+
+fn metrics(memory: &Memory, result: Option<&RunResult>) -> String {
+    let latest = status_of(result);
     let metric = |name: &str, kind: &str, help: &str, rows: Vec<(String, f64)>| {
         let rows: String =
             rows.iter().map(|(labels, value)| format!("fleetramp_{name}{labels} {value}\n")).collect();
@@ -104,6 +136,12 @@ fn metrics(memory: &Memory, latest: Status, result: Option<&RunResult>) -> Strin
             "gauge",
             "1 for the status of the latest check.",
             by_status(&|status| (status == latest).into()),
+        ),
+        metric(
+            "check_error",
+            "gauge",
+            "1 if the latest check could not run.",
+            alone(result.is_none().into()),
         ),
         metric(
             "check_finding",

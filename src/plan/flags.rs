@@ -11,7 +11,7 @@ use fleetramp_model::plan::{Launcher, Profile};
 use fleetramp_model::units::{parse_duration, parse_watts};
 use fleetramp_model::workload::{Backend, Collective};
 
-use super::ToolFlags;
+use super::{PolicyFlags, ToolFlags};
 use crate::remote::Remote;
 use crate::values::{self, Hosts, Requirement, Words, word};
 
@@ -131,6 +131,8 @@ pub(crate) struct Flags {
     /// Treat warn as fail
     #[arg(long, help_heading = VERDICT)]
     pub strict: bool,
+    #[command(flatten)]
+    pub site_policy: PolicyFlags,
 
     /// The length of each measured window, such as 10s [default: the profile's]
     #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = values::window)]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use fleetramp_formats::opensm::options;
 use fleetramp_model::knob::{Knob, is_plain_name};
 use fleetramp_model::sweep::{Axis, Constraint, Goal, MOST_ARMS};
-use fleetramp_model::units::{parse_bandwidth, parse_duration};
+use fleetramp_model::units::parse_duration;
 
 use crate::values;
 
@@ -89,7 +89,7 @@ pub(crate) fn constraint(text: &str) -> Result<Constraint> {
         .ok()
         .or_else(microseconds)
         .or(parse_duration(limit).ok().map(|time| time.as_secs_f64()))
-        .or(parse_bandwidth(limit).ok());
+        .or_else(|| crate::values::bandwidth(limit).ok());
     let limit = figure.filter(|figure| figure.is_finite()).with_context(|| {
         format!("{limit:?} is not a number, a time such as 5ms, or a rate such as 20GB/s")
     })?;

@@ -8,6 +8,7 @@ pub(crate) mod presets;
 mod ramp;
 mod resolve;
 mod search;
+mod site_policy;
 mod sweep;
 mod tools;
 
@@ -15,7 +16,8 @@ pub(crate) use allocation::{Allocation, deadline};
 pub(crate) use flags::Flags;
 pub(crate) use power::PowerFlags;
 pub(crate) use ramp::RampFlags;
-pub(crate) use resolve::{check_knobs, chosen_nodes, resolve, this_host};
+pub(crate) use resolve::{check_knobs, checked_node, chosen_nodes, resolve, this_host};
 pub(crate) use search::SearchFlags;
+pub(crate) use site_policy::{PolicyFlags, warn_of_implausible_limits};
 pub(crate) use sweep::SweepFlags;
 pub(crate) use tools::ToolFlags;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use fleetramp_model::plan::{Limits, Only, Phases, Plan, Thresholds};
-use fleetramp_model::units::{parse_bandwidth, parse_duration, parse_percent};
+use fleetramp_model::units::{parse_duration, parse_percent};
 use fleetramp_model::workload::{Algorithm, Precision};
 
 use super::SearchFlags;
@@ -30,7 +30,7 @@ pub(crate) struct RampFlags {
     #[arg(long, help_heading = VERDICT, value_name = "PCT", value_parser = parse_percent)]
     min_score: Option<f64>,
     /// Fail if the last step's busbw is under this, such as 390GB/s
-    #[arg(long, help_heading = VERDICT, value_name = "RATE", value_parser = parse_bandwidth)]
+    #[arg(long, help_heading = VERDICT, value_name = "RATE", value_parser = values::bandwidth)]
     min_busbw: Option<f64>,
     /// Fail a device whose solo figure is under this, such as bf16=700T
     #[arg(long, help_heading = VERDICT, value_name = "PRECISION=RATE", value_delimiter = ',')]

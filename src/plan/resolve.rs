@@ -21,7 +21,7 @@ pub(crate) fn resolve(flags: &Flags, allocation: &Allocation, nodes: Vec<NodeNam
     let defaults = Plan::new(flags.profile, nodes, seed);
     let clock = flags.lock_clocks.map(|mhz| (Knob::GpuClock, mhz.to_string()));
     let names = |list: &[String]| list.iter().map(|name| name.trim().to_owned()).collect();
-    Ok(Plan {
+    flags.site_policy.resolve(Plan {
         launch: flags
             .remote
             .coordinator
@@ -119,6 +119,12 @@ pub(crate) fn check_knobs(flags: &Flags, plan: &Plan) -> Result<()> {
 pub(crate) fn this_host() -> Result<NodeName> {
     let system = rustix::system::uname();
     Ok(system.nodename().to_string_lossy().parse().or_else(|_| "localhost".parse())?)
+}
+
+/// Returns the name of the node that a check runs on: the one given, Slurm's, or else the host's.
+pub(crate) fn checked_node(given: Option<NodeName>) -> Result<NodeName> {
+    let of_slurm = std::env::var("SLURMD_NODENAME").ok().and_then(|name| name.parse().ok());
+    given.or(of_slurm).map_or_else(this_host, Ok)
 }
 
 /// Without `--nodes`, the nodes are the job's, or all of a coordinator's `connected` ones, or else this

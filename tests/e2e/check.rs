@@ -129,3 +129,39 @@ fn the_textfile_has_the_latest_result_and_counts_the_inconclusive_ones() {
         assert!(text.lines().any(|own| own == line), "{line} is not in {text}");
     }
 }
+
+#[test]
+fn a_check_that_could_not_run_shows_so_in_its_textfile() {
+    let scratch = Scratch::new();
+    let good = "textfile = 'check.prom'\nlevel = 'passive'\nbudget = '60s'\n";
+    let hook = "check --hook slurm-healthcheck --config etc/check.toml";
+    let shows = |status: &str, error: u8| {
+        let text = scratch.read("etc/check.prom");
+        text.contains(&format!("fleetramp_check_status{{status=\"{status}\"}} 1\n"))
+            && text.contains(&format!("fleetramp_check_error {error}\n"))
+    };
+    assert_eq!(scratch.shell("mkfifo stuck; touch file").code, Some(0));
+    for (config, command, code) in [
+        (format!("{good}actoin = 'drain'\n"), hook.to_owned(), 0),
+        (format!("action = drain\n{good}"), hook.to_owned(), 0),
+        (good.replace("textfile", "textfil"), hook.to_owned(), 0),
+        (format!("{good}ignore = 'interrupted'\n"), hook.to_owned(), 0),
+        (good.into(), hook.replace("check.toml", "missing.toml"), 0),
+        (good.into(), format!("{hook} --no-such-flag"), 0),
+        (good.into(), format!("{hook} --baseline stuck --budget 2s"), 0),
+        (good.into(), format!("{hook} --baseline missing --state file"), 0),
+        (format!("{good}actoin = 'drain'\n"), "check --config etc/check.toml".into(), 2),
+    ] {
+        scratch.write("etc/check.toml", good);
+        scratch.run(hook);
+        assert!(shows("pass", 0));
+        scratch.write("etc/check.toml", &config);
+        assert_eq!(scratch.run(&command).code, Some(code));
+        assert!(shows("inconclusive", 1), "{command} with {config}");
+    }
+    // A typo at the administrator's own prompt says nothing of the hooks.
+    scratch.write("etc/check.toml", good);
+    scratch.run(hook);
+    scratch.run("check --no-such-flag");
+    assert!(shows("pass", 0));
+}

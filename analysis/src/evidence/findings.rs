@@ -28,9 +28,18 @@ pub(crate) struct Findings {
     blamed_nodes: BTreeSet<NodeName>,
     /// These nodes are worse than slow, so they explain the failure of any trial that they are in.
     broken_nodes: BTreeSet<NodeName>,
+    /// The site ignores these codes, so their culprits' nodes go on being tested.
+    ignored: Vec<Code>,
+    /// Each of these nodes has a culprit with such a code.
+    excused_nodes: BTreeSet<NodeName>,
 }
 
 impl Findings {
+    /// From now on a culprit with one of these codes is listed as ever, but its node is not blamed.
+    pub(crate) fn keep_nodes_in_for(&mut self, ignored: &[Code]) {
+        self.ignored = ignored.to_vec();
+    }
+
     /// Adds a finding, and holds its status against the nodes that it names.
     pub(crate) fn note(&mut self, status: Status, code: Code, message: &str, nodes: Vec<NodeName>) {
         self.note_shared(status, status, code, message, nodes);
@@ -99,15 +108,21 @@ impl Findings {
 
     /// Fails the node of a culprit that lies inside one. A culprit is listed once for each of its codes.
     pub(crate) fn blame(&mut self, culprit: Culprit) {
-        self.blamed_nodes.extend(culprit.nodes.iter().cloned());
+        self.mark_blamed(&culprit.nodes, culprit.code);
         // A slow part still works, so it does not explain a trial that failed.
-        if !Basis::of(culprit.code).is_slowness() {
+        if !Basis::of(culprit.code).is_slowness() && !self.ignored.contains(&culprit.code) {
             self.broken_nodes.extend(culprit.nodes.iter().cloned());
         }
         if !self.culprits.iter().any(|known| known.name == culprit.name && known.code == culprit.code) {
             self.note(Status::Fail, culprit.code, &culprit.evidence, culprit.nodes.clone());
             self.culprits.push(culprit);
         }
+    }
+
+    fn mark_blamed(&mut self, nodes: &[NodeName], code: Code) {
+        let marked =
+            if self.ignored.contains(&code) { &mut self.excused_nodes } else { &mut self.blamed_nodes };
+        marked.extend(nodes.iter().cloned());
     }
 
     pub(crate) fn blame_node(&mut self, node: &NodeName, code: Code, message: &str) {
@@ -124,7 +139,7 @@ impl Findings {
 
     /// Makes a culprit of each node, with one finding for them all.
     pub(crate) fn blame_each_node(&mut self, nodes: &[NodeName], code: Code, message: &str) {
-        self.blamed_nodes.extend(nodes.iter().cloned());
+        self.mark_blamed(nodes, code);
         self.note(Status::Fail, code, message, nodes.to_vec());
         self.culprits.extend(nodes.iter().map(|node| node_culprit(node, code, message)));
     }
@@ -180,6 +195,10 @@ impl Findings {
 
     pub(crate) fn is_blamed(&self, node: &NodeName) -> bool {
         self.blamed_nodes.contains(node)
+    }
+
+    pub(crate) fn is_excused(&self, node: &NodeName) -> bool {
+        self.excused_nodes.contains(node)
     }
 
     pub(crate) fn is_broken(&self, node: &NodeName) -> bool {

@@ -166,11 +166,17 @@ impl Evidence {
 
     /// Says whether the node takes no further part in the run. `--keep-failed` keeps a culprit in.
     pub(crate) fn is_out(&self, fleet: &Fleet, node: &NodeName) -> bool {
-        self.attendance.has_dropped_out(node) || (!fleet.plan.keep_failed && self.findings.is_blamed(node))
+        self.attendance.has_dropped_out(node) || (!fleet.plan.keep_failed && self.is_set_aside(node))
+    }
+
+    /// A node with slow links is set aside even if the site ignores that, since it would slow its partners.
+    fn is_set_aside(&self, node: &NodeName) -> bool {
+        self.findings.is_blamed(node)
+            || (self.findings.is_excused(node) && self.retests.has_an_uncleared_rail(node))
     }
 
     pub(crate) fn is_blamed_or_dropped_out(&self, node: &NodeName) -> bool {
-        self.findings.is_blamed(node) || self.attendance.has_dropped_out(node)
+        self.is_set_aside(node) || self.attendance.has_dropped_out(node)
     }
 
     /// Says whether nothing more needs to be found out about the node, or can be.

@@ -9,7 +9,7 @@ use fleetramp_model::result::{RunKind, RunResult, Step, StepState};
 use super::series::{ScoredSeries, crossing_share, cut_to_a_shared_size};
 use super::{merge, scoring};
 use crate::compare::{settings, workload_differences};
-use crate::judge::Reference;
+use crate::judge::{Judge, Reference};
 
 /// Why the runs cannot be joined.
 #[derive(Debug, thiserror::Error)]
@@ -17,7 +17,7 @@ use crate::judge::Reference;
 pub struct Unlike(String);
 
 /// Scores the steps of all the runs as one ramp, and keeps all that each run found. Each run comes with the
-/// name that the user gave for it. Only the limits and thresholds of `limits` are used.
+/// name that the user gave for it. Only the limits, thresholds and policy of `limits` are used.
 pub fn join(mut runs: Vec<(String, RunResult)>, limits: &Plan) -> Result<RunResult, Unlike> {
     runs.sort_by_cached_key(|(_, run)| (run.plan.nodes.len(), run.run_at_utc.clone(), run.plan.seed));
     // A run that was given twice counts once.
@@ -28,6 +28,8 @@ pub fn join(mut runs: Vec<(String, RunResult)>, limits: &Plan) -> Result<RunResu
         nodes: Vec::from_iter(nodes),
         limits: limits.limits.clone(),
         strict: limits.strict,
+        fail_on: limits.fail_on.clone(),
+        ignore: limits.ignore.clone(),
         thresholds: limits.thresholds,
         ..largest.plan.clone()
     };
@@ -41,7 +43,11 @@ pub fn join(mut runs: Vec<(String, RunResult)>, limits: &Plan) -> Result<RunResu
     for step in runs.iter().flat_map(|(_, run)| &run.steps).filter(|step| step.state != StepState::Skipped) {
         by_class.entry(&step.class).or_default().push(step.clone());
     }
-    scoring::add_series(&mut result, by_class.into_values().map(score_class).collect());
+    let judge = Judge::of(&result.plan);
+    scoring::add_series(
+        &mut result,
+        by_class.into_values().map(|trials| score_class(judge, trials)).collect(),
+    );
     merge::all(&mut result, &runs);
     scoring::finish(&mut result, &merge::nodes_not_vouched_for(&runs));
     Ok(result)
@@ -88,7 +94,7 @@ fn differences_that_matter(largest: &RunResult, run: &RunResult) -> Vec<Differen
 /// Scores one class's steps from all the runs. The reference comes from the runs' own pair screens, and is
 /// worked back from each step's efficiency. A step that had to be cut to a smaller message size does not
 /// count towards it.
-fn score_class(mut trials: Vec<Step>) -> ScoredSeries {
+fn score_class(judge: Judge, mut trials: Vec<Step>) -> ScoredSeries {
     let busbws_before_cut: Vec<_> = trials.iter().map(|trial| trial.busbw_bytes_per_s).collect();
     let has_shared_size = cut_to_a_shared_size(&mut trials);
     let mut pair_busbws = Vec::new();
@@ -101,5 +107,5 @@ fn score_class(mut trials: Vec<Step>) -> ScoredSeries {
             pair_busbws.push(100.0 * busbw * crossing_share(trial) / efficiency_pct);
         }
     }
-    ScoredSeries::new(trials, has_shared_size, Reference::of(&pair_busbws).map(|pair| pair.value))
+    ScoredSeries::new(judge, trials, has_shared_size, Reference::of(&pair_busbws).map(|pair| pair.value))
 }

@@ -11,11 +11,20 @@ use fleetramp_model::scorecard::NodeResult;
 use fleetramp_model::text::{count, shortened};
 
 use super::blame::{self, SetResult, is_blamed};
-use super::gaps;
 use super::log_series::{Repeats, Series, SeriesKey};
 use super::series::{ScoredSeries, cut_to_a_shared_size};
+use super::{gaps, outliers};
+use crate::judge::Judge;
 
 const MOST_FILES_NAMED: usize = 3;
+
+pub(super) fn name_files(files: &BTreeSet<String>) -> String {
+    let mut names = files.iter().take(MOST_FILES_NAMED).cloned().collect::<Vec<_>>().join(", ");
+    if files.len() > MOST_FILES_NAMED {
+        names += &format!(" and {}", count(files.len() - MOST_FILES_NAMED, "more file"));
+    }
+    names
+}
 
 /// The runs that went wrong in one way.
 #[derive(Default)]
@@ -30,13 +39,10 @@ impl FaultyRuns {
         self.nodes.extend(nodes.iter().cloned());
     }
 
-    /// Writes one finding for them all. Wrong data and failed runs are failures, and a log that just ends is
-    /// inconclusive.
+    /// Writes one finding for them all. Wrong data and failed runs are failures, and a log that just ends or
+    /// that has no bandwidth is inconclusive.
     pub(super) fn finding(&self, code: Code) -> Finding {
-        let mut files = self.files.iter().take(MOST_FILES_NAMED).cloned().collect::<Vec<_>>().join(", ");
-        if self.files.len() > MOST_FILES_NAMED {
-            files += &format!(" and {}", count(self.files.len() - MOST_FILES_NAMED, "more file"));
-        }
+        let files = name_files(&self.files);
         let place = if self.nodes.is_empty() {
             String::new()
         } else {
@@ -46,6 +52,11 @@ impl FaultyRuns {
             (Status::Fail, format!("Data was wrong{place}, in {files}."))
         } else if code == Code::TrafficFailed {
             (Status::Fail, format!("A run failed{place}, in {files}."))
+        } else if code == Code::NothingExchanged {
+            (
+                Status::Inconclusive,
+                format!("A run{place} exchanged next to nothing, at 0.00 GB/s, in {files}."),
+            )
         } else {
             let advice = "Its whole rows are kept; it may have hung, or been stopped.";
             (Status::Inconclusive, format!("The log of a run{place} is incomplete, in {files}. {advice}"))
@@ -83,15 +94,20 @@ pub(super) fn judge_series<'a>(
         blame::judge_sets(result, &trials[0].class, &sets);
     }
 
+    outliers::warn_of_slow_repeats(result, series, &among_equals);
+
     let has_shared_size = cut_to_a_shared_size(&mut trials);
     let largest_sizes: Vec<_> = series.values().map(Repeats::largest_size_bytes).collect();
     result.findings.extend(gaps::scored_at_a_small_size(&trials, &largest_sizes));
 
-    ScoredSeries::new(trials, has_shared_size, None)
+    let slowest_of_last_step = outliers::slowest_of_last_step(series, &trials);
+    let mut scored = ScoredSeries::new(Judge::of(&result.plan), trials, has_shared_size, None);
+    scored.slowest_of_last_step = slowest_of_last_step;
+    scored
 }
 
 /// Gives each node the worst status of the findings that name it. A node is inconclusive at best if it has no
-/// figure, or if it was in a run that failed or was cut short and that no culprit explains.
+/// figure, or if it was in a run that failed, collapsed or was cut short and that no culprit explains.
 pub(super) fn node_results<'a>(
     result: &RunResult,
     all_series: impl Iterator<Item = &'a Series>,
@@ -101,7 +117,7 @@ pub(super) fn node_results<'a>(
     let mut statuses: BTreeMap<&NodeName, Status> =
         measured.iter().map(|&node| (node, Status::Pass)).collect();
     for (set, repeats) in all_series.flatten() {
-        let went_wrong = repeats.failure.is_some() || !repeats.is_complete;
+        let went_wrong = repeats.failure.is_some() || repeats.has_collapsed || !repeats.is_complete;
         if went_wrong && !set.nodes.iter().any(|node| is_blamed(result, node)) {
             statuses.extend(set.nodes.iter().map(|node| (node, Status::Inconclusive)));
         }

@@ -1,6 +1,7 @@
 //! Runs of nccl-tests, gathered by series and by their set of nodes, so that repeats take no more memory.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fleetramp_formats::nccl_tests::Row;
 use fleetramp_model::finding::Code;
@@ -13,6 +14,9 @@ use crate::scores::size_rung;
 
 /// Under this busbw, the two printed decimals are too few.
 const COARSE_UNDER_BYTES_PER_S: f64 = 1e9;
+
+/// This many repeats are enough to tell what is usual among them.
+const MOST_IN_A_SAMPLE: usize = 128;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct SeriesKey {
@@ -30,26 +34,62 @@ pub(super) struct NodeSet {
     pub nodes: Vec<NodeName>,
 }
 
+/// How the repeats' busbw varies at one message size. Each run counts once, by the mean of its rows of that
+/// size, since those may be of different types and operations.
+pub(super) struct Spread {
+    pub runs: u64,
+    /// These are the first runs' figures.
+    pub sample: Vec<f64>,
+    pub slowest_busbw: f64,
+    pub file_of_slowest: Arc<str>,
+}
+
 /// All the runs of one series on one set of nodes.
 #[derive(Default)]
 pub(super) struct Repeats {
     /// This has the mean row at each rung of the ladder of sizes.
     rows: BTreeMap<i64, Row>,
+    spreads: BTreeMap<i64, Spread>,
     /// At least one of the runs has all its rows.
     pub is_complete: bool,
     pub failure: Option<Code>,
+    /// At least one of the runs had no bandwidth at a large size.
+    pub has_collapsed: bool,
 }
 
 pub(super) type Series = BTreeMap<NodeSet, Repeats>;
 
 impl Repeats {
     /// Averages a run's rows into those of the earlier runs. Rows without a size or a bandwidth are left out.
-    pub(super) fn add_rows(&mut self, rows: &[Row], bus_factor: Option<f64>) {
+    pub(super) fn add_run(&mut self, file: &str, rows: &[Row], bus_factor: Option<f64>) {
+        let mut of_run: BTreeMap<i64, Row> = BTreeMap::new();
         for row in rows.iter().map(|row| with_finer_bandwidths(row, bus_factor)) {
             if row.size_bytes > 0 && row.algbw_bytes_per_s > 0.0 {
-                self.rows.entry(size_rung(row.size_bytes)).and_modify(|mean| mean.merge(&row)).or_insert(row);
+                of_run.entry(size_rung(row.size_bytes)).and_modify(|mean| mean.merge(&row)).or_insert(row);
             }
         }
+        let file = Arc::<str>::from(file);
+        for (rung, row) in of_run {
+            self.rows.entry(rung).and_modify(|mean| mean.merge(&row)).or_insert(row);
+            let busbw = row.busbw_bytes_per_s;
+            let spread = self.spreads.entry(rung).or_insert_with(|| Spread {
+                runs: 0,
+                sample: Vec::with_capacity(1),
+                slowest_busbw: busbw,
+                file_of_slowest: file.clone(),
+            });
+            spread.runs += 1;
+            if spread.sample.len() < MOST_IN_A_SAMPLE {
+                spread.sample.push(busbw);
+            }
+            if busbw < spread.slowest_busbw {
+                (spread.slowest_busbw, spread.file_of_slowest) = (busbw, file.clone());
+            }
+        }
+    }
+
+    pub(super) fn spread_at(&self, size_bytes: u64) -> Option<&Spread> {
+        self.spreads.get(&size_rung(size_bytes))
     }
 
     pub(super) fn largest_size_bytes(&self) -> Option<u64> {

@@ -11,6 +11,7 @@ use fleetramp_model::result::{RunKind, RunResult};
 use fleetramp_model::text::{one_line, shortened};
 use fleetramp_model::workload::{Algorithm, Backend, Collective};
 
+use super::doubts::{Doubts, has_collapsed};
 use super::log_collective::{self, Unplaced, the_only};
 use super::log_result::{self, FaultyRuns};
 use super::log_series::{NodeSet, Series, SeriesKey};
@@ -28,6 +29,7 @@ pub struct Logs {
     layout: Option<(usize, usize)>,
     series: BTreeMap<SeriesKey, Series>,
     faulty_runs: BTreeMap<Code, FaultyRuns>,
+    doubts: Doubts,
     envs: BTreeMap<NodeName, Env>,
     /// For each model of GPU, this has the most ranks that each node ran.
     most_ranks: BTreeMap<Option<String>, BTreeMap<NodeName, usize>>,
@@ -51,8 +53,13 @@ impl Logs {
         if let Some(code) = failure.or(is_cut_short.then_some(Code::LogIncomplete)) {
             self.faulty_runs.entry(code).or_default().add(file, &nodes);
         }
-
         let has_figures = failure.is_none() && !run.rows.is_empty();
+        let has_collapsed = has_figures && has_collapsed(run);
+        if has_collapsed {
+            self.faulty_runs.entry(Code::NothingExchanged).or_default().add(file, &nodes);
+        }
+        self.doubts.add(file, run, &nodes, has_figures && !has_collapsed);
+
         let Some(set) = self.node_set(run, nodes) else {
             return if has_figures { Err(Unplaced::Layout) } else { Ok(()) };
         };
@@ -70,7 +77,8 @@ impl Logs {
         repeats.failure = repeats.failure.or(failure);
         if has_figures {
             repeats.is_complete |= !is_cut_short;
-            repeats.add_rows(&run.rows, bus_factor);
+            repeats.has_collapsed |= has_collapsed;
+            repeats.add_run(file, &run.rows, bus_factor);
         }
         Ok(())
     }
@@ -121,7 +129,7 @@ impl Logs {
         }
     }
 
-    /// Scores and judges all the runs as one ramp. Only the limits and thresholds of `plan` are used.
+    /// Scores and judges all the runs as one ramp. Only the limits, thresholds and policy of `plan` are used.
     pub fn conclude(mut self, info: &RunInfo, plan: Plan) -> RunResult {
         self.place_unnamed_failures();
         let first_collective = self.series.keys().find_map(|key| key.collective.as_ref()?.parse().ok());
@@ -141,6 +149,9 @@ impl Logs {
             .collect();
         scoring::add_series(&mut result, scored);
         result.findings.extend(self.most_ranks.values().filter_map(gaps::nodes_with_fewer_gpus));
+        let doubts = self.doubts.findings(&measured);
+        let in_doubt: BTreeSet<_> = doubts.iter().flat_map(|finding| finding.nodes.clone()).collect();
+        result.findings.extend(doubts);
         // A failed run names all its nodes without blaming any, so their statuses are settled before its
         // finding is added.
         result.nodes = log_result::node_results(&result, self.series.values(), &self.envs, &measured);
@@ -151,8 +162,7 @@ impl Logs {
         result.environments = environment::groups(&self.envs);
         result.backend = Some(Backend::Nccl);
         result.imported = self.files.iter().cloned().collect();
-        let unresolved = result.unresolved.iter().flat_map(|set| set.nodes.clone()).collect();
-        scoring::finish(&mut result, &unresolved);
+        scoring::finish(&mut result, &in_doubt);
         result
     }
 }

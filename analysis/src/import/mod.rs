@@ -2,6 +2,7 @@
 //! own.
 
 mod blame;
+mod doubts;
 mod gaps;
 mod joined_runs;
 mod log_collective;
@@ -9,8 +10,10 @@ mod log_result;
 mod log_series;
 mod logs;
 mod merge;
+mod outliers;
 mod scoring;
 mod series;
+mod slow_reference;
 
 pub use self::joined_runs::{Unlike, join};
 pub use self::log_collective::Unplaced;

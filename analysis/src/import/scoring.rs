@@ -8,8 +8,10 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{RunResult, Step};
 
 use super::series::ScoredSeries;
+use crate::evidence::unresolved_set;
 use crate::judge::Judge;
 use crate::judge::limits::{NamedFigure, check_last_step};
+use crate::policy;
 use crate::scores::Scaling;
 
 /// Numbers the steps of each series in turn, adds each series' findings, and gives the result the lowest
@@ -26,6 +28,12 @@ pub(super) fn add_series(result: &mut RunResult, all: Vec<ScoredSeries>) {
         }
         let steps: Vec<&Step> = series.steps.iter().collect();
         result.findings.extend(series.findings(knee_pct));
+        if let Some(finding) = series.slow_reference.take() {
+            if !finding.nodes.is_empty() {
+                result.unresolved.push(unresolved_set(&finding.nodes, finding.code, &finding.message));
+            }
+            result.findings.push(finding);
+        }
         let scaling = Scaling::of(&steps, knee_pct);
         let score = steps
             .last()
@@ -45,11 +53,14 @@ pub(super) fn add_series(result: &mut RunResult, all: Vec<ScoredSeries>) {
 }
 
 /// Gives the run its status, and its lists of healthy and excluded nodes. A node is healthy if it is no worse
-/// than a warning, is behind no culprit, and is not `in_doubt`.
+/// than a warning, is behind no culprit, and is neither unresolved nor `in_doubt`.
 pub(super) fn finish(result: &mut RunResult, in_doubt: &BTreeSet<NodeName>) {
-    result.settle_status();
+    let unresolved: BTreeSet<_> = result.unresolved.iter().flat_map(|set| &set.nodes).collect();
     let blamed: BTreeSet<_> = result.culprits.iter().flat_map(|culprit| &culprit.nodes).collect();
     let passed = result.nodes.iter().filter(|node| node.status <= Status::Warn).map(|node| &node.name);
-    result.healthy_nodes = fold(passed.filter(|node| !in_doubt.contains(node) && !blamed.contains(node)));
+    let is_clear =
+        |node: &&NodeName| !in_doubt.contains(node) && !unresolved.contains(node) && !blamed.contains(node);
+    result.healthy_nodes = fold(passed.filter(is_clear));
     result.exclude_nodes = fold(blamed);
+    policy::finish(result);
 }

@@ -12,8 +12,9 @@ use fleetramp_model::text::{count, shortened};
 use fleetramp_model::units::{show_bandwidth, show_size};
 use fleetramp_model::workload::Collective;
 
-use crate::judge::Reference;
+use super::slow_reference;
 use crate::judge::limits::NamedFigure;
+use crate::judge::{Judge, Reference};
 use crate::scores::{
     fabric_share, knee, latency_or_bandwidth, marginal_busbw, median_position, percent, size_rung,
 };
@@ -61,20 +62,27 @@ pub(super) struct ScoredSeries {
     pub steps: Vec<Step>,
     /// A step shows only its typical trial, and `--min-busbw` holds for every trial.
     pub(crate) slowest_of_last_step: Option<NamedFigure>,
+    /// This says that the smallest step was too slow to be the reference.
+    pub slow_reference: Option<Finding>,
     has_shared_size: bool,
 }
 
 impl ScoredSeries {
     /// Makes one step of each size of job, and gives those between nodes an efficiency. The reference is
     /// `healthy_pair`, which is what a healthy pair carries across the fabric. Without that, it is the
-    /// smallest step between nodes.
-    pub(super) fn new(trials: Vec<Step>, has_shared_size: bool, healthy_pair: Option<f64>) -> Self {
+    /// smallest step between nodes, unless a larger one is clearly faster.
+    pub(super) fn new(
+        judge: Judge,
+        trials: Vec<Step>,
+        has_shared_size: bool,
+        healthy_pair: Option<f64>,
+    ) -> Self {
         let mut by_size: BTreeMap<_, Vec<Step>> = BTreeMap::new();
         for trial in trials {
             by_size.entry((trial.node_count, trial.device_count)).or_default().push(trial);
         }
         let slowest_of_last_step = by_size.values().last().and_then(|trials| slowest(trials));
-        let (mut steps, mut reference) = (Vec::new(), healthy_pair);
+        let (mut steps, mut crossing_busbws, mut reference) = (Vec::new(), Vec::new(), healthy_pair);
         for trials in by_size.into_values() {
             let mut step = typical_trial(trials, reference.is_none());
             let is_comparable = step.stage == Stage::Fleet && has_shared_size;
@@ -87,8 +95,13 @@ impl ScoredSeries {
                 crossing_busbw.zip(reference).and_then(|(busbw, reference)| percent(busbw, reference));
             reference = reference.or(crossing_busbw);
             steps.push(step);
+            crossing_busbws.push(crossing_busbw);
         }
-        Self { steps, slowest_of_last_step, has_shared_size }
+        let mut comparable: Vec<_> =
+            steps.iter_mut().zip(crossing_busbws).filter_map(|(step, busbw)| Some((step, busbw?))).collect();
+        let slow_reference =
+            if healthy_pair.is_none() { slow_reference::replace(judge, &mut comparable) } else { None };
+        Self { steps, slowest_of_last_step, slow_reference, has_shared_size }
     }
 
     /// Says if the steps could not be compared for want of a shared message size, and warns if the series has
@@ -120,6 +133,14 @@ impl ScoredSeries {
         self.steps.iter().find(|step| step.stage == Stage::Fleet && step.busbw_bytes_per_s.is_some())
     }
 
+    fn reference_step(&self) -> Option<&Step> {
+        if self.slow_reference.is_none() {
+            return self.first_between_nodes();
+        }
+        let efficiency = |step: &Step| step.collective_efficiency_pct.unwrap_or(0.0);
+        self.steps.iter().max_by(|a, b| efficiency(a).total_cmp(&efficiency(b)))
+    }
+
     /// Gives the efficiency at the knee and at the last step, and says whether the collective or the compute
     /// lost it.
     fn describe_loss(&self, knee: &Step, knee_pct: f64) -> String {
@@ -129,7 +150,7 @@ impl ScoredSeries {
         let last = self.steps.last().filter(|last| last.ramp_step != knee.ramp_step);
         let at_last_step =
             last.and_then(efficiency).map(|efficiency| format!(", and {efficiency}")).unwrap_or_default();
-        let cause = match self.first_between_nodes() {
+        let cause = match self.reference_step() {
             Some(first) if knee.collective_efficiency_pct == knee.efficiency_pct() => {
                 collective_cause(knee, first, knee_pct)
             }
@@ -176,7 +197,7 @@ fn typical_trial(mut trials: Vec<Step>, is_reference: bool) -> Step {
     }
 }
 
-/// Compares a slow step's busbw with that of the first step between nodes, and says whether latency or
+/// Compares a slow step's busbw with that of the reference step, and says whether latency or
 /// bandwidth is the cause.
 fn collective_cause(step: &Step, first: &Step, knee_pct: f64) -> String {
     let marginal = |step: &Step| Some(marginal_busbw(&step.sizes)? * crossing_share(step));

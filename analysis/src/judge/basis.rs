@@ -96,6 +96,12 @@ impl Basis {
             | Code::NoPeers
             | Code::SharedMachine
             | Code::TopologyIncomplete
+            | Code::LimitImplausible
+            | Code::SlowReference
+            | Code::SlowRepeat
+            | Code::NotValidated
+            | Code::NothingExchanged
+            | Code::JobCancelled
             | Code::LibraryAlgorithm => Self::Observation,
         }
     }

@@ -7,6 +7,7 @@
 //! | The same hardware under other conditions | [`Judge::has_sagged`] | A rail that is slow everywhere, or a soak that fades |
 //! | The hardware's own limit | [`Judge::is_under_ceiling`] | A fleet that was never right |
 //! | Smaller steps | [`Judge::is_under_knee`] | Where scaling stops |
+//! | Other runs on the same parts | [`Judge::outlier_among_repeats`] | A fault that comes and goes, in imported logs |
 //! | An earlier run | [`change`] | A regression |
 //! | The user's limits | [`limits`] | A missed contract |
 //! | Peers' sensors, with no load of ours | [`outlier`] | A hint to follow up |
@@ -19,6 +20,9 @@ pub(crate) mod confirmation;
 pub(crate) mod limits;
 pub(crate) mod outlier;
 mod reference;
+mod repeats;
+pub(crate) mod sharing;
+pub(crate) mod slips;
 mod threshold;
 
 use fleetramp_model::baseline::Expected;

@@ -20,6 +20,7 @@ use crate::fleet::{Class, Fleet};
 pub(crate) fn inspect(fleet: &Fleet) -> Evidence {
     let mut evidence = Evidence::default();
     let findings = &mut evidence.findings;
+    findings.keep_nodes_in_for(&fleet.plan.ignore);
     let nodes: Vec<_> = fleet.nodes().cloned().collect();
     if fleet.plan.kind().scores_steps() {
         let what = "these workers share a machine. They take turns in the node stage, and \

@@ -5,7 +5,7 @@ mod coverage;
 
 use std::collections::{BTreeMap, HashMap};
 
-use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::fleet_status::NodeRecord;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
@@ -42,15 +42,15 @@ impl OpenFailure {
         later.could_find_again(&self.coverage, &self.causes)
     }
 
-    /// Says whether a warning of a later run may be the same fault, in which case that run does not clear it.
-    fn may_linger_in(&self, later: &NodeRecord) -> bool {
+    /// Says whether a later run's finding on the node may be the same fault, in which case that run does not
+    /// clear it. That goes by the evidence, whatever either run's policy made of it.
+    fn may_linger_in(&self, later: &[&Finding]) -> bool {
         // One slow part can come out under any code of slowness, depending on the run.
         let was_slow = self.causes.iter().any(|&code| Basis::of(code).is_slowness());
-        let mut warnings = later.codes.iter().filter_map(|word| word.parse().ok());
-        warnings.any(|code| {
-            code == Code::SuspectUnresolved
-                || self.causes.contains(&code)
-                || (was_slow && Basis::of(code).is_slowness())
+        later.iter().any(|finding| {
+            let is_alike = finding.code == Code::SuspectUnresolved
+                || (was_slow && Basis::of(finding.code).is_slowness());
+            self.causes.contains(&finding.code) || (is_alike && finding.own_status() > Status::Pass)
         })
     }
 }
@@ -68,23 +68,26 @@ pub fn after<'a>(
 ) -> BTreeMap<&'a NodeName, NodeHealth> {
     let open_failures = |node: &NodeName| before.get(node).map_or(&[][..], |health| &health.failures);
     let run_coverage = RunCoverage::of(result, |node| !open_failures(node).is_empty());
-    let mut causes_by_node = causes_of_failure(result);
+    let mut findings_by_node = findings_by_node(result);
     let can_pass_a_node = result.sweep.is_none() && !result.plan.is_passive();
 
     let mut changed = BTreeMap::new();
     for node in &result.nodes {
         let Some(record) = records.get(&node.name) else { continue };
         let coverage = run_coverage.of_node(node, record);
+        let findings = findings_by_node.remove(&node.name).unwrap_or_default();
         let mut failures = open_failures(&node.name).to_vec();
         if record.status == Status::Fail {
             // The new failure replaces an earlier one with the same causes, if it was found by at least as
             // close a look.
-            let causes = causes_by_node.remove(&node.name).unwrap_or_default();
+            let failing = findings.iter().filter(|finding| finding.status == Status::Fail);
+            let causes: Vec<_> = failing.map(|finding| finding.code).collect();
             failures.retain(|earlier| earlier.causes != causes || !earlier.could_be_found_with(&coverage));
             failures.push(OpenFailure { record: record.clone(), causes, coverage });
         } else if can_pass_a_node && record.status <= Status::Warn {
-            failures
-                .retain(|failure| failure.may_linger_in(record) || !failure.could_be_found_with(&coverage));
+            failures.retain(|failure| {
+                failure.may_linger_in(&findings) || !failure.could_be_found_with(&coverage)
+            });
         } else {
             continue;
         }
@@ -94,20 +97,18 @@ pub fn after<'a>(
     changed
 }
 
-/// Returns the codes of the failures that name each node.
-fn causes_of_failure(result: &RunResult) -> HashMap<&NodeName, Vec<Code>> {
-    let mut causes: HashMap<_, Vec<_>> = HashMap::new();
-    for finding in result.findings.iter().filter(|finding| finding.status == Status::Fail) {
+fn findings_by_node(result: &RunResult) -> HashMap<&NodeName, Vec<&Finding>> {
+    let mut by_node: HashMap<_, Vec<_>> = HashMap::new();
+    for finding in &result.findings {
         for node in &finding.nodes {
-            causes.entry(node).or_default().push(finding.code);
+            by_node.entry(node).or_default().push(finding);
         }
     }
-    causes
+    by_node
 }
 
 #[cfg(test)]
 mod tests {
-    use fleetramp_model::finding::Finding;
     use fleetramp_model::plan::{Only, Plan, Profile};
     use fleetramp_model::workload::Precision;
 

@@ -6,5 +6,6 @@ mod blame;
 mod cluster;
 mod copies;
 mod locate;
+mod policy;
 mod scoring;
 mod shape;

@@ -6,6 +6,7 @@ mod hardware;
 mod panda;
 mod rule;
 mod short;
+mod slips;
 
 use std::fmt;
 use std::str::FromStr;

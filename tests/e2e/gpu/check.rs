@@ -112,3 +112,43 @@ fn a_library_that_we_cannot_find_fails_no_node() {
     );
     assert!(finding(&ended.result(3), Code::GpusUntested).message.contains("libcuda.so.1"));
 }
+
+#[test]
+#[ignore = "needs the stand-ins"]
+fn a_site_can_drain_for_a_warning_and_an_ignored_failure_drains_nothing_and_hides_nothing() {
+    let scratch = Scratch::for_load();
+    let node = "printf 'n1\\n     state = %s\\n     comment = %s\\n\\n'";
+    scratch.write_script(
+        "bin/pbsnodes",
+        &format!(
+            "case $1 in -a) if [ -s out ]; then {node} offline \"$(cat out)\"; else {node} free ''; fi ;;\n\
+             -o) printf %s \"$3\" >out ;; esac"
+        ),
+    );
+    let hook = |faults: &str, flags: &str, code| {
+        scratch.write("out", "");
+        let flags = format!("--hook pbs --level active --action drain --batch-bin bin {flags}");
+        (
+            check(&scratch, &format!("PATH=/usr/bin:/bin STANDIN_FAULTS={faults}"), &flags, code),
+            scratch.read("out"),
+        )
+    };
+    assert_eq!(hook("brake:1", "", 0).1, "");
+    for (fault, flags, code) in [
+        ("brake:1", "--fail-on power_brake", Code::PowerBrake),
+        ("thermal:1", "--strict", Code::ThermalThrottling),
+        ("nvlink:1", "--fail-on nvlink_errors", Code::NvlinkErrors),
+        ("narrow:1", "--fail-on pcie_narrowed", Code::PcieNarrowed),
+    ] {
+        let (result, reason) = hook(fault, flags, 2);
+        assert!(reason.starts_with(&format!("fleetramp: {code}: n1/gpu1 ")), "{reason}");
+        assert_eq!((culprits(&result)[0], result.devices[1].status), ("n1/gpu1", Status::Fail));
+    }
+    let (healthy, _) = hook("", "--strict --fail-on pcie_narrowed,power_brake", 0);
+    let (ignored, reason) = hook("ecc:1", "--ignore ecc_uncorrected", 0);
+    assert_eq!(
+        (healthy.overall_status, ignored.overall_status, reason.as_str()),
+        (Status::Pass, Status::Pass, "")
+    );
+    assert_eq!(culprits(&hook("ecc:1,slow:2", "--ignore ecc_uncorrected", 2).0), ["n1/gpu2"]);
+}

@@ -1,3 +1,4 @@
+use fleetramp_model::finding::Code;
 use fleetramp_model::result::CulpritKind;
 
 use super::Site;
@@ -66,4 +67,20 @@ fn locate_names_the_parts_of_a_rail_optimised_fabric_from_its_cabling() {
     );
     let result = site.run_as("first", "locate --json --topology cables --progress-timeout 1m").result(1);
     assert_eq!(culprits(&result), ["leaf2-rail1", "leaf5-rail0", "sim03"]);
+}
+
+#[test]
+fn a_policy_reaches_the_coordinator_and_an_ignored_fault_clears_no_standing_failure() {
+    let scratch = Scratch::for_load();
+    let site = Site::start(&scratch, "");
+    let _fleet = site.simulate(6, "--devices 4 --rails 1 --fault device:sim3/1:40% --seed 1");
+    let locate = "locate --json --duration 10ms --progress-timeout 1m";
+    assert_eq!(site.run_as("first", locate).result(1).exclude_nodes, "sim3");
+    let ignoring = site.run_as("first", &format!("{locate} --ignore slow_device --fail-on xid")).result(0);
+    assert_eq!(
+        (ignoring.healthy_nodes.as_str(), &ignoring.plan.ignore[..], &ignoring.plan.fail_on[..]),
+        ("sim[1-6]", &[Code::SlowDevice][..], &[Code::Xid][..])
+    );
+    let forgotten = site.run_as("first", "nodes --json --forget-failures sim[1-6]").json();
+    assert_eq!(forgotten["forgotten"][0], "sim3");
 }
