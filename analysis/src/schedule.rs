@@ -113,6 +113,11 @@ impl RoundQueue {
         }
     }
 
+    /// Lets a task set what is its own about the coming rounds. Their trials must stay as they are.
+    pub(crate) fn coming_mut(&mut self) -> impl Iterator<Item = &mut Round> {
+        self.pending.iter_mut().map(|pending| &mut pending.round)
+    }
+
     pub(crate) fn next(&self) -> Option<&Round> {
         self.pending.front().map(|pending| &pending.round)
     }
@@ -222,6 +227,7 @@ pub(crate) fn empty_round(fleet: &Fleet, label: &str, window: Duration) -> Round
             allow_busy: plan.allow_busy,
             max_temperature_c: plan.max_temperature_c,
             samples: 0,
+            series_slices: 0,
         },
         seed: plan.seed,
         trials: Vec::new(),

@@ -121,7 +121,7 @@ pub struct Window {
 impl Window {
     pub(crate) fn flops_per_s(&self, statistic: Statistic) -> f64 {
         match statistic {
-            Statistic::Typical | Statistic::Sustained => self.figures.flops_per_s,
+            Statistic::Typical | Statistic::Sustained | Statistic::Goodput => self.figures.flops_per_s,
             Statistic::Fastest => self.figures.fastest_flops_per_s,
         }
     }

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
 use fleetramp_model::pipe::{FromRank, HEARTBEAT, RankSpec, ToRank};
@@ -20,6 +21,9 @@ use rustix::thread::{
 
 #[allow(deprecated)]
 pub use crate::compat::Greeting;
+use crate::dead_path;
+
+const LOOK_FOR_DEAD_PATHS: Duration = Duration::from_secs(1);
 
 /// A rank's figures, and how late its window began.
 pub struct Measured {
@@ -38,6 +42,7 @@ pub struct Link {
     writer: Mutex<UnixStream>,
     progress: AtomicU64,
     waiting: AtomicBool,
+    ready: AtomicBool,
     finish: AtomicBool,
     offers: OnceLock<Vec<Offer>>,
     start: OnceLock<Moment>,
@@ -62,6 +67,10 @@ impl Handshake {
         let (listener, beater) = (link.clone(), link.clone());
         thread::Builder::new().name("listener".into()).spawn(move || listener.listen(reader))?;
         thread::Builder::new().name("heartbeat".into()).spawn(move || beater.beat())?;
+        if spec.workload.is_collective() && spec.rail.is_some() {
+            let (watcher, rank_count) = (link.clone(), spec.rank_count);
+            thread::Builder::new().name("paths".into()).spawn(move || watcher.watch_paths(rank_count))?;
+        }
         link.send(&match pin(&spec.cores).and_then(|()| work(&spec, &link)) {
             Ok(Measured { end, late_s }) => FromRank::Done { end, late_s: Some(late_s) },
             Err(fault) => FromRank::Done { end: RankEnd::Failed(fault), late_s: None },
@@ -75,6 +84,7 @@ impl Link {
             writer: Mutex::new(writer),
             progress: AtomicU64::new(0),
             waiting: AtomicBool::new(false),
+            ready: AtomicBool::new(false),
             finish: AtomicBool::new(false),
             offers: OnceLock::new(),
             start: OnceLock::new(),
@@ -101,6 +111,7 @@ impl Link {
     }
 
     pub(crate) fn announce_ready(&self) {
+        self.ready.store(true, Relaxed);
         self.announce(&FromRank::Ready);
     }
 
@@ -132,6 +143,21 @@ impl Link {
                 waiting: self.waiting.load(Relaxed),
             });
             thread::sleep(HEARTBEAT);
+        }
+    }
+
+    /// Ends the rank if its set-up or warm-up is stuck on a dead path. Once it is ready the path has carried
+    /// data, and a later stall is left to be measured.
+    fn watch_paths(&self, rank_count: u32) {
+        while !self.ready.load(Relaxed) {
+            let before = self.progress.load(Relaxed);
+            thread::sleep(LOOK_FOR_DEAD_PATHS);
+            if !self.ready.load(Relaxed)
+                && self.progress.load(Relaxed) == before
+                && let Some(fault) = dead_path::find(rank_count)
+            {
+                return self.announce(&FromRank::Done { end: RankEnd::Failed(fault), late_s: None });
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::name::NodeName;
+use crate::pace::Pace;
 use crate::word::word_enum;
 
 word_enum! {
@@ -24,6 +25,8 @@ pub struct Pair {
     /// The pair's traffic as a share of its link's rate, where that is known.
     #[serde(default)]
     pub link_share_pct: Option<f64>,
+    #[serde(default)]
+    pub pace: Option<Pace>,
 }
 
 /// One rail of a leaf whose uplink the run loaded, and compared with its peers'.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::measurement::{FLOPS, HOST_COPY, MEMORY_COPY, Metric};
 use crate::metric::Metrics;
 use crate::name::NodeName;
+use crate::pace::Iteration;
 use crate::power::NodePower;
 use crate::telemetry::Telemetry;
 use crate::word::word_enum;
@@ -115,7 +116,7 @@ pub struct ComputeFigures {
     /// The spread of throughput over the window.
     pub cv_pct: Option<f64>,
     pub verified_products: u64,
-    /// The throughput in equal slices of the window. Left out in large rounds.
+    /// The throughput in equal slices of the window. Left out in large rounds, unless they ask for a series.
     pub slices_flops_per_s: Vec<f64>,
     pub burn: Option<Box<Burn>>,
 }
@@ -147,6 +148,19 @@ pub struct TrafficFigures {
     pub goodput_bytes_per_s: Option<f64>,
     /// By how much the node's congestion counters grew over the window.
     pub counters: BTreeMap<String, u64>,
+    /// At the scored size, this much time was lost to stalls at the barriers, which no iteration's time holds.
+    #[serde(default)]
+    pub stalled_s: f64,
+    /// At the scored size, this rank spent this long at the barriers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waited_s: Option<f64>,
+    /// The slowest iterations at the scored size, the slowest first. Only the first rank gives them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slowest: Vec<Iteration>,
+    /// The sustained algbw in equal slices of the window. The first rank gives it, if the round asks for a
+    /// series.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slices_bytes_per_s: Vec<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -246,6 +260,14 @@ impl ComputeFigures {
             (&HOST_COPY, burn.map(|burn| burn.host_to_device_bytes_per_s)),
         ];
         values.into_iter().find(|(known, _)| *known == metric)?.1
+    }
+}
+
+impl TrafficFigures {
+    /// Returns the mean time of an iteration at the scored size, with the stalls between iterations shared out.
+    pub fn sustained_s(&self) -> Option<f64> {
+        let point = self.points.last()?;
+        Some(point.mean_s + self.stalled_s / point.iterations.max(1) as f64)
     }
 }
 

@@ -38,6 +38,9 @@ pub struct RankSpec {
     /// The user and group to become, for a rank that starts as root to make its sockets.
     pub user: Option<(u32, u32)>,
     pub script: Option<PathBuf>,
+    /// This is the round's [`series_slices`](crate::telemetry::Oversight::series_slices).
+    #[serde(default)]
+    pub series_slices: u32,
 }
 
 /// The GPU that a rank loads.

@@ -20,6 +20,10 @@ pub struct Oversight {
     pub max_temperature_c: Option<u32>,
     /// The most samples that a device reports of its window. Other phases get a quarter as many.
     pub samples: u32,
+    /// Above zero, this asks every trial for a series: a device for this many slices of its window, and a
+    /// collective for as many as it keeps. An older worker ignores it.
+    #[serde(default)]
+    pub series_slices: u32,
 }
 
 word_enum! {

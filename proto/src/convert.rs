@@ -9,6 +9,7 @@ use fleetramp_model::outcome::{
     Burn, ComputeFigures, Fault, FaultKind, RankEnd, RankReport, ScriptFigures, SizePoint, TrafficFigures,
     Watched,
 };
+use fleetramp_model::pace::Iteration;
 use fleetramp_model::plan::{Limits, Locate, Only, Phases, Plan, Profile, Thresholds};
 use fleetramp_model::policy::Policy;
 use fleetramp_model::power::{Energy, NodePower, Scope, Sensor, Source};
@@ -70,7 +71,7 @@ messages! {
     Library { path, version }
     GpuLibraries { cuda, nvml, cublas_lt, nccl, nccl_problem }
     UnusedGpu { bus_id, kind, reason }
-    Oversight { allow_busy, max_temperature_c, samples }
+    Oversight { allow_busy, max_temperature_c, samples, series_slices }
     Telemetry { rank, phases, totals, power_limit_w, xids, lost, problem }
     PhaseTelemetry {
         phase, duration_s, power_w, temperature_c, memory_temperature_c, sm_clock_mhz, memory_clock_mhz,
@@ -109,7 +110,10 @@ messages! {
     Sensor { source, name, scope, is_counter }
     RankReport { rank, end, late_s }
     ComputeFigures { flops_per_s, fastest_flops_per_s, cv_pct, verified_products, slices_flops_per_s, burn }
-    TrafficFigures { points, transports, goodput_bytes_per_s, counters }
+    TrafficFigures {
+        points, transports, goodput_bytes_per_s, counters, stalled_s, waited_s, slowest, slices_bytes_per_s
+    }
+    Iteration { at_s, time_s }
     SizePoint { size_bytes, iterations, median_s, mean_s, p99_s, fastest_s }
     Fault { kind, detail }
         KnobSetting { node, knob, value, read_back }

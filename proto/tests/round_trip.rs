@@ -10,6 +10,7 @@ use fleetramp_model::knob::Knob;
 use fleetramp_model::outcome::{
     Burn, ComputeFigures, Fault, FaultKind, RankEnd, RankReport, SizePoint, TrafficFigures,
 };
+use fleetramp_model::pace::Iteration;
 use fleetramp_model::plan::{Only, Plan, Profile};
 use fleetramp_model::policy::Policy;
 use fleetramp_model::power::{Energy, NodePower, Scope, Sensor, Source};
@@ -84,7 +85,8 @@ fn assignment() -> BoxedStrategy<Assignment> {
         oversight: each!(Oversight {
             allow_busy: any::<bool>(),
             max_temperature_c: any::<Option<u32>>(),
-            samples: any::<u32>()
+            samples: any::<u32>(),
+            series_slices: any::<u32>()
         }),
         seed: any::<u64>(),
         delay: duration(),
@@ -248,6 +250,10 @@ fn report() -> BoxedStrategy<NodeReport> {
             points: vec(point, 0..3),
             transports: vec(TEXT, 0..3),
             goodput_bytes_per_s: option::of(figure()),
+            stalled_s: figure(),
+            waited_s: option::of(figure()),
+            slowest: vec(each!(Iteration { at_s: figure(), time_s: figure() }), 0..3),
+            slices_bytes_per_s: vec(figure(), 0..3),
             counters: btree_map(TEXT, any::<u64>(), 0..3)
         })
         .prop_map(RankEnd::Exchanged),

@@ -16,6 +16,7 @@ pub mod node;
 pub mod power;
 pub mod raw;
 mod shares;
+mod soak;
 mod spreadsheet;
 pub mod summary;
 pub mod sweep;

@@ -8,16 +8,17 @@ use fleetramp_model::units::{show_bandwidth, show_flops};
 
 use crate::markup::{self, escaped, section};
 use crate::tables::{self, Table, shown, significant};
-use crate::{advice, culprits, details};
+use crate::{advice, culprits, details, soak};
 
 pub fn render(result: &RunResult) -> String {
     let mut text = format!(
-        "# {} {}\n\n**{}**: {}\n\n{}\n\n## What to do next\n",
+        "# {} {}\n\n**{}**: {}\n\n{}\n{}\n## What to do next\n",
         tables::title(result),
         escaped(result.ramp_run_id.as_str()),
         result.overall_status.word().to_uppercase(),
         escaped(&details::verdict_sentence(result)),
         escaped(&details::provenance(result)),
+        soak::sentences(result).iter().map(|line| format!("\n{}\n", escaped(line))).collect::<String>(),
     );
     for step in advice::of_run(result) {
         text += &format!("\n{}\n", escaped(&step.text));
@@ -38,6 +39,7 @@ pub fn render(result: &RunResult) -> String {
         ("Message sizes", "Each step is scored at its largest size.", details::sizes(result)),
         ("Pairs", "The slowest first.", details::pairs(result)),
         ("Soak", "", details::soaks(result)),
+        ("Through the soak", soak::PREFACE, soak::table(result)),
         ("Nodes", "Their own reports are under `nodes/`.", nodes(result)),
         ("Devices", "", devices(result)),
         ("Environments", "`result.json` has their fields.", details::environments(&result.environments)),

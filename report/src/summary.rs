@@ -7,6 +7,8 @@ use fleetramp_model::result::{CulpritKind, RunResult, StepState};
 use fleetramp_model::scorecard::{DeviceResult, NodeResult, Normalization};
 use fleetramp_model::text::one_line;
 
+use crate::soak;
+
 const XID_OF_NVLINK: u32 = 74;
 
 /// What the run's summary and a node's differ in.
@@ -19,7 +21,7 @@ struct Scope<'a> {
     busbw: Option<f64>,
 }
 
-fn number(figure: Option<f64>, decimals: usize) -> String {
+pub(crate) fn number(figure: Option<f64>, decimals: usize) -> String {
     figure.map_or("null".into(), |figure| format!("{figure:.decimals$}"))
 }
 
@@ -46,6 +48,7 @@ pub fn render(result: &RunResult) -> String {
         .map(|figure| number(result.power.as_ref().and_then(figure), 1));
     lines(result, &scope)
         + &format!("energy_j={joules}\npeak_power_w={peak}\n")
+        + &soak::summary(result).map(|(key, value)| format!("{key}={value}\n")).concat()
         + &crate::sweep::View::of(result).map(crate::sweep::View::summary).unwrap_or_default()
 }
 
@@ -119,6 +122,7 @@ fn interconnect_status<'a>(
     }
     let of_compute = |code| match code {
         Code::TrafficFailed | Code::NvlinkErrors => false,
+        Code::SoakLoss => !soak::has_fallen_traffic(result),
         Code::Xid if result.devices.iter().any(|device| device.xids.contains(&XID_OF_NVLINK)) => false,
         Code::SlowDevice
         | Code::SlowCopy

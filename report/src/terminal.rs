@@ -25,6 +25,8 @@ pub fn render(result: &RunResult) -> String {
             parts.push(if is_named { wrapped(&steps[0].class, "") } else { String::new() } + &aligned(&own));
         }
     }
+    let soaks: String = crate::soak::sentences(result).iter().map(|line| wrapped(line, "    ")).collect();
+    parts.extend((!soaks.is_empty()).then_some(soaks));
     parts.extend(
         Some(crate::power::steps(result)).filter(|table| !table.rows.is_empty()).map(|table| aligned(&table)),
     );

@@ -41,6 +41,7 @@ fn a_device_runs_one_pinned_thread_on_each_core_and_waits_for_the_start() {
         tcp_algorithm: None,
         user: None,
         script: None,
+        series_slices: 0,
     })));
     assert!(heard.any(|message| message == FromRank::Ready));
     for core in cores::allowed() {

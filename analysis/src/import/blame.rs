@@ -68,6 +68,7 @@ impl ComparedSets<'_> {
     fn pair_entry(&self, pair: &SetResult) -> Pair {
         Pair {
             link_share_pct: None,
+            pace: None,
             stage: PairStage::Screen,
             nodes: pair.nodes.to_vec(),
             rail: self.series.into(),

@@ -33,7 +33,7 @@ impl Consequence {
     pub(crate) fn of(bottleneck: Bottleneck) -> Self {
         match bottleneck {
             Bottleneck::Dedicated | Bottleneck::LinkOnSharedCores | Bottleneck::SharedLink => Self::Fail,
-            Bottleneck::Cpu => Self::FailIfSevere,
+            Bottleneck::CpuBoundLink | Bottleneck::Cpu => Self::FailIfSevere,
             Bottleneck::HostLink => Self::Warn,
         }
     }

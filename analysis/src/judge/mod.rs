@@ -4,7 +4,8 @@
 //! |---|---|---|
 //! | Like parts in this run | [`Judge::against_peers`] | One bad part |
 //! | The site's baseline | [`Judge::against_baseline`] | A fleet that has become slow |
-//! | The same hardware under other conditions | [`Judge::has_sagged`] | A rail that is slow everywhere, or a soak that fades |
+//! | The same hardware under other conditions | [`Judge::has_sagged`] | A rail that is slow everywhere |
+//! | The same part earlier in a soak | [`soak`] | A part that fades or collapses |
 //! | The hardware's own limit | [`Judge::is_under_ceiling`] | A fleet that was never right |
 //! | Smaller steps | [`Judge::is_under_knee`] | Where scaling stops |
 //! | Other runs on the same parts | [`Judge::outlier_among_repeats`] | A fault that comes and goes, in imported logs |
@@ -23,6 +24,7 @@ mod reference;
 mod repeats;
 pub(crate) mod sharing;
 pub(crate) mod slips;
+pub(crate) mod soak;
 mod threshold;
 
 use fleetramp_model::baseline::Expected;
@@ -54,7 +56,9 @@ impl Judge {
             Bottleneck::Dedicated | Bottleneck::LinkOnSharedCores | Bottleneck::SharedLink => {
                 self.thresholds.least_effect_pct
             }
-            Bottleneck::Cpu | Bottleneck::HostLink => self.thresholds.cpu_least_effect_pct,
+            Bottleneck::CpuBoundLink | Bottleneck::Cpu | Bottleneck::HostLink => {
+                self.thresholds.cpu_least_effect_pct
+            }
         }
     }
 

@@ -41,6 +41,7 @@ impl PairLog {
                 nodes: pair.nodes(),
                 rail: pair.trial.ranks[0].rail.clone().unwrap_or_default(),
                 busbw_bytes_per_s: pair.figure(),
+                pace: pair.pace(),
                 link_share_pct: pair
                     .figure()
                     .and_then(|busbw| pair_link_share_pct(fleet, class, screen.rail, pair, busbw)),

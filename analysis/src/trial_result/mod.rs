@@ -1,6 +1,7 @@
 //! What the reports of a trial's ranks amount to: measurements, a failure, or no result.
 
 mod failure;
+mod pace;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,8 +19,12 @@ use crate::scores::{Window, bandwidths};
 #[derive(Debug, Clone, PartialEq)]
 enum Outcome {
     Compute(Arc<Window>),
-    /// The figures list the transports of all the ranks.
-    Traffic(TrafficFigures),
+    Traffic {
+        /// These are the first rank's, but they list the transports of all.
+        figures: TrafficFigures,
+        /// This has each rank's time at the barriers. It is empty unless every rank gave its own.
+        waited_s: Vec<f64>,
+    },
     /// The rank reported figures by their metrics' names.
     Metrics(Metrics),
     Failed(Failure),
@@ -68,7 +73,7 @@ impl TrialResult {
     }
 
     pub(crate) fn traffic_figures(&self) -> Option<&TrafficFigures> {
-        if let Outcome::Traffic(figures) = &self.outcome { Some(figures) } else { None }
+        if let Outcome::Traffic { figures, .. } = &self.outcome { Some(figures) } else { None }
     }
 
     pub(crate) fn named_figures(&self) -> Option<&Metrics> {
@@ -92,6 +97,11 @@ impl TrialResult {
         self.value(self.trial.workload.properties().metrics.first()?, Statistic::Typical)
     }
 
+    /// Returns the same metric as all the work over all the time.
+    pub(crate) fn sustained_figure(&self) -> Option<f64> {
+        self.value(self.trial.workload.properties().metrics.first()?, Statistic::Sustained)
+    }
+
     pub(crate) fn is_measured(&self) -> bool {
         self.figure().is_some()
     }
@@ -112,9 +122,11 @@ impl TrialResult {
         match &self.outcome {
             Outcome::Compute(window) if *metric == FLOPS => Some(window.flops_per_s(statistic)),
             Outcome::Compute(window) => window.figures.value(metric),
-            Outcome::Traffic(figures) if *metric == BUSBW => self.busbw_at_scored_size(figures, statistic),
+            Outcome::Traffic { figures, .. } if *metric == BUSBW => {
+                self.busbw_at_scored_size(figures, statistic)
+            }
             Outcome::Metrics(metrics) => metrics.get(metric.name).copied(),
-            Outcome::Traffic(_) | Outcome::Failed(_) | Outcome::NoResult => None,
+            Outcome::Traffic { .. } | Outcome::Failed(_) | Outcome::NoResult => None,
         }
     }
 
@@ -123,9 +135,12 @@ impl TrialResult {
         let point = figures.points.last()?;
         let typical = bandwidths(collective, ranks, point).busbw_bytes_per_s;
         Some(match (statistic, figures.goodput_bytes_per_s) {
-            (Statistic::Typical, _) | (Statistic::Sustained, None) => typical,
+            (Statistic::Typical, _) => typical,
+            (Statistic::Sustained, _) | (Statistic::Goodput, None) => {
+                typical * (point.median_s / figures.sustained_s()?)
+            }
             (Statistic::Fastest, _) => typical * (point.median_s / point.fastest_s),
-            (Statistic::Sustained, Some(goodput)) => goodput * collective.bus_factor(ranks),
+            (Statistic::Goodput, Some(goodput)) => goodput * collective.bus_factor(ranks),
         })
     }
 }
@@ -149,12 +164,16 @@ fn read_attempt(trial: &Trial, attempt: &AttemptOutcome) -> Outcome {
             }))
         }
         RankEnd::Exchanged(figures) if !figures.points.is_empty() => {
-            let all_figures = attempt.ranks.iter().filter_map(|rank| rank.end.traffic());
-            let transports: BTreeSet<_> = all_figures.flat_map(|figures| &figures.transports).collect();
-            Outcome::Traffic(TrafficFigures {
-                transports: transports.into_iter().cloned().collect(),
-                ..figures.clone()
-            })
+            let all_figures = || attempt.ranks.iter().filter_map(|rank| rank.end.traffic());
+            let transports: BTreeSet<_> = all_figures().flat_map(|figures| &figures.transports).collect();
+            let waited_s: Option<Vec<_>> = all_figures().map(|figures| figures.waited_s).collect();
+            Outcome::Traffic {
+                figures: TrafficFigures {
+                    transports: transports.into_iter().cloned().collect(),
+                    ..figures.clone()
+                },
+                waited_s: waited_s.unwrap_or_default(),
+            }
         }
         RankEnd::Scripted(figures) => Outcome::Metrics(figures.metrics.clone()),
         RankEnd::Exchanged(_) | RankEnd::Watched(_) | RankEnd::Failed(_) => Outcome::NoResult,

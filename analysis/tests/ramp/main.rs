@@ -9,3 +9,4 @@ mod locate;
 mod policy;
 mod scoring;
 mod shape;
+mod time;

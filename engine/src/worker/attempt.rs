@@ -185,11 +185,19 @@ impl Attempt {
 
     pub(super) fn into_reports(self) -> Vec<RankReport> {
         let mut reports: Vec<_> = self.watches.into_iter().filter_map(|watch| watch.report).collect();
+        let oversight = self.assignment.oversight;
+        if oversight.series_slices > 0 {
+            return reports;
+        }
         for report in &mut reports {
-            if let RankEnd::Computed(figures) = &mut report.end
-                && figures.slices_flops_per_s.len() > self.assignment.oversight.samples as usize
-            {
-                figures.slices_flops_per_s = Vec::new();
+            match &mut report.end {
+                RankEnd::Computed(figures)
+                    if figures.slices_flops_per_s.len() > oversight.samples as usize =>
+                {
+                    figures.slices_flops_per_s = Vec::new();
+                }
+                RankEnd::Exchanged(figures) => figures.slices_bytes_per_s = Vec::new(),
+                RankEnd::Computed(_) | RankEnd::Scripted(_) | RankEnd::Watched(_) | RankEnd::Failed(_) => {}
             }
         }
         reports

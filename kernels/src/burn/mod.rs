@@ -18,6 +18,7 @@ use self::window::Window;
 use crate::clock::now;
 use crate::gpu_context::GpuContext;
 use crate::link::{Link, Measured};
+use crate::slices;
 
 pub(crate) fn measure(
     spec: &RankSpec,
@@ -45,7 +46,7 @@ pub(crate) fn measure(
         }
     };
     let (late_s, end) = (now().since(start).as_secs_f64(), start + spec.timing.window);
-    let mut window = Window::new(spec.timing.window);
+    let mut window = Window::new(spec.timing.window, slices::of_compute(spec));
     let is_over = || match spec.role {
         Role::Measured => now() >= end,
         Role::Background => link.told_to_finish(),

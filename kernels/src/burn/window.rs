@@ -6,33 +6,25 @@ use fleetramp_model::outcome::ComputeFigures;
 use fleetramp_model::stats::cv_pct;
 
 use super::gemm_bench::STREAMS;
-use crate::compute::SLICES;
+use crate::slices::Slices;
 
 pub(crate) struct Window {
-    slice_s: f64,
     /// Each stream's products, and their time.
     streams: [(u64, f64); STREAMS],
     /// A product that spans slices is shared out among them.
-    products: [f64; SLICES],
+    products: Slices,
 }
 
 impl Window {
-    pub(crate) fn new(length: Duration) -> Self {
-        Self {
-            slice_s: length.as_secs_f64() / SLICES as f64,
-            streams: Default::default(),
-            products: [0.0; SLICES],
-        }
+    pub(crate) fn new(length: Duration, slices: usize) -> Self {
+        Self { streams: Default::default(), products: Slices::new(length, slices) }
     }
 
     pub(crate) fn add(&mut self, stream: usize, time: Duration) {
         let (count, elapsed) = &mut self.streams[stream];
         let (from, to) = (*elapsed, *elapsed + time.as_secs_f64());
         (*count, *elapsed) = (*count + 1, to);
-        for (slice, products) in (0..).map(f64::from).zip(&mut self.products) {
-            let overlap = to.min((slice + 1.0) * self.slice_s) - from.max(slice * self.slice_s);
-            *products += overlap.max(0.0) / (to - from);
-        }
+        self.products.add(from..to, 1.0);
     }
 
     pub(crate) fn has_every_stream(&self) -> bool {
@@ -41,10 +33,11 @@ impl Window {
 
     pub(crate) fn figures(&self, flops: f64) -> ComputeFigures {
         let flops_per_s = self.streams.iter().map(|&(count, elapsed)| count as f64 * flops / elapsed).sum();
+        let Slices { slice_s, amounts } = &self.products;
         let covered =
-            self.streams.iter().map(|&(_, elapsed)| (elapsed / self.slice_s) as usize).min().unwrap_or(0);
+            self.streams.iter().map(|&(_, elapsed)| (elapsed / slice_s) as usize).min().unwrap_or(0);
         let slices: Vec<_> =
-            self.products.iter().take(covered).map(|products| products * flops / self.slice_s).collect();
+            amounts.iter().take(covered).map(|products| products * flops / slice_s).collect();
         ComputeFigures {
             flops_per_s,
             fastest_flops_per_s: slices.iter().copied().fold(flops_per_s, f64::max),
@@ -59,10 +52,11 @@ impl Window {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::slices::SLICES;
 
     #[test]
     fn streams_add_up_and_a_slow_half_shows_in_the_spread() {
-        let mut window = Window::new(Duration::from_secs(20));
+        let mut window = Window::new(Duration::from_secs(20), SLICES);
         for stream in 0..STREAMS {
             // Products that fit no slice evenly: 2.5 s each in the first half, and 5 s in the second.
             for ms in [2500, 2500, 2500, 2500, 5000, 5000] {

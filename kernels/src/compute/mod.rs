@@ -18,9 +18,7 @@ use self::element::Element;
 use self::gemm::{FLOPS_PER_PRODUCT, Gemm, Strip};
 use crate::clock::{now, sleep_until};
 use crate::link::{Link, Measured, pin};
-
-/// The window is cut into this many slices to measure how steady the throughput is.
-pub(crate) const SLICES: usize = 20;
+use crate::slices;
 
 /// The instruction set that the products run on here.
 pub fn simd_name() -> String {
@@ -72,7 +70,7 @@ struct Window {
     elapsed: Duration,
     products: u64,
     fastest: Duration,
-    slices: [u64; SLICES],
+    slices: Vec<u64>,
 }
 
 struct Burner<'a, T> {
@@ -114,14 +112,16 @@ impl<T: Element> Burner<'_, T> {
     fn measure(&mut self, start: Moment) -> Result<Window, Fault> {
         let length = self.spec.timing.window;
         let began = now();
-        let mut window = Window { late: began.since(start), fastest: Duration::MAX, ..Window::default() };
+        let slices = vec![0; slices::of_compute(self.spec)];
+        let mut window =
+            Window { late: began.since(start), fastest: Duration::MAX, slices, ..Window::default() };
         let mut before = began;
         loop {
             let after = self.product()?;
             window.products += 1;
             window.fastest = window.fastest.min(after.since(before));
             window.elapsed = after.since(began);
-            let slice = window.elapsed.div_duration_f64(length) * SLICES as f64;
+            let slice = window.elapsed.div_duration_f64(length) * window.slices.len() as f64;
             if let Some(count) = window.slices.get_mut(slice as usize) {
                 *count += 1;
             }
@@ -152,8 +152,9 @@ impl<T: Element> Burner<'_, T> {
 fn summarise(windows: &[Window], length: Duration) -> Measured {
     let rate =
         |products: u64, time: Duration| products as f64 * FLOPS_PER_PRODUCT / time.as_secs_f64().max(1e-9);
-    let in_slice = |slice: usize| windows.iter().map(|window| window.slices[slice]).sum();
-    let slices: Vec<_> = (0..SLICES).map(|slice| rate(in_slice(slice), length / SLICES as u32)).collect();
+    let count = windows.iter().map(|window| window.slices.len()).max().unwrap_or(0);
+    let in_slice = |slice: usize| windows.iter().filter_map(|window| window.slices.get(slice)).sum();
+    let slices: Vec<_> = (0..count).map(|slice| rate(in_slice(slice), length / count as u32)).collect();
     let figures = ComputeFigures {
         flops_per_s: windows.iter().map(|window| rate(window.products, window.elapsed)).sum(),
         fastest_flops_per_s: windows.iter().map(|window| rate(1, window.fastest)).sum(),
@@ -169,6 +170,7 @@ fn summarise(windows: &[Window], length: Duration) -> Measured {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::slices::SLICES;
 
     #[test]
     fn a_device_is_the_sum_of_its_threads() {
@@ -179,7 +181,7 @@ mod tests {
             elapsed: Duration::from_secs(seconds),
             products: 400,
             fastest: Duration::from_millis(2),
-            slices,
+            slices: slices.into(),
         };
         let Measured { end, late_s } = summarise(&[window(1), window(2)], Duration::from_secs(20));
         let expected = ComputeFigures {

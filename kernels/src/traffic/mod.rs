@@ -3,8 +3,8 @@
 mod backend;
 pub(crate) mod data;
 pub(crate) mod host;
+mod pace;
 
-use std::cell::Cell;
 use std::time::Duration;
 
 use fleetramp_model::outcome::{Fault, FaultKind, RankEnd, SizePoint, TrafficFigures};
@@ -16,6 +16,7 @@ use fleetramp_model::workload::Traffic;
 pub use self::backend::Backend;
 use self::data::Layout;
 pub use self::host::Communicator;
+use self::pace::{Lap, Pace};
 use crate::clock::{now, sleep_until};
 use crate::counters::Counters;
 use crate::link::{Link, Measured};
@@ -40,7 +41,7 @@ pub fn measure(
     let mut largest = series.buffers(layout(scored))?;
     std::thread::sleep(spec.delay);
     let warm = now() + spec.timing.warm_up;
-    series.time(&mut largest, |_| now() >= warm)?;
+    series.time(&mut largest, |_, _| now() >= warm)?;
     let counters = || spec.rail.as_ref().map(Counters::read).unwrap_or_default();
     let before = counters();
     link.announce_ready();
@@ -56,32 +57,41 @@ pub fn measure(
     };
     let end = start + (spec.timing.window - ladder);
     // The iteration that the window ends in counts by its share inside.
-    let (counted, counted_until) = (Cell::new(0.0), Cell::new(start));
-    let last = series.time(&mut largest, |done| {
-        let (from, to) = (counted_until.get(), now());
-        counted_until.set(if spec.role == Role::Measured { to.min(end) } else { to });
-        counted.set(counted.get() + counted_until.get().since(from).div_duration_f64(to.since(from)));
+    let (mut counted, mut counted_until) = (0.0, start);
+    let mut pace = Pace::new(spec.timing.window - ladder, traffic.backend.properties().memory);
+    let last = series.time(&mut largest, |done, lap| {
+        let (from, to) = (counted_until, now());
+        pace.record(lap, to.since(start));
+        counted_until = if spec.role == Role::Measured { to.min(end) } else { to };
+        counted += counted_until.since(from).div_duration_f64(to.since(from));
         match spec.role {
             Role::Measured => done >= LEAST_ITERATIONS && to >= end,
             Role::Background => link.told_to_finish(),
         }
     })?;
-    let goodput = last.size_bytes as f64 * counted.get() / counted_until.get().since(start).as_secs_f64();
+    let goodput = last.size_bytes as f64 * counted / counted_until.since(start).as_secs_f64();
     drop(largest);
 
     let mut points = Vec::new();
     for &size in smaller {
         let mut buffers = series.buffers(layout(size))?;
         let end = now() + ladder / smaller.len() as u32;
-        points.push(series.time(&mut buffers, |done| done >= LEAST_ITERATIONS && now() >= end)?);
+        points.push(series.time(&mut buffers, |done, _| done >= LEAST_ITERATIONS && now() >= end)?);
     }
     points.push(last);
-    let figures = TrafficFigures {
+    let mut figures = TrafficFigures {
         points,
-        transports: Vec::new(),
         goodput_bytes_per_s: Some(goodput).filter(|rate| rate.is_finite()),
         counters: counters().since(&before),
+        ..pace.own_figures()
     };
+    // The ranks keep in step, so the first speaks for them all.
+    if spec.rank == 0 {
+        figures.slowest = pace.slowest();
+        if spec.series_slices > 0 {
+            figures.slices_bytes_per_s = pace.series(last.size_bytes);
+        }
+    }
     Ok(Measured { end: RankEnd::Exchanged(figures), late_s })
 }
 
@@ -101,26 +111,39 @@ impl<B: Backend> Series<'_, B> {
         Ok((layout.size_bytes(), self.backend.buffers(layout)?))
     }
 
-    /// Iterates until any rank has had `enough`, which is told the iterations done.
+    /// Iterates until any rank has had `enough`, which is told the iterations done and the last one's times.
     fn time(
         &mut self,
         (size_bytes, buffers): &mut (u64, B::Buffers),
-        enough: impl Fn(u64) -> bool,
+        mut enough: impl FnMut(u64, Lap) -> bool,
     ) -> Result<SizePoint, Fault> {
         let mut times = Times::default();
         self.greatest(GO_ON)?;
+        // A lap runs from one check of the data to the next, so it starts with a barrier.
+        let mut lap_began = now();
+        let mut waited_before = Duration::ZERO;
         loop {
             let elapsed = self.link.waiting_for_peers(|| self.backend.time(buffers))?;
+            let arrived = now();
             // Being a barrier, this also keeps verification out of every rank's timed part.
-            times.record(self.greatest(nanos(elapsed))?);
+            let slowest_ns = self.greatest(nanos(elapsed))?;
+            let released = now();
+            times.record(slowest_ns);
             let verified = self.backend.verify_and_spoil(buffers);
+            let lap = Lap {
+                timed: Duration::from_nanos(slowest_ns),
+                waited: waited_before + released.since(arrived),
+                whole: released.since(lap_began),
+            };
+            lap_began = now();
             let request = match &verified {
                 Err(fault) if fault.kind != FaultKind::Wrong => return Err(fault.clone()),
                 Err(_) => SAW_WRONG_DATA,
-                Ok(()) if enough(times.count) => ENOUGH,
+                Ok(()) if enough(times.count, lap) => ENOUGH,
                 Ok(()) => GO_ON,
             };
             let agreed = self.greatest(request);
+            waited_before = now().since(lap_began);
             verified?;
             match agreed? {
                 GO_ON => {}

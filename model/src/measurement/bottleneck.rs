@@ -16,6 +16,8 @@ pub enum Bottleneck {
     LinkOnSharedCores,
     /// The figure is that of one flow among several on an uplink.
     SharedLink,
+    /// The figure is that of IP traffic between machines, whose cores hold it well under the link's rate.
+    CpuBoundLink,
     /// The figure is that of cores, which other programs may be using.
     Cpu,
     /// The figure is that of a GPU's link to its host, which differs by slot even on a healthy node.
@@ -29,8 +31,11 @@ pub enum Statistic {
     Typical,
     /// Other users of a CPU disturb the fastest iteration least.
     Fastest,
-    /// This is all bytes over all the time. Only these figures add up across flows that share a link.
+    /// This is all the work over all the time that it took, so it shows the stalls that a median hides.
     Sustained,
+    /// This is all bytes over the window, checks and barriers included. Only these figures add up across flows
+    /// that share a link.
+    Goodput,
 }
 
 /// What is known of the way between the two nodes of a pair.
@@ -70,7 +75,7 @@ impl Bottleneck {
         match route {
             Route::Loopback => Self::Cpu,
             Route::SameMachine => Self::LinkOnSharedCores,
-            Route::Ip { link_share_pct: Some(pct) } if pct < LINK_BOUND_FROM_PCT => Self::Cpu,
+            Route::Ip { link_share_pct: Some(pct) } if pct < LINK_BOUND_FROM_PCT => Self::CpuBoundLink,
             Route::Ip { .. } | Route::Rdma => Self::Dedicated,
         }
     }
@@ -78,16 +83,25 @@ impl Bottleneck {
     /// Returns the bottleneck of the same traffic when many flows cross one uplink at once.
     pub fn across_uplink(self) -> Self {
         match self {
-            Self::Cpu | Self::HostLink => self,
+            Self::CpuBoundLink | Self::Cpu | Self::HostLink => self,
             Self::Dedicated | Self::LinkOnSharedCores | Self::SharedLink => Self::SharedLink,
+        }
+    }
+
+    /// Says whether the figure depends on how much of the cores its ranks get.
+    pub fn is_bound_by_cores(self) -> bool {
+        match self {
+            Self::CpuBoundLink | Self::Cpu => true,
+            Self::Dedicated | Self::LinkOnSharedCores | Self::SharedLink | Self::HostLink => false,
         }
     }
 
     pub fn statistic(self) -> Statistic {
         match self {
-            Self::Dedicated | Self::HostLink => Statistic::Typical,
-            Self::LinkOnSharedCores | Self::Cpu => Statistic::Fastest,
-            Self::SharedLink => Statistic::Sustained,
+            Self::Dedicated | Self::LinkOnSharedCores | Self::CpuBoundLink => Statistic::Sustained,
+            Self::SharedLink => Statistic::Goodput,
+            Self::Cpu => Statistic::Fastest,
+            Self::HostLink => Statistic::Typical,
         }
     }
 }

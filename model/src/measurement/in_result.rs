@@ -77,7 +77,7 @@ impl DeviceResult {
     /// Returns the throughput that the device is compared by.
     pub fn figure(&self, detail: &PrecisionDetail) -> f64 {
         match Bottleneck::of_device(self.kind, &FLOPS).statistic() {
-            Statistic::Typical | Statistic::Sustained => detail.flops_per_s,
+            Statistic::Typical | Statistic::Sustained | Statistic::Goodput => detail.flops_per_s,
             Statistic::Fastest => detail.fastest_flops_per_s,
         }
     }
@@ -121,7 +121,7 @@ impl RunResult {
     fn own_collective<'a>(&self, node: &'a NodeResult) -> Option<Measurement<'a>> {
         let (value, bottleneck) = (node.busbw_bytes_per_s?, self.bottleneck_inside(node));
         let judged_value = match bottleneck.statistic() {
-            Statistic::Typical | Statistic::Sustained => value,
+            Statistic::Typical | Statistic::Sustained | Statistic::Goodput => value,
             Statistic::Fastest => node.interconnect.as_ref()?.peak_busbw_bytes_per_s,
         };
         Some(Measurement {

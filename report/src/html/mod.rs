@@ -12,6 +12,7 @@ mod run;
 mod scaling;
 mod scorecards;
 mod search;
+mod soak;
 mod sweep;
 mod table;
 mod timeline;

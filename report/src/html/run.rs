@@ -7,7 +7,7 @@ use fleetramp_model::units::{show_bandwidth, show_flops, show_watts};
 use maud::{Markup, html};
 
 use super::page::{self, Opening, Tile, folded, section, tile};
-use super::{heat, scaling, scorecards, search, table, timeline};
+use super::{heat, scaling, scorecards, search, soak, table, timeline};
 use crate::{advice, culprits, details, power, shares, sweep, tables};
 
 const MOST_FINDINGS_OPEN: usize = 8;
@@ -55,6 +55,7 @@ pub(super) fn body(result: &RunResult, is_open: bool) -> Markup {
         (section("Findings", "", findings(result.findings.iter().filter(is_worth_telling))))
         @if let Some(sweep) = sweep { (sweep.html()) } @else {
             (section("Scaling", "", first_charts))
+            (section("Soak", "", soak::section(result)))
             (section("Nodes and devices", HEAT, heat::map(result, &shares)))
             (section("Culprits", "", search::culprits(result)))
             (section("Odd readings", "The oddest first.", table::plain(&culprits::oddities(result))))
@@ -75,7 +76,7 @@ pub(super) fn body(result: &RunResult, is_open: bool) -> Markup {
             @for (title, preface, table) in power::tables(result) { (folded(title, preface, table::plain(&table))) }
             (folded("Message sizes", "Each step is scored at its largest size.", table::plain(&details::sizes(result))))
             (folded("Pairs", &of_pairs, table::plain(&pairs)))
-            (folded("Soak", "", table::plain(&details::soaks(result))))
+            (folded("Turns of the soak", "", table::plain(&details::soaks(result))))
             @if !is_search { (folded("Rounds", "", rounds())) }
             (folded("Environments", "", environments(result)))
             (folded("Imported", "", table::plain(&details::imported(result))))

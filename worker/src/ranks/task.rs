@@ -222,6 +222,7 @@ impl Task {
                 user,
                 tcp_algorithm: tcp_algorithm.clone(),
                 script: script.cloned(),
+                series_slices: assignment.oversight.series_slices,
             })
         });
         specs.collect()

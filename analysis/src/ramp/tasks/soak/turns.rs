@@ -1,0 +1,97 @@
+//! What runs in each turn of a soak.
+
+use std::ops::Range;
+
+use fleetramp_model::name::NodeName;
+use fleetramp_model::round::{Role, Trial};
+use fleetramp_model::workload::Traffic;
+
+use crate::fleet::{Class, Fleet};
+use crate::trials::{self, TrialGroup};
+
+/// On a single node, the traffic runs between this many of its own ranks.
+const RANKS_ON_A_SINGLE_NODE: u32 = 2;
+
+/// Returns the trials of each turn that has any.
+pub(super) fn plan(fleet: &Fleet, class: &Class, nodes: &[NodeName]) -> Vec<TrialGroup> {
+    let turns = traffic_gpus_by_turn(class, nodes.len()).into_iter();
+    turns
+        .map(|traffic_gpus| turn(fleet, class, nodes, traffic_gpus))
+        .filter(|group| !group.is_empty())
+        .collect()
+}
+
+/// Returns the GPUs that carry the traffic in each turn of the soak, where a rank needs a GPU to itself. The
+/// first GPUs carry it for half of the time and then the last, so that every GPU also computes. `None` means
+/// no GPU.
+fn traffic_gpus_by_turn(class: &Class, node_count: usize) -> Vec<Option<Range<u32>>> {
+    let gpu_count = class.device_count as u32;
+    let needed = if node_count > 1 { 1 } else { RANKS_ON_A_SINGLE_NODE };
+    if !class.ranks_need_own_gpu() {
+        vec![None]
+    } else if class.device_workloads.is_empty() {
+        vec![Some(0..gpu_count)]
+    } else if gpu_count >= 2 * needed {
+        vec![Some(0..needed), Some(gpu_count - needed..gpu_count)]
+    } else {
+        vec![None]
+    }
+}
+
+/// Builds one turn: the first device workload on every device that carries no traffic, and the traffic beside
+/// it.
+fn turn(fleet: &Fleet, class: &Class, nodes: &[NodeName], traffic_gpus: Option<Range<u32>>) -> TrialGroup {
+    let carries_traffic =
+        |device: usize| traffic_gpus.as_ref().is_some_and(|gpus| gpus.contains(&(device as u32)));
+    let computing = (0..class.device_count).filter(|&device| !carries_traffic(device));
+    let mut group = class
+        .device_workloads
+        .first()
+        .map(|workload| trials::on_devices(nodes, computing, workload))
+        .unwrap_or_default();
+    if let Some(trial) = traffic_trial(fleet, class, nodes, traffic_gpus) {
+        let role = if group.is_empty() { Role::Measured } else { Role::Background };
+        group.push(Trial { role, ..trial });
+    }
+    group
+}
+
+/// Builds the soak's collective, at the scored size only. It runs on the given GPUs of each node. A backend
+/// that needs no GPU gets one rank on each node instead, which may run on any core.
+fn traffic_trial(
+    fleet: &Fleet,
+    class: &Class,
+    nodes: &[NodeName],
+    gpus: Option<Range<u32>>,
+) -> Option<Trial> {
+    let at_scored_size = |traffic: &Traffic| Traffic {
+        sizes_bytes: Vec::from_iter(traffic.sizes_bytes.last().copied()),
+        ..traffic.clone()
+    };
+    let mut trial = match nodes {
+        [] => return None,
+        [node] => trials::inside_node(
+            &at_scored_size(class.traffic()?),
+            node,
+            gpus.clone().unwrap_or(0..RANKS_ON_A_SINGLE_NODE),
+        ),
+        _ => trials::between_nodes(
+            fleet,
+            &at_scored_size(class.traffic_between_nodes()?),
+            nodes,
+            class.main_rail(),
+        ),
+    };
+    if class.ranks_need_own_gpu() {
+        let gpus = gpus?;
+        trial.ranks.retain(|rank| rank.device.is_some_and(|device| gpus.contains(&device)));
+    } else {
+        for rank in &mut trial.ranks {
+            rank.device = None;
+        }
+        if nodes.len() > 1 {
+            trial.ranks.dedup();
+        }
+    }
+    (trial.ranks.len() > 1).then_some(trial)
+}
