@@ -44,7 +44,7 @@ pub struct SoakSeries {
     pub lowest: Option<f64>,
     /// What the part should give by the last step, where the two can be compared.
     pub last_step: Option<f64>,
-    /// The first stretch that counts as a fall began this long after the start.
+    /// It fell this long after the start. This is zero if it was low from the first stretch on.
     pub fell_at_s: Option<f64>,
 }
 

@@ -180,7 +180,7 @@ fn a_link_that_collapses_in_the_soak_is_named_by_short_retests_and_misses_the_li
 
     let traffic = result.soaks[0].traffic.as_ref().unwrap();
     assert_near(traffic.kept_pct(), 20.0);
-    assert!((440.0..=500.0).contains(&traffic.fell_at_s.unwrap()), "{traffic:?}");
+    assert_near(traffic.fell_at_s, 500.0);
 }
 
 #[test]

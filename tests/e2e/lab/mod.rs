@@ -2,6 +2,7 @@
 
 mod gpu;
 mod locate;
+mod long;
 mod mishaps;
 mod mpi;
 mod opensm;
@@ -11,6 +12,7 @@ mod soak;
 mod ssh;
 mod sweep;
 mod tcp;
+mod time;
 
 use std::process::Command;
 

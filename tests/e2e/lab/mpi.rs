@@ -69,6 +69,17 @@ mod quiet {
 
     #[test]
     #[ignore = "needs root and Open MPI"]
+    fn a_soak_has_a_series_at_the_links_rate() {
+        let result = Lab::up().ramp("--backend mpi --profile prolog --only collective --size 4M --duration 200ms --soak 2s --least-effect 100", 0);
+        let traffic = result.soaks[0].traffic.as_ref().unwrap();
+        assert!(
+            traffic.slices.len() == 120 && (traffic.mean / LINK_BYTES_PER_S - 1.0).abs() < 0.2,
+            "{traffic:?}"
+        );
+    }
+
+    #[test]
+    #[ignore = "needs root and Open MPI"]
     fn a_halved_link_is_named_and_makes_the_knee() {
         super::super::a_halved_link_is_named_and_makes_the_knee("mpi", "h3", 4);
     }

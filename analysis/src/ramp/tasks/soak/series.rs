@@ -26,7 +26,7 @@ pub(super) struct Series {
 /// When a series was low.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Course {
-    /// Its first low stretch began this long after the start.
+    /// It fell this long after the start. This is zero if its first stretch was low.
     pub onset: Duration,
     pub stretch: Duration,
     /// This is the longest time between two low stretches.
@@ -70,11 +70,24 @@ impl Series {
         let (first, pauses) = (*low.first()?, low.windows(2).map(|pair| pair[1] - pair[0] - 1));
         let time = |slices: usize| Duration::from_secs_f64(slices as f64 * self.slice_s);
         Some(Course {
-            onset: time(first),
+            onset: time(if first == 0 { 0 } else { first + self.slices_before_the_drop(first) }),
             stretch: time(self.slices_per_stretch),
             longest_pause: time(pauses.max().unwrap_or(0)),
             has_lasted: first + low.len() == self.stretches.len(),
         })
+    }
+
+    /// A stretch is low as soon as the fall reaches into its end. This returns how many of its slices came
+    /// before that, which is where their summed excess over its mean peaks (the CUSUM estimate of a change).
+    fn slices_before_the_drop(&self, stretch: usize) -> usize {
+        let (mut excess, mut peak, mut before) = (0.0, 0.0, 0);
+        for (count, slice) in (1..self.slices_per_stretch).zip(&self.slices[stretch..]) {
+            excess += slice - self.stretches[stretch];
+            if excess > peak {
+                (peak, before) = (excess, count);
+            }
+        }
+        before
     }
 
     /// Builds the series' entry in the result.
