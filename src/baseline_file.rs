@@ -4,8 +4,9 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use fleetramp_model::baseline::{Baseline, Expected, FORMAT};
-use fleetramp_model::units::{show_bandwidth, show_flops};
+use fleetramp_model::baseline::{Baseline, BaselineTraffic, Expected, FORMAT};
+use fleetramp_model::measurement::{BUSBW, FLOPS};
+use fleetramp_model::metric;
 use toml::Value;
 
 use crate::atomic_file::replace;
@@ -53,10 +54,6 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
 
 /// Writes the TOML by hand, since the toml crate has no comments and gives each figure a section of its own.
 pub(crate) fn text(baseline: &Baseline) -> Result<String> {
-    let quoted = |text: &str| Value::from(text).to_string();
-    let figure = |key: String, Expected { value, spread_pct }: &Expected, show: fn(f64) -> String| {
-        format!("{key} = {{ value = {value:e}, spread_pct = {spread_pct:.1} }}  # {}\n", show(*value))
-    };
     let Baseline { format, ramp_run_id, run_at_utc, simulated, window_s, settings, classes } = baseline;
     let mut text = format!(
         "# What healthy nodes gave, for `--baseline`. Figures may be edited or removed.\nformat = {format}\nramp_run_id = \"{ramp_run_id}\"\n\
@@ -76,18 +73,16 @@ pub(crate) fn text(baseline: &Baseline) -> Result<String> {
         }
         write!(text, "nodes = {}\n\n[classes.flops_per_s]  # one device, with all loaded\n", class.nodes)?;
         for (precision, expected) in &class.flops_per_s {
-            text += &figure(precision.to_string(), expected, show_flops);
+            text += &figure_line(precision.word(), expected, FLOPS.name);
+        }
+        if !class.figures.is_empty() {
+            text += "\n[classes.figures]  # one device\n";
+        }
+        for (name, expected) in &class.figures {
+            text += &figure_line(name, expected, name);
         }
         if let Some(traffic) = &class.traffic {
-            write!(
-                text,
-                "\n[classes.traffic]\nbackend = \"{}\"\ncollective = \"{}\"\nalgorithm = \"{}\"\nsize_bytes = {}\n\n\
-                 [classes.traffic.busbw_bytes_per_s]  # by the number of nodes\n",
-                traffic.backend, traffic.collective, traffic.algorithm, traffic.size_bytes
-            )?;
-            for (nodes, expected) in &traffic.busbw_bytes_per_s {
-                text += &figure(nodes.to_string(), expected, show_bandwidth);
-            }
+            text += &traffic_text(traffic)?;
         }
         text += "\n[classes.env]\n";
         for (key, value) in &class.env {
@@ -95,4 +90,45 @@ pub(crate) fn text(baseline: &Baseline) -> Result<String> {
         }
     }
     Ok(text)
+}
+
+fn traffic_text(traffic: &BaselineTraffic) -> Result<String> {
+    let mut text = format!(
+        "\n[classes.traffic]\nbackend = \"{}\"\ncollective = \"{}\"\nalgorithm = \"{}\"\nsize_bytes = {}\n",
+        traffic.backend, traffic.collective, traffic.algorithm, traffic.size_bytes
+    );
+    if !traffic.busbw_bytes_per_s.is_empty() {
+        text += "\n[classes.traffic.busbw_bytes_per_s]  # by the number of nodes\n";
+    }
+    for (nodes, expected) in &traffic.busbw_bytes_per_s {
+        text += &figure_line(&nodes.to_string(), expected, BUSBW.name);
+    }
+    if !traffic.pair_busbw_bytes_per_s.is_empty() {
+        text += "\n[classes.traffic.pair_busbw_bytes_per_s]  # two nodes, by rail\n";
+    }
+    for (rail, expected) in &traffic.pair_busbw_bytes_per_s {
+        text += &figure_line(&quoted(rail), expected, BUSBW.name);
+    }
+    if !traffic.uplinks.is_empty() {
+        text += "\n[classes.traffic.uplinks]  # one of that many flows between two leaves, by rail\n";
+    }
+    for (rail, uplink) in &traffic.uplinks {
+        let (flows, busbw) = (uplink.flows, uplink.busbw_bytes_per_s);
+        let (table, shown) = (inline_table(&busbw), metric::show(BUSBW.name, busbw.value));
+        writeln!(text, "{} = {{ flows = {flows}, busbw_bytes_per_s = {table} }}  # {shown}", quoted(rail))?;
+    }
+    Ok(text)
+}
+
+fn quoted(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+fn inline_table(Expected { value, spread_pct }: &Expected) -> String {
+    format!("{{ value = {value:e}, spread_pct = {spread_pct:.1} }}")
+}
+
+/// Writes one figure, with a comment that gives it in the metric's usual unit.
+fn figure_line(key: &str, expected: &Expected, metric_name: &str) -> String {
+    format!("{key} = {}  # {}\n", inline_table(expected), metric::show(metric_name, expected.value))
 }

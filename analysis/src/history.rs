@@ -73,7 +73,7 @@ fn add_figures(result: &RunResult, records: &mut BTreeMap<&NodeName, NodeRecord>
                 }
                 record.flops_per_s = Some(measurement.value.min(record.flops_per_s.unwrap_or(f64::MAX)));
             }
-            (MeasuredPart::Device(_), _) => {}
+            (MeasuredPart::Device(_) | MeasuredPart::Rail, _) => {}
         }
     }
 }

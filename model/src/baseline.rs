@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::environment::Env;
 use crate::inventory::{Device, DeviceKind};
 use crate::knob::Knob;
+use crate::measurement::{BUSBW, FLOPS};
 use crate::name::RunId;
+use crate::workload::{Algorithm, Backend, Collective, Precision, SIZES_BYTES, WorkloadKind};
 
-use crate::workload::{Algorithm, Backend, Collective, Precision, SIZES_BYTES};
-
-pub const FORMAT: u32 = 1;
+/// Format 1 has only compute, and busbw by the number of nodes.
+pub const FORMAT: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -41,6 +42,9 @@ pub struct BaselineClass {
     /// Of one device, with all of its node's loaded.
     #[serde(default)]
     pub flops_per_s: BTreeMap<Precision, Expected>,
+    /// This has every other metric of one device, by the metric's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, Expected>,
     pub traffic: Option<BaselineTraffic>,
     #[serde(default)]
     pub env: Env,
@@ -54,7 +58,30 @@ pub struct BaselineTraffic {
     pub algorithm: Algorithm,
     pub size_bytes: u64,
     /// By the number of nodes, with a rank on each of their devices.
+    #[serde(default)]
     pub busbw_bytes_per_s: BTreeMap<u32, Expected>,
+    /// This has a pair of the screen, by the name of its rail.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pair_busbw_bytes_per_s: BTreeMap<String, Expected>,
+    /// The key is the name of a rail.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub uplinks: BTreeMap<String, BaselineUplink>,
+}
+
+/// What each flow gets when a leaf's uplink carries this many.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BaselineUplink {
+    pub flows: usize,
+    pub busbw_bytes_per_s: Expected,
+}
+
+impl BaselineTraffic {
+    /// Returns all of its figures, of whatever they are.
+    pub fn figures(&self) -> impl Iterator<Item = &Expected> {
+        let uplinks = self.uplinks.values().map(|uplink| &uplink.busbw_bytes_per_s);
+        self.busbw_bytes_per_s.values().chain(self.pair_busbw_bytes_per_s.values()).chain(uplinks)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -89,9 +116,10 @@ impl Baseline {
         let figures = || {
             self.classes
                 .iter()
-                .flat_map(|class| class.flops_per_s.values())
-                .chain(traffic().flat_map(|own| own.busbw_bytes_per_s.values()))
+                .flat_map(|class| class.flops_per_s.values().chain(class.figures.values()))
+                .chain(traffic().flat_map(BaselineTraffic::figures))
         };
+        let mut names = self.classes.iter().flat_map(|class| class.figures.keys());
         let checks = [
             ("it has no figure", figures().next().is_some()),
             (
@@ -101,6 +129,16 @@ impl Baseline {
             (
                 "a `spread_pct` is not from 0 to 30",
                 figures().all(|figure| (0.0..=30.0).contains(&figure.spread_pct)),
+            ),
+            (
+                "a name under `figures` is not that of a device's metric",
+                names.all(|name| {
+                    WorkloadKind::metric_named(name).is_some_and(|metric| ![FLOPS, BUSBW].contains(metric))
+                }),
+            ),
+            (
+                "a number of `flows` is 0",
+                traffic().flat_map(|own| own.uplinks.values()).all(|own| own.flows > 0),
             ),
             ("`window_s` is not a positive number", self.window_s.is_finite() && self.window_s > 0.0),
             (

@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Difference;
-use crate::finding::Status;
+use crate::finding::{Finding, Status};
 use crate::name::RunId;
+use crate::result::Culprit;
 use crate::word::word_enum;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +29,15 @@ pub struct Comparison {
     pub figures: Vec<Change>,
     /// Among `statuses` and `figures`.
     pub regressions: usize,
+    /// These are the later run's findings, from a warning up, that the earlier run did not make.
+    #[serde(default)]
+    pub new_findings: Vec<Finding>,
+    /// The later run blamed these parts, and the earlier one did not.
+    #[serde(default)]
+    pub new_culprits: Vec<Culprit>,
+    /// Normal noise makes some figure `worse` in at most this share of comparisons. It is absent for sweeps.
+    #[serde(default)]
+    pub false_alarm_pct: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,7 +57,7 @@ pub struct EnvironmentChange {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StatusChange {
-    /// A folded host list, or an arm's knobs.
+    /// A folded host list, a culprit, a finding's code, or an arm's knobs.
     pub name: String,
     pub before: String,
     pub after: String,
@@ -59,6 +69,21 @@ word_enum! {
         Step = "step",
         Node = "node",
         Arm = "arm",
+        /// The figure is that of a leaf's uplink.
+        Uplink = "uplink",
+        /// The figure stands for all like parts of a class, and is that of the one whose change is the median.
+        Class = "class",
+    }
+}
+
+word_enum! {
+    /// The load under which a device's compute was measured.
+    DeviceLoad {
+        /// All of its node's devices were loaded.
+        Loaded = "loaded",
+        /// The figure is the geometric mean of the other two, which is less noisy than either.
+        SoloAndLoaded = "solo_and_loaded",
+        Solo = "solo",
     }
 }
 
@@ -84,4 +109,11 @@ pub struct Change {
     /// The least change that counts.
     pub noise_pct: f64,
     pub trend: Trend,
+    /// These devices or rails have this trend, and the figures are those of the first, which moved most. An
+    /// entry that is within the noise names only the part that lost most.
+    #[serde(default)]
+    pub parts: Vec<String>,
+    /// This is absent from all but a device's compute.
+    #[serde(default)]
+    pub load: Option<DeviceLoad>,
 }

@@ -58,6 +58,9 @@ pub struct RunResult {
     /// The first 1,000 rounds.
     pub timeline: Vec<RoundRecord>,
     pub backend: Option<Backend>,
+    /// This has the message size at which each class's collectives were judged, by the class's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sizes_bytes: BTreeMap<String, u64>,
     pub normalization_status: Normalization,
     pub steps: Vec<Step>,
     pub pairs: Vec<Pair>,
@@ -104,6 +107,7 @@ impl RunResult {
             rounds: 0,
             timeline: Vec::new(),
             backend: None,
+            sizes_bytes: BTreeMap::new(),
             normalization_status: Normalization::NotRequested,
             steps: Vec::new(),
             pairs: Vec::new(),

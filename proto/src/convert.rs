@@ -1,6 +1,6 @@
 //! Which model type travels as which message.
 
-use fleetramp_model::baseline::{Baseline, BaselineClass, BaselineTraffic, Expected};
+use fleetramp_model::baseline::{Baseline, BaselineClass, BaselineTraffic, BaselineUplink, Expected};
 use fleetramp_model::finding::Status;
 use fleetramp_model::fleet_status::{NodeRecord, NodeSummary, RunState, RunSummary};
 use fleetramp_model::gpu::{Card, Gpu, GpuLibraries, Library, Unused, UnusedGpu};
@@ -127,8 +127,9 @@ messages! {
         but not launch, check
     }
     Baseline { format, ramp_run_id, run_at_utc, simulated, window_s, settings, classes }
-    BaselineClass { model, devices, cores, nodes, flops_per_s, traffic, env }
-    BaselineTraffic { backend, collective, algorithm, size_bytes, busbw_bytes_per_s }
+    BaselineClass { model, devices, cores, nodes, flops_per_s, figures, traffic, env }
+    BaselineTraffic { backend, collective, algorithm, size_bytes, busbw_bytes_per_s, pair_busbw_bytes_per_s, uplinks }
+    BaselineUplink { flows, busbw_bytes_per_s }
     Expected { value, spread_pct }
     NodeRecord {
         ramp_run_id, run_at_utc, simulated, status, env_hash, workload, loads, flops_per_s, busbw_bytes_per_s,

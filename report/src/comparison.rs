@@ -1,15 +1,21 @@
 //! Two runs side by side. It opens with what changed around them.
 
-use fleetramp_model::comparison::{Change, Comparison, Scope, Side, Trend};
+use fleetramp_model::comparison::{Change, Comparison, DeviceLoad, Scope, Side, Trend};
 use fleetramp_model::environment::listed;
+use fleetramp_model::finding::Status;
+use fleetramp_model::hostlist::fold;
 use fleetramp_model::metric;
 use fleetramp_model::text::{count, one_line, shortened};
 
 use crate::layout::{aligned, wrapped};
 use crate::markup::{escaped, section};
-use crate::tables::Table;
+use crate::tables::{Table, weight};
 
+pub(crate) const NEWS_TITLE: &str = "New in the later run";
 const MOST_ROWS_IN_TERMINAL: usize = 20;
+const MOST_FINDINGS: usize = 20;
+const MOST_OF_A_MESSAGE: usize = 400;
+const MOST_CULPRITS_NAMED: usize = 10;
 
 fn side(side: &Side) -> String {
     let score = side.scalability_score.map(|score| format!(", score {score:.1}")).unwrap_or_default();
@@ -37,9 +43,12 @@ pub(crate) fn opening(comparison: &Comparison) -> Vec<String> {
 pub(crate) fn verdict(comparison: &Comparison) -> String {
     let better = comparison.figures.iter().filter(|change| change.trend == Trend::Better).count();
     let simulated = if comparison.simulated { " (simulated)" } else { "" };
+    // A fleet that is no worse than before may still be unfit.
+    let still_fails = comparison.regressions == 0 && comparison.after.overall_status == Status::Fail;
+    let warning = if still_fails { ", but both runs fail" } else { "" };
     if comparison.comparable {
         format!(
-            "{} and {} beyond the noise, in {}{simulated}",
+            "{} and {} beyond the noise, in {}{simulated}{warning}",
             count(comparison.regressions, "regression"),
             count(better, "gain"),
             count(comparison.figures.len(), "figure")
@@ -49,8 +58,55 @@ pub(crate) fn verdict(comparison: &Comparison) -> String {
     }
 }
 
-pub(crate) fn figure_name(change: &Change) -> &str {
-    change.metric.trim_end_matches("_flops_per_s").trim_end_matches("_bytes_per_s")
+pub(crate) fn figure_name(change: &Change) -> String {
+    let name = change.metric.trim_end_matches("_flops_per_s").trim_end_matches("_bytes_per_s");
+    match change.load {
+        Some(DeviceLoad::Loaded) | None => name.into(),
+        Some(DeviceLoad::Solo) => format!("{name} solo"),
+        Some(DeviceLoad::SoloAndLoaded) => format!("{name} mean"),
+    }
+}
+
+/// Names what changed, as in `n7/gpu3` or `n7/gpu[0-3]`.
+pub(crate) fn part_name(change: &Change) -> String {
+    if change.parts.is_empty() {
+        return change.name.clone();
+    }
+    // A host list folds the names that it can spell, which those of RDMA ports are not.
+    let foldable: Result<Vec<_>, _> = change.parts.iter().map(|part| part.parse()).collect();
+    format!("{}/{}", change.name, foldable.map_or_else(|_| change.parts.join(","), |parts| fold(&parts)))
+}
+
+/// Says whether a report lists the figure. Steps and arms are few, so it has them all.
+pub(crate) fn is_listed(change: &Change) -> bool {
+    match change.scope {
+        Scope::Step | Scope::Arm => true,
+        Scope::Class | Scope::Node | Scope::Uplink => change.trend != Trend::Same,
+    }
+}
+
+/// Names the parts that only the later run blamed, in a sentence.
+pub(crate) fn new_culprits(comparison: &Comparison) -> Option<String> {
+    let culprits = &comparison.new_culprits;
+    let names: Vec<_> =
+        culprits.iter().take(MOST_CULPRITS_NAMED).map(|own| format!("{} {}", own.kind, own.name)).collect();
+    let others = match culprits.len() - names.len() {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    (!names.is_empty()).then(|| format!("Only the later run blames {}{others}.", names.join(", ")))
+}
+
+/// Returns a line on the new culprits, and one for each of the first new findings.
+pub(crate) fn news(comparison: &Comparison) -> Vec<String> {
+    let mut lines = Vec::from_iter(new_culprits(comparison));
+    for finding in comparison.new_findings.iter().take(MOST_FINDINGS) {
+        let message = shortened(&finding.message, MOST_OF_A_MESSAGE);
+        lines.push(format!("{} [{}] {message}", weight(finding), finding.code));
+    }
+    let more = comparison.new_findings.len().saturating_sub(MOST_FINDINGS);
+    lines.extend((more > 0).then(|| format!("--json has {}.", count(more, "more new finding"))));
+    lines
 }
 
 fn mark(trend: Trend) -> String {
@@ -62,16 +118,15 @@ fn mark(trend: Trend) -> String {
     .into()
 }
 
-/// With their titles. Of the nodes, only those that changed are listed, the worst first.
-pub(crate) fn tables(comparison: &Comparison) -> [(&'static str, Table); 4] {
+/// With their titles. Of the parts, only those that changed are listed, the worst first.
+pub(crate) fn tables(comparison: &Comparison) -> [(&'static str, Table); 6] {
     let of = |scope: Scope, first: &'static str| {
-        let mut changes: Vec<_> = comparison
-            .figures
-            .iter()
-            .filter(|change| change.scope == scope && (scope != Scope::Node || change.trend != Trend::Same))
-            .collect();
+        let mut changes: Vec<_> =
+            comparison.figures.iter().filter(|change| change.scope == scope && is_listed(change)).collect();
         match scope {
-            Scope::Node => changes.sort_by(|a, b| a.change_pct.total_cmp(&b.change_pct)),
+            Scope::Class | Scope::Node | Scope::Uplink => changes.sort_by(|a, b| {
+                a.trend.cmp(&b.trend).then(b.change_pct.abs().total_cmp(&a.change_pct.abs()))
+            }),
             Scope::Arm => changes.sort_by_key(|change| change.trend),
             Scope::Step => {}
         }
@@ -80,8 +135,8 @@ pub(crate) fn tables(comparison: &Comparison) -> [(&'static str, Table); 4] {
                 [change.before, change.after].map(|figure| metric::show(&change.metric, figure));
 
             vec![
-                one_line(&change.name),
-                one_line(figure_name(change)),
+                one_line(&part_name(change)),
+                one_line(&figure_name(change)),
                 before,
                 after,
                 format!("{:+.1}%", change.change_pct),
@@ -107,6 +162,8 @@ pub(crate) fn tables(comparison: &Comparison) -> [(&'static str, Table); 4] {
     [
         ("Steps", of(Scope::Step, "Step")),
         ("Arms", of(Scope::Arm, "Arm")),
+        ("What changed all over", of(Scope::Class, "All of")),
+        ("Uplinks that changed", of(Scope::Uplink, "Uplink")),
         ("Nodes that changed", of(Scope::Node, "Node")),
         ("Statuses", Table { header: vec!["Status of", "Before", "After", ""], rows: statuses.collect() }),
     ]
@@ -126,6 +183,8 @@ pub fn terminal(comparison: &Comparison) -> String {
                 },
         );
     }
+    let news: String = news(comparison).iter().map(|line| wrapped(line, "    ")).collect();
+    parts.extend((!news.is_empty()).then(|| format!("{NEWS_TITLE}:\n{news}")));
     parts.push(wrapped(
         &format!("{}: {}", comparison.overall_status.word().to_uppercase(), verdict(comparison)),
         "",
@@ -136,8 +195,12 @@ pub fn terminal(comparison: &Comparison) -> String {
 pub fn markdown(comparison: &Comparison) -> String {
     let opening: String = opening(comparison).iter().map(|line| format!("- {}\n", escaped(line))).collect();
     let tables: String = tables(comparison).iter().map(|(title, table)| section(title, "", table)).collect();
+    let mut news: String = news(comparison).iter().map(|line| format!("- {}\n", escaped(line))).collect();
+    if !news.is_empty() {
+        news = format!("\n## {NEWS_TITLE}\n\n{news}");
+    }
     format!(
-        "# Comparison\n\n**{}**: {}.\n\n{opening}{tables}",
+        "# Comparison\n\n**{}**: {}.\n\n{opening}{news}{tables}",
         comparison.overall_status.word().to_uppercase(),
         verdict(comparison)
     )

@@ -12,7 +12,7 @@ use crate::{baseline_file, output, source};
 #[command(after_help = "Example:
   fleetramp baseline acceptance --out baseline.toml; fleetramp ramp --nodes @hosts --baseline baseline.toml")]
 pub(crate) struct Arguments {
-    /// A ramp's folder, its result.json, or its id on a coordinator
+    /// The folder of a ramp or a locate, its result.json, or its id on a coordinator
     run: PathBuf,
     /// Write it to this file, which must be new or a baseline [default: standard output]
     #[arg(long, value_name = "FILE")]

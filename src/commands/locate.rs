@@ -32,7 +32,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { passive, flags, search, policy, .. }: Arguments) -> Ended {
     policy.after(&flags, |plan| {
-        let mut plan = search.resolve(plan);
+        let mut plan = search.resolve(plan)?;
         ensure!(
             plan.node_counts.is_empty(),
             "--node-counts is for a ramp or a sweep; locate tests all the nodes"
@@ -41,6 +41,7 @@ pub(crate) fn run(Arguments { passive, flags, search, policy, .. }: Arguments) -
         plan.phases.soak = Duration::ZERO;
         if passive {
             ensure!(plan.settings.is_empty(), "--passive changes nothing; drop --set and --lock-clocks");
+            ensure!(plan.baseline.is_none(), "--passive measures no speed; drop --baseline");
             plan.phases.steady = flags.duration.unwrap_or(PASSIVE_WINDOW);
         }
         Ok(Plan { locate: Some(if passive { Locate::Passive } else { Locate::Active }), ..plan })

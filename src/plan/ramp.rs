@@ -1,16 +1,14 @@
 //! The flags that only a ramp has.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use fleetramp_model::plan::{Limits, Only, Phases, Plan, Thresholds};
 use fleetramp_model::units::{parse_duration, parse_percent};
 use fleetramp_model::workload::{Algorithm, Precision};
 
 use super::SearchFlags;
 use super::flags::{LOAD, TIMING, VERDICT};
-use crate::baseline_file;
 use crate::values::{self, word};
 
 #[derive(Debug, clap::Args)]
@@ -23,9 +21,6 @@ pub(crate) struct RampFlags {
     /// Keep failed nodes in the later steps
     #[arg(long, help_heading = LOAD)]
     keep_failed: bool,
-    /// Hold the figures against this file of `fleetramp baseline`
-    #[arg(long, help_heading = VERDICT, value_name = "FILE")]
-    baseline: Option<PathBuf>,
     /// Fail under this scalability score
     #[arg(long, help_heading = VERDICT, value_name = "PCT", value_parser = parse_percent)]
     min_score: Option<f64>,
@@ -46,7 +41,7 @@ pub(crate) struct RampFlags {
 
 impl RampFlags {
     pub(crate) fn resolve(&self, plan: Plan) -> Result<Plan> {
-        let plan = self.search.resolve(plan);
+        let plan = self.search.resolve(plan)?;
         match plan.only {
             Some(Only::Compute) if self.min_busbw.is_some() => {
                 bail!("--min-busbw needs collectives; drop it or --only compute")
@@ -63,7 +58,6 @@ impl RampFlags {
         };
         Ok(Plan {
             keep_failed: self.keep_failed,
-            baseline: self.baseline.as_deref().map(baseline_file::read).transpose().context("--baseline")?,
             thresholds: Thresholds {
                 knee_pct: self.knee.unwrap_or(plan.thresholds.knee_pct),
                 ..plan.thresholds

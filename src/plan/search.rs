@@ -1,10 +1,14 @@
 //! The flags of the runs that look for culprits: `ramp` and `locate`.
 
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
 use fleetramp_model::plan::{Only, Plan, Thresholds};
 use fleetramp_model::units::parse_percent;
 use fleetramp_model::workload::Precision;
 
 use super::flags::{LOAD, VERDICT};
+use crate::baseline_file;
 use crate::values::{self, word};
 
 #[derive(Debug, clap::Args)]
@@ -28,11 +32,15 @@ pub(crate) struct SearchFlags {
     /// Warn under this share of a link's rate or a GPU's peak [default: 50]
     #[arg(long, help_heading = VERDICT, value_name = "PCT", value_parser = parse_percent)]
     ceiling_share: Option<f64>,
+    /// Hold the figures against this file of `fleetramp baseline`
+    #[arg(long, help_heading = VERDICT, value_name = "FILE")]
+    baseline: Option<PathBuf>,
 }
 
 impl SearchFlags {
-    pub(crate) fn resolve(&self, plan: Plan) -> Plan {
-        Plan {
+    pub(crate) fn resolve(&self, plan: Plan) -> Result<Plan> {
+        Ok(Plan {
+            baseline: self.baseline.as_deref().map(baseline_file::read).transpose().context("--baseline")?,
             only: self.only,
             precisions: Precision::IN_TURN
                 .into_iter()
@@ -46,6 +54,6 @@ impl SearchFlags {
                 ..plan.thresholds
             },
             ..plan
-        }
+        })
     }
 }

@@ -6,7 +6,7 @@ use fleetramp_model::comparison::{Scope, StatusChange, Trend};
 use fleetramp_model::ranking::{Arm, ArmStatus, SweepResult};
 
 use super::changes::{BeforeAndAfter, Changes};
-use crate::judge::change::least_for_an_arm_pct;
+use crate::judge::change::LeastChange;
 
 /// Compares each arm that both sweeps have, by whether it was dropped and by its objective. Arms are matched
 /// by their settings, since their numbers depend on the grid.
@@ -40,14 +40,9 @@ pub(super) fn compare(before: &SweepResult, after: &SweepResult, changes: &mut C
                 trend,
             });
         } else {
-            let least_change_pct = least_for_an_arm_pct(then, [then_half_width, now_half_width]);
-            changes.add(
-                Scope::Arm,
-                &name,
-                objective,
-                BeforeAndAfter { before: then, after: now, goal: before.goal },
-                least_change_pct,
-            );
+            let figure = BeforeAndAfter { before: then, after: now, goal: before.goal };
+            let least = LeastChange::of_an_arm(then, [then_half_width, now_half_width]);
+            changes.figures.extend(figure.as_change(Scope::Arm, &name, objective, least));
         }
     }
 }

@@ -67,19 +67,34 @@ fn workload(run: &RunResult) -> Env {
     ])
 }
 
-/// Returns the differences that make the figures of two runs incomparable. A `locate` does not record its
-/// message size, whose default grows with the fleet, so two of those also have to be of about as many nodes.
+/// Returns the differences that make the figures of two runs incomparable.
 pub(crate) fn workload_differences(before: &RunResult, after: &RunResult) -> Vec<Difference> {
     let mut found = differences(&workload(before), &workload(after));
-    let [old, new] = [before, after].map(|run| run.plan.nodes.len().next_power_of_two());
-    if before.kind == RunKind::Locate && before.plan.size_bytes.is_none() && found.is_empty() && old != new {
-        found.push(Difference {
-            key: "default size for nodes".into(),
-            before: Some(old.to_string()),
-            after: Some(new.to_string()),
-        });
+    // A run whose nodes were all out before any collective has no size, and no figure that needs one.
+    found.retain(|change| {
+        change.key != "size"
+            || before.kind == RunKind::Locate
+            || (change.before.is_some() && change.after.is_some())
+    });
+    if before.kind == RunKind::Locate && before.plan.size_bytes.is_none() && found.is_empty() {
+        found = default_size_differences(before, after);
     }
     found
+}
+
+/// Returns the differences between the sizes that two searches chose. One of 0.1.0 does not record its size,
+/// which grows with the fleet, so it has to be of about as many nodes as the other.
+fn default_size_differences(before: &RunResult, after: &RunResult) -> Vec<Difference> {
+    let difference = |key: &str, [before, after]: [String; 2]| {
+        (before != after).then(|| Difference { key: key.into(), before: Some(before), after: Some(after) })
+    };
+    if before.sizes_bytes.is_empty() || after.sizes_bytes.is_empty() {
+        let node_counts = [before, after].map(|run| run.plan.nodes.len().next_power_of_two().to_string());
+        return Vec::from_iter(difference("default size for nodes", node_counts));
+    }
+    let of_class =
+        |(class, &old)| difference("size", [old, *after.sizes_bytes.get::<String>(class)?].map(show_size));
+    before.sizes_bytes.iter().filter_map(of_class).collect()
 }
 
 /// Returns the run's `--set` values, under keys that name the flag.

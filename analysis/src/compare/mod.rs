@@ -1,9 +1,14 @@
 //! Two runs side by side: what changed around them, and which figures changed by more than their noise.
 
 mod arms;
+mod blame;
 mod changes;
 mod context_diff;
-mod nodes;
+mod families;
+mod figures;
+mod findings;
+mod flukes;
+mod parts;
 mod statuses;
 mod steps;
 
@@ -11,11 +16,12 @@ use fleetramp_model::comparison::{Comparison, Side, Trend};
 use fleetramp_model::finding::Status;
 use fleetramp_model::result::{RunResult, SCHEMA_VERSION};
 
+use self::blame::BlameChanges;
 use self::changes::Changes;
 use self::context_diff::EnvironmentDiff;
 pub(crate) use self::context_diff::{settings, workload_differences};
-use self::nodes::NodeFigures;
-use crate::judge::Judge;
+use self::families::Families;
+use crate::judge::change::{Chance, FALSE_ALARM_PCT};
 
 /// Compares two runs. Figures are compared only if both ran the same workload. Under `strict` a regression
 /// fails. Otherwise a comparison with gaps is inconclusive, and a regression in one without is a warning.
@@ -28,6 +34,7 @@ pub fn compare(before: &RunResult, after: &RunResult, strict: bool) -> Compariso
     if comparable {
         notes.extend(statuses::nodes_in_only_one_run(before, after));
         changes.statuses = statuses::changes(before, after);
+        findings::compare(before, after, &mut changes);
         compare_figures(before, after, &mut changes);
     }
     for (which, run) in [("earlier", before), ("later", after)] {
@@ -62,22 +69,28 @@ pub fn compare(before: &RunResult, after: &RunResult, strict: bool) -> Compariso
         workload_changes,
         plan_changes: context_diff::plan_changes(before, after),
         environment_changes: environment.changes,
-        notes: [changes.gaps, notes].concat(),
+        notes: [changes.gaps, notes, changes.notes].concat(),
         statuses: changes.statuses,
         figures: changes.figures,
         regressions,
+        new_findings: changes.new_findings,
+        new_culprits: changes.new_culprits,
+        false_alarm_pct: (comparable && after.sweep.is_none()).then_some(FALSE_ALARM_PCT),
     }
 }
 
-/// Compares two sweeps arm by arm, and any other two runs step by step and node by node.
+/// Compares two sweeps arm by arm, and any other two runs step by step and part by part.
 fn compare_figures(before: &RunResult, after: &RunResult, changes: &mut Changes) {
     if let (Some(before), Some(after)) = (&before.sweep, &after.sweep) {
         arms::compare(before, after, changes);
         return;
     }
-    let nodes = NodeFigures::of(before, after);
-    steps::compare(before, after, &nodes, changes);
-    nodes.compare(Judge::of(&after.plan), changes);
+    let families = Families::of(before, after, &mut changes.notes);
+    // Each family's parts get one share of the chance, the steps get one, and so do the classes as wholes.
+    let chance = Chance::OF_A_COMPARISON.shared_by(families.all.len() + 2);
+    steps::compare(before, after, &families, chance, changes);
+    parts::compare_classes(&families, chance, changes);
+    parts::compare(&families, &BlameChanges::of(before, after), chance, changes);
 }
 
 fn side(run: &RunResult) -> Side {

@@ -55,6 +55,7 @@ pub(crate) fn run_result(
     } else {
         String::new()
     };
+    let scored_size = |class: &Class| Some((class.name.clone(), *class.traffic()?.sizes_bytes.last()?));
     let mut result = RunResult {
         simulated: fleet.is_simulated,
         complete: is_complete,
@@ -64,6 +65,7 @@ pub(crate) fn run_result(
         coverage,
         rounds,
         backend: fleet.classes.iter().find_map(Class::traffic).map(|traffic| traffic.backend),
+        sizes_bytes: fleet.classes.iter().filter_map(scored_size).collect(),
         normalization_status: clock_lock_of_run(fleet, &evidence),
         power: (!plan.kind().gates_a_job()).then(|| evidence.power.result(fleet.is_simulated)),
         environments: environments::groups(fleet),

@@ -1,13 +1,15 @@
-//! A ramp against a baseline, and two ramps against each other.
+//! A ramp or a search against a baseline.
 
 use fleetramp_analysis::baseline;
 use fleetramp_analysis::compare::compare;
 use fleetramp_analysis::import::join;
-use fleetramp_model::comparison::{Scope, Trend};
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::inventory::DeviceKind;
+use fleetramp_model::outcome::FaultKind;
+use fleetramp_model::plan::{Locate, Profile};
 use fleetramp_model::result::RunResult;
-use fleetramp_model::round::Trial;
+use fleetramp_model::roster::Leaf;
+use fleetramp_model::round::{Round, Trial};
 use fleetramp_model::workload::Collective;
 
 use crate::cluster::*;
@@ -29,11 +31,11 @@ fn against_its_past(mut cluster: Cluster) -> Cluster {
     cluster
 }
 
-fn slow_compute(trial: &Trial, speed: f64) -> End {
+pub(crate) fn slow_compute(trial: &Trial, speed: f64) -> End {
     End::Speed(if trial.workload.traffic().is_none() { speed } else { 1.0 })
 }
 
-fn set(cluster: &mut Cluster, nodes: std::ops::Range<usize>, key: &str, value: &str) {
+pub(crate) fn set(cluster: &mut Cluster, nodes: std::ops::Range<usize>, key: &str, value: &str) {
     for node in &mut cluster.roster.nodes[nodes] {
         node.env.insert(key.into(), value.into());
     }
@@ -111,54 +113,6 @@ fn a_baseline_of_another_model_is_never_taken_as_met_and_a_slow_cpu_only_warns()
     assert_eq!(cluster.run(|_, _| HEALTHY).overall_status, Status::Inconclusive);
 }
 
-fn worse(before: &RunResult, after: &RunResult) -> Vec<String> {
-    let figures =
-        compare(before, after, false).figures.into_iter().filter(|change| change.trend == Trend::Worse);
-    figures.map(|change| format!("{} {:.0}", change.name, change.change_pct)).collect()
-}
-
-#[test]
-fn a_comparison_marks_what_is_beyond_the_noise_and_opens_with_the_environment() {
-    let mut cluster = gpus(8);
-    let before = cluster.run(|_, _| HEALTHY);
-    assert!(worse(&before, &cluster.run(|_, _| End::Speed(0.98))).is_empty());
-    set(&mut cluster, 0..8, "driver", "2");
-    // Eight nodes' mean shows what one node's figure cannot.
-    let after = cluster.run(|_, trial| slow_compute(trial, 0.95));
-    assert_eq!(worse(&before, &after), ["1 device -5", "2 devices -5", "4 nodes -5", "8 nodes -5"]);
-    let found = compare(&before, &after, true);
-    assert_eq!((found.overall_status, found.same_environment), (Status::Fail, Some(false)));
-    assert_eq!(found.environment_changes[0].differences[0].to_string(), "driver 1 → 2");
-    assert_eq!(compare(&after, &before, true).overall_status, Status::Pass);
-
-    let one = compare(
-        &before,
-        &cluster.run(|_, trial| slow_compute(trial, if has(trial, "n5") { 0.7 } else { 1.0 })),
-        false,
-    );
-    assert_eq!(one.statuses.iter().map(|change| change.name.as_str()).collect::<Vec<_>>(), ["the run", "n5"]);
-    assert!(
-        one.figures
-            .iter()
-            .all(|change| change.scope != Scope::Node
-                || (change.trend == Trend::Worse) == (change.name == "n5"))
-    );
-}
-
-#[test]
-fn different_workloads_are_not_compared_and_a_failed_probe_leaves_the_environment_unknown() {
-    let mut cluster = gpus(2);
-    set(&mut cluster, 0..1, "gpu.vbios", "unknown");
-    let before = cluster.run(|_, _| HEALTHY);
-    assert_eq!(compare(&before, &before, true).same_environment, None);
-    cluster.plan.collective = Collective::Broadcast;
-    let found = compare(&before, &cluster.run(|_, _| HEALTHY), true);
-    assert_eq!(
-        (found.comparable, found.figures.len(), found.overall_status),
-        (false, 0, Status::Inconclusive)
-    );
-}
-
 #[test]
 fn runs_of_one_id_become_one_ramp() {
     let run = |nodes: usize| {
@@ -223,32 +177,6 @@ fn software_that_a_figure_does_not_depend_on_excuses_nothing() {
 }
 
 #[test]
-fn a_comparison_gives_traffic_that_the_cpus_limit_the_margin_that_the_ramp_gives_it() {
-    // The made-up nodes send 1 GB/s, which fills a link of 8 Gbit/s and is 40% of one of 20 Gbit/s.
-    for (rate_bits_per_s, expected) in [(8e9, Status::Warn), (20e9, Status::Pass)] {
-        let mut cluster = Cluster::of(4);
-        for node in &mut cluster.roster.nodes {
-            node.rails[0].rate_bits_per_s = Some(rate_bits_per_s as u64);
-        }
-        let before = cluster.run(|_, _| HEALTHY);
-        let after = cluster.run(|_, trial| End::Speed(if trial.nodes().count() > 1 { 0.85 } else { 1.0 }));
-        assert_eq!(compare(&before, &after, false).overall_status, expected, "at {rate_bits_per_s}");
-    }
-}
-
-#[test]
-fn cpu_nodes_in_the_fleet_do_not_widen_the_margin_of_its_gpus() {
-    let mut cluster = gpus(4);
-    for device in cluster.roster.nodes[2..].iter_mut().flat_map(|node| &mut node.devices) {
-        device.kind = DeviceKind::Cpu;
-    }
-    let (before, after) = (cluster.run(|_, _| HEALTHY), cluster.run(|_, trial| slow_compute(trial, 0.85)));
-    let of_nodes: Vec<_> =
-        worse(&before, &after).into_iter().filter(|change| change.starts_with('n')).collect();
-    assert_eq!(of_nodes, ["n1 -15", "n2 -15"]);
-}
-
-#[test]
 fn the_slowest_of_several_joined_runs_at_the_last_size_has_to_meet_the_limit() {
     let run = |seed: u64, speed: f64| {
         let mut cluster = gpus(4);
@@ -264,4 +192,152 @@ fn the_slowest_of_several_joined_runs_at_the_last_size_has_to_meet_the_limit() {
         let joined = join(vec![run(1, 1.0), run(2, 0.95), run(3, 1.0)], &limits).unwrap();
         assert_eq!(joined.overall_status, expected, "under a limit of {limit}");
     }
+}
+
+#[test]
+fn copy_rates_that_fell_on_every_gpu_are_short_of_the_baseline() {
+    let copies = |memory, from_host| move |_: &Round, _: &Trial| End::Copies { memory, from_host };
+    let mut cluster = gpus(3);
+    let known = baseline::of(&cluster.run(copies(1.0, 1.0))).unwrap();
+    assert_eq!(known.classes[0].figures["memory_bytes_per_s"].value, 3e12);
+    cluster.plan.baseline = Some(known);
+    assert_eq!(cluster.run(copies(0.95, 0.8)).overall_status, Status::Pass);
+    for (memory, from_host, status, text) in [
+        (0.8, 1.0, Status::Fail, "memory bandwidth of 2.40 TB/s"),
+        (1.0, 0.5, Status::Warn, "host-to-device bandwidth of 25.0 GB/s"),
+    ] {
+        let result = cluster.run(copies(memory, from_host));
+        assert_eq!((result.overall_status, culprits(&result)), (status, vec![]));
+        assert!(finding(&result, Code::BelowBaseline).message.contains(text), "{:?}", result.findings);
+    }
+}
+
+#[test]
+fn a_gpu_that_copies_slowly_only_beside_its_neighbours_meets_its_own_baseline_in_a_short_run() {
+    let shared_bus = |round: &Round, _: &Trial| End::Copies {
+        memory: 1.0,
+        from_host: if round.label.contains("alone") { 1.0 } else { 0.5 },
+    };
+    let mut cluster = gpus(1);
+    cluster.plan.baseline = Some(baseline::of(&cluster.run(shared_bus)).unwrap());
+    cluster.plan.profile = Profile::Prolog;
+    assert_eq!(cluster.run(shared_bus).overall_status, Status::Pass);
+}
+
+#[test]
+fn a_node_that_is_only_a_little_further_down_than_its_peers_is_not_blamed_for_what_they_share() {
+    let mut cluster = against_its_past(gpus(4));
+    let result = cluster.run(|_, trial| slow_compute(trial, if has(trial, "n2") { 0.91 } else { 0.94 }));
+    assert_eq!((result.overall_status, culprits(&result)), (Status::Fail, vec![]));
+    let result = cluster.run(|_, trial| slow_compute(trial, if has(trial, "n2") { 0.91 } else { 0.98 }));
+    assert_eq!(culprits(&result), ["n2"]);
+}
+
+/// Returns a search of three leaves with this many nodes each.
+pub(crate) fn search_of_leaves(nodes_per_leaf: usize) -> Cluster {
+    let mut cluster = gpus(3 * nodes_per_leaf);
+    cluster.plan.locate = Some(Locate::Active);
+    for (number, nodes) in (1..).zip(cluster.plan.nodes.chunks(nodes_per_leaf)) {
+        let leaf = Leaf { name: format!("leaf{number}"), nodes: nodes.to_vec(), ..Leaf::default() };
+        cluster.roster.topology.leaves.push(leaf);
+    }
+    cluster
+}
+
+fn crosses_leaves(trial: &Trial, nodes_per_leaf: usize) -> bool {
+    let mut leaves =
+        trial.nodes().map(|node| (node.as_str()[1..].parse::<usize>().unwrap() - 1) / nodes_per_leaf);
+    let first = leaves.next();
+    leaves.any(|leaf| Some(leaf) != first)
+}
+
+fn slow_links(speed: f64) -> impl Fn(&Round, &Trial) -> End {
+    move |_, trial| End::Speed(if trial.nodes().count() > 1 { speed } else { 1.0 })
+}
+
+#[track_caller]
+fn assert_all_are_short(result: &RunResult, text: &str) {
+    assert_eq!((result.overall_status, culprits(result)), (Status::Fail, vec![]), "{:?}", result.findings);
+    assert!(result.nodes.iter().all(|node| node.status <= Status::Warn));
+    let failures: Vec<_> = result.findings.iter().filter(|finding| finding.status == Status::Fail).collect();
+    assert!(
+        matches!(failures[..], [only] if only.code == Code::BelowBaseline && only.message.contains(text)),
+        "{failures:?}"
+    );
+}
+
+#[test]
+fn a_search_reports_a_fleet_whose_every_uplink_link_or_gpu_is_a_quarter_slower_than_its_baseline() {
+    let mut cluster = search_of_leaves(4);
+    let rounds = cluster.run(|_, _| HEALTHY).rounds;
+    let mut cluster = against_its_past(cluster);
+    let healthy = cluster.run(|_, _| End::Speed(0.97));
+    assert_eq!((healthy.overall_status, healthy.rounds), (Status::Pass, rounds), "{:?}", healthy.findings);
+
+    let result = cluster.run(|_, trial| End::Speed(if crosses_leaves(trial, 4) { 0.75 } else { 1.0 }));
+    assert_all_are_short(&result, "The uplinks are slow all over, on eth0.");
+    assert_all_are_short(&cluster.run(slow_links(0.75)), "The links are slow all over, on eth0.");
+    assert_all_are_short(&cluster.run(|_, trial| slow_compute(trial, 0.75)), "(75%)");
+}
+
+#[test]
+fn links_that_recover_in_a_retest_are_not_short_and_those_that_cannot_be_retested_are_no_pass() {
+    let mut cluster = against_its_past(search_of_leaves(4));
+    let in_retests = |end: End| {
+        move |round: &Round, trial: &Trial| {
+            if round.label.contains("baseline") { end } else { slow_links(0.75)(round, trial) }
+        }
+    };
+    assert_eq!(cluster.run(in_retests(HEALTHY)).overall_status, Status::Pass);
+    let result = cluster.run(in_retests(End::All(FaultKind::Aborted)));
+    assert_eq!(finding(&result, Code::SuspectUnresolved).status, Status::Inconclusive);
+}
+
+#[test]
+fn links_that_filled_their_rate_are_not_excused_as_cpu_bound_once_they_have_fallen() {
+    let mut cluster = search_of_leaves(4);
+    for node in &mut cluster.roster.nodes {
+        node.rails[0].rate_bits_per_s = Some(8_400_000_000);
+    }
+    assert_all_are_short(&against_its_past(cluster).run(slow_links(0.78)), "The links are slow all over");
+}
+
+#[test]
+fn uplinks_are_held_against_a_baseline_under_its_own_number_of_flows() {
+    // Each uplink carries what two nodes can send, so that more flows get less each.
+    let oversubscribed = |nodes_per_leaf: usize, speed: f64| {
+        move |round: &Round, trial: &Trial| {
+            let across = round.trials.iter().filter(|trial| crosses_leaves(trial, nodes_per_leaf));
+            let share = (2.0 / across.count() as f64).min(1.0) * speed;
+            End::Speed(if crosses_leaves(trial, nodes_per_leaf) { share } else { 1.0 })
+        }
+    };
+    let baseline_of = |nodes| baseline::of(&search_of_leaves(nodes).run(oversubscribed(nodes, 1.0))).ok();
+    let (mut large, mut small) = (search_of_leaves(8), search_of_leaves(4));
+    (large.plan.baseline, small.plan.baseline) = (baseline_of(4), baseline_of(8));
+    assert!(!has_finding(&large.run(oversubscribed(8, 1.0)), Code::BelowBaseline));
+    assert_all_are_short(&large.run(oversubscribed(8, 0.75)), "Each of 4 flows");
+    let result = small.run(oversubscribed(4, 0.75));
+    assert!(finding(&result, Code::LimitUnchecked).message.contains("uplinks under 4 flows"));
+}
+
+fn has_finding(result: &RunResult, code: Code) -> bool {
+    result.findings.iter().any(|finding| finding.code == code)
+}
+
+#[test]
+fn a_baseline_of_the_first_format_still_passes_a_ramp_and_holds_the_links_of_a_search() {
+    let mut cluster = search_of_leaves(4);
+    cluster.plan.locate = None;
+    let mut cluster = against_its_past(cluster);
+    let traffic = cluster.plan.baseline.as_mut().unwrap().classes[0].traffic.as_mut().unwrap();
+    assert_eq!((traffic.pair_busbw_bytes_per_s.len(), traffic.uplinks.len()), (1, 1));
+    (traffic.pair_busbw_bytes_per_s, traffic.uplinks) = Default::default();
+    assert_eq!(cluster.run(|_, _| HEALTHY).overall_status, Status::Pass);
+
+    cluster.plan.locate = Some(Locate::Active);
+    let healthy = cluster.run(|_, _| HEALTHY);
+    assert!(!has_finding(&healthy, Code::BelowBaseline));
+    assert!(finding(&healthy, Code::LimitUnchecked).message.contains("uplinks"));
+    assert_all_are_short(&cluster.run(slow_links(0.75)), "The links are slow all over");
 }

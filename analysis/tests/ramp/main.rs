@@ -4,6 +4,7 @@
 mod baseline;
 mod blame;
 mod cluster;
+mod compare;
 mod copies;
 mod locate;
 mod policy;

@@ -1,14 +1,15 @@
 //! The measurements of a finished result. Whatever compares, stores or exports figures takes them from here.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::bottleneck::{Bottleneck, Route, Statistic};
+use super::bottleneck::{Bottleneck, Statistic};
 use super::metric::{BUSBW, FLOPS, HOST_COPY, MEMORY_COPY, Metric};
-use crate::finding::Code;
+use super::routes::Routes;
 use crate::name::NodeName;
+use crate::outcome::ComputeFigures;
 use crate::result::RunResult;
 use crate::scorecard::{DeviceResult, NodeResult, PrecisionDetail};
-use crate::workload::{Memory, Precision, WorkloadKind};
+use crate::workload::{Precision, WorkloadKind};
 
 /// The part of a node that a measurement is of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,6 +20,8 @@ pub enum MeasuredPart {
     OwnCollective,
     /// This is the node's slowest rail, in its best pair.
     SlowestRail,
+    /// This is one of the node's rails, in its best pair.
+    Rail,
 }
 
 /// One figure of one part.
@@ -47,7 +50,7 @@ impl MeasuredPart {
     pub fn name_of(self, metric: &Metric, precision: Option<Precision>) -> String {
         match (self, precision) {
             (_, Some(precision)) => format!("{precision}_{}", metric.name),
-            (Self::SlowestRail, None) => format!("pair_{}", metric.name),
+            (Self::SlowestRail | Self::Rail, None) => format!("pair_{}", metric.name),
             (Self::Device(_) | Self::OwnCollective, None) => metric.name.into(),
         }
     }
@@ -72,6 +75,14 @@ impl DeviceResult {
         let named =
             self.figures.iter().filter_map(|(name, &value)| Some((WorkloadKind::metric_named(name)?, value)));
         copies.into_iter().filter_map(|(metric, value)| Some((metric, value?))).chain(named)
+    }
+
+    /// Returns the device's figure of a metric in its first scored window, where the result keeps that. The
+    /// best of the run may be from when it ran alone, and had its node's buses to itself.
+    pub fn scored_figure(&self, metric: &Metric) -> Option<f64> {
+        let detail = self.precisions.first()?;
+        let burn = detail.burn.clone().map(Box::new);
+        ComputeFigures { flops_per_s: detail.flops_per_s, burn, ..ComputeFigures::default() }.value(metric)
     }
 
     /// Returns the throughput that the device is compared by.
@@ -100,22 +111,22 @@ impl RunResult {
     /// Returns every figure that the run has of a single device or node.
     pub fn measurements(&self) -> Vec<Measurement<'_>> {
         let mut all: Vec<_> = self.devices.iter().flat_map(DeviceResult::measurements).collect();
-        all.extend(self.nodes.iter().filter_map(|node| self.own_collective(node)));
+        all.extend(self.own_collective_measurements());
         let bottlenecks = self.bottlenecks_between_nodes();
         for (node, value) in self.pair_figures() {
-            let (part, bottleneck) =
-                (MeasuredPart::SlowestRail, bottlenecks.get(node).copied().unwrap_or(Bottleneck::Dedicated));
-            all.push(Measurement {
+            all.push(pair_measurement(
                 node,
-                part,
-                metric: &BUSBW,
-                precision: None,
+                MeasuredPart::SlowestRail,
                 value,
-                judged_value: value,
-                bottleneck,
-            });
+                bottlenecks.get(node).copied(),
+            ));
         }
         all
+    }
+
+    /// Returns each node's collective over all of its own devices.
+    pub fn own_collective_measurements(&self) -> impl Iterator<Item = Measurement<'_>> {
+        self.nodes.iter().filter_map(|node| self.own_collective(node))
     }
 
     fn own_collective<'a>(&self, node: &'a NodeResult) -> Option<Measurement<'a>> {
@@ -142,40 +153,45 @@ impl RunResult {
             .map_or(Bottleneck::Dedicated, |backend| Bottleneck::inside_node(backend, self.simulated))
     }
 
-    /// Returns what limits each node's traffic with other nodes, as far as the result shows it. A result
-    /// keeps only the median iteration of such traffic, so workers that compete for one machine's cores count
-    /// as CPU-bound.
-    pub fn bottlenecks_between_nodes(&self) -> HashMap<&NodeName, Bottleneck> {
-        let shared_machines = self.findings.iter().filter(|finding| finding.code == Code::SharedMachine);
-        let on_a_shared_machine: HashSet<_> = shared_machines.flat_map(|finding| &finding.nodes).collect();
-        // An RDMA port is named for its device and its number, as in `mlx5_0:1`, and an interface has no
-        // colon.
-        let on_ip: HashSet<_> =
-            self.pairs.iter().filter(|pair| !pair.rail.contains(':')).flat_map(|pair| &pair.nodes).collect();
-        let mut link_shares_pct = HashMap::new();
-        for step in &self.steps {
-            if let Some(share_pct) = step.link_share_pct {
-                link_shares_pct.entry(&step.class).or_insert(share_pct);
+    /// Returns each node's best pair on each rail, with the rail's name. It is judged by what that pair
+    /// sustained, where the result has that.
+    pub fn rail_measurements(&self) -> Vec<(&str, Measurement<'_>)> {
+        let routes = Routes::of(self);
+        let nodes: HashMap<_, _> = self.nodes.iter().map(|node| (&node.name, node)).collect();
+        let mut sustained = HashMap::new();
+        for pair in &self.pairs {
+            let (Some(median), Some(pace)) = (pair.busbw_bytes_per_s, &pair.pace) else { continue };
+            for node in &pair.nodes {
+                sustained
+                    .insert((node, pair.rail.as_str(), median.to_bits()), pace.sustained_busbw_bytes_per_s);
             }
         }
-        let mut bottlenecks = HashMap::new();
-        for node in &self.nodes {
-            let Some(backend) = node.backend.or(self.backend).map(|backend| backend.properties()) else {
-                continue;
-            };
-            let bottleneck = if self.simulated {
-                Bottleneck::Dedicated
-            } else if backend.memory == Memory::Host && on_a_shared_machine.contains(&node.name) {
-                Bottleneck::Cpu
-            } else if !backend.uses_rdma || on_ip.contains(&node.name) {
-                let link_share_pct =
-                    node.class.as_ref().and_then(|class| link_shares_pct.get(class).copied());
-                Bottleneck::between_nodes(Route::Ip { link_share_pct })
-            } else {
-                Bottleneck::between_nodes(Route::Rdma)
-            };
-            bottlenecks.insert(&node.name, bottleneck);
+        let mut all = Vec::new();
+        for ((node, rail), value) in self.rail_figures() {
+            let judged_value =
+                sustained.get(&(node, rail, value.to_bits())).map_or(value, |own| own.min(value));
+            let bottleneck = nodes.get(node).and_then(|node| routes.bottleneck(node, Some(rail)));
+            all.push((
+                rail,
+                Measurement { judged_value, ..pair_measurement(node, MeasuredPart::Rail, value, bottleneck) },
+            ));
         }
-        bottlenecks
+        all
     }
+
+    /// Returns what limits each node's traffic with other nodes, as far as the result shows it.
+    pub fn bottlenecks_between_nodes(&self) -> HashMap<&NodeName, Bottleneck> {
+        let routes = Routes::of(self);
+        self.nodes.iter().filter_map(|node| Some((&node.name, routes.bottleneck(node, None)?))).collect()
+    }
+}
+
+fn pair_measurement(
+    node: &NodeName,
+    part: MeasuredPart,
+    value: f64,
+    bottleneck: Option<Bottleneck>,
+) -> Measurement<'_> {
+    let bottleneck = bottleneck.unwrap_or(Bottleneck::Dedicated);
+    Measurement { node, part, metric: &BUSBW, precision: None, value, judged_value: value, bottleneck }
 }

@@ -3,6 +3,7 @@
 mod bottleneck;
 mod in_result;
 mod metric;
+mod routes;
 
 pub use self::bottleneck::{Bottleneck, Route, Statistic};
 pub use self::in_result::{MeasuredPart, Measurement};

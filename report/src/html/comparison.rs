@@ -1,6 +1,7 @@
 //! The `report.html` of two runs.
 
-use fleetramp_model::comparison::{Change, Comparison, Scope, Side, Trend};
+use fleetramp_model::comparison::{Change, Comparison, Side, Trend};
+use fleetramp_model::finding::Status;
 use fleetramp_model::text::{count, one_line};
 use maud::{Markup, html};
 
@@ -8,7 +9,9 @@ use super::chart::{self, Look, Row};
 use super::page::{self, Opening, section, tile};
 use super::table;
 use crate::advice::Advice;
-use crate::comparison::{figure_name, opening, tables, verdict};
+use crate::comparison::{
+    NEWS_TITLE, figure_name, is_listed, new_culprits, news, opening, part_name, tables, verdict,
+};
 
 const MOST_CHARTED: usize = 40;
 
@@ -30,12 +33,16 @@ pub fn comparison(found: &Comparison) -> String {
         verdict: &(verdict(found) + "."),
         simulated: found.simulated,
         tiles: &tiles,
-        advice: &[Advice { text: advice(found).into(), command: None }],
+        advice: &[Advice { text: advice(found), command: None }],
     };
+    let news = news(found);
     let body = html! {
         main {
             (head.render())
             (section("What changed around them", "", html! { ul { @for line in opening(found) { li { (one_line(&line)) } } } }))
+            @if !news.is_empty() {
+                (section(NEWS_TITLE, "", html! { ul { @for line in &news { li { (one_line(line)) } } } }))
+            }
             (section("Changes", "", chart::grid(changes(found))))
             @for (title, rows) in tables(found) { (section(title, "", table::plain(&rows))) }
         }
@@ -43,26 +50,29 @@ pub fn comparison(found: &Comparison) -> String {
     page::document(&title, body)
 }
 
-fn advice(found: &Comparison) -> &'static str {
+fn advice(found: &Comparison) -> String {
+    if let Some(culprits) = new_culprits(found) {
+        return one_line(&format!("{culprits} Its own report has the evidence."));
+    }
     let has_cause = !(found.environment_changes.is_empty() && found.plan_changes.is_empty());
-    match found.regressions {
+    let advice = match found.regressions {
         _ if !found.comparable => "Run the same workload again, and compare those two.",
         0 if found.figures.is_empty() => "No figure is in both runs, so nothing is shown about speed.",
+        0 if found.after.overall_status == Status::Fail => {
+            "Nothing got worse beyond the noise, but both runs fail. The later run's own report says why."
+        }
         0 => "Nothing got worse beyond the noise.",
         _ if has_cause => {
             "Start with what changed around the runs, below. For a node that fell alone, run fleetramp locate."
         }
         _ => "No change around the runs is known. Run fleetramp locate, which retests what is slow.",
-    }
+    };
+    advice.into()
 }
 
-/// The steps and arms in order, and then the nodes that changed most.
+/// The steps and arms in order, and then the parts that changed most.
 fn changes(found: &Comparison) -> Option<Markup> {
-    let mut changes: Vec<_> = found
-        .figures
-        .iter()
-        .filter(|change| change.scope != Scope::Node || change.trend != Trend::Same)
-        .collect();
+    let mut changes: Vec<_> = found.figures.iter().filter(|change| is_listed(change)).collect();
     let all = changes.len();
     if all > MOST_CHARTED {
         changes.sort_by(|a, b| a.trend.cmp(&b.trend).then(b.change_pct.abs().total_cmp(&a.change_pct.abs())));
@@ -74,7 +84,7 @@ fn changes(found: &Comparison) -> Option<Markup> {
             Trend::Same => (Look::Reference, ""),
         };
         Row {
-            name: format!("{}: {}", change.name, figure_name(change)),
+            name: format!("{}: {}", part_name(change), figure_name(change)),
             points: vec![(look, change.change_pct)],
             shade: Some((-change.noise_pct, change.noise_pct)),
             note: format!("{:+.1}%{word}", change.change_pct),

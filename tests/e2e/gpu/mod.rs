@@ -3,6 +3,7 @@
 
 mod check;
 mod clocks;
+mod comparing;
 mod environment;
 mod faults;
 mod healthy;

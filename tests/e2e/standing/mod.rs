@@ -1,5 +1,6 @@
 //! The standing services, as real processes on loopback.
 
+mod baseline;
 mod dashboard;
 mod monitoring;
 mod recovery;

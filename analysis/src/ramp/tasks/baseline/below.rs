@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::hostlist::fold;
-use fleetramp_model::measurement::Metric;
+use fleetramp_model::measurement::{Bottleneck, FLOPS, Metric, Statistic};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::workload::Workload;
 
@@ -16,8 +16,10 @@ use crate::trials::{TrialGroup, first_device};
 pub(super) struct BelowBaseline {
     /// This is one collective, or one workload on every device of a node.
     pub group: TrialGroup,
-    metric: &'static Metric,
+    pub metric: &'static Metric,
     pub threshold: Threshold,
+    /// Its peers are short of the baseline too, and it is not slow beside them.
+    pub is_like_its_peers: bool,
     /// For each trial that is still slow, by its position in the group, this has its best speed so far.
     best_speeds: BTreeMap<usize, f64>,
 }
@@ -32,7 +34,7 @@ impl BelowBaseline {
         speeds: Vec<(usize, f64)>,
     ) -> Self {
         let best_speeds = speeds.into_iter().filter(|&(_, speed)| threshold.is_slow(speed)).collect();
-        Self { group, metric, threshold, best_speeds }
+        Self { group, metric, threshold, is_like_its_peers: false, best_speeds }
     }
 
     pub(super) fn is_slow(&self) -> bool {
@@ -46,10 +48,11 @@ impl BelowBaseline {
         for (&position, &best) in &self.best_speeds {
             speeds.push((
                 position,
-                best.max(results[position].speed(self.metric, self.threshold.bottleneck())?),
+                best.max(speed_of_a_step(&results[position], self.metric, self.threshold.bottleneck())?),
             ));
         }
-        Some(Self::new(self.group.clone(), self.metric, self.threshold, speeds))
+        let still_slow = Self::new(self.group.clone(), self.metric, self.threshold, speeds);
+        Some(Self { is_like_its_peers: self.is_like_its_peers, ..still_slow })
     }
 
     pub(super) fn workload(&self) -> &Workload {
@@ -90,10 +93,21 @@ impl BelowBaseline {
                 .iter()
                 .min_by(|a, b| a.1.total_cmp(b.1))
                 .map_or(0, |(&position, _)| position);
-            (fleet.device_name(&first_device(&self.group[slowest])), label.to_owned())
+            let what = if *self.metric == FLOPS { label } else { self.metric.label };
+            (fleet.device_name(&first_device(&self.group[slowest])), what.to_owned())
         };
         let (own, expected) =
             (self.metric.show_speed(self.lowest_speed()), self.metric.show_speed(self.threshold.reference()));
         format!("{who} gave {what} of {own} against the baseline's {expected} ({:.0}%)", self.share_pct())
+    }
+}
+
+/// Returns a trial's speed by the statistic that a baseline has of a step. For a collective that is the median
+/// iteration, which is all that a result keeps, and a healthy link sustains less than that.
+pub(super) fn speed_of_a_step(result: &TrialResult, metric: &Metric, bottleneck: Bottleneck) -> Option<f64> {
+    if result.trial.workload.is_collective() && bottleneck.statistic() != Statistic::Fastest {
+        result.figure()
+    } else {
+        result.speed(metric, bottleneck)
     }
 }

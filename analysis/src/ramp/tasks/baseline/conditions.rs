@@ -3,15 +3,16 @@
 
 use std::collections::BTreeMap;
 
-use fleetramp_model::baseline::BaselineClass;
+use fleetramp_model::baseline::{BaselineClass, BaselineTraffic};
 use fleetramp_model::environment::{Difference, LOCKED_CLOCK, Layer, UNKNOWN, differences, listed};
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::NodeName;
-use fleetramp_model::workload::CollectiveLibrary;
+use fleetramp_model::round::Trial;
+use fleetramp_model::workload::{CollectiveLibrary, Traffic};
 
-use super::below::BelowBaseline;
 use crate::evidence::Findings;
 use crate::fleet::{Class, Fleet};
+use crate::trials::is_inside_one_node;
 
 /// A GPU slows as it warms, so a window more than this many times as long as the baseline's is not like it.
 const LIKE_WINDOWS_WITHIN: f64 = 2.5;
@@ -19,6 +20,20 @@ const LIKE_WINDOWS_WITHIN: f64 = 2.5;
 /// Returns the part of the plan's baseline that has the class's model of device.
 pub(super) fn baseline_of<'a>(fleet: &'a Fleet, class: &Class) -> Option<&'a BaselineClass> {
     fleet.plan.baseline.as_ref()?.class_for(&fleet.inventory(&class.nodes[0]).devices)
+}
+
+/// Returns the baseline's traffic if that is the same collective as this one, on nodes with as many devices.
+pub(super) fn like_traffic<'a>(
+    baseline: &'a BaselineClass,
+    class: &Class,
+    own: &Traffic,
+) -> Option<&'a BaselineTraffic> {
+    baseline.traffic.as_ref().filter(|known| {
+        own.backend == known.backend
+            && own.collective == known.collective
+            && own.sizes_bytes.last() == Some(&known.size_bytes)
+            && class.device_count == baseline.devices
+    })
 }
 
 /// Warns of nodes whose hardware, firmware or system settings are not those of the baseline's nodes. Such a
@@ -42,14 +57,14 @@ pub(super) fn report_changed_nodes(fleet: &Fleet, class: &Class, findings: &mut 
     }
 }
 
-/// Lists, in words, the differences from the baseline's run that could have made these trials slow on a
+/// Lists, in words, the differences from the baseline's run that could have made this trial slow on a
 /// healthy node. The text is empty if there are none.
-pub(super) fn excuses(fleet: &Fleet, class: &Class, slow: &BelowBaseline) -> String {
+pub(super) fn excuses(fleet: &Fleet, class: &Class, slow: &Trial) -> String {
     let on_node = |node: &NodeName| {
         let changes = changes_of_the_run(fleet, class, node);
         listed(changes.iter().filter(|change| could_slow(&change.key, slow)))
     };
-    slow.nodes().iter().map(on_node).max().unwrap_or_default()
+    slow.nodes().map(on_node).max().unwrap_or_default()
 }
 
 /// Returns how the node's environment differs from the baseline's, without what either of them could not
@@ -96,12 +111,12 @@ fn changes_of_the_run(fleet: &Fleet, class: &Class, node: &NodeName) -> Vec<Diff
     changes
 }
 
-/// Says whether a change of this library, variable or setting could have slowed these trials. A key that
+/// Says whether a change of this library, variable or setting could have slowed this trial. A key that
 /// belongs to no known library could have slowed anything.
-fn could_slow(key: &str, slow: &BelowBaseline) -> bool {
+fn could_slow(key: &str, slow: &Trial) -> bool {
     let name = key.trim_start_matches("--set ").trim_start_matches("env:");
-    let library = slow.workload().backend().and_then(|backend| backend.library);
-    let is_between_nodes = slow.nodes().len() > 1;
+    let library = slow.workload.backend().and_then(|backend| backend.library);
+    let is_between_nodes = !is_inside_one_node(slow);
     match name.split('_').next().unwrap_or_default() {
         "nccl" | "NCCL" => library == Some(CollectiveLibrary::Nccl),
         "mpi" | "OMPI" => library == Some(CollectiveLibrary::Mpi),
@@ -112,7 +127,7 @@ fn could_slow(key: &str, slow: &BelowBaseline) -> bool {
             None => false,
         },
         "nic.firmware" => is_between_nodes,
-        "cublas" | "NVIDIA" => !slow.workload().is_collective(),
+        "cublas" | "NVIDIA" => !slow.workload.is_collective(),
         _ => true,
     }
 }

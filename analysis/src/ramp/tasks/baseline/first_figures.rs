@@ -1,160 +1,157 @@
 //! Comparing the figures of a class's steps with the baseline's, before anything is measured again.
 
+use std::collections::BTreeMap;
+
 use fleetramp_model::baseline::{BaselineClass, Expected};
-use fleetramp_model::finding::{Code, Status};
-use fleetramp_model::hostlist::fold;
-use fleetramp_model::measurement::{BUSBW, FLOPS};
+use fleetramp_model::measurement::{BUSBW, FLOPS, Metric};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::Stage;
 use fleetramp_model::round::Trial;
 use fleetramp_model::text::count;
+use fleetramp_model::workload::Workload;
 
-use super::below::BelowBaseline;
-use super::conditions::baseline_of;
-use crate::evidence::Findings;
-use crate::fleet::{Class, Fleet};
+use super::below::{BelowBaseline, speed_of_a_step};
+use super::conditions::like_traffic;
+use super::unchecked::Coverage;
+use crate::fleet::{Class, DeviceId};
 use crate::judge::Judge;
 use crate::links::{bottleneck_between_nodes, bottleneck_inside_node};
 use crate::ramp::state::RampState;
-use crate::ramp::steps::StepRecord;
 use crate::scores::is_about_as_many;
-use crate::trials;
+use crate::trials::{self, is_inside_one_node};
 
-#[derive(Default)]
-pub(super) struct FirstFigures {
-    /// This has each node's worst precision, each node's own collective, and the first fleet step that is
-    /// slow.
-    pub slow: Vec<BelowBaseline>,
-    has_compared_any: bool,
-    /// The baseline has no figure for these, which are named in words.
-    unchecked: Vec<String>,
-}
-
-impl FirstFigures {
-    /// Compares every figure of the nodes that are still in the run and not blamed.
-    pub(super) fn compare(state: &RampState, class: &Class) -> Self {
-        let mut figures = Self::default();
-        let Some(baseline) = baseline_of(&state.fleet, class) else {
-            figures.unchecked.push(class.name.clone());
-            return figures;
-        };
-        let unknown = class.precisions().filter(|precision| !baseline.flops_per_s.contains_key(precision));
-        figures.unchecked.extend(unknown.map(|precision| precision.to_string()));
-        if let Some(step) = state.steps.at_full_load(class.id) {
-            for node in step.members.iter().filter(|node| !state.evidence.is_blamed_or_dropped_out(node)) {
-                figures.compare_compute(&state.fleet, baseline, step, node);
-            }
-        }
-        figures.compare_collectives(state, class, baseline);
-        figures.unchecked.dedup();
-        figures
+/// Returns what is short of the baseline among the devices of the nodes that are still in the run and not
+/// blamed. Of each node and metric it keeps only the workload that falls furthest short, since one is enough
+/// to retest the node by.
+pub(super) fn of_devices(
+    state: &RampState,
+    class: &Class,
+    baseline: &BaselineClass,
+    coverage: &mut Coverage,
+) -> Vec<BelowBaseline> {
+    for precision in class.precisions().filter(|precision| !baseline.flops_per_s.contains_key(precision)) {
+        coverage.lacks(precision.to_string());
     }
-
-    /// Compares each of the node's devices in each precision. Only the precision that falls furthest short is
-    /// kept, since one is enough to retest the node by.
-    fn compare_compute(
-        &mut self,
-        fleet: &Fleet,
-        baseline: &BaselineClass,
-        step: &StepRecord,
-        node: &NodeName,
-    ) {
-        let class = fleet.class(step.class);
-        let mut slow = Vec::new();
-        for workload in &class.device_workloads {
-            let Some((precision, &expected)) =
-                workload.precision().and_then(|precision| baseline.flops_per_s.get_key_value(&precision))
-            else {
-                continue;
+    let mut worst: BTreeMap<(NodeName, &str), BelowBaseline> = BTreeMap::new();
+    for workload in &class.device_workloads {
+        for metric in workload.properties().metrics {
+            let expected = match workload.precision() {
+                Some(precision) if *metric == FLOPS => baseline.flops_per_s.get(&precision),
+                Some(_) | None => baseline.figures.get(metric.name),
             };
-            let group = trials::on_devices(std::slice::from_ref(node), 0..class.device_count, workload);
-            let bottleneck = bottleneck_inside_node(fleet, &group[0], &FLOPS);
-            let mut speeds = Vec::new();
-            for (device, windows) in step.compute.of_node(node) {
-                if let Some(window) = windows.get(precision) {
-                    speeds.push((device.index as usize, window.flops_per_s(bottleneck.statistic())));
-                    self.has_compared_any = true;
+            let Some(&expected) = expected else { continue };
+            for slow in by_one_metric(state, class, (workload, metric), expected, coverage) {
+                let key = (slow.nodes().remove(0), metric.name);
+                if worst.get(&key).is_none_or(|known| slow.share_pct() < known.share_pct()) {
+                    worst.insert(key, slow);
                 }
             }
-            slow.push(BelowBaseline::new(
-                group,
-                &FLOPS,
-                Judge::of(&fleet.plan).against_baseline(expected, bottleneck),
-                speeds,
-            ));
-        }
-        let worst = slow
-            .into_iter()
-            .filter(BelowBaseline::is_slow)
-            .min_by(|a, b| a.share_pct().total_cmp(&b.share_pct()));
-        self.slow.extend(worst);
-    }
-
-    /// Compares each collective that had a rank on every device of its nodes. Of the fleet steps that are
-    /// slow only the first is kept, since the larger ones contain its nodes.
-    fn compare_collectives(&mut self, state: &RampState, class: &Class, baseline: &BaselineClass) {
-        let fleet = &state.fleet;
-        let steps = state
-            .steps
-            .of_class(class.id)
-            .filter(|step| step.stage == Stage::Fleet || step.planned_size == class.device_count);
-        let mut has_a_slow_fleet_step = false;
-        for result in steps.flat_map(|step| &step.collectives) {
-            let (trial, node_count) = (&result.trial, result.trial.nodes().count());
-            if trial.nodes().any(|node| state.evidence.is_blamed_or_dropped_out(node)) {
-                continue;
-            }
-            let bottleneck = match node_count {
-                1 => bottleneck_inside_node(fleet, trial, &BUSBW),
-                _ => bottleneck_between_nodes(fleet, class, class.main_rail(), &[result]),
-            };
-            let Some(busbw) = result.busbw(bottleneck) else { continue };
-            let Some(expected) = expected_busbw(baseline, trial, class.device_count) else {
-                self.unchecked.push(format!("{} on {}", fleet.plan.collective, count(node_count, "node")));
-                continue;
-            };
-            self.has_compared_any = true;
-            let threshold = Judge::of(&fleet.plan).against_baseline(expected, bottleneck);
-            if threshold.is_slow(busbw) && (node_count == 1 || !has_a_slow_fleet_step) {
-                has_a_slow_fleet_step |= node_count > 1;
-                self.slow.push(BelowBaseline::new(vec![trial.clone()], &BUSBW, threshold, vec![(0, busbw)]));
-            }
         }
     }
+    worst.into_values().collect()
+}
 
-    /// Says what the baseline had no figure for. If it had none that applied, the nodes are inconclusive.
-    pub(super) fn report_unchecked(&self, fleet: &Fleet, class: &Class, findings: &mut Findings) {
-        if self.unchecked.is_empty() {
-            return;
-        }
-        let (status, extent) = if !self.has_compared_any {
-            (Status::Inconclusive, "")
-        } else if fleet.plan.kind().gates_a_job() {
-            // A check has whichever devices its job has, and a baseline cannot have a figure for each such
-            // set.
-            (Status::Pass, " in full")
-        } else {
-            (Status::Warn, " in full")
+/// Compares every device by one metric of one workload. Compute goes by the step with all devices loaded, and
+/// any other metric by the best figure of the run.
+fn by_one_metric(
+    state: &RampState,
+    class: &Class,
+    (workload, metric): (&Workload, &'static Metric),
+    expected: Expected,
+    coverage: &mut Coverage,
+) -> Vec<BelowBaseline> {
+    let (fleet, judge) = (&state.fleet, Judge::of(&state.fleet.plan));
+    let Some(step) = state.steps.at_full_load(class.id) else { return Vec::new() };
+    let expected = Expected { value: metric.speed(expected.value), ..expected };
+    let (mut all_speeds, mut slow) = (Vec::new(), Vec::new());
+    for node in step.members.iter().filter(|node| !state.evidence.is_blamed_or_dropped_out(node)) {
+        let group = trials::on_devices(std::slice::from_ref(node), 0..class.device_count, workload);
+        let bottleneck = bottleneck_inside_node(fleet, &group[0], metric);
+        let speed_of = |device: &DeviceId| match workload.precision() {
+            Some(precision) if *metric == FLOPS => {
+                Some(step.compute.of_device(device)?.get(&precision)?.flops_per_s(bottleneck.statistic()))
+            }
+            Some(_) | None => {
+                let mut best = state.evidence.best_figures.of(device).iter();
+                best.find(|(known, _)| *known == metric).map(|&(_, value)| metric.speed(value))
+            }
         };
-        let (nodes, lacking) = (fold(&class.nodes), self.unchecked.join(", "));
-        let message =
-            format!("--baseline could not be checked{extent} on {nodes}: it has no figure for {lacking}.");
-        findings.note(status, Code::LimitUnchecked, &message, class.nodes.clone());
+        let speeds: Vec<_> = (0..class.device_count)
+            .filter_map(|index| Some((index, speed_of(&DeviceId::new(node, index as u32))?)))
+            .collect();
+        all_speeds.push(speeds.iter().map(|&(_, speed)| speed).collect());
+        coverage.has_compared_any |= !speeds.is_empty();
+        let below = BelowBaseline::new(group, metric, judge.against_baseline(expected, bottleneck), speeds);
+        if below.is_slow() {
+            slow.push(below);
+        }
     }
+    set_beside_peers(judge, &mut slow, &all_speeds);
+    slow
+}
+
+/// Marks what is short only because its whole class has sunk towards the threshold, so that the slowest of
+/// the healthy parts cross it. `speeds` has the figures of each node.
+fn set_beside_peers(judge: Judge, slow: &mut [BelowBaseline], speeds: &[Vec<f64>]) {
+    let (Some(first), 2..) = (slow.first(), speeds.len()) else { return };
+    let Some(peers) = judge.against_peers(&speeds.concat(), first.threshold.bottleneck()) else { return };
+    for own in slow {
+        own.is_like_its_peers =
+            own.threshold.is_half_used_by(peers.reference()) && !peers.is_slow(own.lowest_speed());
+    }
+}
+
+/// Returns what is short among the collectives that had a rank on every device of their nodes. Of the fleet
+/// steps that are slow only the first is kept, since the larger ones contain its nodes.
+pub(super) fn of_collectives(
+    state: &RampState,
+    class: &Class,
+    baseline: &BaselineClass,
+    coverage: &mut Coverage,
+) -> Vec<BelowBaseline> {
+    let (fleet, judge) = (&state.fleet, Judge::of(&state.fleet.plan));
+    let steps = state
+        .steps
+        .of_class(class.id)
+        .filter(|step| step.stage == Stage::Fleet || step.planned_size == class.device_count);
+    let (mut inside_nodes, mut speeds_inside, mut first_fleet_step) = (Vec::new(), Vec::new(), None);
+    for result in steps.flat_map(|step| &step.collectives) {
+        let trial = &result.trial;
+        if trial.nodes().any(|node| state.evidence.is_blamed_or_dropped_out(node)) {
+            continue;
+        }
+        let bottleneck = if is_inside_one_node(trial) {
+            bottleneck_inside_node(fleet, trial, &BUSBW)
+        } else {
+            bottleneck_between_nodes(fleet, class, class.main_rail(), &[result])
+        };
+        let Some(busbw) = speed_of_a_step(result, &BUSBW, bottleneck) else { continue };
+        let Some(expected) = expected_busbw(baseline, class, trial) else {
+            coverage.lacks(format!("{} on {}", fleet.plan.collective, count(trial.nodes().count(), "node")));
+            continue;
+        };
+        coverage.has_compared_any = true;
+        let threshold = judge.against_baseline(expected, bottleneck);
+        let below = threshold
+            .is_slow(busbw)
+            .then(|| BelowBaseline::new(vec![trial.clone()], &BUSBW, threshold, vec![(0, busbw)]));
+        if is_inside_one_node(trial) {
+            speeds_inside.push(vec![busbw]);
+            inside_nodes.extend(below);
+        } else {
+            first_fleet_step = first_fleet_step.or(below);
+        }
+    }
+    set_beside_peers(judge, &mut inside_nodes, &speeds_inside);
+    inside_nodes.into_iter().chain(first_fleet_step).collect()
 }
 
 /// Returns the baseline's busbw for a collective like this one. Between nodes, a step of more nodes is no
 /// faster, so it can stand in for a number of nodes that the baseline lacks. So can one of about as many.
-fn expected_busbw(baseline: &BaselineClass, trial: &Trial, device_count: usize) -> Option<Expected> {
-    let (own, known) = (trial.workload.traffic()?, baseline.traffic.as_ref()?);
-    let is_like = own.backend == known.backend
-        && own.collective == known.collective
-        && own.sizes_bytes.last() == Some(&known.size_bytes)
-        && device_count == baseline.devices;
+fn expected_busbw(baseline: &BaselineClass, class: &Class, trial: &Trial) -> Option<Expected> {
+    let own = trial.workload.traffic()?;
+    let known = like_traffic(baseline, class, own)?;
     let (by_node_count, node_count) = (&known.busbw_bytes_per_s, trial.nodes().count());
-    if !is_like {
-        return None;
-    }
     if node_count == 1 {
         return by_node_count.get(&1).copied();
     }

@@ -6,19 +6,25 @@
 mod below;
 mod conditions;
 mod first_figures;
+mod link;
+mod link_retests;
+mod unchecked;
 mod verdicts;
 
 use fleetramp_model::finding::{Code, Status};
 
 use self::below::BelowBaseline;
-use self::first_figures::FirstFigures;
+use self::link_retests::LinkRetests;
+use self::unchecked::Coverage;
 use crate::fleet::ClassId;
 use crate::judge::confirmation::TRIALS;
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
 use crate::schedule::{RoundQueue, Sharing};
 
-/// Compares the figures that the steps have already given. It has no rounds of its own.
+const RETEST_LABEL: &str = "measuring again what is short of the baseline";
+
+/// Compares the figures that the steps and the screen have already given. It has no rounds of its own.
 #[derive(Debug)]
 pub(crate) struct BaselineCheck {
     pub class: ClassId,
@@ -31,10 +37,19 @@ impl Task for BaselineCheck {
 
     fn finish(self: Box<Self>, _: RoundQueue, state: &mut RampState) -> FollowUps {
         let class = state.fleet.class(self.class);
-        let figures = FirstFigures::compare(state, class);
+        let mut coverage = Coverage::default();
+        let mut follow_ups = FollowUps::new();
+        if let Some(baseline) = conditions::baseline_of(&state.fleet, class) {
+            let mut slow = first_figures::of_devices(state, class, baseline, &mut coverage);
+            slow.extend(first_figures::of_collectives(state, class, baseline, &mut coverage));
+            follow_ups.push(Box::new(BaselineRetests { class: self.class, slow, trials_done: 1 }));
+            follow_ups.push(Box::new(LinkRetests::of(state, class, baseline, &mut coverage)));
+        } else {
+            coverage.lacks(class.name.clone());
+        }
         conditions::report_changed_nodes(&state.fleet, class, &mut state.evidence.findings);
-        figures.report_unchecked(&state.fleet, class, &mut state.evidence.findings);
-        vec![Box::new(BaselineRetests { class: self.class, slow: figures.slow, trials_done: 1 })]
+        coverage.report(&state.fleet, class, &mut state.evidence.findings);
+        follow_ups
     }
 }
 
@@ -49,8 +64,13 @@ struct BaselineRetests {
 impl Task for BaselineRetests {
     fn rounds(&mut self, state: &RampState) -> RoundQueue {
         let groups = self.slow.iter().map(|slow| slow.group.clone()).collect();
-        let label = "measuring again what is short of the baseline";
-        RoundQueue::of(&state.fleet, label, state.fleet.plan.phases.steady, Sharing::OtherMachines, groups)
+        RoundQueue::of(
+            &state.fleet,
+            RETEST_LABEL,
+            state.fleet.plan.phases.steady,
+            Sharing::OtherMachines,
+            groups,
+        )
     }
 
     fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {

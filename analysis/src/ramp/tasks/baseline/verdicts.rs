@@ -1,17 +1,18 @@
 //! Who is blamed for figures that were below the baseline in every trial.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::hostlist::fold;
+use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::result::{Culprit, CulpritKind};
 
 use super::below::BelowBaseline;
 use super::conditions::excuses;
 use crate::evidence::Findings;
 use crate::fleet::{Class, Fleet};
-use crate::judge::Shortfall;
 use crate::judge::confirmation::{Consequence, TRIALS};
+use crate::judge::{Shortfall, Threshold};
 
 /// Slow figures that have this in common get one finding between them.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -19,28 +20,31 @@ struct SharedCause {
     is_enough_to_fail: bool,
     excuses: String,
     node_count: usize,
-    is_collective: bool,
+    metric_name: &'static str,
+    is_of_host_links: bool,
 }
 
 /// Blames a node that is slow by itself and has no excuse. What most of a class shares is no one node's
 /// fault, and draining them all would mend nothing. So that fails the run, and only warns of each node.
 pub(super) fn report(fleet: &Fleet, class: &Class, all_slow: &[BelowBaseline], findings: &mut Findings) {
-    let slow_nodes: BTreeSet<_> =
-        all_slow.iter().map(BelowBaseline::nodes).filter(|nodes| nodes.len() == 1).collect();
-    let is_most_of_the_class = slow_nodes.len() > 1 && 2 * slow_nodes.len() > class.nodes.len();
+    let mut slow_nodes: BTreeMap<&str, usize> = BTreeMap::new();
+    for slow in all_slow.iter().filter(|slow| slow.nodes().len() == 1) {
+        *slow_nodes.entry(slow.metric.name).or_default() += 1;
+    }
+    let is_shared = |slow: &BelowBaseline| {
+        let count = slow_nodes.get(slow.metric.name).copied().unwrap_or(0);
+        slow.is_like_its_peers || (count > 1 && 2 * count > class.nodes.len())
+    };
     let mut by_cause: BTreeMap<SharedCause, Vec<&BelowBaseline>> = BTreeMap::new();
     for slow in all_slow {
         let cause = SharedCause {
             is_enough_to_fail: is_enough_to_fail(fleet, slow),
-            excuses: excuses(fleet, class, slow),
+            excuses: excuses(fleet, class, &slow.group[0]),
             node_count: slow.nodes().len(),
-            is_collective: slow.workload().is_collective(),
+            metric_name: slow.metric.name,
+            is_of_host_links: slow.threshold.bottleneck() == Bottleneck::HostLink,
         };
-        if cause.is_enough_to_fail
-            && cause.excuses.is_empty()
-            && cause.node_count == 1
-            && !is_most_of_the_class
-        {
+        if cause.is_enough_to_fail && cause.excuses.is_empty() && cause.node_count == 1 && !is_shared(slow) {
             blame(fleet, slow, findings);
         } else {
             by_cause.entry(cause).or_default().push(slow);
@@ -51,15 +55,18 @@ pub(super) fn report(fleet: &Fleet, class: &Class, all_slow: &[BelowBaseline], f
     }
 }
 
-/// Says whether nothing but a fault could explain the figure. A CPU-bound one has to be severely slow for
-/// that. In a check, other jobs share the host's memory, so a CPU-bound collective there never is enough.
+/// In a check, other jobs share the host's memory, so a CPU-bound collective there is never enough to fail.
 fn is_enough_to_fail(fleet: &Fleet, slow: &BelowBaseline) -> bool {
-    match Consequence::of(slow.threshold.bottleneck()) {
+    let shares_memory = fleet.plan.kind().gates_a_job() && slow.workload().is_collective();
+    let is_excused = shares_memory && Consequence::of(slow.threshold.bottleneck()) != Consequence::Fail;
+    only_a_fault_explains(slow.threshold, slow.lowest_speed()) && !is_excused
+}
+
+/// Says whether nothing but a fault could explain the speed. A CPU-bound one has to be severely slow for that.
+pub(super) fn only_a_fault_explains(threshold: Threshold, speed: f64) -> bool {
+    match Consequence::of(threshold.bottleneck()) {
         Consequence::Fail => true,
-        Consequence::FailIfSevere => {
-            let shares_memory = fleet.plan.kind().gates_a_job() && slow.workload().is_collective();
-            slow.threshold.shortfall(slow.lowest_speed()) == Some(Shortfall::Severe) && !shares_memory
-        }
+        Consequence::FailIfSevere => threshold.shortfall(speed) == Some(Shortfall::Severe),
         Consequence::Warn => false,
     }
 }
@@ -91,13 +98,22 @@ fn report_without_blame(
 ) {
     let nodes: Vec<_> = group.iter().flat_map(|slow| slow.nodes()).collect();
     let others = if group.len() > 1 { format!(" That holds on {}.", fold(&nodes)) } else { String::new() };
-    let (status, explanation) = if !cause.excuses.is_empty() {
-        (Status::Warn, format!("The baseline was taken under other conditions: {}.", cause.excuses))
-    } else if cause.is_enough_to_fail {
-        (Status::Fail, "No one node is to blame, so look at what they share.".into())
+    let (status, explanation) = if cause.is_of_host_links && cause.excuses.is_empty() {
+        (Status::Warn, "Look at the width and the generation of the PCIe links.".into())
     } else {
-        (Status::Warn, "Something else may be using the cores.".into())
+        status_without_blame(&cause.excuses, cause.is_enough_to_fail)
     };
     let message = format!("{}, at best in {TRIALS} trials.{others} {explanation}", group[0].describe(fleet));
     findings.note_shared(status, Status::Warn, Code::BelowBaseline, &message, nodes);
+}
+
+/// Returns the status of a shortfall that blames no node, and a sentence on what may be its cause.
+pub(super) fn status_without_blame(excuses: &str, is_enough_to_fail: bool) -> (Status, String) {
+    if !excuses.is_empty() {
+        (Status::Warn, format!("The baseline was taken under other conditions: {excuses}."))
+    } else if is_enough_to_fail {
+        (Status::Fail, "No one node is to blame, so look at what they share.".into())
+    } else {
+        (Status::Warn, "Something else may be using the cores.".into())
+    }
 }
