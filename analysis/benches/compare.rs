@@ -53,15 +53,15 @@ fn rows() -> Vec<Row> {
         ..row
     };
     vec![
-        row(1, 1000, 4, 2),
-        row(2, 1000, 4, 2),
+        row(1, 500, 4, 2),
+        row(2, 500, 4, 2),
         row(8, 1000, 4, 2),
-        row(256, 40, 8, 4),
-        row(4096, 3, 12, 5),
+        row(256, 25, 8, 4),
+        row(4096, 2, 12, 4),
         drifting(row(8, 500, 4, 2)),
-        drifting(row(256, 16, 8, 2)),
+        drifting(row(256, 8, 8, 2)),
         heavy_tailed(row(8, 500, 4, 2)),
-        heavy_tailed(row(256, 16, 8, 2)),
+        heavy_tailed(row(256, 8, 8, 2)),
     ]
 }
 
