@@ -30,8 +30,8 @@ pub(crate) struct Findings {
     broken_nodes: BTreeSet<NodeName>,
     /// The site ignores these codes, so their culprits' nodes go on being tested.
     ignored: Vec<Code>,
-    /// Each of these nodes has a culprit with such a code.
-    excused_nodes: BTreeSet<NodeName>,
+    /// Each of these nodes has culprits with such codes.
+    excused_nodes: BTreeMap<NodeName, BTreeSet<Code>>,
 }
 
 impl Findings {
@@ -120,9 +120,13 @@ impl Findings {
     }
 
     fn mark_blamed(&mut self, nodes: &[NodeName], code: Code) {
-        let marked =
-            if self.ignored.contains(&code) { &mut self.excused_nodes } else { &mut self.blamed_nodes };
-        marked.extend(nodes.iter().cloned());
+        for node in nodes {
+            if self.ignored.contains(&code) {
+                self.excused_nodes.entry(node.clone()).or_default().insert(code);
+            } else {
+                self.blamed_nodes.insert(node.clone());
+            }
+        }
     }
 
     pub(crate) fn blame_node(&mut self, node: &NodeName, code: Code, message: &str) {
@@ -198,7 +202,11 @@ impl Findings {
     }
 
     pub(crate) fn is_excused(&self, node: &NodeName) -> bool {
-        self.excused_nodes.contains(node)
+        self.excused_nodes.contains_key(node)
+    }
+
+    pub(crate) fn is_excused_for_slowness(&self, node: &NodeName) -> bool {
+        self.excused_nodes.get(node).into_iter().flatten().any(|&code| Basis::of(code).is_slowness())
     }
 
     pub(crate) fn is_broken(&self, node: &NodeName) -> bool {

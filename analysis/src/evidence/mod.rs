@@ -198,6 +198,13 @@ impl Evidence {
         if part.nodes().iter().any(|node| self.is_settled(node)) {
             return false;
         }
+        // An ignored fault must not come back under another code, from the same part or from the node's own
+        // collective, which a slow device slows too.
+        if part.nodes().iter().any(|node| self.findings.is_excused_for_slowness(node))
+            && (matches!(part, Part::Node(_)) || self.retests.is_not_cleared(part))
+        {
+            return false;
+        }
         if let Part::Path(ends) = part {
             // A rail or a switch that is already in doubt explains every slow pair that crosses it.
             let explains_it = |node: &NodeName| {

@@ -8,7 +8,7 @@ use fleetramp_analysis::simulation::{Shape, SimulatedFleet};
 use fleetramp_analysis::strategy::{RunInfo, Strategy};
 use fleetramp_model::finding::{Code, Finding, Severity, Status};
 use fleetramp_model::hostlist::{expand, fold};
-use fleetramp_model::plan::{Level, Plan, Profile};
+use fleetramp_model::plan::{Level, Only, Plan, Profile};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::workload::Precision;
 
@@ -90,7 +90,7 @@ fn a_raised_finding_that_is_shared_or_about_the_fabric_fails_the_run_and_drains_
     for (code, nodes, expected) in [
         (Code::ThermalThrottling, ALL, ""),
         (Code::ThermalThrottling, "sim[01-02,09-10,17-18,25-26,32]", ""),
-        (Code::PortErrors, "sim[09-16,30]", "sim30"),
+        (Code::PortErrors, "sim[09-14,30]", "sim30"),
         (Code::SlowPath, "sim[01,09]", ""),
         (Code::BelowBaseline, "sim[01,09]", ""),
         (Code::OddOneOut, "sim01", ""),
@@ -170,6 +170,7 @@ fn an_ignored_fault_hides_no_other_fault_of_the_same_node() {
 #[test]
 fn what_went_unmeasured_is_not_ignored_into_a_pass() {
     let unchecked = ramp(1, &[], |plan| {
+        plan.only = Some(Only::Collective);
         (plan.limits.min_flops_per_s, plan.ignore) =
             ([(Precision::Int8, 1e12)].into(), vec![Code::LimitUnchecked])
     });
