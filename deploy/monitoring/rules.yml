@@ -9,6 +9,13 @@ groups:
           summary: "{{ $labels.node }} failed its last test"
           description: "The dashboard's page nodes/{{ $labels.node }} leads to the evidence. Repeat that run to clear this."
 
+      - alert: FleetrampFabricFault
+        expr: fleetramp_fabric_fault{simulated="false"} == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "The {{ $labels.kind }} of {{ $labels.leaf }} is at fault ({{ $labels.code }})"
+          description: "The dashboard's first page leads to the evidence. Repeat that run to clear this."
+
       - alert: FleetrampSettingLeftChanged
         expr: fleetramp_node_setting_in_doubt == 1
         labels: { severity: critical }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Env;
-use crate::finding::Status;
+use crate::finding::{Code, Status};
 use crate::inventory::Inventory;
 use crate::name::{NodeName, RunId};
-use crate::result::RunKind;
+use crate::result::{CulpritKind, RunKind};
 use crate::word::word_enum;
 
 word_enum! {
@@ -112,6 +112,23 @@ pub struct FleetState {
     pub envs: BTreeMap<String, Env>,
     /// The nodes on which a run may have left a setting changed, and which have run no trial since.
     pub unrestored: BTreeSet<NodeName>,
+    pub fabric_faults: Vec<FabricFault>,
+}
+
+/// A switch or an uplink that a run found at fault, and that no later run has cleared.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FabricFault {
+    pub kind: CulpritKind,
+    /// This is the leaf's name.
+    pub name: String,
+    pub code: Code,
+    /// These nodes are behind it.
+    pub nodes: Vec<NodeName>,
+    pub evidence: String,
+    /// This is the last run that found it.
+    pub ramp_run_id: RunId,
+    pub run_at_utc: String,
+    pub simulated: bool,
 }
 
 word_enum! {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::finding::Status;
-use fleetramp_model::fleet_status::{FleetState, LastRun, Load, Presence, RunState, RunSummary};
+use fleetramp_model::fleet_status::{FabricFault, FleetState, LastRun, Load, Presence, RunState, RunSummary};
 use fleetramp_model::text::one_line;
 pub use prometheus::{Error, TEXT_FORMAT};
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
@@ -40,6 +40,7 @@ pub fn render(fleet: &FleetState, open: &[RunSummary], last: &[LastRun]) -> Resu
     )?;
     of_workers(&gauges, fleet)?;
     of_verdicts(&gauges, fleet)?;
+    of_the_fabric(&gauges, fleet)?;
     of_open_runs(&gauges, open)?;
     of_last_runs(&gauges, last)?;
     TextEncoder::new().encode_to_string(&gauges.0.gather())
@@ -125,6 +126,23 @@ fn of_verdicts(gauges: &Gauges, fleet: &FleetState) -> Result<(), Error> {
         });
         gauges.add(about, ["node", "workload", "simulated"], series)
     })
+}
+
+fn of_the_fabric(gauges: &Gauges, fleet: &FleetState) -> Result<(), Error> {
+    let labels = ["kind", "leaf", "code", "simulated"];
+    let of = |fault: &FabricFault| {
+        [fault.kind.to_string(), fault.name.clone(), fault.code.to_string(), fault.simulated.to_string()]
+    };
+    gauges.add(
+        ("fabric_fault", "1 for a switch or an uplink that is at fault, until a run clears it."),
+        labels,
+        fleet.fabric_faults.iter().map(|fault| (of(fault), 1.0)),
+    )?;
+    gauges.add(
+        ("fabric_fault_timestamp_seconds", "When the last run that found it began."),
+        labels,
+        fleet.fabric_faults.iter().filter_map(|fault| Some((of(fault), unix_time_s(&fault.run_at_utc)?))),
+    )
 }
 
 fn of_open_runs(gauges: &Gauges, open: &[RunSummary]) -> Result<(), Error> {

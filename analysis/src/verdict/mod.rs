@@ -2,6 +2,7 @@
 //! not.
 
 mod coverage;
+pub mod fabric;
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -1,5 +1,8 @@
 //! What callers are told of the runs and the fleet: the store's records, and what is going on now.
 
+use std::collections::HashMap;
+
+use fleetramp_model::finding::Status;
 use fleetramp_model::fleet_status::{FleetState, NodeState, Presence, RunState, RunSummary};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::RunId;
@@ -61,6 +64,8 @@ impl Coordinator {
             verdict: Some(last),
         }));
         fleet.nodes.sort_by_cached_key(|node| (node.name.as_str().len(), node.name.clone()));
+        fleet.fabric_faults = self.store.fabric_faults()?;
+        warn_of_nodes_behind_faults(&mut fleet);
         Ok(fleet)
     }
 
@@ -86,5 +91,25 @@ impl Coordinator {
             }
         }
         summaries
+    }
+}
+
+/// A run may pass a node without having crossed its bad uplink. The node keeps its warning while the fault
+/// stands.
+fn warn_of_nodes_behind_faults(fleet: &mut FleetState) {
+    let mut codes: HashMap<_, Vec<_>> = HashMap::new();
+    for fault in &fleet.fabric_faults {
+        for node in &fault.nodes {
+            codes.entry((node, fault.simulated)).or_default().push(fault.code.to_string());
+        }
+    }
+    for node in &mut fleet.nodes {
+        let Some(verdict) = &mut node.verdict else { continue };
+        for code in codes.get(&(&node.name, verdict.simulated)).into_iter().flatten() {
+            verdict.status = verdict.status.max(Status::Warn);
+            if !verdict.codes.contains(code) {
+                verdict.codes.push(code.clone());
+            }
+        }
     }
 }

@@ -73,6 +73,7 @@ impl Store {
                 insert.execute([node.as_str(), id, &serde_json::to_string(record)?])?;
             }
             super::verdicts::update(&transaction, result, &records)?;
+            super::fabric_faults::update(&transaction, result)?;
         }
         Ok(transaction.commit()?)
     }

@@ -10,7 +10,8 @@ const APPLICATION_ID: u32 = 0x6672_6d70;
 /// Documents, rounds and outcomes are the model's JSON in LZ4 frames. A run's documents are `plan`, `roster`,
 /// `env_after` and `result`; they are large, and so apart from the row that is listed and updated.
 /// `finished` is 0 for an open run, and otherwise its place in the order of finishing.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE runs (
         id TEXT PRIMARY KEY,
         kind TEXT NOT NULL,
@@ -53,7 +54,11 @@ const MIGRATIONS: &[&str] = &["
         json TEXT NOT NULL,
         PRIMARY KEY (simulated, node)
     ) STRICT;
-"];
+",
+    "
+    CREATE TABLE fabric_faults (simulated INTEGER NOT NULL, json TEXT NOT NULL) STRICT;
+",
+];
 
 /// Checks that the file is ours, before anything writes to it, and returns its version.
 pub(super) fn version(db: &Connection) -> Result<usize, StoreError> {

@@ -4,6 +4,7 @@
 //! needs shared memory, and SQLite's byte-range locks give way to one lock on a file of our own.
 
 mod error;
+mod fabric_faults;
 mod file_names;
 mod history;
 mod migrations;

@@ -1,4 +1,4 @@
-//! Removing old runs. Open runs, the last of each kind, and the nodes' last verdicts always stay.
+//! Removing old runs. Open runs, the last of each kind, and all standing verdicts always stay.
 
 use std::collections::HashSet;
 

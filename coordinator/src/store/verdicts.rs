@@ -20,13 +20,17 @@ impl Store {
             .collect())
     }
 
-    /// Returns those of the nodes that had any.
+    /// Also forgets each fault of the fabric whose nodes are all among these. Returns those of the nodes that had
+    /// a failure, or were behind such a fault.
     pub fn forget_failures(&self, nodes: &[NodeName]) -> Result<Vec<NodeName>, StoreError> {
         let (mut db, mut forgotten) = (self.db(), Vec::new());
         let transaction = db.transaction()?;
         let delete = "DELETE FROM verdicts WHERE simulated IN (0, 1) AND node = ?1 AND json ->> '$.record.status' = ?2";
+        let behind_a_fault = super::fabric_faults::forget(&transaction, nodes)?;
         for node in nodes {
-            if transaction.prepare_cached(delete)?.execute([node.as_str(), Status::Fail.word()])? > 0 {
+            let had_failed =
+                transaction.prepare_cached(delete)?.execute([node.as_str(), Status::Fail.word()])? > 0;
+            if had_failed || behind_a_fault.contains(node) {
                 forgotten.push(node.clone());
             }
         }

@@ -3,7 +3,7 @@
 use fleetramp_model::environment;
 use fleetramp_model::finding::Status;
 use fleetramp_model::fleet_status::{
-    FleetState, Load, NodeRecord, NodeState, Presence, RunState, RunSummary,
+    FabricFault, FleetState, Load, NodeRecord, NodeState, Presence, RunState, RunSummary,
 };
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
@@ -136,6 +136,19 @@ fn last_status(node: &NodeState) -> Option<Status> {
     node.verdict.as_ref().map(|last| last.status)
 }
 
+/// `root` leads from the page to the top.
+fn fabric_fault(fault: &FabricFault, root: &str) -> Markup {
+    html! {
+        p {
+            (page::status("fail")) " " b { (fault.kind) " " (one_line(&fault.name)) }
+            @if fault.simulated { " " span.simulated { "SIMULATED" } }
+            ": " (shortened(&one_line(&fault.evidence), 600))
+            " Found by " a href={ (root) "runs/" (fault.ramp_run_id) } { (fault.ramp_run_id) } ", at " (one_line(&fault.run_at_utc))
+            ". This stays until a run has compared it with other leaves and found it well."
+        }
+    }
+}
+
 pub fn fleet(fleet: &FleetState) -> String {
     let having = |is_one: &dyn Fn(&NodeState) -> bool| fleet.nodes.iter().filter(|node| is_one(node)).count();
     let tiles = [
@@ -156,6 +169,7 @@ pub fn fleet(fleet: &FleetState) -> String {
             @if !fleet.unrestored.is_empty() {
                 p { (page::status("fail")) " A setting may still be changed on " (shortened(&fold(&fleet.unrestored), 300)) ". Run " code { "fleetramp restore" } " there. This stays until a run has tested them." }
             }
+            @for fault in &fleet.fabric_faults { (fabric_fault(fault, "")) }
             @if fleet.nodes.is_empty() { p.note { "No worker has connected." } }
         }
     };
@@ -219,6 +233,9 @@ pub fn nodes(fleet: &FleetState) -> String {
 /// `records` has the newest first.
 pub fn node(name: &NodeName, fleet: &FleetState, records: &[NodeRecord]) -> String {
     let state = fleet.nodes.iter().find(|node| node.name == *name);
+    let is_behind = |fault: &&FabricFault| {
+        fault.nodes.contains(name) && state.is_none_or(|node| node.simulated == fault.simulated)
+    };
     let row = |record: &NodeRecord| {
         vec![
             record.ramp_run_id.to_string(),
@@ -261,6 +278,7 @@ pub fn node(name: &NodeName, fleet: &FleetState, records: &[NodeRecord]) -> Stri
                 " Its worker is " (state.map_or("not connected", presence))
                 @if let Some(run) = state.and_then(|node| node.run.as_ref()) { ": " a href={ "../runs/" (run) } { (run) } } "."
             }
+            @for fault in fleet.fabric_faults.iter().filter(is_behind) { (fabric_fault(fault, "../")) }
         }
         (section("History", "The newest first.", html! {
             (chart::grid(charts.into_iter().flatten()))

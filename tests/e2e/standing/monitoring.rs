@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
@@ -75,7 +76,68 @@ fn promtool_accepts_the_metrics_the_rules_and_grafanas_queries() {
     let used = scratch.shell(&format!("grep -oh 'fleetramp_[a-z_]*' {MONITORING}/*")).stdout;
     let absent: BTreeSet<_> =
         used.lines().filter(|name| !metrics.contains(&format!("# TYPE {name} "))).collect();
-    assert_eq!(absent, ["fleetramp_node_setting_in_doubt", "fleetramp_worker_certificate_expiring"].into());
+    assert_eq!(
+        absent,
+        [
+            "fleetramp_fabric_fault",
+            "fleetramp_node_setting_in_doubt",
+            "fleetramp_worker_certificate_expiring"
+        ]
+        .into()
+    );
+}
+
+#[test]
+fn a_slow_uplink_stays_marked_after_a_ramp_of_its_own_leaf_and_a_restart() {
+    let scratch = Scratch::for_load();
+    let mut site = Site::start(&scratch, "--dashboard 127.0.0.1:0");
+    let get = |top: &str, path: &str| {
+        agent(None).get(format!("{top}{path}")).call().unwrap().body_mut().read_to_string().unwrap()
+    };
+    let (top, ramp) =
+        (site.dashboard(), "ramp --json --duration 10ms --progress-timeout 1m --topology fabric");
+    let shape = "--leaf-size 4 --devices 1 --rails 1 --seed 1 --write-topology fabric";
+    let fleet = site.simulate(16, &format!("{shape} --fault uplink:leaf3:30%"));
+    site.run_as("first", ramp).result(1);
+    site.run_as("first", &format!("{ramp} --nodes sim[09-12]")).result(0);
+
+    let mark = r#"fleetramp_fabric_fault{code="slow_uplink",kind="uplink",leaf="leaf3",simulated="true"} 1"#;
+    let status = |node: &str, status: &str| {
+        format!(r#"fleetramp_node_status{{node="{node}",simulated="true",status="{status}"}} 1"#)
+    };
+    let metrics = get(&top, "metrics");
+    for line in [mark, &status("sim09", "warn"), &status("sim08", "pass")] {
+        assert!(metrics.contains(line), "{line}: {metrics}");
+    }
+    let names_it = |path| get(&top, path).contains("The uplink of leaf3");
+    assert_eq!(["", "nodes/sim09", "nodes/sim08"].map(names_it), [true, true, false]);
+
+    fleet.signal(Signal::TERM);
+    fleet.wait();
+    site.coordinator.signal(Signal::TERM);
+    site.coordinator.wait();
+    let mut site = Site::listen(&scratch, "127.0.0.1:0", "--dashboard 127.0.0.1:0");
+    let top = site.dashboard();
+    assert!(get(&top, "metrics").contains(mark));
+    let _mended = site.simulate(16, shape);
+    site.run_as("first", ramp).result(0);
+    let metrics = get(&top, "metrics");
+    assert!(!metrics.contains("fabric_fault") && metrics.contains(&status("sim09", "pass")), "{metrics}");
+}
+
+#[test]
+fn a_fault_of_the_fabric_is_forgotten_only_with_all_of_its_nodes() {
+    let scratch = Scratch::for_load();
+    let site = Site::start(&scratch, "");
+    let shape = "--leaf-size 4 --devices 1 --rails 1 --seed 1 --write-topology fabric";
+    let _fleet = site.simulate(16, &format!("{shape} --fault switch:leaf1:50%"));
+    site.run_as("first", "locate --json --duration 10ms --progress-timeout 1m --topology fabric").result(1);
+    let forget =
+        |nodes: &str| site.run_as("first", &format!("nodes --json --forget-failures {nodes}")).json();
+    assert_eq!(
+        ["sim[01-03]", "sim[01-08]", "sim[01-08]"].map(|nodes| forget(nodes)["forgotten"].clone()),
+        [json!([]), json!(["sim01", "sim02", "sim03", "sim04"]), json!([])]
+    );
 }
 
 #[test]
