@@ -20,7 +20,7 @@ use crate::progress::Progress;
 use crate::stop::Stop;
 
 pub(crate) fn open_store(folder: &Path) -> Result<Store> {
-    Store::open(folder).with_context(|| format!("cannot open the run in {}", folder.display()))
+    Store::open_for_one_run(folder).with_context(|| format!("cannot open the run in {}", folder.display()))
 }
 
 /// A session is a run that is stored, with its workers up.

@@ -13,8 +13,8 @@ use fleetramp_model::units::{show_bandwidth, show_flops, show_watts};
 
 /// No device computes as slowly as this.
 const LEAST_FLOPS_PER_S: f64 = 1e6;
-/// No link is as slow as this.
-const LEAST_BYTES_PER_S: f64 = 1e4;
+/// A rate under this was written with no prefix, and no link is so slow.
+const LEAST_BYTES_PER_S: f64 = 1e3;
 /// No node draws as much as this.
 const MOST_WATTS_OF_A_NODE: f64 = 2e5;
 /// No message takes as long as this on a fabric that works.

@@ -49,6 +49,23 @@ pub struct Store {
 impl Store {
     /// Opens the store in the folder, or makes one, and owns it until dropped.
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let (store, version) = Self::open_as_it_is(folder)?;
+        migrations::migrate(&mut store.db(), version)?;
+        Ok(store)
+    }
+
+    /// Does the same for an embedded run's folder, but leaves an earlier release's store in its format, so that
+    /// the release that began the run can still resume it. Such a run uses only the first format's tables.
+    pub fn open_for_one_run(folder: &Path) -> Result<Self, StoreError> {
+        let (store, version) = Self::open_as_it_is(folder)?;
+        if version == 0 {
+            migrations::migrate(&mut store.db(), version)?;
+        }
+        Ok(store)
+    }
+
+    /// Returns the store and its format, which is 0 for a new one.
+    fn open_as_it_is(folder: &Path) -> Result<(Self, usize), StoreError> {
         let lock = File::options()
             .create(true)
             .append(true)
@@ -70,15 +87,14 @@ impl Store {
             | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         // An absolute path, since SQLite may read one that starts with `file:` as a URI.
         let path = std::path::absolute(folder.join(FILE_NAME)).map_err(StoreError::Lock)?;
-        let mut db = Connection::open_with_flags_and_vfs(path, flags, "unix-none")?;
+        let db = Connection::open_with_flags_and_vfs(path, flags, "unix-none")?;
         let version = migrations::version(&db)?;
         // The first two take effect only in a new file. With them, a run that is removed gives its space back.
         db.execute_batch(
             "PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL;
              PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON;",
         )?;
-        migrations::migrate(&mut db, version)?;
-        Ok(Self { db: Mutex::new(db), _lock: lock })
+        Ok((Self { db: Mutex::new(db), _lock: lock }, version))
     }
 
     pub fn add_run(&self, run: &StoredRun) -> Result<(), StoreError> {

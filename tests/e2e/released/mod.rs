@@ -6,6 +6,7 @@ mod resume;
 use std::fs;
 
 use fleetramp_coordinator::store::Store;
+use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::result::RunResult;
 use serde_json::Value;
 
@@ -73,6 +74,19 @@ fn a_store_has_all_its_runs_results_rounds_and_histories() {
         }
         assert!(scratch.read("fleetramp-runs/ramp/telemetry/n2/gpu0.csv").contains(",steady,"));
     }
+}
+
+#[test]
+fn a_store_keeps_its_marked_uplink_and_the_policy_of_the_run_that_found_it() {
+    let scratch = Scratch::new();
+    assert_eq!(scratch.shell(&format!("cp -r '{RELEASED}/0.1.0+store-2/head' .")).code, Some(0));
+    let store = Store::open(&scratch.path("head")).unwrap();
+    let faults = store.fabric_faults().unwrap();
+    assert_eq!((faults.len(), faults[0].name.as_str(), faults[0].code), (1, "leaf3", Code::SlowUplink));
+    let result: RunResult = store.result(&faults[0].ramp_run_id).unwrap().unwrap().unpack().unwrap();
+    assert_eq!((result.plan.fail_on, result.plan.ignore), (vec![Code::PowerBrake], vec![Code::SlowRail]));
+    let lowered = result.findings.iter().find(|finding| finding.code == Code::SlowRail).unwrap();
+    assert_eq!((lowered.status, lowered.status_before_policy), (Status::Pass, Some(Status::Fail)));
 }
 
 #[test]

@@ -109,7 +109,8 @@ fn a_run_whose_last_round_would_be_planned_differently_ends_with_the_steps_befor
     assert_ended_at(&scratch.run("resume stopped --json").result(3), 3);
     assert_ended_at(&scratch.run("report stopped --json").result(3), 3);
 
-    // The version that began the run can still go on with it.
+    // The version that began the run can still go on with it. SQLite's header has the store's format here.
+    assert_eq!(std::fs::read(scratch.path("stopped/store.sqlite")).unwrap()[60..64], 1u32.to_be_bytes());
     let store = Store::open(&scratch.path("stopped")).unwrap();
     let open = store.open_runs().unwrap();
     assert_eq!(store.rounds(&open[0].id).count(), STORED_ROUNDS as usize);
