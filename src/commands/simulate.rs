@@ -30,10 +30,11 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", value_parser = up_to(MAX_HOSTS))]
     workers: usize,
     /// node:NAME, device:NAME/N, rail:NAME/N, switch:LEAF or uplink:LEAF, with an optional slowdown
-    /// such as :30%; or wrong:NAME or hang:NAME
+    /// such as :30%; or wrong:NAME or hang:NAME. End it in @30% for a fault in that share of the rounds, or
+    /// a slowdown in @stall or @heat
     #[arg(long, value_name = "FAULT", value_delimiter = ',')]
     fault: Vec<Fault>,
-    /// Fixes every speed and all noise
+    /// Fixes every part's speed. A run's own --seed fixes its noise
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Write the fleet's topology here, for --topology

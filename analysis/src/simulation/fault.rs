@@ -17,7 +17,7 @@ pub(super) enum Part {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Effect {
+pub(super) enum Harm {
     /// The part is slower by this share or, if there is none, by one from 15% to 50% that the seed picks.
     Slow(Part, Option<f64>),
     /// The node's collectives with other nodes give wrong data.
@@ -26,20 +26,40 @@ pub(super) enum Effect {
     Hang(usize),
 }
 
-/// A fault as the user wrote it, in the form `KIND:NAME[:PERCENT]`. Its name is looked up once there is a
-/// fleet.
+/// When a fault does its harm.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum When {
+    Always,
+    /// The fault is there in this share of the rounds.
+    Sometimes(f64),
+    /// The part stops now and then. It sustains less, and its typical iteration is as fast as ever.
+    Stalling,
+    /// The fault sets in once the part has been loaded for a minute without a break.
+    Hot,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Effect {
+    pub harm: Harm,
+    pub when: When,
+}
+
+/// A fault as the user wrote it, in the form `KIND:NAME[:PERCENT][@WHEN]`. Its name is looked up once
+/// there is a fleet.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Fault {
     kind: String,
     name: String,
     slowdown: Option<f64>,
+    when: When,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum BadFault {
     #[error(
         "expected node:NAME, device:NAME/N, rail:NAME/N, switch:LEAF or uplink:LEAF, each with an optional \
-         slowdown such as :30%, or wrong:NAME or hang:NAME"
+         slowdown such as :30%, or wrong:NAME or hang:NAME. Any may end in a share of the rounds, \
+         such as @30%, and a slowdown in @stall or @heat"
     )]
     Form,
     #[error(
@@ -52,7 +72,18 @@ impl FromStr for Fault {
     type Err = BadFault;
 
     fn from_str(text: &str) -> Result<Self, BadFault> {
+        let (text, when) = match text.split_once('@') {
+            None => (text, When::Always),
+            Some((fault, "stall")) => (fault, When::Stalling),
+            Some((fault, "heat")) => (fault, When::Hot),
+            Some((fault, share)) => {
+                (fault, When::Sometimes(parse_percent(share).map_err(|_| BadFault::Form)? / 100.0))
+            }
+        };
         let (kind, name, slowdown) = match text.split(':').collect::<Vec<_>>()[..] {
+            ["wrong" | "hang", _] if matches!(when, When::Stalling | When::Hot) => {
+                return Err(BadFault::Form);
+            }
             [kind @ ("node" | "device" | "rail" | "switch" | "uplink" | "wrong" | "hang"), name] => {
                 (kind, name, None)
             }
@@ -62,7 +93,7 @@ impl FromStr for Fault {
             }
             _ => return Err(BadFault::Form),
         };
-        Ok(Self { kind: kind.into(), name: name.into(), slowdown })
+        Ok(Self { kind: kind.into(), name: name.into(), slowdown, when })
     }
 }
 
@@ -79,17 +110,17 @@ impl Fault {
             let (name, index) = self.name.split_once('/')?;
             node(name).zip(index.parse().ok().filter(|&index| index < count))
         };
-        let slow = |part| Effect::Slow(part, self.slowdown);
-        let effect = match self.kind.as_str() {
+        let slow = |part| Harm::Slow(part, self.slowdown);
+        let harm = match self.kind.as_str() {
             "node" => node(&self.name).map(Part::Node).map(slow),
             "device" => within(shape.devices).map(|(node, device)| slow(Part::Device(node, device))),
             "rail" => within(shape.rails).map(|(node, rail)| slow(Part::Rail(node, rail))),
             "switch" => leaf().map(Part::Switch).map(slow),
             "uplink" => leaf().map(Part::Uplink).map(slow),
-            "wrong" => node(&self.name).map(Effect::Wrong),
-            _ => node(&self.name).map(Effect::Hang),
+            "wrong" => node(&self.name).map(Harm::Wrong),
+            _ => node(&self.name).map(Harm::Hang),
         };
-        effect.ok_or_else(|| BadFault::NoSuchPart {
+        harm.map(|harm| Effect { harm, when: self.when }).ok_or_else(|| BadFault::NoSuchPart {
             kind: self.kind.clone(),
             name: self.name.clone(),
             first: shape.name(0),

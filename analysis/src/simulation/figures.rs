@@ -1,24 +1,55 @@
-//! The figures that a simulated trial reports, given its speed as a share of the nominal one.
+//! The figures that a simulated trial reports, given its pace.
+
+use std::time::Duration;
 
 use fleetramp_model::outcome::{ComputeFigures, RankEnd, SizePoint, TrafficFigures};
 use fleetramp_model::workload::{Collective, Traffic, Workload};
 
 use crate::scores::fabric_share;
 
+use super::speeds::Pace;
+
+/// A fault that comes with heat sets in this far into a window.
+const HOT_AFTER: Duration = Duration::from_secs(60);
 const FLOPS_PER_S: f64 = 50e12;
 const RAIL_BYTES_PER_S: f64 = 45e9;
 const INSIDE_BYTES_PER_S: f64 = 400e9;
 /// This is the nominal speed of any metric that has none of its own here.
 const OTHER_SPEED: f64 = 1e9;
 
+/// How a trial's speed goes over its window.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Course {
+    pace: Pace,
+    /// The trial is still cold for this share of its window.
+    cold_share: f64,
+}
+
+impl Course {
+    pub(super) fn new(pace: Pace, window: Duration) -> Self {
+        Self { pace, cold_share: HOT_AFTER.div_duration_f64(window).min(1.0) }
+    }
+
+    fn sustained(self) -> f64 {
+        self.cold_share * self.pace.cold + (1.0 - self.cold_share) * self.pace.hot
+    }
+
+    /// Returns the speed of the median iteration, which no stall touches.
+    fn typical(self) -> f64 {
+        let is_mostly_hot = self.cold_share < 0.5 && self.pace.hot < self.pace.cold;
+        if is_mostly_hot { self.pace.hot } else { self.pace.unstalled }
+    }
+}
+
 /// Returns the report of a workload on one device. Compute reports its throughput, and any other workload
 /// each of its metrics.
-pub(super) fn of_device(workload: &Workload, speed: f64) -> RankEnd {
+pub(super) fn of_device(workload: &Workload, course: Course) -> RankEnd {
+    let speed = course.sustained();
     if workload.precision().is_some() {
         let flops_per_s = FLOPS_PER_S * speed;
         return RankEnd::Computed(ComputeFigures {
             flops_per_s,
-            fastest_flops_per_s: flops_per_s,
+            fastest_flops_per_s: FLOPS_PER_S * course.pace.unstalled,
             ..ComputeFigures::default()
         });
     }
@@ -30,7 +61,7 @@ pub(super) fn of_device(workload: &Workload, speed: f64) -> RankEnd {
 
 /// Returns the report of a collective. It has no latency, so its busbw is the same at every size. Between
 /// nodes, that is the busbw that just fills one rail of each node.
-pub(super) fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, speed: f64) -> RankEnd {
+pub(super) fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, course: Course) -> RankEnd {
     let ranks_per_node = ranks / node_count.max(1);
     let senders = if traffic.collective == Collective::Alltoall { ranks_per_node } else { 1 };
     let nominal_busbw = match node_count {
@@ -38,17 +69,18 @@ pub(super) fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, 
         _ => RAIL_BYTES_PER_S / senders as f64 / fabric_share(traffic.collective, ranks, ranks_per_node),
     };
     let point = |&size_bytes: &u64| {
-        let time_s = size_bytes as f64 * traffic.collective.bus_factor(ranks) / (nominal_busbw * speed);
+        let time_s =
+            |speed: f64| size_bytes as f64 * traffic.collective.bus_factor(ranks) / (nominal_busbw * speed);
         SizePoint {
             size_bytes,
             iterations: 1,
-            median_s: time_s,
-            mean_s: time_s,
-            p99_s: time_s,
-            fastest_s: time_s,
+            median_s: time_s(course.typical()),
+            mean_s: time_s(course.sustained()),
+            p99_s: time_s(course.sustained()),
+            fastest_s: time_s(course.pace.unstalled),
         }
     };
     let points: Vec<_> = traffic.sizes_bytes.iter().map(point).collect();
-    let goodput_bytes_per_s = points.last().map(|point| point.size_bytes as f64 / point.median_s);
+    let goodput_bytes_per_s = points.last().map(|point| point.size_bytes as f64 / point.mean_s);
     RankEnd::Exchanged(TrafficFigures { points, goodput_bytes_per_s, ..TrafficFigures::default() })
 }

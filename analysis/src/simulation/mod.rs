@@ -2,17 +2,18 @@
 //! ends.
 //!
 //! The speeds of healthy parts are normal with σ = 1.5%. A trial gives the speed of the slowest part that it
-//! crosses, times normal noise with σ = 2%. The nominal rates are round numbers, and not those of any
-//! product.
+//! crosses, or its share of a link that others cross too, times normal noise with σ = 2%. The nominal rates
+//! are round numbers, and not those of any product.
 
 mod fault;
 mod figures;
 mod fleet;
 mod hardware;
 mod shape;
+mod sharing;
 mod speeds;
 mod whole_run;
 
 pub use self::fault::{BadFault, Fault};
-pub use self::fleet::{BadFleet, Ending, Member, SimulatedFleet};
+pub use self::fleet::{BadFleet, Ending, Member, SimulatedFleet, SimulatedTrial};
 pub use self::shape::Shape;

@@ -9,6 +9,8 @@ pub struct Shape {
     pub rails: usize,
     /// Each rail has leaves of its own.
     pub is_rail_optimised: bool,
+    /// A leaf's ports together have this many times the capacity of its uplink.
+    pub oversubscription: f64,
     /// A trial's noise is Student's t with three degrees of freedom, on the same scale.
     pub has_heavy_tails: bool,
     /// Each slow part is slow in only half of the rounds.
@@ -27,6 +29,7 @@ impl Shape {
             devices: 8,
             rails: 8,
             is_rail_optimised: false,
+            oversubscription: 1.0,
             has_heavy_tails: false,
             faults_come_and_go: false,
             has_two_classes: false,
@@ -51,6 +54,11 @@ impl Shape {
     /// Returns the number of leaves that each node is cabled to.
     pub(super) fn planes(&self) -> usize {
         if self.is_rail_optimised { self.rails } else { 1 }
+    }
+
+    /// Returns the capacity of a leaf's uplink, as a number of ports at their full rate.
+    pub(super) fn uplink_width(&self) -> f64 {
+        (self.nodes_per_leaf * self.rails / self.planes()) as f64 / self.oversubscription
     }
 
     /// Returns the number of the leaf that this rail of this node is cabled to.

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
-use fleetramp_analysis::simulation::{Ending, Member, SimulatedFleet};
+use fleetramp_analysis::simulation::{Ending, Member, SimulatedFleet, SimulatedTrial};
 use fleetramp_engine::worker::Remains;
 use fleetramp_kernels::clock::now;
 use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
@@ -13,6 +13,7 @@ use fleetramp_model::pipe::{FromRank, ToRank};
 use fleetramp_model::protocol::{Assignment, AttemptId};
 use fleetramp_model::round::Role;
 use fleetramp_model::time::Moment;
+use fleetramp_model::workload::Workload;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 
@@ -39,8 +40,9 @@ pub struct Realism {
     pub telemetry: bool,
 }
 
-#[derive(Default)]
 struct SharedTrial {
+    workload: Workload,
+    rank_count: u32,
     members: Mutex<Vec<Member>>,
     ending: OnceLock<Ending>,
 }
@@ -56,12 +58,45 @@ impl Simulation {
         Arc::new(Self { fleet, realism, trials: Mutex::default() })
     }
 
-    fn join(&self, attempt: &AttemptId, member: Member) -> Arc<SharedTrial> {
+    fn join(&self, assignment: &Assignment, member: Member) -> Arc<SharedTrial> {
+        let Assignment { attempt, workload, rank_count, .. } = assignment;
         let mut trials = self.trials.lock().unwrap_or_else(PoisonError::into_inner);
-        let trial = trials.get(attempt).and_then(Weak::upgrade).unwrap_or_default();
+        let trial = trials.get(attempt).and_then(Weak::upgrade).unwrap_or_else(|| {
+            Arc::new(SharedTrial {
+                workload: workload.clone(),
+                rank_count: *rank_count,
+                members: Mutex::default(),
+                ending: OnceLock::new(),
+            })
+        });
         trials.insert(attempt.clone(), Arc::downgrade(&trial));
         trial.members.lock().unwrap_or_else(PoisonError::into_inner).push(member);
         trial
+    }
+
+    /// Works out the ending of every trial of the assignment's round that has all its members and no ending
+    /// yet. They are worked out together, since they share links.
+    fn start_round(&self, assignment: &Assignment) {
+        let trials = self.trials.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut starting = Vec::new();
+        for (attempt, trial) in trials.iter().filter(|(attempt, _)| attempt.round == assignment.attempt.round)
+        {
+            let Some(trial) = trial.upgrade().filter(|trial| trial.ending.get().is_none()) else { continue };
+            let mut members = trial.members.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            members.sort_by_key(|(node, _)| *node);
+            if members.iter().map(|(_, slots)| slots.len()).sum::<usize>() >= trial.rank_count as usize {
+                starting.push((attempt, trial, members));
+            }
+        }
+        starting.sort_by_key(|(attempt, ..)| attempt.trial);
+        let simulated: Vec<_> = starting
+            .iter()
+            .map(|(attempt, trial, members)| SimulatedTrial { attempt, workload: &trial.workload, members })
+            .collect();
+        let endings = self.fleet.run_together(&simulated, assignment.seed, assignment.timing.window);
+        for ((_, trial, _), ending) in starting.iter().zip(endings) {
+            trial.ending.get_or_init(|| ending);
+        }
     }
 
     fn leave(&self, attempt: &AttemptId) {
@@ -77,7 +112,7 @@ impl SimulatedNode {
         orders: mpsc::Receiver<Order>,
         mut reaping: oneshot::Receiver<bool>,
     ) {
-        let trial = self.simulation.join(&assignment.attempt, (self.index, assignment.slots.clone()));
+        let trial = self.simulation.join(&assignment, (self.index, assignment.slots.clone()));
         tokio::select! {
             () = self.act(&trial, &assignment, &events, orders) => drop(reaping.await),
             _ = &mut reaping => {}
@@ -140,15 +175,13 @@ impl SimulatedNode {
 
     /// By the start, every member has joined.
     fn ending<'a>(&self, trial: &'a SharedTrial, assignment: &Assignment) -> &'a Ending {
+        if trial.ending.get().is_none() {
+            self.simulation.start_round(assignment);
+        }
         trial.ending.get_or_init(|| {
-            let members = trial.members.lock().unwrap_or_else(PoisonError::into_inner);
-            let known: usize = members.iter().map(|(_, slots)| slots.len()).sum();
-            if known < assignment.rank_count as usize {
-                let apart =
-                    Fault::new(FaultKind::Error, "a trial cannot span two `fleetramp simulate` processes");
-                return Ending::All(RankEnd::Failed(apart));
-            }
-            self.simulation.fleet.run(&assignment.attempt, &assignment.workload, &members)
+            let apart =
+                Fault::new(FaultKind::Error, "a trial cannot span two `fleetramp simulate` processes");
+            Ending::All(RankEnd::Failed(apart))
         })
     }
 }
