@@ -73,5 +73,15 @@ fn show_fleet(seed: u64) -> Result<(), Box<dyn Error>> {
     for finding in &result.findings {
         println!("{} {}: {}", finding.status, finding.code, finding.message);
     }
+    for suspect in &result.suspects {
+        let shares = suspect
+            .retests
+            .iter()
+            .map(|retest| retest.figure.zip(retest.reference).map_or(0.0, |(own, peers)| own / peers));
+        println!("> {} {}: {:.2?}", suspect.name, suspect.verdict, shares.collect::<Vec<_>>());
+    }
+    for round in &result.timeline {
+        println!("> round {}: {}, with {} trials", round.round, round.label, round.trial_count);
+    }
     Ok(())
 }

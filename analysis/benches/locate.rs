@@ -1,4 +1,4 @@
-//! How often `locate` is right, on simulated fleets whose faults are known. It prints the table of
+//! How often `locate` is right, on simulated fleets whose faults are known. It prints the second table of
 //! `docs/locate.md`. An argument sets the number of seeds, and a second chooses rows by a word.
 
 use std::collections::BTreeSet;
@@ -6,9 +6,11 @@ use std::error::Error;
 
 use fleetramp_analysis::simulation::{Shape, SimulatedFleet};
 use fleetramp_analysis::strategy::RunInfo;
-use fleetramp_model::finding::Status;
+use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::plan::{Locate, Plan, Profile};
 use fleetramp_model::result::CulpritKind;
+
+const AN_HOUR_S: f64 = 3600.0;
 
 struct Row {
     name: &'static str,
@@ -19,6 +21,10 @@ struct Row {
     has_parts: bool,
     /// It runs on this share of the seeds.
     seed_share: f64,
+    /// This is added to each fault of a node.
+    fault_suffix: &'static str,
+    /// `locate --for` is stopped after this many rounds.
+    watched_rounds: Option<u32>,
 }
 
 #[derive(Default)]
@@ -38,6 +44,16 @@ fn rows() -> Vec<Row> {
         faulty_share,
         has_parts,
         seed_share,
+        fault_suffix: "",
+        watched_rounds: None,
+    };
+    let watched = |name, shape: Shape, fault_suffix: &'static str, rounds, seed_share| {
+        let faulty_share = if fault_suffix.is_empty() { 0.0 } else { 1.0 / shape.nodes as f64 };
+        Row {
+            fault_suffix,
+            watched_rounds: Some(rounds),
+            ..row(name, shape, faulty_share, false, seed_share)
+        }
     };
     let (standard, of) = (Shape::standard, |nodes| Shape { nodes, ..Shape::standard() });
     vec![
@@ -52,14 +68,14 @@ fn rows() -> Vec<Row> {
         row("Heavy-tailed noise, healthy", Shape { has_heavy_tails: true, ..standard() }, 0.0, false, 0.2),
         row("Heavy-tailed noise, 1% faulty", Shape { has_heavy_tails: true, ..standard() }, 0.01, false, 0.2),
         row("30% of the nodes faulty", standard(), 0.3, false, 0.2),
-        row(
-            "1% faulty in half of the rounds",
-            Shape { faults_come_and_go: true, ..standard() },
-            0.01,
-            false,
-            0.2,
-        ),
         row("Two classes, 1% faulty", Shape { has_two_classes: true, ..standard() }, 0.01, false, 0.2),
+        Row {
+            fault_suffix: ":30%@50%",
+            ..row("1% of the nodes 30% slow in half of the rounds", standard(), 0.01, false, 0.2)
+        },
+        watched("One such node of 64, 25 rounds of `--for`", of(64), ":30%@50%", 25, 1.0),
+        watched("One of 64 in a tenth of the rounds, 100 rounds of `--for`", of(64), ":30%@10%", 100, 0.4),
+        watched("64 healthy nodes, 100 rounds of `--for`", of(64), "", 100, 0.2),
     ]
 }
 
@@ -73,8 +89,10 @@ fn faults(row: &Row, seed: u64) -> Vec<(String, String)> {
     // A fault behind a slow switch could be hidden by it, and would be no fault to find.
     nodes.retain(|node| !row.has_parts || node / shape.nodes_per_leaf + 1 != leaves[0]);
     let count = (row.faulty_share * shape.nodes as f64).round() as usize;
-    let mut faults: Vec<_> =
-        nodes[..count].iter().map(|&node| (format!("node:{}", shape.name(node)), shape.name(node))).collect();
+    let mut faults: Vec<_> = nodes[..count]
+        .iter()
+        .map(|&node| (format!("node:{}{}", shape.name(node), row.fault_suffix), shape.name(node)))
+        .collect();
     if row.has_parts {
         let ([a, b], index) = ([count, count + 1].map(|at| shape.name(nodes[at])), rng.usize(..shape.rails));
         let [switch, uplink] = [0, 1].map(|at| {
@@ -100,8 +118,14 @@ fn play(row: &Row, seed: u64, tally: &mut Tally) -> Result<(), Box<dyn Error>> {
     let faults = faults(row, seed);
     let injected = faults.iter().map(|(fault, _)| fault.parse()).collect::<Result<Vec<_>, _>>()?;
     let fleet = SimulatedFleet::new(row.shape.clone(), seed, &injected)?;
-    let plan = Plan { locate: Some(Locate::Active), ..Plan::new(Profile::Quick, fleet.names.clone(), seed) };
-    let result = fleet.simulate(plan, fleet.topology(), &RunInfo::new("bench".parse()?, String::new()));
+    let look_for_s = row.watched_rounds.map(|_| AN_HOUR_S);
+    let plan = Plan {
+        locate: Some(Locate::Active),
+        look_for_s,
+        ..Plan::new(Profile::Quick, fleet.names.clone(), seed)
+    };
+    let run = RunInfo::new("bench".parse()?, String::new());
+    let result = fleet.simulate_rounds(plan, fleet.topology(), &run, row.watched_rounds.unwrap_or(u32::MAX));
     let name = |culprit: &fleetramp_model::result::Culprit| match culprit.kind {
         CulpritKind::Switch | CulpritKind::Uplink => format!("{} {}", culprit.kind, culprit.name),
         _ => culprit.name.clone(),
@@ -119,7 +143,12 @@ fn play(row: &Row, seed: u64, tally: &mut Tally) -> Result<(), Box<dyn Error>> {
     tally.found += truth.intersection(&named).count();
     tally.unresolved += truth.difference(&named).filter(|fault| unresolved.contains(&owner(fault))).count();
     tally.blamed += named.iter().map(owner).collect::<BTreeSet<_>>().difference(&guilty).count();
-    tally.alarms += usize::from(result.overall_status != Status::Pass);
+    tally.alarms += usize::from(
+        result
+            .findings
+            .iter()
+            .any(|finding| finding.status > Status::Pass && finding.code != Code::Interrupted),
+    );
     tally.rounds.push(result.rounds);
     Ok(())
 }

@@ -106,6 +106,8 @@ word_enum! {
         SharedMachine = "shared_machine",
         TopologyIncomplete = "topology_incomplete",
         LibraryAlgorithm = "library_algorithm",
+        SlowMajority = "slow_majority",
+        CabledElsewhere = "cabled_elsewhere",
         LimitImplausible = "limit_implausible",
         SlowReference = "slow_reference",
         SlowRepeat = "slow_repeat",

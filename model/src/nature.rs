@@ -103,6 +103,8 @@ impl Nature {
             | Code::MixedFleet
             | Code::SharedMachine
             | Code::TopologyIncomplete
+            | Code::SlowMajority
+            | Code::CabledElsewhere
             | Code::LibraryAlgorithm => Self::Circumstance,
         }
     }

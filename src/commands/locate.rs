@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use fleetramp_model::plan::{Locate, Plan, Profile};
+use fleetramp_model::units::parse_duration;
 
 use crate::exit::Ended;
 use crate::hook::Policy;
@@ -14,6 +15,7 @@ const PASSIVE_WINDOW: Duration = Duration::from_secs(5);
 #[command(after_help = "Examples:
   fleetramp locate --nodes 'gpu[001-256]' --topology /etc/slurm/topology.conf
   fleetramp locate --nodes @hosts --topology <(ibnetdiscover) --out run; sbatch --exclude \"$(cat run/exclude.txt)\" job.sh
+  fleetramp locate --nodes @hosts --for 30m
   fleetramp locate --passive --job 4711")]
 pub(crate) struct Arguments {
     /// A file of these flags as TOML keys. A flag overrides it
@@ -22,6 +24,9 @@ pub(crate) struct Arguments {
     /// Load nothing: watch the nodes of a running job for a few seconds, and rank the odd ones
     #[arg(long)]
     passive: bool,
+    /// Go on looking for this long, for faults that come and go
+    #[arg(long = "for", value_name = "TIME", value_parser = parse_duration, conflicts_with = "passive")]
+    look_for: Option<Duration>,
     #[command(flatten)]
     flags: Flags,
     #[command(flatten)]
@@ -30,7 +35,7 @@ pub(crate) struct Arguments {
     policy: Policy,
 }
 
-pub(crate) fn run(Arguments { passive, flags, search, policy, .. }: Arguments) -> Ended {
+pub(crate) fn run(Arguments { passive, look_for, flags, search, policy, .. }: Arguments) -> Ended {
     policy.after(&flags, |plan| {
         let mut plan = search.resolve(plan)?;
         ensure!(
@@ -39,6 +44,7 @@ pub(crate) fn run(Arguments { passive, flags, search, policy, .. }: Arguments) -
         );
         ensure!(plan.profile != Profile::Prolog, "the prolog profile has no search; use quick or standard");
         plan.phases.soak = Duration::ZERO;
+        plan.look_for_s = look_for.map(|time| time.as_secs_f64());
         if passive {
             ensure!(plan.settings.is_empty(), "--passive changes nothing; drop --set and --lock-clocks");
             ensure!(plan.baseline.is_none(), "--passive measures no speed; drop --baseline");

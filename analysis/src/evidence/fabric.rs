@@ -7,14 +7,30 @@ use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 
 use super::findings::Findings;
-use crate::fleet::{Fleet, LeafGroupId, LeafId};
+use crate::fleet::{Fleet, LeafGroupId, LeafId, RailId};
+
+/// A part of the fabric that is known to be slow.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct SlowFabric {
+    pub place: Place,
+    /// A pair that crosses it gets this share of the reference. It is 0 if such pairs fail.
+    pub share: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    Uplink(LeafId),
+    AllUplinks,
+    Switch(LeafId),
+    Unknown,
+}
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FabricEvidence {
     /// The switch or the uplink of each of these leaves is a culprit, or is unresolved.
     doubted_leaves: BTreeSet<LeafId>,
-    /// All ports of each of these leaves looked slow alike, and yet the switch was cleared.
-    uneven_leaves: BTreeSet<LeafId>,
+    /// A slow port that is like one of these may be a healthy one behind it.
+    slow_parts: Vec<(RailId, SlowFabric)>,
     behind_a_culprit: BTreeSet<NodeName>,
     /// The uplinks of these groups have been compared with their peers' under full load.
     compared_groups: BTreeSet<LeafGroupId>,
@@ -31,13 +47,12 @@ impl FabricEvidence {
         self.doubted_leaves.contains(&leaf)
     }
 
-    /// Returns whether this is news, which it is not for a leaf that is in doubt anyway.
-    pub(crate) fn mark_uneven(&mut self, leaf: LeafId) -> bool {
-        !self.is_doubted(leaf) && self.uneven_leaves.insert(leaf)
+    pub(crate) fn add_slow_parts(&mut self, rail: RailId, parts: impl Iterator<Item = SlowFabric>) {
+        self.slow_parts.extend(parts.map(|part| (rail, part)));
     }
 
-    pub(crate) fn is_uneven(&self, leaf: LeafId) -> bool {
-        self.uneven_leaves.contains(&leaf)
+    pub(crate) fn slow_parts(&self) -> &[(RailId, SlowFabric)] {
+        &self.slow_parts
     }
 
     pub(crate) fn mark_behind_a_culprit(&mut self, nodes: &[NodeName]) {

@@ -151,7 +151,13 @@ impl Findings {
     /// Lists a switch or an uplink: as a culprit if the status is `fail`, and otherwise as unresolved. The
     /// nodes behind it only get a warning.
     pub(crate) fn blame_fabric(&mut self, status: Status, culprit: Culprit) {
-        self.note_shared(status, Status::Warn, culprit.code, &culprit.evidence, culprit.nodes.clone());
+        self.note_shared(
+            status,
+            status.min(Status::Warn),
+            culprit.code,
+            &culprit.evidence,
+            culprit.nodes.clone(),
+        );
         if status == Status::Fail {
             self.culprits.push(culprit);
         } else {

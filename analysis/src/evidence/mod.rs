@@ -25,6 +25,7 @@ use fleetramp_model::round::{Round, Trial};
 pub(crate) use self::attendance::{Absence, Attendance};
 use self::best_figures::BestFigures;
 use self::fabric::FabricEvidence;
+pub(crate) use self::fabric::{Place, SlowFabric};
 pub(crate) use self::findings::{Findings, node_culprit, unresolved_set};
 use self::gpu_health::GpuHealth;
 use self::incidents::Incidents;
@@ -35,7 +36,7 @@ use self::sockets::SocketUse;
 use self::timeline::Timeline;
 pub(crate) use self::warnings::DeviceWarnings;
 use crate::fleet::{DeviceId, Fleet};
-use crate::judge::Shortfall;
+use crate::judge::SEVERE_UNDER_SHARE;
 use crate::power::{PowerAccount, RoundPower};
 use crate::retest::{Part, Suspect};
 use crate::trial_result::{Failure, FailureKind};
@@ -205,15 +206,8 @@ impl Evidence {
         {
             return false;
         }
-        if let Part::Path(ends) = part {
-            // A rail or a switch that is already in doubt explains every slow pair that crosses it.
-            let explains_it = |node: &NodeName| {
-                self.retests.has_an_uncleared_rail(node) || self.fabric.is_behind_a_culprit(node)
-            };
-            return !self.retests.is_not_cleared(part) && !ends.iter().any(explains_it);
-        }
         // A part that has only had a warning so far is retested again if it gets much worse.
-        suspect.first_shortfall == Shortfall::Severe || !self.retests.is_not_cleared(part)
+        suspect.first_share < SEVERE_UNDER_SHARE || !self.retests.is_not_cleared(part)
     }
 }
 

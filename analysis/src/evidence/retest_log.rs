@@ -41,22 +41,21 @@ impl RetestLog {
                 return;
             }
         }
-        let suspect = &record.suspect;
-        let mut name = suspect.part.name(fleet);
+        let mut name = record.part.name(fleet);
         // A switch or an uplink is retested on each of its rails, and the entries need telling apart.
-        let rank = &suspect.trial().ranks[0];
+        let rank = &record.trial.ranks[0];
         if let Some(rail) = &rank.rail
-            && suspect.part.nodes().is_empty()
+            && record.part.nodes().is_empty()
             && fleet.rail_count(&rank.node) > 1
         {
             name += &format!(" on {rail}");
         }
         self.listed.push(timeline::Suspect {
             name,
-            nodes: suspect.part.nodes().to_vec(),
+            nodes: record.part.nodes().to_vec(),
             verdict,
-            metric: suspect.metric.name.into(),
-            retests: record.all().to_vec(),
+            metric: record.metric.name.into(),
+            retests: record.listed(),
         });
     }
 

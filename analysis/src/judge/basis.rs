@@ -23,7 +23,8 @@ impl Basis {
             | Code::SlowRail
             | Code::SlowSwitch
             | Code::SlowUplink
-            | Code::SlowPath => Self::Peers,
+            | Code::SlowPath
+            | Code::SlowMajority => Self::Peers,
             Code::BelowBaseline => Self::Baseline,
             Code::BelowMinFlops => Self::MinFlops,
             Code::NotAsExpected => Self::Expectation,
@@ -96,6 +97,7 @@ impl Basis {
             | Code::NoPeers
             | Code::SharedMachine
             | Code::TopologyIncomplete
+            | Code::CabledElsewhere
             | Code::LimitImplausible
             | Code::SlowReference
             | Code::SlowRepeat

@@ -16,12 +16,14 @@
 //! A slow figure makes a suspect, and never a culprit. [`confirmation`] says what it takes to fail a part.
 
 mod basis;
+mod chance;
 pub(crate) mod change;
 pub(crate) mod confirmation;
 pub(crate) mod limits;
 pub(crate) mod outlier;
 mod reference;
 mod repeats;
+mod scale;
 pub(crate) mod sharing;
 pub(crate) mod slips;
 pub(crate) mod soak;
@@ -32,11 +34,15 @@ use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::plan::{Plan, Thresholds};
 
 pub(crate) use self::basis::Basis;
+pub(crate) use self::chance::Chance;
 pub use self::reference::Reference;
-pub(crate) use self::threshold::{Shortfall, Threshold};
+pub(crate) use self::scale::Scale;
+pub(crate) use self::threshold::{SEVERE_UNDER_SHARE, Shortfall, Threshold};
 
 /// A figure may fall this many of the baseline's standard deviations below it.
 const BASELINE_SIGMAS: f64 = 3.0;
+/// Healthy pairs reach more than this share of their link's rate, and pairs that are 15% slow do not.
+const FULL_LINK_FROM_PCT: f64 = 80.0;
 /// Spines are seldom oversubscribed by more than four to one on purpose.
 const LEAST_SHARE_ACROSS_SPINES_PCT: f64 = 20.0;
 
@@ -94,6 +100,11 @@ impl Judge {
     /// Says whether a figure is too far under its link's rate, or under its GPU's peak.
     pub(crate) fn is_under_ceiling(self, share_of_peak_pct: f64) -> bool {
         share_of_peak_pct < self.thresholds.ceiling_pct
+    }
+
+    /// Says whether pairs that reach this share of their link's rate could all be slow.
+    pub(crate) fn leaves_room_on_the_link(link_share_pct: f64) -> bool {
+        link_share_pct < FULL_LINK_FROM_PCT
     }
 
     pub(crate) fn knee_pct(self) -> f64 {

@@ -27,11 +27,6 @@ impl Reference {
         self.value - figure > self.noise.max(self.value * least_effect_pct / 100.0)
     }
 
-    /// Says whether the figure is within 10% of the reference, on either side.
-    pub(crate) fn is_alike(&self, figure: f64) -> bool {
-        is_near(figure, self.value)
-    }
-
     /// Says whether the figure is good enough to stand for a healthy part, so at most 10% below the
     /// reference.
     pub(crate) fn is_healthy_example(&self, figure: f64) -> bool {

@@ -3,11 +3,14 @@
 use fleetramp_model::measurement::Bottleneck;
 
 use super::reference::Reference;
+use super::scale::Scale;
 
+/// Normal noise has a standard deviation of this many median absolute deviations.
+const SIGMAS_PER_DEVIATION: f64 = 1.4826;
 /// A figure that falls short by less than this many margins is likely to be noise.
 const SLIGHT_UP_TO_MARGINS: f64 = 1.5;
 /// A figure under this share of its reference is severely slow.
-const SEVERE_UNDER_SHARE: f64 = 0.5;
+pub(crate) const SEVERE_UNDER_SHARE: f64 = 0.5;
 
 /// How far a slow figure is below its reference.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +46,16 @@ impl Threshold {
             self.reference.value = healthy.min(self.reference.value);
         }
         self
+    }
+
+    /// Returns the scale for the retests of a part that is one among this many.
+    pub(crate) fn scale(self, parts: usize) -> Scale {
+        let deviation = self.reference.noise / self.reference.value;
+        Scale {
+            margin: deviation.max(self.margin_pct / 100.0),
+            sigma: SIGMAS_PER_DEVIATION * deviation,
+            parts,
+        }
     }
 
     pub(crate) fn is_slow(self, figure: f64) -> bool {

@@ -11,8 +11,7 @@ use fleetramp_model::round::Trial;
 use fleetramp_model::workload::Traffic;
 
 use crate::fleet::DeviceId;
-use crate::judge::Shortfall;
-use crate::retest::{Part, Priority, Suspect, Test};
+use crate::retest::{Part, Suspect, Test};
 use crate::trial_result::TrialResult;
 use crate::trials::{self, TrialGroup, first_node};
 
@@ -51,15 +50,13 @@ pub(crate) fn suspects(traffic: &Traffic, pairs: &[&TrialResult]) -> Vec<Suspect
         let tests =
             healthy.iter().map(|&partner| Test::of_trial(pair(traffic, node, [gpu, partner]))).collect();
         suspects.push(Suspect {
-            first_shortfall: Shortfall::Severe,
-            priority: Priority::Device,
-            ..Suspect::new(
-                Part::Device(DeviceId::new(node, gpu)),
-                &BUSBW,
-                tests,
-                Test::of_trial(control.trial.clone()),
-                None,
-            )
+            part: Part::Device(DeviceId::new(node, gpu)),
+            metric: &BUSBW,
+            tests,
+            control: Test::of_trial(control.trial.clone()),
+            threshold: None,
+            first_share: 0.0,
+            figures_screened: pairs.len(),
         });
     }
     suspects

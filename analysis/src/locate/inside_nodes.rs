@@ -2,18 +2,19 @@
 //!
 //! It asks each workload for its metrics, so a new workload is judged and retested with no code here.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use fleetramp_model::measurement::Metric;
+use fleetramp_model::measurement::{Bottleneck, Metric};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::round::{Role, Trial};
 use fleetramp_model::workload::Workload;
 
+use super::faster::{Candidate, FasterSearch};
 use crate::fleet::Fleet;
 use crate::judge::confirmation::Consequence;
-use crate::judge::{Judge, Shortfall};
+use crate::judge::{Judge, Scale, Threshold};
 use crate::links::bottleneck_inside_node;
-use crate::retest::{Part, Priority, Suspect, Test};
+use crate::retest::{Part, Suspect, Test};
 use crate::schedule::GroupResults;
 use crate::trial_result::TrialResult;
 use crate::trials::{first_device, first_node, is_inside_one_node};
@@ -39,7 +40,7 @@ struct InGroup<'a> {
     group: &'a [TrialResult],
 }
 
-impl InGroup<'_> {
+impl<'a> InGroup<'a> {
     /// Builds a test that runs the trial again under the load that its own node had, and without the other
     /// nodes.
     fn test(self) -> Test {
@@ -54,19 +55,30 @@ impl InGroup<'_> {
         )
     }
 
-    fn part(self) -> (Part, Priority) {
+    fn part(self) -> Part {
         let trial = &self.result.trial;
         if trial.workload.is_collective() {
-            (Part::Node(first_node(trial).clone()), Priority::Node)
+            Part::Node(first_node(trial).clone())
         } else {
-            (Part::Device(first_device(trial)), Priority::Device)
+            Part::Device(first_device(trial))
         }
+    }
+
+    fn node(self) -> &'a NodeName {
+        first_node(&self.result.trial)
     }
 }
 
-/// Returns the suspects among the trials inside one node. A part that is slow by one metric in several trials
-/// is one suspect. Controls avoid the `busy` nodes where they can.
-pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&NodeName>) -> Vec<Suspect> {
+/// Like trials, judged by one metric.
+struct Peers<'a> {
+    trials: Vec<InGroup<'a>>,
+    metric: &'static Metric,
+    bottleneck: Bottleneck,
+    threshold: Option<Threshold>,
+}
+
+/// Sorts the trials inside one node into peers, once for each of their metrics that can fail a part.
+fn peers<'a>(fleet: &Fleet, results: &'a [GroupResults]) -> Vec<Peers<'a>> {
     let mut by_likeness: BTreeMap<Likeness, Vec<InGroup>> = BTreeMap::new();
     for group in results {
         for result in group.iter().filter(|result| is_inside_one_node(&result.trial)) {
@@ -81,59 +93,116 @@ pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&
             by_likeness.entry(likeness).or_default().push(InGroup { result, group });
         }
     }
-    let mut suspects: BTreeMap<(Part, &str), Suspect> = BTreeMap::new();
-    for peers in by_likeness.values() {
-        for metric in peers[0].result.trial.workload.properties().metrics {
-            for suspect in suspects_among(fleet, peers, metric, busy) {
-                suspects.entry((suspect.part.clone(), metric.name)).or_insert(suspect);
+    let mut all = Vec::new();
+    for trials in by_likeness.into_values() {
+        for metric in trials[0].result.trial.workload.properties().metrics {
+            let bottleneck = bottleneck_inside_node(fleet, &trials[0].result.trial, metric);
+            if Consequence::of(bottleneck) != Consequence::Warn {
+                let speeds: Vec<_> =
+                    trials.iter().filter_map(|peer| peer.result.speed(metric, bottleneck)).collect();
+                let threshold = Judge::of(&fleet.plan).against_peers(&speeds, bottleneck);
+                all.push(Peers { trials: trials.clone(), metric, bottleneck, threshold });
             }
+        }
+    }
+    all
+}
+
+/// Returns the suspects among the trials inside one node, and the parts near the margin, which are worth a second
+/// look if that is free. A part that is slow by one metric in several trials is one suspect. Controls avoid the
+/// `busy` nodes where they can.
+pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&NodeName>) -> Vec<Suspect> {
+    let mut suspects: BTreeMap<(Part, &str), Suspect> = BTreeMap::new();
+    for suspect in peers(fleet, results).iter().flat_map(|peers| peers.suspects(busy)) {
+        let key = (suspect.part.clone(), suspect.metric.name);
+        if suspects.get(&key).is_none_or(|earlier| !earlier.was_bad()) {
+            suspects.insert(key, suspect);
         }
     }
     suspects.into_values().collect()
 }
 
-/// Suspects each of these like trials that is slow by the metric. A trial that failed is suspected once,
-/// under its workload's first metric. Nothing is suspected without a healthy trial to be the control, nor by
-/// a metric that can only warn.
-fn suspects_among(
-    fleet: &Fleet,
-    peers: &[InGroup],
-    metric: &'static Metric,
-    busy: &HashSet<&NodeName>,
-) -> Vec<Suspect> {
-    let bottleneck = bottleneck_inside_node(fleet, &peers[0].result.trial, metric);
-    if Consequence::of(bottleneck) == Consequence::Warn {
-        return Vec::new();
-    }
-    let is_first_metric = peers[0].result.trial.workload.properties().metrics.first() == Some(metric);
-    let speeds: Vec<_> = peers.iter().filter_map(|peer| peer.result.speed(metric, bottleneck)).collect();
-    let threshold = Judge::of(&fleet.plan).against_peers(&speeds, bottleneck);
+/// Returns a search for each kind of trial in which a few parts were much faster than the reference.
+pub(crate) fn faster_than_most(fleet: &Fleet, results: &[GroupResults]) -> Vec<FasterSearch> {
+    peers(fleet, results).iter().filter_map(Peers::faster_than_most).collect()
+}
 
-    let (mut bad, mut healthy) = (Vec::new(), Vec::new());
-    for &peer in peers {
+impl<'a> Peers<'a> {
+    /// Returns a trial's figure as a share of the reference. A trial that failed has none of it, and counts only
+    /// under its workload's first metric.
+    fn share(&self, peer: InGroup) -> Option<f64> {
+        let is_first_metric = peer.result.trial.workload.properties().metrics.first() == Some(self.metric);
         if is_first_metric && peer.result.may_have_failed_in_hardware() {
-            bad.push((peer, Shortfall::Severe));
-        } else if let Some(speed) = peer.result.speed(metric, bottleneck) {
-            match threshold.and_then(|threshold| threshold.shortfall(speed)) {
-                Some(shortfall) => bad.push((peer, shortfall)),
-                None => healthy.push(peer),
-            }
+            return Some(0.0);
         }
+        let speed = peer.result.speed(self.metric, self.bottleneck)?;
+        Some(self.threshold.map_or(1.0, |threshold| speed / threshold.reference()))
     }
-    let Some(control) = healthy.into_iter().min_by_key(|peer| busy.contains(first_node(&peer.result.trial)))
-    else {
-        return Vec::new();
-    };
-    let control = control.test();
-    let mut suspects = Vec::new();
-    for (peer, first_shortfall) in bad {
-        let (part, priority) = peer.part();
-        suspects.push(Suspect {
-            first_shortfall,
-            figures_screened: peers.len(),
-            priority,
-            ..Suspect::new(part, metric, vec![peer.test()], control.clone(), threshold)
-        });
+
+    fn shares(&self) -> impl Iterator<Item = (InGroup<'a>, f64)> {
+        self.trials.iter().filter_map(|&peer| Some((peer, self.share(peer)?)))
     }
-    suspects
+
+    fn scale(&self) -> Scale {
+        self.threshold.map_or(Scale::OF_FAILURES, |threshold| threshold.scale(self.trials.len()))
+    }
+
+    /// Nothing is suspected without a healthy trial to be the control. That of a part near the margin is on its
+    /// own node if it can be, so that its second look needs no other.
+    fn suspects(&self, busy: &HashSet<&NodeName>) -> Vec<Suspect> {
+        let scale = self.scale();
+        let (low, healthy): (Vec<_>, Vec<_>) =
+            self.shares().partition(|&(_, share)| scale.deserves_a_second_look(share));
+        let suspected: HashSet<_> =
+            low.iter().filter(|&&(_, share)| scale.is_slow(share)).map(|(peer, _)| peer.node()).collect();
+        let drawbacks = |&&(peer, share): &&(InGroup, f64)| {
+            (!scale.is_clearly_good(share), suspected.contains(peer.node()), busy.contains(peer.node()))
+        };
+        let Some(control) = healthy.iter().min_by_key(drawbacks).map(|(peer, _)| peer.test()) else {
+            return Vec::new();
+        };
+        let siblings: HashMap<_, _> = healthy.iter().map(|&(peer, _)| (peer.node(), peer)).collect();
+
+        let mut suspects = Vec::new();
+        for (peer, first_share) in low {
+            let test = peer.test();
+            let sibling = siblings
+                .get(peer.node())
+                .filter(|_| !scale.is_slow(first_share))
+                .map(|sibling| sibling.test());
+            suspects.push(Suspect {
+                part: peer.part(),
+                metric: self.metric,
+                control: sibling
+                    .filter(|sibling| sibling.group == test.group)
+                    .unwrap_or_else(|| control.clone()),
+                tests: vec![test],
+                threshold: self.threshold,
+                first_share,
+                figures_screened: self.trials.len(),
+            });
+        }
+        suspects
+    }
+
+    fn faster_than_most(&self) -> Option<FasterSearch> {
+        let faster = self.shares().filter(|&(_, share)| self.scale().is_faster(share));
+        let candidates: Vec<_> = faster
+            .map(|(peer, share)| Candidate {
+                parts: vec![peer.part()],
+                test: peer.test(),
+                shares: vec![share],
+            })
+            .collect();
+        candidates.first()?;
+        let (typical, _) = self.shares().min_by(|a, b| (a.1 - 1.0).abs().total_cmp(&(b.1 - 1.0).abs()))?;
+        let nodes: BTreeSet<_> = self.trials.iter().map(|peer| peer.node().clone()).collect();
+        FasterSearch::new(
+            candidates,
+            typical.test(),
+            self.metric,
+            self.threshold?,
+            nodes.into_iter().collect(),
+        )
+    }
 }

@@ -46,6 +46,22 @@ pub(crate) fn neighbours<T: Clone>(nodes: &[T]) -> Vec<[T; 2]> {
     pairs.iter().chain(last_two).cloned().collect()
 }
 
+/// Pairs each node with one that is at most two places away, and with another in each of three turns. One node
+/// of an odd number is left out.
+pub(crate) fn nearby<T: Copy>(nodes: &[T], turn: usize) -> Vec<[T; 2]> {
+    let mut order = nodes.to_vec();
+    match turn % 3 {
+        0 => {}
+        1 => order.rotate_left(nodes.len().min(1)),
+        _ => {
+            for four in order.chunks_mut(4).filter(|four| four.len() > 2) {
+                four.swap(1, 2);
+            }
+        }
+    }
+    order.as_chunks().0.to_vec()
+}
+
 /// Returns every pair. They are ordered by the circle method of round-robin tournaments, so that they fill
 /// the fewest rounds.
 fn all_pairs<T: Clone>(nodes: &[T]) -> Vec<[T; 2]> {

@@ -6,7 +6,7 @@ use fleetramp_model::round::{Rank, Role, Trial};
 use fleetramp_model::workload::{Traffic, Workload};
 
 use crate::fleet::{Class, Fleet, RailId};
-use crate::trials::{self, TrialGroup};
+use crate::trials::TrialGroup;
 
 /// Rails that a pair of nodes loads at the same time.
 #[derive(Debug, Clone)]
@@ -43,8 +43,24 @@ impl RailGroup {
         })
     }
 
-    pub(crate) fn with_only(&self, rails: Vec<RailId>) -> Self {
-        Self { rails, ..self.clone() }
+    /// Returns groups in which each rail comes twice, so that one port can carry two flows at once. The first
+    /// half of a group's rails is for the one flow, and the second for the other. There are none if a node's
+    /// only GPU would have to carry both.
+    pub(crate) fn twice_over(&self, class: &Class) -> Vec<Self> {
+        let at_once = if class.ranks_need_own_gpu() { class.device_count / 2 } else { self.rails.len() };
+        if at_once == 0 {
+            return Vec::new();
+        }
+        let doubled = |rails: &[RailId]| Self {
+            rails: rails.repeat(2),
+            is_like_fleet_stage: false,
+            traffic: self.traffic.clone(),
+        };
+        self.rails.chunks(at_once).map(doubled).collect()
+    }
+
+    pub(crate) fn position_of(&self, rail: RailId) -> usize {
+        self.rails.iter().position(|&other| other == rail).unwrap_or_default()
     }
 
     pub(crate) fn is_all_rails_as_one(&self) -> bool {
@@ -53,46 +69,39 @@ impl RailGroup {
 
     /// Builds one trial for each of the group's rails that both nodes have.
     pub(crate) fn trials(&self, fleet: &Fleet, pair: [&NodeName; 2]) -> TrialGroup {
-        if self.is_like_fleet_stage {
-            if pair.iter().any(|node| fleet.rail(node, self.rails[0]).is_none()) {
-                return Vec::new();
-            }
-            return vec![trials::between_nodes(fleet, &self.traffic, &pair.map(Clone::clone), self.rails[0])];
-        }
-        let [near, far] = pair.map(|node| self.ranks_by_rail(fleet, node));
-        let mut group = Vec::new();
-        for (near, far) in near.into_iter().zip(far) {
-            if !near.is_empty() && !far.is_empty() {
-                let workload = Workload::Traffic(self.traffic.clone());
-                group.push(Trial { workload, role: Role::Measured, ranks: [near, far].concat() });
-            }
-        }
-        group
+        (0..self.rails.len()).filter_map(|position| self.trial(fleet, pair, position)).collect()
     }
 
-    /// Returns the node's ranks on each rail, and none for a rail that it lacks. A backend whose ranks need a
-    /// GPU each gets one rank for each rail. Any other shares the devices out evenly among the rails.
-    fn ranks_by_rail(&self, fleet: &Fleet, node: &NodeName) -> Vec<Vec<Rank>> {
+    /// Builds the trial on the rail at this position, if both nodes have it. Each rail keeps to its own devices,
+    /// so a node can have another partner on each.
+    pub(crate) fn trial(&self, fleet: &Fleet, pair: [&NodeName; 2], position: usize) -> Option<Trial> {
+        let [near, far] = pair.map(|node| self.ranks_on(fleet, node, position));
+        let mut ranks = near?;
+        ranks.extend(far?);
+        Some(Trial { workload: Workload::Traffic(self.traffic.clone()), role: Role::Measured, ranks })
+    }
+
+    /// Returns the node's ranks on one rail. A backend whose ranks need a GPU each gets one rank for each rail.
+    /// Any other shares the devices out evenly among the rails.
+    fn ranks_on(&self, fleet: &Fleet, node: &NodeName, position: usize) -> Option<Vec<Rank>> {
+        let rail = fleet.rail(node, self.rails[position])?;
         let device_count = fleet.inventory(node).devices.len() as u32;
         let devices_per_rail = device_count / self.rails.len() as u32;
-        let mut free_gpus: Vec<u32> = (0..device_count).collect();
-        let mut by_rail = Vec::new();
-        for (position, &id) in (0..).zip(&self.rails) {
-            let Some(rail) = fleet.rail(node, id) else {
-                by_rail.push(Vec::new());
-                continue;
-            };
-            let devices = if self.traffic.backend.properties().needs_own_gpu {
-                vec![Some(take_nearest_gpu(rail, &mut free_gpus))]
-            } else if devices_per_rail == 0 {
-                vec![None]
-            } else {
-                (position * devices_per_rail..(position + 1) * devices_per_rail).map(Some).collect()
-            };
-            let rank_on = |device| Rank { node: node.clone(), device, rail: Some(rail.name.clone()) };
-            by_rail.push(devices.into_iter().map(rank_on).collect());
-        }
-        by_rail
+        let devices = if self.is_like_fleet_stage {
+            (0..device_count).map(Some).collect()
+        } else if self.traffic.backend.properties().needs_own_gpu {
+            let mut free_gpus: Vec<u32> = (0..device_count).collect();
+            for earlier in self.rails[..position].iter().filter_map(|&id| fleet.rail(node, id)) {
+                take_nearest_gpu(earlier, &mut free_gpus);
+            }
+            vec![Some(take_nearest_gpu(rail, &mut free_gpus))]
+        } else if devices_per_rail == 0 {
+            vec![None]
+        } else {
+            (position as u32 * devices_per_rail..).take(devices_per_rail as usize).map(Some).collect()
+        };
+        let rank_on = |device| Rank { node: node.clone(), device, rail: Some(rail.name.clone()) };
+        Some(devices.into_iter().map(rank_on).collect())
     }
 }
 

@@ -5,7 +5,7 @@ use fleetramp_model::result::Stage;
 
 use super::steps::Steps;
 use super::task::Task;
-use super::tasks::{BaselineCheck, PairScreen, Purpose, SoakRun, StepRun};
+use super::tasks::{BaselineCheck, DeviceWatch, KneeCheck, PairScreen, Purpose, SoakRun, StepRun};
 use crate::fleet::{Class, Fleet};
 
 /// A smaller class has too few pairs to load the spines.
@@ -28,9 +28,14 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
         }
         if has_screen {
             tasks.push(Box::new(PairScreen::new(class.id, Purpose::Reference)));
+        } else if plan.look_for_s.is_some() {
+            tasks.push(Box::new(DeviceWatch::new(fleet, class.id)));
         }
         for nodes in node_counts {
             tasks.push(Box::new(StepRun::new(steps.add(class.id, Stage::Fleet, nodes), false)));
+        }
+        if has_screen && plan.locate.is_none() {
+            tasks.push(Box::new(KneeCheck::new(class.id)));
         }
         let is_thorough_ramp = plan.profile.is_thorough() && plan.locate.is_none();
         if is_thorough_ramp && links_nodes(class) && class.nodes.len() >= LEAST_NODES_ACROSS_LEAVES {

@@ -15,7 +15,6 @@ pub(super) enum LinkKind {
 
 /// A typical healthy link of one kind on one rail. A baseline is held against it.
 #[derive(Debug, Clone)]
-#[allow(dead_code)]
 pub(super) struct HealthyLink {
     pub kind: LinkKind,
     pub rail: RailId,

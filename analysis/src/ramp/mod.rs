@@ -6,6 +6,7 @@
 
 mod agenda;
 mod healthy_links;
+mod knee_cause;
 mod pair_log;
 mod result;
 mod state;
@@ -75,6 +76,10 @@ impl Ramp {
             }
             agenda.push_back(Waiting { task, estimate });
         }
+        if !state.time_to_watch.is_zero() {
+            let label = "looking for faults that come and go".into();
+            outline.push(Item { step: None, label, estimate: state.time_to_watch });
+        }
         let mut ramp = Self { state, agenda, running: None, outline, rounds_done: 0 };
         ramp.advance();
         ramp
@@ -136,14 +141,14 @@ impl Strategy for Ramp {
     /// The estimate grows when there are suspects to retest.
     fn time_left(&self) -> Duration {
         let running = self.running.as_ref().map(|running| running.rounds.estimate()).unwrap_or_default();
-        running + self.agenda.iter().map(|waiting| waiting.estimate).sum()
+        running + self.state.time_to_watch + self.agenda.iter().map(|waiting| waiting.estimate).sum()
     }
 
     fn conclude(&self, run: &RunInfo, why_stopped: &str) -> RunResult {
         let progress = Progress {
             rounds_done: self.rounds_done,
             why_stopped: self.next().map(|_| why_stopped),
-            retests_under_way: self.running.as_ref().and_then(|running| running.task.retests()),
+            running: self.running.as_ref().map(|running| running.task.as_ref()),
         };
         result::build(&self.state, run, &progress)
     }

@@ -1,11 +1,13 @@
 //! What a ramp's tasks share: the fleet, the evidence, and the figures measured so far.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Soak, Stage, Uplink};
 
 use super::healthy_links::HealthyLink;
+use super::knee_cause::KneeCause;
 use super::pair_log::PairLog;
 use super::steps::{StepRecord, Steps};
 use crate::evidence::Evidence;
@@ -14,6 +16,7 @@ use crate::links::crossing_share;
 use crate::preflight;
 use crate::schedule::GroupResults;
 use crate::scores::percent;
+use crate::trial_result::TrialResult;
 
 #[derive(Debug)]
 pub(super) struct RampState {
@@ -23,7 +26,10 @@ pub(super) struct RampState {
     pub pairs: PairLog,
     pub uplinks: Vec<Uplink>,
     pub healthy_links: BTreeMap<ClassId, Vec<HealthyLink>>,
+    pub knee_causes: BTreeMap<ClassId, KneeCause>,
     pub soaks: Vec<Soak>,
+    /// This much of the time of `--for` is left.
+    pub time_to_watch: Duration,
     /// The suspects among these results wait for the pair screen, to be retested in the same rounds as its
     /// own.
     pub results_awaiting_screen: Vec<GroupResults>,
@@ -33,11 +39,14 @@ impl RampState {
     pub(super) fn new(fleet: Fleet) -> Self {
         Self {
             evidence: preflight::inspect(&fleet),
+            time_to_watch: Duration::try_from_secs_f64(fleet.plan.look_for_s.unwrap_or(0.0))
+                .unwrap_or_default(),
             fleet,
             steps: Steps::default(),
             pairs: PairLog::default(),
             uplinks: Vec::new(),
             healthy_links: BTreeMap::new(),
+            knee_causes: BTreeMap::new(),
             soaks: Vec::new(),
             results_awaiting_screen: Vec::new(),
         }
@@ -60,14 +69,13 @@ impl RampState {
 
     /// Returns a fleet step's busbw as a share of a healthy pair's. Both count only what crosses the fabric.
     pub(super) fn collective_efficiency_pct(&self, step: &StepRecord) -> Option<f64> {
-        let pair = self.pairs.reference(step.class)?;
-        if step.stage != Stage::Fleet || pair.is_the_only_pair {
-            return None;
-        }
-        let busbw = step.collectives.first()?.figure()?;
-        percent(
-            busbw * crossing_share(&self.fleet, self.fleet.class(step.class), step.members.len()),
-            pair.busbw,
-        )
+        self.efficiency_pct_of(step.class, step.collectives.first().filter(|_| step.stage == Stage::Fleet)?)
+    }
+
+    /// Does the same for any collective between the class's nodes.
+    pub(super) fn efficiency_pct_of(&self, class: ClassId, collective: &TrialResult) -> Option<f64> {
+        let pair = self.pairs.reference(class).filter(|pair| !pair.is_the_only_pair)?;
+        let crossing = crossing_share(&self.fleet, self.fleet.class(class), collective.trial.nodes().count());
+        percent(collective.figure()? * crossing, pair.busbw)
     }
 }

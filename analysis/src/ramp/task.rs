@@ -8,8 +8,8 @@ use fleetramp_model::round::Round;
 
 use super::state::RampState;
 use super::steps::StepId;
+use crate::evidence::Evidence;
 use crate::fleet::Fleet;
-use crate::retest::RetestQueue;
 use crate::schedule::RoundQueue;
 
 /// These tasks run next, in this order, and before anything else on the agenda.
@@ -32,8 +32,7 @@ pub(super) trait Task: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
         None
     }
 
-    /// Returns the retests that the task is running, so that a run that stops early can still report them.
-    fn retests(&self) -> Option<&RetestQueue> {
-        None
-    }
+    /// Adds what an unfinished search has found so far to the evidence, so that a run that stops early still
+    /// reports it.
+    fn report_so_far(&self, _fleet: &Fleet, _evidence: &mut Evidence) {}
 }

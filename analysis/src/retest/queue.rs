@@ -1,198 +1,167 @@
-//! The suspects of one search. They are all retested side by side, one pass after another.
+//! The suspects inside nodes of one search. They are all retested side by side, one pass after another.
 
-use std::collections::{HashMap, HashSet};
-use std::mem::{Discriminant, discriminant};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
-use fleetramp_model::timeline::Verdict;
 
-use super::decision::decide;
-use super::record::RetestRecord;
-use super::suspect::{Part, Priority, Suspect};
-use crate::fleet::Fleet;
-use crate::judge::confirmation::FalseAlarms;
-use crate::schedule::{GroupResults, RoundQueue, Sharing};
-use crate::trials::{TrialGroup, first_node, is_inside_one_node};
+use super::chance::chance_among;
+use super::decision::{Decided, Patience, Ruling, decide};
+use super::part::Part;
+use super::record::{Look, RetestRecord};
+use super::suspect::{Suspect, Test};
+use crate::judge::Chance;
+use crate::schedule::GroupResults;
+use crate::trial_result::TrialResult;
+use crate::trials::{TrialGroup, first_node};
 
-/// With this many bad rails the node itself is at fault, and its devices need no retest.
-const BAD_RAILS_OF_A_BAD_NODE: usize = 3;
-
-/// Suspects of one kind are as noisy as each other. A kind is a kind of part, and a metric's name.
-type SuspectKind = (Discriminant<Part>, &'static str);
-
-fn kind_of(suspect: &Suspect) -> SuspectKind {
-    (discriminant(&suspect.part), suspect.metric.name)
+#[derive(Debug)]
+struct Case {
+    suspect: Suspect,
+    record: RetestRecord,
+    ruling: Option<Ruling>,
+    /// These are the positions of its test and of its control among the groups of the current pass.
+    in_this_pass: Option<[usize; 2]>,
 }
 
-/// A suspect whose retests are over.
-#[derive(Debug, Clone)]
-pub(crate) struct Decided {
-    pub record: RetestRecord,
-    pub verdict: Verdict,
-}
-
-impl Decided {
-    pub(crate) fn part(&self) -> &Part {
-        &self.record.suspect.part
+impl Case {
+    fn next_test(&self) -> &Test {
+        &self.suspect.tests[self.record.all().len() % self.suspect.tests.len()]
     }
 
-    pub(crate) fn is_cleared(&self) -> bool {
-        self.verdict == Verdict::Cleared
+    /// Reads one retest. It is bad only if the control ran, since otherwise the cause may be ours or the whole
+    /// site's. The reference is lowered to the control's figure, so that a slowdown of the fleet blames nobody.
+    fn look(&self, results: &[TrialResult], control_results: &[TrialResult]) -> Look {
+        let (suspect, test) = (&self.suspect, self.next_test());
+        let control = suspect.control.speed(control_results, suspect.metric, suspect.bottleneck());
+        let look = if let Some(failure) = test.judged_results(results)[0].failure() {
+            let is_partners =
+                |device| failure.origin.as_ref().is_some_and(|rank| rank.device != Some(device));
+            match &suspect.part {
+                Part::Device(device) if is_partners(device.index) => Look::Void,
+                _ => Look::Failed(failure.clone()),
+            }
+        } else if let Some(speed) = test.speed(results, suspect.metric, suspect.bottleneck()) {
+            let reference = suspect.threshold.map_or(speed, |threshold| {
+                let control = control
+                    .filter(|control| !self.record.scale.is_clearly_good(control / threshold.reference()));
+                threshold.lowered_to(control).reference()
+            });
+            Look::Measured { speed, reference }
+        } else {
+            Look::Void
+        };
+        let is_bad = look.share().is_some_and(|share| self.record.scale.is_slow(share));
+        if is_bad && control.is_none() { Look::Void } else { look }
     }
-}
 
-/// Where a suspect's trials are among the groups of the current pass.
-#[derive(Debug, Clone, Copy)]
-struct PassEntry {
-    test_group: usize,
-    control_group: usize,
+    /// Suspects of one kind are as noisy as each other.
+    fn kind(&self) -> (bool, &'static str) {
+        (matches!(self.suspect.part, Part::Device(_)), self.suspect.metric.name)
+    }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct RetestQueue {
-    open: Vec<RetestRecord>,
-    decided: Vec<Decided>,
-    /// There is one item for each open suspect. It is `None` for a suspect that waits for its turn.
-    current_pass: Vec<Option<PassEntry>>,
-    passes_done: usize,
-    window: Duration,
+    /// A part has one case for each metric's name.
+    cases: BTreeMap<(Part, &'static str), Case>,
+    /// The suspects come from this many nodes.
+    node_count: usize,
+    /// Every part has been measured this many times, apart from its retests.
+    screens: usize,
 }
 
 impl RetestQueue {
-    pub(crate) fn new(window: Duration) -> Self {
-        Self { window, ..Self::default() }
-    }
-
-    pub(crate) fn add(&mut self, suspects: impl IntoIterator<Item = Suspect>) {
-        self.open.extend(suspects.into_iter().map(RetestRecord::new));
+    /// Takes the suspects of one screen of this many nodes. A part that has been cleared keeps its record, so
+    /// that its lapses add up.
+    pub(crate) fn add(&mut self, suspects: impl IntoIterator<Item = Suspect>, node_count: usize) {
+        self.screens += 1;
+        self.node_count = self.node_count.max(node_count);
+        for suspect in suspects {
+            let case = self.cases.entry((suspect.part.clone(), suspect.metric.name)).or_insert_with(|| {
+                let (part, trial) = (suspect.part.clone(), suspect.trial().clone());
+                let record =
+                    RetestRecord::new(part, suspect.metric, trial, suspect.bottleneck(), suspect.scale());
+                Case { suspect: suspect.clone(), record, ruling: Some(Ruling::Cleared), in_this_pass: None }
+            });
+            if case.ruling == Some(Ruling::Cleared) {
+                case.record.start_spell(vec![suspect.first_share]);
+                (case.suspect, case.ruling) = (suspect, None);
+            }
+        }
     }
 
     pub(crate) fn is_done(&self) -> bool {
-        self.open.is_empty()
+        self.cases.values().all(|case| case.ruling.is_some())
     }
 
-    pub(crate) fn open(&self) -> &[RetestRecord] {
-        &self.open
+    /// Returns every suspect's record, with its ruling if it has one yet.
+    pub(crate) fn records(&self) -> impl Iterator<Item = (&RetestRecord, Option<Ruling>)> {
+        self.cases.values().map(|case| (&case.record, case.ruling))
     }
 
-    pub(crate) fn decided(&self) -> &[Decided] {
-        &self.decided
+    pub(crate) fn decided(&self) -> Vec<Decided> {
+        self.records()
+            .filter_map(|(record, ruling)| Some(Decided { ruling: ruling?, record: record.clone() }))
+            .collect()
     }
 
-    /// Returns every part that has been a suspect, whatever became of it.
-    pub(crate) fn all_parts(&self) -> impl Iterator<Item = &Part> {
-        self.records().map(|record| &record.suspect.part)
-    }
-
-    /// Returns the parts that are still being retested, and those whose retests did not clear them.
-    pub(crate) fn uncleared_parts(&self) -> impl Iterator<Item = &Part> {
-        let decided = self.decided.iter().filter(|decided| !decided.is_cleared()).map(Decided::part);
-        self.open.iter().map(|record| &record.suspect.part).chain(decided)
-    }
-
-    /// Starts a pass, and returns its groups: one more test of each suspect whose turn it is, and its
-    /// control. It is a suspect's turn when no suspect of an earlier priority is open on any of its nodes.
+    /// Starts a pass, and returns its groups: one more test of each open suspect, and its control. A bad device
+    /// also makes its node's collective look bad, so a node waits for its devices.
     pub(crate) fn start_pass(&mut self) -> Vec<TrialGroup> {
-        let mut earliest: HashMap<&NodeName, Priority> = HashMap::new();
-        for RetestRecord { suspect, .. } in &self.open {
-            for node in suspect.part.nodes() {
-                let priority = earliest.entry(node).or_insert(suspect.priority);
-                *priority = suspect.priority.min(*priority);
-            }
-        }
+        let open_devices =
+            self.cases.values().filter(|case| case.ruling.is_none()).filter_map(Self::device_node);
+        let waiting: HashSet<NodeName> = open_devices.cloned().collect();
         let mut groups = DistinctGroups::default();
-        self.current_pass.clear();
-        for record in &self.open {
-            let suspect = &record.suspect;
-            let is_its_turn = suspect.part.nodes().iter().all(|node| earliest[node] == suspect.priority);
-            self.current_pass.push(is_its_turn.then(|| PassEntry {
-                test_group: groups.position_of(&record.next_test().group),
-                control_group: groups.position_of(&suspect.control.group),
-            }));
+        let mut positions = Vec::new();
+        for case in self.cases.values() {
+            let waits = matches!(&case.suspect.part, Part::Node(node) if waiting.contains(node));
+            let tests = [case.next_test(), &case.suspect.control];
+            positions.push(
+                (case.ruling.is_none() && !waits).then(|| tests.map(|test| groups.position_of(&test.group))),
+            );
         }
-        groups.all.into_iter().map(|group| group.to_vec()).collect()
-    }
-
-    /// Packs a pass into rounds. The groups start with those of [`Self::start_pass`], and any others are
-    /// pairs across leaves.
-    pub(crate) fn rounds(&self, fleet: &Fleet, groups: Vec<TrialGroup>) -> RoundQueue {
-        let label = if self.is_done() {
-            "pairs across leaves".into()
-        } else {
-            format!("retesting suspects, pass {}", self.passes_done + 1)
-        };
-        let has_trial_inside_a_node = groups.iter().flatten().any(is_inside_one_node);
-        let sharing = if has_trial_inside_a_node { Sharing::OtherMachines } else { Sharing::OtherNodes };
-        RoundQueue::of(fleet, &label, self.window, sharing, groups)
+        let groups = groups.all.into_iter().map(|group| group.to_vec()).collect();
+        for (case, positions) in self.cases.values_mut().zip(positions) {
+            case.in_this_pass = positions;
+        }
+        groups
     }
 
     /// Records the results of the pass, and closes each suspect that has had enough retests.
-    pub(crate) fn finish_pass(&mut self, results: &[GroupResults]) {
-        if !self.is_done() {
-            self.passes_done += 1;
-        }
-        for (record, entry) in self.open.iter_mut().zip(std::mem::take(&mut self.current_pass)) {
-            let Some(entry) = entry else { continue };
-            let own = record.next_test().judged_results(&results[entry.test_group]);
-            let control = record.suspect.control.judged_results(&results[entry.control_group]);
-            record.add(&own, &control);
-        }
-
-        let bad_again = self.records().filter(|record| !record.bad().is_empty());
-        let bad_again: HashSet<Part> = bad_again.map(|record| record.suspect.part.clone()).collect();
-        let is_explained =
-            |suspect: &Suspect| suspect.co_suspects.iter().any(|part| bad_again.contains(part));
-        let false_alarms = self.false_alarms(is_explained);
-        for record in std::mem::take(&mut self.open) {
-            let of_its_kind = false_alarms.get(&kind_of(&record.suspect)).copied().unwrap_or_default();
-            match decide(&record, is_explained(&record.suspect), of_its_kind) {
-                Some(verdict) => self.decided.push(Decided { record, verdict }),
-                None => self.open.push(record),
+    pub(crate) fn finish_pass(&mut self, results: &[GroupResults], patience: Patience) {
+        for case in self.cases.values_mut() {
+            if let Some([test, control]) = case.in_this_pass.take() {
+                case.record.add(case.look(&results[test], &results[control]));
             }
         }
-        self.drop_explained_waiting_suspects();
+        let mut chances: HashMap<_, Chance> = HashMap::new();
+        for case in self.cases.values().filter(|case| case.ruling.is_none()) {
+            chances.entry(case.kind()).or_insert_with(|| {
+                let of_its_kind = self.cases.values().filter(|other| other.kind() == case.kind());
+                let parts = case.suspect.figures_screened;
+                chance_among(
+                    of_its_kind.map(|other| &other.record),
+                    self.node_count,
+                    parts,
+                    parts * self.screens,
+                )
+            });
+        }
+        for case in self.cases.values_mut().filter(|case| case.ruling.is_none()) {
+            case.ruling = decide(&case.record, chances[&case.kind()], patience);
+        }
+
+        let bad_devices =
+            self.cases.values().filter(|case| case.ruling.is_some_and(|ruling| ruling != Ruling::Cleared));
+        let explained: HashSet<NodeName> = bad_devices.filter_map(Self::device_node).cloned().collect();
+        self.cases.retain(|(part, _), case| {
+            !case.record.all().is_empty() || !matches!(part, Part::Node(node) if explained.contains(node))
+        });
     }
 
-    fn records(&self) -> impl Iterator<Item = &RetestRecord> {
-        self.open.iter().chain(self.decided.iter().map(|decided| &decided.record))
-    }
-
-    /// Estimates, for each kind of suspect, how often a healthy one looks slow. A suspect that has had only
-    /// good retests was a false alarm, unless a bad partner explains its first figure.
-    fn false_alarms(&self, is_explained: impl Fn(&Suspect) -> bool) -> HashMap<SuspectKind, FalseAlarms> {
-        let mut by_kind: HashMap<_, FalseAlarms> = HashMap::new();
-        for record in self.records().filter(|record| record.bad().is_empty() && record.good_count() > 0) {
-            let suspect = &record.suspect;
-            let alarms = by_kind.entry(kind_of(suspect)).or_default();
-            alarms.healthy_suspects += 1;
-            if !is_explained(suspect) {
-                // The parts of one bad trial share one false alarm between them.
-                alarms.rate += 1.0 / ((1 + suspect.co_suspects.len()) * suspect.figures_screened) as f64;
-            }
-        }
-        by_kind
-    }
-
-    /// Drops each suspect that has not had a retest yet, if a verdict against its node already explains it.
-    fn drop_explained_waiting_suspects(&mut self) {
-        let mut bad_parts: HashMap<&NodeName, Vec<&Part>> = HashMap::new();
-        for decided in self.decided.iter().filter(|decided| !decided.is_cleared()) {
-            for node in decided.part().nodes() {
-                bad_parts.entry(node).or_default().push(decided.part());
-            }
-        }
-        let is_explained = |part: &Part| {
-            let mut on_its_nodes = part.nodes().iter().filter_map(|node| bad_parts.get(node)).flatten();
-            if matches!(part, Part::Device(_)) {
-                on_its_nodes.filter(|bad| matches!(bad, Part::Rail(..))).count() >= BAD_RAILS_OF_A_BAD_NODE
-            } else {
-                // A slow path says nothing against the nodes at its ends.
-                on_its_nodes.any(|bad| !matches!(bad, Part::Path(_)))
-            }
-        };
-        self.open.retain(|record| !record.all().is_empty() || !is_explained(&record.suspect.part));
+    fn device_node(case: &Case) -> Option<&NodeName> {
+        if let Part::Device(device) = &case.suspect.part { Some(&device.node) } else { None }
     }
 }
 

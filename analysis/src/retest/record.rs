@@ -1,139 +1,152 @@
-//! One suspect's retests so far, and what each of them showed.
+//! One suspect's figures so far: those that made it a suspect, and its retests.
 
-use fleetramp_model::stats::mean;
+use fleetramp_model::measurement::{Bottleneck, Metric};
+use fleetramp_model::round::Trial;
 use fleetramp_model::timeline::{Retest, RetestOutcome};
 
-use super::suspect::{Part, Suspect, Test};
-use crate::judge::Shortfall;
-use crate::trial_result::{Failure, TrialResult};
+use super::part::Part;
+use crate::judge::Scale;
+use crate::trial_result::Failure;
 
-/// A retest that counts against the suspect.
+/// What one retest showed.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum BadRetest {
-    Slow { speed: f64, reference: f64, shortfall: Shortfall },
+pub(crate) enum Look {
+    Measured {
+        speed: f64,
+        /// This is the lower of its peers' speed and the control's.
+        reference: f64,
+    },
     Failed(Failure),
+    /// A partner, the control or a worker failed, so the retest says nothing.
+    Void,
 }
 
-impl BadRetest {
-    pub(crate) fn failure(&self) -> Option<&Failure> {
+impl Look {
+    /// Returns the speed as a share of the reference. A failure counts as no speed at all.
+    pub(crate) fn share(&self) -> Option<f64> {
         match self {
-            Self::Failed(failure) => Some(failure),
-            Self::Slow { .. } => None,
-        }
-    }
-
-    pub(crate) fn is_severe(&self) -> bool {
-        match self {
-            Self::Slow { shortfall, .. } => *shortfall == Shortfall::Severe,
-            Self::Failed(_) => true,
+            Self::Measured { speed, reference } => Some(speed / reference),
+            Self::Failed(_) => Some(0.0),
+            Self::Void => None,
         }
     }
 }
 
+/// A part that is cleared and later suspected again keeps its record. Each such stretch is a *spell*.
 #[derive(Debug, Clone)]
 pub(crate) struct RetestRecord {
-    pub suspect: Suspect,
-    bad: Vec<BadRetest>,
-    good_count: usize,
-    /// This has every retest so far, including those that gave no result.
-    all: Vec<Retest>,
+    pub part: Part,
+    pub metric: &'static Metric,
+    /// This trial is typical of the retests.
+    pub trial: Trial,
+    pub bottleneck: Bottleneck,
+    pub scale: Scale,
+    /// Another part of the trials that started this spell has been found bad, so they say nothing of this one.
+    pub is_explained: bool,
+    /// These figures started the spell, as shares of their reference.
+    sightings: Vec<f64>,
+    retests: Vec<Look>,
+    /// This many of the retests belong to earlier spells.
+    earlier_retests: usize,
+    earlier_lapses: usize,
 }
 
 impl RetestRecord {
-    pub(crate) fn new(suspect: Suspect) -> Self {
-        Self { suspect, bad: Vec::new(), good_count: 0, all: Vec::new() }
-    }
-
-    pub(crate) fn bad(&self) -> &[BadRetest] {
-        &self.bad
-    }
-
-    pub(crate) fn good_count(&self) -> usize {
-        self.good_count
-    }
-
-    pub(crate) fn all(&self) -> &[Retest] {
-        &self.all
-    }
-
-    /// Returns the number of retests that were either good or bad.
-    pub(crate) fn conclusive_count(&self) -> usize {
-        self.bad.len() + self.good_count
-    }
-
-    pub(crate) fn next_test(&self) -> &Test {
-        &self.suspect.tests[self.all.len() % self.suspect.tests.len()]
-    }
-
-    /// Says whether a fault of the suspect's switch or uplink would have given the same retests. That is so
-    /// if they crossed the uplink, unless every bad one was a failure of the suspect's own rank.
-    pub(crate) fn could_be_its_leaf(&self) -> bool {
-        let is_own_failure = |bad: &BadRetest| bad.failure().is_some_and(|failure| failure.origin.is_some());
-        self.suspect.crosses_uplink && !self.bad.iter().all(is_own_failure)
-    }
-
-    /// Records one retest, from the results of the suspect's trials and of the control's.
-    ///
-    /// A retest is bad only if the control ran. Otherwise the cause may be ours or the whole site's. The
-    /// reference is lowered to the control's figure, so that a slowdown of the whole fleet blames nobody.
-    pub(crate) fn add(&mut self, results: &[&TrialResult], control_results: &[&TrialResult]) {
-        let (speed, control_speed) = (self.combined_speed(results), self.combined_speed(control_results));
-        let threshold = self.suspect.threshold.map(|threshold| threshold.lowered_to(control_speed));
-        let slow = speed.zip(threshold).and_then(|(speed, threshold)| {
-            Some(BadRetest::Slow {
-                speed,
-                reference: threshold.reference(),
-                shortfall: threshold.shortfall(speed)?,
-            })
-        });
-
-        let outcome = match self.own_failure(results).or(slow) {
-            Some(bad) if control_speed.is_some() => {
-                let outcome =
-                    if bad.failure().is_some() { RetestOutcome::Trouble } else { RetestOutcome::Slow };
-                self.bad.push(bad);
-                outcome
-            }
-            None if speed.is_some() => {
-                self.good_count += 1;
-                RetestOutcome::Good
-            }
-            Some(_) | None => RetestOutcome::Void,
-        };
-        let metric = self.suspect.metric;
-        self.all.push(Retest {
-            outcome,
-            figure: speed.map(|speed| metric.value(speed)),
-            reference: threshold.map(|threshold| metric.value(threshold.reference())),
-        });
-    }
-
-    /// Returns the failure of a retest if it counts against the suspect. Most of the trials must have failed,
-    /// and the failure must not be known to come from a partner.
-    fn own_failure(&self, results: &[&TrialResult]) -> Option<BadRetest> {
-        let failures: Vec<_> = results.iter().filter_map(|result| result.failure()).collect();
-        let first = *failures.first()?;
-        let is_partners = first.origin.as_ref().is_some_and(|rank| {
-            if let Part::Device(device) = &self.suspect.part {
-                rank.device != Some(device.index)
-            } else {
-                !self.suspect.part.nodes().contains(&rank.node)
-            }
-        });
-        (!is_partners && 2 * failures.len() > results.len()).then(|| BadRetest::Failed(first.clone()))
-    }
-
-    /// Combines the trials' figures into one, if each has a figure. It takes their mean, but for a switch
-    /// their upper quartile: a slow switch leaves no pair at full speed, while a few slow ports do.
-    fn combined_speed(&self, results: &[&TrialResult]) -> Option<f64> {
-        let speeds =
-            results.iter().map(|result| result.speed(self.suspect.metric, self.suspect.bottleneck()));
-        let mut speeds = speeds.collect::<Option<Vec<_>>>()?;
-        speeds.sort_by(f64::total_cmp);
-        if self.suspect.part.switch_leaf().is_some() {
-            speeds.get(speeds.len() * 3 / 4).copied()
-        } else {
-            mean(&speeds)
+    pub(crate) fn new(
+        part: Part,
+        metric: &'static Metric,
+        trial: Trial,
+        bottleneck: Bottleneck,
+        scale: Scale,
+    ) -> Self {
+        Self {
+            part,
+            metric,
+            trial,
+            bottleneck,
+            scale,
+            is_explained: false,
+            sightings: Vec::new(),
+            retests: Vec::new(),
+            earlier_retests: 0,
+            earlier_lapses: 0,
         }
+    }
+
+    pub(crate) fn start_spell(&mut self, sightings: Vec<f64>) {
+        self.earlier_lapses = self.lapse_count();
+        self.earlier_retests = self.retests.len();
+        self.is_explained = false;
+        self.sightings = sightings;
+    }
+
+    pub(crate) fn add(&mut self, look: Look) {
+        self.retests.push(look);
+    }
+
+    /// Returns the retests of every spell, including those that gave no result.
+    pub(crate) fn all(&self) -> &[Look] {
+        &self.retests
+    }
+
+    /// Returns the retests of this spell.
+    pub(crate) fn spell(&self) -> &[Look] {
+        &self.retests[self.earlier_retests..]
+    }
+
+    /// Returns the figures that started this spell, unless another part explains them.
+    pub(crate) fn sightings(&self) -> &[f64] {
+        if self.is_explained { &[] } else { &self.sightings }
+    }
+
+    /// Returns the figure of each of this spell's retests that gave a result.
+    pub(crate) fn retest_shares(&self) -> Vec<f64> {
+        self.spell().iter().filter_map(Look::share).collect()
+    }
+
+    /// Returns every figure of this spell that counts for or against the part.
+    pub(crate) fn shares(&self) -> Vec<f64> {
+        [self.sightings(), &self.retest_shares()].concat()
+    }
+
+    /// Returns the number of this spell's retests that were slow or failed.
+    pub(crate) fn bad_count(&self) -> usize {
+        self.spell().iter().filter_map(Look::share).filter(|&share| self.scale.is_slow(share)).count()
+    }
+
+    /// Returns the number of lapses in all spells. The figures that started one spell count as one at most.
+    pub(crate) fn lapse_count(&self) -> usize {
+        let lapses = |shares: &[f64]| shares.iter().filter(|&&share| self.scale.is_lapse(share)).count();
+        self.earlier_lapses + lapses(self.sightings()).min(1) + lapses(&self.retest_shares())
+    }
+
+    pub(crate) fn has_had_a_bad_figure(&self) -> bool {
+        let mut shares = self.sightings.iter().copied().chain(self.retests.iter().filter_map(Look::share));
+        self.earlier_lapses > 0 || shares.any(|share| self.scale.is_slow(share))
+    }
+
+    pub(crate) fn failures(&self) -> impl Iterator<Item = &Failure> {
+        self.retests.iter().filter_map(|look| match look {
+            Look::Failed(failure) => Some(failure),
+            Look::Measured { .. } | Look::Void => None,
+        })
+    }
+
+    /// Returns the retests as the result lists them.
+    pub(crate) fn listed(&self) -> Vec<Retest> {
+        let listed = |look: &Look| match *look {
+            Look::Measured { speed, reference } => Retest {
+                outcome: if self.scale.is_slow(speed / reference) {
+                    RetestOutcome::Slow
+                } else {
+                    RetestOutcome::Good
+                },
+                figure: Some(self.metric.value(speed)),
+                reference: Some(self.metric.value(reference)),
+            },
+            Look::Failed(_) => Retest { outcome: RetestOutcome::Trouble, figure: None, reference: None },
+            Look::Void => Retest { outcome: RetestOutcome::Void, figure: None, reference: None },
+        };
+        self.retests.iter().map(listed).collect()
     }
 }

@@ -9,7 +9,7 @@ use crate::scores::fabric_share;
 
 use super::speeds::Pace;
 
-/// A fault that comes with heat sets in this far into a window.
+/// A fault that comes with heat sets in after this much load.
 const HOT_AFTER: Duration = Duration::from_secs(60);
 const FLOPS_PER_S: f64 = 50e12;
 const RAIL_BYTES_PER_S: f64 = 45e9;
@@ -23,11 +23,22 @@ pub(super) struct Course {
     pace: Pace,
     /// The trial is still cold for this share of its window.
     cold_share: f64,
+    slices: u32,
 }
 
 impl Course {
-    pub(super) fn new(pace: Pace, window: Duration) -> Self {
-        Self { pace, cold_share: HOT_AFTER.div_duration_f64(window).min(1.0) }
+    pub(super) fn new(pace: Pace, warm_up: Duration, window: Duration, slices: u32) -> Self {
+        let cold = HOT_AFTER.saturating_sub(warm_up);
+        Self { pace, cold_share: if cold > window { 1.0 } else { cold.div_duration_f64(window) }, slices }
+    }
+
+    /// Returns this figure times the speed in each slice of the window.
+    fn series(self, nominal: f64) -> Vec<f64> {
+        let speed = |slice: u32| {
+            let is_cold = f64::from(slice) < self.cold_share * f64::from(self.slices);
+            if is_cold { self.pace.cold } else { self.pace.hot }
+        };
+        (0..self.slices).map(|slice| nominal * speed(slice)).collect()
     }
 
     fn sustained(self) -> f64 {
@@ -50,6 +61,7 @@ pub(super) fn of_device(workload: &Workload, course: Course) -> RankEnd {
         return RankEnd::Computed(ComputeFigures {
             flops_per_s,
             fastest_flops_per_s: FLOPS_PER_S * course.pace.unstalled,
+            slices_flops_per_s: course.series(FLOPS_PER_S),
             ..ComputeFigures::default()
         });
     }
@@ -82,5 +94,11 @@ pub(super) fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, 
     };
     let points: Vec<_> = traffic.sizes_bytes.iter().map(point).collect();
     let goodput_bytes_per_s = points.last().map(|point| point.size_bytes as f64 / point.mean_s);
-    RankEnd::Exchanged(TrafficFigures { points, goodput_bytes_per_s, ..TrafficFigures::default() })
+    let slices_bytes_per_s = course.series(nominal_busbw / traffic.collective.bus_factor(ranks));
+    RankEnd::Exchanged(TrafficFigures {
+        points,
+        goodput_bytes_per_s,
+        slices_bytes_per_s,
+        ..TrafficFigures::default()
+    })
 }

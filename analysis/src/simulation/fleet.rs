@@ -44,6 +44,17 @@ pub struct SimulatedTrial<'a> {
     pub members: &'a [Member],
 }
 
+/// What all trials of a round have in common.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct RoundSettings {
+    /// This decides the noise, so two runs of one fleet differ as they would on real hardware.
+    pub run_seed: u64,
+    pub warm_up: Duration,
+    pub window: Duration,
+    /// The trials give their speed in this many slices of the window.
+    pub series_slices: u32,
+}
+
 /// How a trial ends.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Ending {
@@ -71,25 +82,31 @@ impl SimulatedFleet {
     /// Returns how one attempt of a short trial ends, when it runs by itself. The same arguments always give
     /// the same ending.
     pub fn run(&self, attempt: &AttemptId, workload: &Workload, members: &[Member]) -> Ending {
-        self.run_together(&[SimulatedTrial { attempt, workload, members }], 0, Duration::ZERO).remove(0)
+        self.run_together(&[SimulatedTrial { attempt, workload, members }], RoundSettings::default())
+            .remove(0)
     }
 
-    /// Returns how each of a round's trials ends. They share the links that they cross. The run's seed
-    /// decides the noise, so two runs of one fleet differ as they would on real hardware.
-    pub fn run_together(&self, trials: &[SimulatedTrial], run_seed: u64, window: Duration) -> Vec<Ending> {
+    /// Returns how each of a round's trials ends. They share the links that they cross.
+    pub fn run_together(&self, trials: &[SimulatedTrial], settings: RoundSettings) -> Vec<Ending> {
         let round = trials.first().map_or(0, |trial| trial.attempt.round.index);
-        let occasion = Occasion { run_seed, round };
+        let occasion = Occasion { run_seed: settings.run_seed, round };
         let (paces, flows): (Vec<_>, Vec<_>) =
             trials.iter().map(|trial| self.alone(trial.members, occasion)).unzip();
         let mut endings = Vec::new();
         for ((trial, pace), rate) in trials.iter().zip(paces).zip(sharing::rates(&flows)) {
             let noise = self.speeds.noise(&self.shape, occasion, trial.attempt);
-            endings.push(self.ending(trial, occasion, pace.times(noise * rate / pace.cold), window));
+            endings.push(self.ending(trial, occasion, pace.times(noise * rate / pace.cold), settings));
         }
         endings
     }
 
-    fn ending(&self, trial: &SimulatedTrial, occasion: Occasion, pace: Pace, window: Duration) -> Ending {
+    fn ending(
+        &self,
+        trial: &SimulatedTrial,
+        occasion: Occasion,
+        pace: Pace,
+        settings: RoundSettings,
+    ) -> Ending {
         let &SimulatedTrial { workload, members, .. } = trial;
         let extent = workload.properties().extent;
         if extent == Extent::External {
@@ -104,7 +121,9 @@ impl SimulatedFleet {
         let has_older_node = members.iter().any(|(node, _)| self.shape.is_of_the_second_class(*node));
         let course = figures::Course::new(
             pace.times(if has_older_node { SPEED_OF_THE_SECOND_CLASS } else { 1.0 }),
-            window,
+            settings.warm_up,
+            settings.window,
+            settings.series_slices,
         );
         let ranks = members.iter().map(|(_, slots)| slots.len()).sum();
         Ending::All(match workload.traffic() {

@@ -15,5 +15,5 @@ mod speeds;
 mod whole_run;
 
 pub use self::fault::{BadFault, Fault};
-pub use self::fleet::{BadFleet, Ending, Member, SimulatedFleet, SimulatedTrial};
+pub use self::fleet::{BadFleet, Ending, Member, RoundSettings, SimulatedFleet, SimulatedTrial};
 pub use self::shape::Shape;

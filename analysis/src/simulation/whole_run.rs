@@ -10,9 +10,9 @@ use fleetramp_model::plan::Plan;
 use fleetramp_model::protocol::{AttemptId, RoundId, Slot};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::roster::{Roster, Topology};
-use fleetramp_model::round::{Round, Trial};
+use fleetramp_model::round::{Round, Timing, Trial};
 
-use super::fleet::{Ending, Member, SimulatedFleet, SimulatedTrial};
+use super::fleet::{Ending, Member, RoundSettings, SimulatedFleet, SimulatedTrial};
 use crate::strategy::{self, RunInfo};
 
 /// This has each node's number in the fleet.
@@ -56,7 +56,10 @@ impl SimulatedFleet {
             .iter()
             .map(|(attempt, workload, members)| SimulatedTrial { attempt, workload, members })
             .collect();
-        let endings = self.run_together(&trials, run_seed, round.timing.window);
+        let Timing { warm_up, window, .. } = round.timing;
+        let settings =
+            RoundSettings { run_seed, warm_up, window, series_slices: round.oversight.series_slices };
+        let endings = self.run_together(&trials, settings);
         let mut outcome = RoundOutcome::default();
         for (trial, ending) in round.trials.iter().zip(&endings) {
             outcome.trials.push(TrialOutcome { attempts: vec![reports(numbers, trial, ending)] });

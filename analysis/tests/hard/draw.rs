@@ -5,6 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use fleetramp_analysis::simulation::{Shape, SimulatedFleet};
 use fleetramp_analysis::strategy::RunInfo;
+use fleetramp_model::finding::Code;
 use fleetramp_model::plan::{Locate, Plan, Profile};
 use fleetramp_model::result::RunResult;
 
@@ -56,6 +57,8 @@ impl HardFleet {
             self.faults.iter().map(|fault| fault.text(&self.shape).parse()).collect::<Result<Vec<_>, _>>()?;
         let fleet = SimulatedFleet::new(self.shape.clone(), self.seed, &faults)?;
         let mut plan = Plan::new(Profile::Quick, fleet.names.clone(), self.seed);
+        // That a file lacks nodes is true, and says nothing of the fleet either way.
+        plan.ignore = vec![Code::TopologyIncomplete];
         if self.is_ramp {
             plan.phases.soak = SOAK;
         } else {

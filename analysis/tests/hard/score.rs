@@ -18,12 +18,19 @@ pub(crate) enum Measure {
     /// A fleet with a clear fault, and three healthy parts of that kind, passed.
     FalsePass,
     HealthyNodeBlamed,
+    /// The same, among the runs whose topology was right.
+    HealthyNodeBlamedWithRightTopology,
     HealthyFabricBlamed,
     /// A healthy fleet did not pass.
     FalseAlarm,
+    /// The same, among the runs whose topology was right or missing.
+    FalseAlarmWithNoWrongTopology,
     /// A healthy fleet passed, with a part listed as unresolved.
     HealthyListed,
-    /// Where the topology is right and at most 30% of each kind of part is faulty, a clear fault was not named.
+    /// Where the topology is right and at most 30% of each kind of part is faulty, a clear fault was behind a switch
+    /// that is about as slow or slower. No trial can show it.
+    Hidden,
+    /// Any other such fault was not named.
     NotNamed,
     /// Such a fault was not even listed as unresolved.
     Missed,
@@ -66,6 +73,12 @@ impl Score {
         let (check, passed) = (Check::new(fleet, result), result.overall_status == Status::Pass);
         count(Measure::HealthyNodeBlamed, check.blames_a_healthy_node());
         count(Measure::HealthyFabricBlamed, check.blames_healthy_fabric());
+        if fleet.claim == Claim::Right {
+            count(Measure::HealthyNodeBlamedWithRightTopology, check.blames_a_healthy_node());
+        }
+        if fleet.faults.is_empty() && matches!(fleet.claim, Claim::Right | Claim::Missing) {
+            count(Measure::FalseAlarmWithNoWrongTopology, !passed);
+        }
         if fleet.faults.is_empty() {
             count(Measure::FalseAlarm, !passed);
             count(Measure::HealthyListed, passed && !result.unresolved.is_empty());
@@ -77,7 +90,11 @@ impl Score {
             count(Measure::FalsePass, passed);
         }
         if !clear.is_empty() && fleet.claim == Claim::Right && check.has_few_faults() {
-            let outcomes: Vec<_> = clear.iter().map(|fault| check.outcome(fault)).collect();
+            let mut outcomes = Vec::new();
+            for fault in clear {
+                count(Measure::Hidden, check.is_hidden(fault));
+                outcomes.extend((!check.is_hidden(fault)).then(|| check.outcome(fault)));
+            }
             for &outcome in &outcomes {
                 count(Measure::NotNamed, outcome != Outcome::Named);
                 count(Measure::Missed, outcome == Outcome::Missed);
@@ -141,6 +158,18 @@ impl<'a> Check<'a> {
         part_count(fault.kind, shape) / rails >= 3 + self.fleet.faults.iter().filter(is_peer).count()
     }
 
+    fn is_hidden(&self, fault: &Injected) -> bool {
+        let shape = &self.fleet.shape;
+        let hides_it = |switch: &Injected| {
+            let is_in_front = switch.nodes(shape).contains(&fault.nodes(shape).start)
+                && (!shape.is_rail_optimised || switch.index(shape) == fault.index(shape));
+            let is_about_as_slow =
+                100 * (100 - fault.slowdown_pct) > (100 - CLEAR_FAULT_PCT) * (100 - switch.slowdown_pct);
+            switch.kind == Kind::Switch && switch.lasts() && is_in_front && is_about_as_slow
+        };
+        matches!(fault.kind, Kind::Rail | Kind::Uplink) && self.fleet.faults.iter().any(hides_it)
+    }
+
     fn has_few_faults(&self) -> bool {
         let mut counts = BTreeMap::new();
         for fault in &self.fleet.faults {
@@ -156,7 +185,12 @@ impl<'a> Check<'a> {
             self.result.culprits.iter().any(|culprit| culprit.kind == kind && culprit.name == name)
         };
         let node = shape.name(fault.nodes(shape).start);
-        if is_culprit(fault.culprit(shape))
+        // A ramp takes a node out for its only device, before its links are tested.
+        let is_only_device = fault.kind == Kind::Node
+            && shape.devices == 1
+            && is_culprit((CulpritKind::Device, format!("{node}/gpu0")));
+        if is_only_device
+            || is_culprit(fault.culprit(shape))
             || (self.may_be_its_node(fault, &node) && is_culprit((CulpritKind::Node, node)))
         {
             return Outcome::Named;

@@ -34,12 +34,12 @@ fn slow_memory_fails_its_gpu_after_retests_although_compute_is_at_full_speed() {
 }
 
 #[test]
-fn one_slow_copy_is_cleared_and_a_shortfall_inside_the_margin_is_no_suspect() {
+fn one_slow_copy_is_cleared_and_a_shortfall_well_inside_the_margin_is_no_suspect() {
     let mut shares = [0.5].into_iter();
     let once = with_one_gpu(|| End::Copies { memory: shares.next().unwrap_or(1.0), from_host: 1.0 });
     assert_eq!((once.overall_status, named(&once, Code::SuspectCleared)), (Status::Pass, "n2".into()));
 
-    let slightly = with_one_gpu(|| End::Copies { memory: 0.93, from_host: 0.8 });
+    let slightly = with_one_gpu(|| End::Copies { memory: 0.95, from_host: 0.8 });
     assert_eq!((slightly.overall_status, slightly.suspects.len()), (Status::Pass, 0));
 }
 

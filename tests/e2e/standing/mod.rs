@@ -44,7 +44,10 @@ impl<'a> Site<'a> {
     }
 
     fn start_as(&self, who: &str, command: &str) -> Running<'a> {
-        self.scratch.start(&format!("{command} --coordinator {} --tls certs/{who}", self.address))
+        // A run's seed decides a simulated fleet's noise, which must be the same in every test run.
+        let is_a_search = command.starts_with("ramp ") || command.starts_with("locate ");
+        let seed = if is_a_search && !command.contains("--seed") { " --seed 1" } else { "" };
+        self.scratch.start(&format!("{command}{seed} --coordinator {} --tls certs/{who}", self.address))
     }
 
     fn run_as(&self, who: &str, command: &str) -> Ended {

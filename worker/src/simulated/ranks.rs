@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
-use fleetramp_analysis::simulation::{Ending, Member, SimulatedFleet, SimulatedTrial};
+use fleetramp_analysis::simulation::{Ending, Member, RoundSettings, SimulatedFleet, SimulatedTrial};
 use fleetramp_engine::worker::Remains;
 use fleetramp_kernels::clock::now;
 use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
@@ -93,7 +93,14 @@ impl Simulation {
             .iter()
             .map(|(attempt, trial, members)| SimulatedTrial { attempt, workload: &trial.workload, members })
             .collect();
-        let endings = self.fleet.run_together(&simulated, assignment.seed, assignment.timing.window);
+        let Assignment { seed, timing, oversight, .. } = assignment;
+        let settings = RoundSettings {
+            run_seed: *seed,
+            warm_up: timing.warm_up,
+            window: timing.window,
+            series_slices: oversight.series_slices,
+        };
+        let endings = self.fleet.run_together(&simulated, settings);
         for ((_, trial, _), ending) in starting.iter().zip(endings) {
             trial.ending.get_or_init(|| ending);
         }

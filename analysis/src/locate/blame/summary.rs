@@ -1,17 +1,15 @@
-//! What a suspect's bad retests showed, in words.
+//! What a suspect's retests showed, in words.
 
-use fleetramp_model::finding::Code;
+use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Culprit, CulpritKind};
 
-use crate::retest::{BadRetest, Part, RetestRecord};
+use crate::retest::{Look, Part, RetestRecord, Ruling};
 use crate::trial_result::FailureKind;
-
-/// Ports behind one slow switch fall short by the same share, to within this many percentage points.
-const ALIKE_WITHIN_PCT: f64 = 12.0;
 
 #[derive(Debug, Clone)]
 pub(super) struct RetestSummary {
+    pub ruling: Ruling,
     /// This is `None` if the part was only slow.
     pub failure: Option<FailureKind>,
     /// This completes a sentence that starts with the part's name.
@@ -20,47 +18,74 @@ pub(super) struct RetestSummary {
     pub slow_device_code: Code,
     in_traffic: bool,
     pub share_of_peers_pct: Option<f64>,
+    /// Its typical retest was beyond the margin.
+    is_slow: bool,
 }
 
 impl RetestSummary {
-    /// Describes the gravest failure among the retests, or else the last slow one. It returns `None` if no
-    /// retest was bad.
-    pub(super) fn of(record: &RetestRecord) -> Option<Self> {
-        let (suspect, trial) = (&record.suspect, record.suspect.trial());
-        let beside = match suspect.part {
+    /// Describes the gravest failure among the retests, or else the typical slow one.
+    pub(super) fn of(record: &RetestRecord, ruling: Ruling) -> Self {
+        let (metric, trial, scale) = (record.metric, &record.trial, record.scale);
+        let beside = match record.part {
             Part::Rail(..) => " beside healthy partners",
             Part::Device(_) if trial.ranks.len() > 1 => " beside healthy GPUs",
             Part::Switch { .. } => " between its own ports",
             Part::Uplink { .. } => " against healthy leaves",
             Part::Device(_) | Part::Node(_) | Part::Path(_) | Part::BothUplinks(_) => "",
         };
-        let retests = format!("{} of {} retests{beside}", record.bad().len(), record.conclusive_count());
-        let (metric, in_traffic) = (suspect.metric, trial.workload.is_collective());
-        let summary = |failure, what, share_of_peers_pct| Self {
-            failure,
-            what,
+        let shares: Vec<_> = record.all().iter().filter_map(Look::share).collect();
+        let bad = shares.iter().filter(|&&share| scale.is_slow(share)).count();
+        let retests = format!("{bad} of {} retests{beside}", shares.len());
+        let mut summary = Self {
+            ruling,
+            failure: None,
+            what: "is suspect, and its retests gave no answer".into(),
             slow_device_code: metric.slow_device_code,
-            in_traffic,
-            share_of_peers_pct,
+            in_traffic: trial.workload.is_collective(),
+            share_of_peers_pct: None,
+            is_slow: false,
         };
-
-        if let Some(failure) =
-            record.bad().iter().filter_map(BadRetest::failure).min_by_key(|failure| failure.kind)
-        {
-            let what = format!("{} in {retests}: {}", what_it_did(failure.kind), failure.detail);
-            return Some(summary(Some(failure.kind), what, None));
+        if let Some(failure) = record.failures().min_by_key(|failure| failure.kind) {
+            summary.what = format!("{} in {retests}: {}", what_it_did(failure.kind), failure.detail);
+            summary.failure = Some(failure.kind);
+            return summary;
         }
-        let BadRetest::Slow { speed, reference, .. } = *record.bad().last()? else { return None };
-        let label = if in_traffic {
+
+        let mut measured = Vec::new();
+        for look in record.all() {
+            if let Look::Measured { speed, reference } = *look
+                && (ruling == Ruling::NearMargin || scale.is_slow(speed / reference))
+            {
+                measured.push((speed, reference));
+            }
+        }
+        measured.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+        let Some(&(speed, reference)) = measured.get(measured.len() / 2) else {
+            if record.lapse_count() > 1 {
+                summary.what = format!("was slow {} times, and not in its retests", record.lapse_count());
+            }
+            return summary;
+        };
+        let label = if summary.in_traffic {
             format!("{} {}", trial.workload.label(), metric.label)
         } else {
             metric.label.into()
         };
         let (own, peers, share_pct) =
             (metric.show_speed(speed), metric.show_speed(reference), 100.0 * speed / reference);
-        let what =
-            format!("was slow in {retests}: {label} of {own} against its peers' {peers} ({share_pct:.0}%)");
-        Some(summary(None, what, Some(share_pct)))
+        let figures = format!("{label} of {own} against its peers' {peers} ({share_pct:.0}%)");
+        summary.what = match ruling {
+            Ruling::NearMargin => {
+                format!("stayed near the margin in {} retests{beside}: {figures}", shares.len())
+            }
+            Ruling::ComesAndGoes | Ruling::Lapsed => {
+                format!("was slow now and then, in {retests}: {figures}")
+            }
+            Ruling::Lasting | Ruling::MerelySlow | Ruling::Unanswered | Ruling::Cleared => {
+                format!("was slow in {retests}: {figures}")
+            }
+        };
+        Self { share_of_peers_pct: Some(share_pct), is_slow: scale.is_slow(speed / reference), ..summary }
     }
 
     /// Returns the code of the failure, or `slow_code` if the part was only slow.
@@ -74,12 +99,14 @@ impl RetestSummary {
         self.failure == Some(FailureKind::Error)
     }
 
-    /// Says whether two parts were bad in the same way, and by about as much, as they are when they share a
-    /// cause.
-    pub(super) fn is_like(&self, other: &Self) -> bool {
-        let shares = self.share_of_peers_pct.zip(other.share_of_peers_pct);
-        self.failure == other.failure
-            && shares.is_none_or(|(own, other)| (own - other).abs() <= ALIKE_WITHIN_PCT)
+    /// Returns the status of a part that is not blamed. One that is within the margin is only listed.
+    pub(super) fn status_without_blame(&self) -> Status {
+        match self.ruling {
+            Ruling::NearMargin if !self.is_slow && self.failure.is_none() => Status::Pass,
+            Ruling::Cleared => Status::Pass,
+            Ruling::NearMargin | Ruling::Lapsed | Ruling::MerelySlow => Status::Warn,
+            Ruling::Lasting | Ruling::ComesAndGoes | Ruling::Unanswered => Status::Inconclusive,
+        }
     }
 
     /// Builds the entry of a culprit inside this node, with these retests as its evidence.
@@ -107,9 +134,4 @@ fn what_it_did(failure: FailureKind) -> &'static str {
         FailureKind::Stalled => "could not exchange data",
         FailureKind::Error => "could not run the trial",
     }
-}
-
-/// Returns the summary's words, or words for a suspect none of whose retests was bad.
-pub(super) fn what_retests_showed(summary: Option<&RetestSummary>) -> &str {
-    summary.map_or("is suspect, and its retests gave no answer", |summary| &summary.what)
 }

@@ -6,12 +6,14 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Stage, Step};
 use fleetramp_model::stats::mean;
 use fleetramp_model::telemetry::{PhaseTelemetry, Throttle};
+use fleetramp_model::text::count;
 use fleetramp_model::units::show_bandwidth;
 
 use crate::evidence::Findings;
 use crate::fleet::Class;
 use crate::judge::{Judge, Reference};
 use crate::links::crossing_share;
+use crate::ramp::knee_cause::{KneeCause, in_words, is_crossed};
 use crate::ramp::state::RampState;
 use crate::ramp::steps::StepRecord;
 use crate::scores::{knee, latency_or_bandwidth, marginal_busbw};
@@ -20,6 +22,8 @@ use crate::scores::{knee, latency_or_bandwidth, marginal_busbw};
 const CLOCKS_HELD_SHARE: f64 = 0.97;
 /// A cause of throttling is named if it held for this much of the window, on average.
 const LEAST_THROTTLED_PCT: f64 = 1.0;
+
+const MOST_NAMED: usize = 4;
 
 /// The likely cause of a loss, in sentences, and the nodes that it points at.
 #[derive(Default)]
@@ -169,8 +173,8 @@ fn mean_over_windows(step: &StepRecord, reading: fn(&PhaseTelemetry) -> Option<f
     mean(&windows.filter_map(|window| reading(window.telemetry.as_deref()?)).collect::<Vec<_>>())
 }
 
-/// Says why a step's collective is slower than a pair's. A culprit among its members explains it. Otherwise
-/// the figures at the two largest sizes tell growing latency from lost bandwidth.
+/// Says why a step's collective is slower than a pair's. A culprit explains it if the step is well without
+/// it. Otherwise the figures at the two largest sizes tell growing latency from lost bandwidth.
 fn collective_cause(state: &RampState, class: &Class, step: &Step) -> Cause {
     let Some(pair) = state.pairs.reference(class.id) else { return Cause::default() };
     let members = &state.steps.with_number(step.ramp_step).members;
@@ -180,16 +184,45 @@ fn collective_cause(state: &RampState, class: &Class, step: &Step) -> Cause {
         show_bandwidth(step.busbw_bytes_per_s.unwrap_or_default() * crossing),
         show_bandwidth(pair.busbw)
     );
-    let blamed: Vec<_> =
-        members.iter().filter(|node| state.evidence.findings.is_blamed(node)).cloned().collect();
-    if !blamed.is_empty() {
-        let text =
-            format!("{figures} The step includes {}, and goes at its slowest member's pace.", fold(&blamed));
-        return Cause { text, nodes: blamed };
+    let shown = state.knee_causes.get(&class.id).filter(|cause| cause.ramp_step == step.ramp_step);
+    if let Some(cause) = shown {
+        let Cause { text, nodes } = what_the_step_gave_without(state, cause);
+        return Cause { text: format!("{figures} {text}"), nodes };
+    }
+    let members = members.iter().collect();
+    if let Some(culprit) =
+        state.evidence.findings.culprits().iter().find(|culprit| is_crossed(culprit, &members))
+    {
+        return Cause::shared_by_all(format!(
+            "{figures} The step includes {}, and could not be run without it.",
+            in_words(culprit)
+        ));
     }
     let marginals = marginal_busbw(&step.sizes).map(|busbw| busbw * crossing).zip(pair.marginal_busbw);
     let advice = "No member was found slow in a pair, so look at what they share, such as uplinks.";
     let size_bytes = step.sizes.last().map_or(0, |size| size.size_bytes);
     let cause = latency_or_bandwidth(marginals, size_bytes, Judge::of(&state.fleet.plan).knee_pct(), advice);
     Cause::shared_by_all(format!("{figures} {cause}"))
+}
+
+/// Names the culprits that entered at the knee as its cause, if the step is over the knee without them.
+fn what_the_step_gave_without(state: &RampState, cause: &KneeCause) -> Cause {
+    let names = cause.culprits.iter().take(MOST_NAMED).map(in_words).collect::<Vec<_>>().join(" and ");
+    let names = match cause.culprits.len().saturating_sub(MOST_NAMED) {
+        0 => names,
+        others => format!("{names} and {}", count(others, "other culprit")),
+    };
+    let (them, without_pct) =
+        (if cause.culprits.len() == 1 { "it" } else { "them" }, cause.efficiency_without_pct);
+    if Judge::of(&state.fleet.plan).is_under_knee(without_pct) {
+        return Cause::shared_by_all(format!(
+            "The step includes {names}, but gives only {without_pct:.0}% without {them}, so there is another cause."
+        ));
+    }
+    let mut text = format!("The cause is {names}: without {them}, the step gives {without_pct:.0}%.");
+    if let Some(pct) = cause.last_without_pct {
+        text += &format!(" Without any culprit, the last step gives {pct:.0}%.");
+    }
+    let inside_nodes = cause.culprits.iter().filter(|culprit| culprit.kind.is_inside_a_node());
+    Cause { text, nodes: inside_nodes.flat_map(|culprit| culprit.nodes.clone()).collect() }
 }

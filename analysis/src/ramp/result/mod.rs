@@ -10,17 +10,17 @@ mod nodes;
 mod power;
 mod steps;
 
+use std::collections::HashSet;
+
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::result::{RunResult, Step, StepState};
 use fleetramp_model::text::count;
-use fleetramp_model::timeline::Verdict;
 
 use super::state::RampState;
+use super::task::Task;
 use crate::conclusion::{report_coverage, report_environments, run_result};
-use crate::evidence::{Evidence, Findings};
+use crate::evidence::Findings;
 use crate::judge::Judge;
-use crate::locate::blame;
-use crate::retest::RetestQueue;
 use crate::run::RunInfo;
 use crate::scores::Scaling;
 
@@ -29,15 +29,16 @@ pub(super) struct Progress<'a> {
     pub rounds_done: u32,
     /// This is `None` once the ramp is over.
     pub why_stopped: Option<&'a str>,
-    pub retests_under_way: Option<&'a RetestQueue>,
+    pub running: Option<&'a dyn Task>,
 }
 
 pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> RunResult {
     let (fleet, is_complete) = (&state.fleet, progress.why_stopped.is_none());
     let mut evidence = state.evidence.clone();
-    if let Some(retests) = progress.retests_under_way {
-        record_unfinished_retests(state, retests, &mut evidence);
+    if let Some(task) = progress.running {
+        task.report_so_far(fleet, &mut evidence);
     }
+    withdraw_outdated_clearances(&mut evidence.findings);
     evidence.incidents.report_unexplained(&mut evidence.findings);
     match progress.why_stopped {
         Some(why) => report_early_stop(state, progress.rounds_done, why, &mut evidence.findings),
@@ -71,13 +72,17 @@ pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> Ru
     }
 }
 
-/// Records the verdicts that a search had reached when the run stopped, and lists its open suspects as
-/// unresolved.
-fn record_unfinished_retests(state: &RampState, retests: &RetestQueue, evidence: &mut Evidence) {
-    blame::record_verdicts(&state.fleet, evidence, retests.decided());
-    for record in retests.open() {
-        evidence.retests.list(&state.fleet, record, Verdict::Unresolved);
-    }
+/// Takes back each note that a node passed its retests, if another search has since found it at fault.
+fn withdraw_outdated_clearances(findings: &mut Findings) {
+    let listed = findings
+        .culprits()
+        .iter()
+        .filter(|culprit| culprit.kind.is_inside_a_node())
+        .chain(findings.unresolved());
+    let named: HashSet<_> = listed.flat_map(|culprit| culprit.nodes.clone()).collect();
+    findings.withdraw(|finding| {
+        finding.code == Code::SuspectCleared && finding.nodes.iter().any(|node| named.contains(node))
+    });
 }
 
 /// Says how far the run got, and makes every node inconclusive, since none has had all its tests.

@@ -1,14 +1,22 @@
 //! The tasks of a ramp. Each owns the state that it needs between its rounds and its results.
 
 mod baseline;
+mod device_watch;
+mod faster;
+mod knee;
 mod rail_findings;
 mod retests;
 mod screen;
 mod screen_rounds;
+mod search;
+mod second_looks;
 mod soak;
 mod step;
+mod watch;
 
 pub(super) use self::baseline::BaselineCheck;
+pub(super) use self::device_watch::DeviceWatch;
+pub(super) use self::knee::KneeCheck;
 pub(super) use self::screen::PairScreen;
 pub(super) use self::screen_rounds::Purpose;
 pub(super) use self::soak::SoakRun;

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 
+use super::faster::retest_faster_parts;
 use super::screen::PairScreen;
-use crate::fleet::ClassId;
+use crate::evidence::Evidence;
+use crate::fleet::{ClassId, Fleet};
 use crate::locate::{blame, gpu_pairs, inside_nodes};
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
-use crate::retest::{Part, RetestQueue, Suspect};
+use crate::retest::{Part, Patience, RetestQueue, Suspect};
 use crate::schedule::{GroupResults, RoundQueue, Sharing};
 use crate::trials::{first_node, is_inside_one_node};
 
@@ -38,13 +40,13 @@ pub(super) fn follow_up(
     }
     nodes_to_pair.dedup();
 
-    let suspects = inside_nodes::suspects(&state.fleet, results, &HashSet::new());
-    let (devices, nodes) = suspects.into_iter().partition(|suspect| matches!(suspect.part, Part::Device(_)));
-    let mut tasks: FollowUps = vec![
-        retest(devices, window),
-        Box::new(GpuPairs { class, nodes: nodes_to_pair, window }),
-        retest(nodes, window),
-    ];
+    let suspects =
+        inside_nodes::suspects(&state.fleet, results, &HashSet::new()).into_iter().filter(Suspect::was_bad);
+    let (devices, nodes) = suspects.partition(|suspect| matches!(suspect.part, Part::Device(_)));
+    let mut tasks = vec![retest_faster_parts(inside_nodes::faster_than_most(&state.fleet, results), window)];
+    tasks.push(retest(class, devices, window));
+    tasks.push(Box::new(GpuPairs { class, nodes: nodes_to_pair, window }));
+    tasks.push(retest(class, nodes, window));
     tasks.append(&mut screens);
     tasks
 }
@@ -55,34 +57,56 @@ struct Retests {
     /// These join the queue when the task's turn comes, unless an earlier task has explained them by then.
     waiting: Vec<Suspect>,
     queue: RetestQueue,
+    class: ClassId,
+    window: Duration,
+    passes: usize,
 }
 
 /// Returns the task that retests these suspects, each time for `window`.
-pub(super) fn retest(suspects: Vec<Suspect>, window: Duration) -> Box<dyn Task> {
-    Box::new(Retests { waiting: suspects, queue: RetestQueue::new(window) })
+fn retest(class: ClassId, suspects: Vec<Suspect>, window: Duration) -> Box<dyn Task> {
+    Box::new(Retests { waiting: suspects, queue: RetestQueue::default(), class, window, passes: 0 })
 }
 
 impl Task for Retests {
     fn rounds(&mut self, state: &RampState) -> RoundQueue {
-        self.queue.add(self.waiting.drain(..).filter(|suspect| state.evidence.is_worth_retesting(suspect)));
-        let groups = self.queue.start_pass();
-        let mut rounds = self.queue.rounds(&state.fleet, groups);
+        if self.passes == 0 {
+            let suspects =
+                self.waiting.drain(..).filter(|suspect| state.evidence.is_worth_retesting(suspect));
+            self.queue.add(suspects, state.fleet.class(self.class).nodes.len());
+        }
+        self.passes += 1;
+        let label = format!("retesting suspects, pass {}", self.passes);
+        let mut rounds = RoundQueue::of(
+            &state.fleet,
+            &label,
+            self.window,
+            Sharing::OtherMachines,
+            self.queue.start_pass(),
+        );
         rounds.leave_out(|node| state.is_out(node));
         rounds
     }
 
     fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
-        self.queue.finish_pass(done.results());
+        self.queue.finish_pass(done.results(), Patience::Usual);
         if !self.queue.is_done() {
             return vec![self];
         }
-        blame::record_verdicts(&state.fleet, &mut state.evidence, self.queue.decided());
+        self.report_so_far(&state.fleet, &mut state.evidence);
         Vec::new()
     }
 
-    fn retests(&self) -> Option<&RetestQueue> {
-        Some(&self.queue)
+    fn report_so_far(&self, fleet: &Fleet, evidence: &mut Evidence) {
+        report_retests(fleet, evidence, &self.queue);
     }
+}
+
+/// Records the queue's rulings, and lists any suspect that has none yet as unresolved.
+pub(super) fn report_retests(fleet: &Fleet, evidence: &mut Evidence, queue: &RetestQueue) {
+    let rulings: Vec<_> = queue.decided().into_iter().map(|decided| (decided, None)).collect();
+    blame::record_rulings(fleet, evidence, &rulings);
+    let open = queue.records().filter(|(_, ruling)| ruling.is_none());
+    blame::list_unfinished(fleet, evidence, open.map(|(record, _)| record));
 }
 
 /// Runs pairs of GPUs on the nodes whose own collective failed, to find the GPU that is the cause.
@@ -108,6 +132,10 @@ impl Task for GpuPairs {
         let Some(traffic) = state.fleet.class(self.class).traffic() else { return Vec::new() };
         let pairs: Vec<_> = done.results().iter().flatten().collect();
         let by_node = pairs.chunk_by(|a, b| first_node(&a.trial) == first_node(&b.trial));
-        vec![retest(by_node.flat_map(|pairs| gpu_pairs::suspects(traffic, pairs)).collect(), self.window)]
+        vec![retest(
+            self.class,
+            by_node.flat_map(|pairs| gpu_pairs::suspects(traffic, pairs)).collect(),
+            self.window,
+        )]
     }
 }

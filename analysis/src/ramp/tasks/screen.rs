@@ -1,23 +1,24 @@
 //! A pair screen, which runs collectives in pairs on all rails at once, and the search that follows it.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::PairStage;
 
+use super::faster::retest_faster_parts;
 use super::rail_findings;
 use super::screen_rounds::Purpose;
+use super::search::Search;
 use crate::fleet::{Class, ClassId, Fleet};
-use crate::links::{bottleneck_between_nodes, joins_two_machines};
-use crate::locate::{CrossLeafTest, FabricSearch, RailGroup, RailScreen, RetestPlanner, blame, inside_nodes};
+use crate::judge::Judge;
+use crate::links::{bottleneck_between_nodes, joins_two_machines, pair_link_share_pct};
+use crate::locate::{LinkSearch, RailGroup, RailScreen, Scope, inside_nodes};
 use crate::ramp::healthy_links::{HealthyLink, LinkKind};
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
-use crate::retest::RetestQueue;
 use crate::schedule::{GroupResults, RoundQueue};
 use crate::trial_result::TrialResult;
-use crate::trials::{first_node, is_on_rail};
+use crate::trials::is_on_rail;
 
 /// The screen of each rail in one group.
 struct GroupScreen<'a> {
@@ -54,7 +55,7 @@ impl PairScreen {
                     of_group.iter().flatten().filter(|pair| is_on_rail(fleet, &pair.trial, rail)).collect();
                 drop_pairs_on_one_machine(fleet, &mut pairs);
                 let bottleneck = bottleneck_between_nodes(fleet, class, rail, &pairs);
-                rails.push(RailScreen::new(fleet, &state.evidence, rail, pairs, bottleneck));
+                rails.push(RailScreen::new(fleet, rail, pairs, bottleneck));
             }
             screens.push(GroupScreen { group, rails });
         }
@@ -100,41 +101,51 @@ impl PairScreen {
         rail_findings::report_slow_rails(fleet, class, &single_rails, &mut evidence.findings);
     }
 
-    /// Gathers the suspects of all rails into one search, with any that a step has left for it. Pairs across
-    /// leaves may be slow by design, so they only make suspects of paths.
-    fn plan_search(&self, state: &mut RampState, screens: &[GroupScreen]) -> FabricSearch {
-        let awaiting = std::mem::take(&mut state.results_awaiting_screen);
-        let (fleet, evidence) = (&state.fleet, &state.evidence);
-        let suspected_nodes =
-            screens.iter().flat_map(|screen| &screen.rails).flat_map(|rail| rail.suspicions.keys().copied());
-        let mut suspects = inside_nodes::suspects(fleet, &awaiting, &suspected_nodes.collect());
-        let tests_inside_nodes =
-            suspects.iter().flat_map(|suspect| [suspect.trial(), suspect.control.first_judged_trial()]);
-        let busy: HashSet<_> = tests_inside_nodes.map(first_node).cloned().collect();
+    /// Keeps a healthy pair of each rail, for a baseline to be held against.
+    fn record_healthy_pairs(&self, state: &mut RampState, screen: &GroupScreen) {
+        let example = |rail: &RailScreen| {
+            let test = rail.test_of(&state.fleet, screen.group, rail.typical_pair()?)?;
+            let (speed, bottleneck) = (rail.threshold?.reference(), rail.bottleneck);
+            Some(HealthyLink { kind: LinkKind::Pair, rail: rail.rail, speed, bottleneck, test })
+        };
+        let examples: Vec<_> = screen.rails.iter().filter_map(example).collect();
+        state.healthy_links.entry(self.class).or_default().extend(examples);
+    }
 
-        let nodes = self.purpose.nodes(state, self.class);
-        let mut cross_leaf_tests = Vec::new();
-        for GroupScreen { group, rails } in
-            screens.iter().filter(|screen| !repeats_a_rail(fleet.class(self.class), screen.group))
-        {
-            let mut planner = RetestPlanner::new(fleet, group, rails, &nodes, &busy, |node| {
-                evidence.findings.is_blamed(node)
-            });
-            suspects.extend(planner.path_suspects());
-            if self.purpose != Purpose::CrossLeaf {
-                suspects.extend(planner.rail_suspects());
-                suspects.extend(planner.switch_suspects());
-                if !group.is_all_rails_as_one() {
-                    cross_leaf_tests.push(CrossLeafTest::new(group, rails, &planner));
-                }
+    /// Returns the searches that follow the screen: one among any parts that were faster than most, and one for
+    /// each group of rails. The first of those also takes the suspects that a step has left for it.
+    fn plan_searches(&self, state: &mut RampState, screens: &[GroupScreen]) -> FollowUps {
+        let mut inside = std::mem::take(&mut state.results_awaiting_screen);
+        let (nodes, window) =
+            (self.purpose.nodes(state, self.class), self.purpose.retest_window(&state.fleet));
+        let mut faster = inside_nodes::faster_than_most(&state.fleet, &inside);
+        let mut searches = FollowUps::new();
+        for screen in screens {
+            let is_main = self.purpose == Purpose::Reference && !screen.group.is_all_rails_as_one();
+            if repeats_a_rail(state.fleet.class(self.class), screen.group) {
+                continue;
+            } else if is_main {
+                self.record_healthy_pairs(state, screen);
+            }
+            let (fleet, class) = (&state.fleet, state.fleet.class(self.class));
+            let scope = match self.purpose {
+                Purpose::CrossLeaf => Scope::Paths,
+                Purpose::Reference | Purpose::Diagnosis(..) => Scope::Links {
+                    doubts_the_majority: is_main
+                        && screen.rails.iter().any(|rail| may_be_slow_all_over(fleet, class, rail)),
+                },
+            };
+            let links = LinkSearch::new(fleet, class, &nodes, screen.group, &screen.rails, scope);
+            let search = Search::new(self.class, window, links, std::mem::take(&mut inside));
+            searches.push(Box::new(if is_main { search.into_the_main_one(fleet) } else { search }));
+            if is_main {
+                faster.extend(
+                    screen.rails.iter().filter_map(|rail| rail.faster_than_most(fleet, screen.group, &nodes)),
+                );
             }
         }
-        let mut retests = RetestQueue::new(match self.purpose {
-            Purpose::Diagnosis(_, window) => window,
-            Purpose::Reference | Purpose::CrossLeaf => fleet.plan.phases.solo,
-        });
-        retests.add(suspects.into_iter().filter(|suspect| evidence.is_worth_retesting(suspect)));
-        FabricSearch::new(nodes, retests, cross_leaf_tests)
+        searches.insert(0, retest_faster_parts(faster, window));
+        searches
     }
 }
 
@@ -163,7 +174,6 @@ impl Task for PairScreen {
         }
         let screens = self.judge_rails(state, done.results());
         self.record_pairs(state, &screens);
-        let search = self.plan_search(state, &screens);
 
         let mut tasks = FollowUps::new();
         // A failure across leaves may be an uplink's. Only pairs inside leaves can pin it on a node.
@@ -172,7 +182,7 @@ impl Task for PairScreen {
         if self.purpose == Purpose::CrossLeaf && !failed.is_empty() {
             tasks.push(Box::new(Self::diagnosis(self.class, failed, state.fleet.plan.phases.solo)));
         }
-        tasks.push(Box::new(Search { class: self.class, search }));
+        tasks.extend(self.plan_searches(state, &screens));
         tasks
     }
 }
@@ -191,57 +201,10 @@ fn drop_pairs_on_one_machine(fleet: &Fleet, pairs: &mut Vec<&TrialResult>) {
     }
 }
 
-/// Runs the search after a screen, one pass at a time.
-#[derive(Debug)]
-struct Search {
-    class: ClassId,
-    search: FabricSearch,
-}
-
-impl Task for Search {
-    fn rounds(&mut self, state: &RampState) -> RoundQueue {
-        let mut rounds = self.search.start_pass(&state.fleet, &state.evidence);
-        rounds.leave_out(|node| state.is_out(node));
-        rounds
-    }
-
-    /// Records the verdicts once the search is over. If it cleared a switch whose ports were all slow, the
-    /// nodes are screened again, and this time those ports are judged against the whole fleet.
-    fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
-        self.search.finish_pass(&state.fleet, &state.evidence, done.results());
-        if !self.search.is_done() {
-            return vec![self];
-        }
-        blame::record_verdicts(&state.fleet, &mut state.evidence, self.search.retests().decided());
-        self.search.record_uplink_tests(&mut state.evidence);
-        if !state.healthy_links.contains_key(&self.class) {
-            state.uplinks.extend(self.search.uplinks.iter().cloned());
-            let links =
-                self.search.examples.iter().map(|(flows, rail, speed, bottleneck, test)| HealthyLink {
-                    kind: flows.map_or(LinkKind::Pair, |flows| LinkKind::Crossing { flows }),
-                    rail: *rail,
-                    speed: *speed,
-                    bottleneck: *bottleneck,
-                    test: test.clone(),
-                });
-            state.healthy_links.insert(self.class, links.collect());
-        }
-        let mut needs_another_screen = false;
-        for leaf in self.search.cleared_switches() {
-            needs_another_screen |= state.evidence.fabric.mark_uneven(leaf);
-        }
-        if needs_another_screen {
-            vec![Box::new(PairScreen::diagnosis(
-                self.class,
-                self.search.nodes().to_vec(),
-                state.fleet.plan.phases.solo,
-            ))]
-        } else {
-            Vec::new()
-        }
-    }
-
-    fn retests(&self) -> Option<&RetestQueue> {
-        Some(self.search.retests())
-    }
+/// Says whether the rail's typical pair could be a slow one. It could if the link's rate is unknown or is far
+/// above it, unless the cores are what holds it back.
+fn may_be_slow_all_over(fleet: &Fleet, class: &Class, screen: &RailScreen) -> bool {
+    let Some((pair, healthy)) = screen.typical_pair().zip(screen.healthy_pair()) else { return false };
+    let share_pct = pair_link_share_pct(fleet, class, screen.rail, pair, healthy.value);
+    !screen.bottleneck.is_bound_by_cores() && share_pct.is_none_or(Judge::leaves_room_on_the_link)
 }

@@ -43,6 +43,14 @@ impl Purpose {
         nodes
     }
 
+    /// Returns how long each retest lasts. A diagnosis keeps to the window of the trial that it looks into.
+    pub(crate) fn retest_window(&self, fleet: &Fleet) -> Duration {
+        match self {
+            Self::Diagnosis(_, window) => *window,
+            Self::Reference | Self::CrossLeaf => fleet.plan.phases.solo,
+        }
+    }
+
     /// Adds the rounds of one group of rails to the queue, and returns the number of pairs in them.
     pub(crate) fn add_rounds(
         &self,
@@ -83,6 +91,15 @@ impl Purpose {
         }
         if *self == Self::CrossLeaf {
             return pairing::across(&complete);
+        }
+        // If the topology has a single leaf, no trial across leaves will follow. It may be wrong, so the pairs are
+        // shifted by one, which makes some of them cross any leaf of an even size that it hides.
+        let first_group = complete.first().and_then(|node| fleet.leaf_group(node));
+        if complete.len() > pairing::ALL_PAIRS_UP_TO
+            && first_group.is_some()
+            && complete.iter().all(|node| fleet.leaf_group(node) == first_group)
+        {
+            complete.rotate_right(1);
         }
         let mut pairs = pairing::screen(&complete, |a, b| fleet.leaf_group(a) == fleet.leaf_group(b));
         for node in incomplete {

@@ -7,6 +7,7 @@ use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::result::{Stage, StepState};
 use fleetramp_model::round::Round;
 
+use super::knee::KneeRetest;
 use super::retests::follow_up;
 use super::screen::PairScreen;
 use crate::fleet::Fleet;
@@ -231,6 +232,6 @@ impl Task for StepReview {
         if step.state == StepState::Incomplete && !self.run.is_second_try && !would_fail_again {
             return vec![Box::new(StepRun { is_second_try: true, ..self.run })];
         }
-        Vec::new()
+        KneeRetest::if_needed(state, self.run.step).into_iter().map(|task| Box::new(task) as _).collect()
     }
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::round::Round;
 
+use crate::evidence::Evidence;
 use crate::fleet::Fleet;
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
-use crate::retest::RetestQueue;
 use crate::schedule::RoundQueue;
 
 #[derive(Debug)]
@@ -39,7 +39,7 @@ impl Task for Heated {
         heated(self.task.finish(done, state), self.warm_up)
     }
 
-    fn retests(&self) -> Option<&RetestQueue> {
-        self.task.retests()
+    fn report_so_far(&self, fleet: &Fleet, evidence: &mut Evidence) {
+        self.task.report_so_far(fleet, evidence);
     }
 }

@@ -1,0 +1,130 @@
+//! Findings on slow ports that are not blamed, because their switch or the topology may be the cause.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::NodeName;
+
+use super::summary::RetestSummary;
+use crate::evidence::Evidence;
+use crate::fleet::{Fleet, LeafId};
+use crate::locate::Doubt;
+use crate::retest::{Decided, Part, RetestRecord};
+
+/// Nodes that are in doubt for the same reason get one finding.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Reason {
+    FastOn(LeafId),
+    SlowInsideTheirLeaf,
+    NoHealthyNeighbour(Vec<NodeName>),
+    LikeTheirNeighbours,
+    LikeTheFabric,
+}
+
+#[derive(Default)]
+pub(super) struct Doubts {
+    /// Each of these nodes has a port that is in doubt.
+    nodes: BTreeSet<NodeName>,
+    /// This has the nodes of each reason, and the gravest of their retests with the name of its part.
+    by_reason: BTreeMap<Reason, (BTreeSet<NodeName>, Part, RetestSummary)>,
+}
+
+impl Doubts {
+    pub(super) fn of(rulings: &[(Decided, Option<Doubt>)]) -> Self {
+        let ports = rulings
+            .iter()
+            .filter(|(decided, doubt)| doubt.is_some() && matches!(decided.record.part, Part::Rail(..)));
+        Self {
+            nodes: ports.flat_map(|(decided, _)| decided.record.part.nodes()).cloned().collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Says whether the suspect is another port of a node that is in doubt. A node's cables are usually moved
+    /// together, so none of its ports is blamed unless its own rank failed.
+    pub(super) fn extend_to(&self, record: &RetestRecord) -> bool {
+        matches!(&record.part, Part::Rail(node, _) if self.nodes.contains(node))
+            && record.failures().all(|failure| failure.origin.is_none())
+    }
+
+    pub(super) fn add(&mut self, record: &RetestRecord, doubt: Option<&Doubt>, summary: RetestSummary) {
+        let (reason, nodes) = match doubt {
+            None => return,
+            Some(Doubt::CabledElsewhere { nodes, fast_on }) => {
+                (fast_on.map_or(Reason::SlowInsideTheirLeaf, Reason::FastOn), &nodes[..])
+            }
+            Some(Doubt::NoHealthyNeighbour { nodes }) => {
+                (Reason::NoHealthyNeighbour(nodes.clone()), &nodes[..])
+            }
+            Some(Doubt::LikeItsNeighbours) => (Reason::LikeTheirNeighbours, record.part.nodes()),
+            Some(Doubt::LikeTheFabric) => (Reason::LikeTheFabric, record.part.nodes()),
+        };
+        let known = self
+            .by_reason
+            .entry(reason)
+            .or_insert_with(|| (BTreeSet::new(), record.part.clone(), summary.clone()));
+        known.0.extend(nodes.iter().cloned());
+        if summary.status_without_blame() > known.2.status_without_blame() {
+            (known.1, known.2) = (record.part.clone(), summary);
+        }
+    }
+
+    /// Writes the findings. Each node is in only one, for the reason that says the most.
+    pub(super) fn report(self, fleet: &Fleet, evidence: &mut Evidence) {
+        let mut reported = BTreeSet::new();
+        for (reason, (nodes, part, summary)) in self.by_reason {
+            let nodes: Vec<_> = nodes
+                .into_iter()
+                .filter(|node| !evidence.findings.is_blamed(node) && reported.insert(node.clone()))
+                .collect();
+            if nodes.is_empty() {
+                continue;
+            }
+            let (names, retests) = (fold(&nodes), format!("{} {}", part.name(fleet), summary.what));
+            let unresolved = (summary.status_without_blame(), Code::SuspectUnresolved);
+            let ((status, code), message) = match reason {
+                Reason::FastOn(leaf) => {
+                    let leaf = fleet.leaf_name(leaf);
+                    let message = format!(
+                        "{names}: slow beside the nodes that the topology puts on the same leaf, and fast beside those of {leaf}. The cables seem to go elsewhere than it says. {retests}."
+                    );
+                    ((Status::Warn, Code::CabledElsewhere), message)
+                }
+                Reason::SlowInsideTheirLeaf => {
+                    let message = format!(
+                        "{names}: not all on the leaf that the topology gives, it seems. Each is fast beside other nodes, and the pair {retests}."
+                    );
+                    ((Status::Warn, Code::CabledElsewhere), message)
+                }
+                Reason::NoHealthyNeighbour(_) => {
+                    if let Part::Switch { leaf, .. } = part {
+                        evidence.fabric.doubt([leaf]);
+                    }
+                    (
+                        unresolved,
+                        format!(
+                            "No healthy node shares a leaf switch with {names}, so the switch or its uplink may be the cause: {retests}."
+                        ),
+                    )
+                }
+                Reason::LikeTheirNeighbours => {
+                    let advice = if fleet.has_topology { "check the topology" } else { "give --topology" };
+                    (
+                        unresolved,
+                        format!(
+                            "{names} are neighbours and bad alike, which looks like a fault of their switch and not of each node; {advice}. {retests}."
+                        ),
+                    )
+                }
+                Reason::LikeTheFabric => (
+                    unresolved,
+                    format!(
+                        "{names}: a slow part of the fabric may be the cause, so check the cabling before the node. {retests}."
+                    ),
+                ),
+            };
+            evidence.findings.note_unresolved(status, code, &message, &nodes);
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The last step of a search on one rail: checking the slow ports' cabling, and giving the rulings.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::cabling::{CablingCheck, SlowPorts};
+use super::{Bookings, LEAST_DISTANCE_WHEN_CROWDED, Planned, Port, RailSearch, Reason, Trust};
+use crate::evidence::{Place, SlowFabric};
+use crate::locate::Doubt;
+use crate::locate::pairing::ALL_PAIRS_UP_TO;
+use crate::retest::{Decided, RetestRecord, Ruling};
+
+/// What the rest of the search knows that bears on this rail's slow ports.
+pub(crate) struct Surroundings {
+    /// These are the slow uplinks, and what earlier searches have found.
+    pub fabric: Vec<SlowFabric>,
+    /// These ports' slowness is their own. Their node's compute is slow too, or it has a fast port on the same
+    /// switch.
+    pub own_faults: BTreeSet<Port>,
+    /// The uplinks are not known to carry every port at once. If the topology is wrong, retests that were meant
+    /// to stay inside a leaf may have competed for them.
+    pub is_crowded: bool,
+}
+
+impl RailSearch {
+    /// Says whether the port is at full speed, as far as is known.
+    pub(crate) fn is_fast(&self, port: Port) -> bool {
+        let mut inside = self.table.of_port(port).filter(|sample| sample.reason != Reason::Crossing);
+        let has_lapsed = inside.any(|sample| {
+            self.table.scale.is_lapse(self.table.share(sample))
+                && self.trust(sample.partner_of(port)) == Trust::Full
+        });
+        self.trust(port) == Trust::Full
+            && !self.table.is_behind_a_slow_switch(port)
+            && self.table.usual_share(port).is_some_and(|share| self.table.scale.is_clearly_good(share))
+            && !has_lapsed
+    }
+
+    /// Returns the ports that have been suspected and not cleared.
+    pub(crate) fn suspected_ports(&self) -> impl Iterator<Item = Port> {
+        self.ports.iter().filter(|(_, case)| !case.is_cleared()).map(|(port, _)| port)
+    }
+
+    /// Returns the slow switches and paths of this rail.
+    pub(crate) fn slow_fabric(&self) -> Vec<SlowFabric> {
+        let table = &self.table;
+        let between_proven_ports =
+            table.samples().iter().filter(|sample| sample.ends.iter().all(|&port| table.is_proven(port)));
+        let has_failed = between_proven_ports.filter(|sample| table.origin(sample).is_none()).any(|sample| {
+            sample.failure.is_some() && sample.ends.iter().all(|&port| self.trust(port) == Trust::Full)
+        });
+        let dead_end = has_failed.then_some(SlowFabric { place: Place::Unknown, share: 0.0 });
+        self.switches.slow_fabric().chain(dead_end).chain(self.paths.slow_fabric(table)).collect()
+    }
+
+    /// Returns the share of each confirmed port that could be a healthy one behind a slow part of the fabric.
+    fn ports_that_could_be_elsewhere(&self, surroundings: &Surroundings) -> BTreeMap<Port, f64> {
+        let mut shares = BTreeMap::new();
+        for (port, case) in self.ports.iter().filter(|(port, _)| !surroundings.own_faults.contains(port)) {
+            let has_failed_by_itself = case.record.failures().any(|failure| failure.origin.is_some());
+            let is_slow = case.ruling.is_some_and(|ruling| ruling != Ruling::Cleared);
+            if is_slow && !has_failed_by_itself && !self.gone.contains(&port) {
+                shares.extend(case.slow_share().map(|share| (port, share)));
+            }
+        }
+        shares
+    }
+
+    fn check_cabling(&self, surroundings: &Surroundings, bookings: &Bookings) -> CablingCheck {
+        let shares = self.ports_that_could_be_elsewhere(surroundings);
+        if shares.is_empty() {
+            return CablingCheck::default();
+        }
+        let mut lapsed = BTreeMap::new();
+        for sample in self.table.samples().iter().filter(|sample| sample.reason == Reason::Screen) {
+            if self.table.scale.is_lapse(self.table.share(sample))
+                && sample.ends.iter().all(|&port| self.trust(port) == Trust::Full)
+            {
+                lapsed.extend(sample.ends.map(|port| (port, sample.raw_share)));
+            }
+        }
+        let fabric = [self.slow_fabric(), surroundings.fabric.clone()].concat();
+        let is_topology_wrong = self.paths.contradict_the_topology(&self.table);
+        SlowPorts {
+            table: &self.table,
+            bookings,
+            shares,
+            lapsed,
+            fabric,
+            is_topology_wrong,
+            is_crowded: surroundings.is_crowded,
+        }
+        .check()
+    }
+
+    /// Books the pairs that the check of the cabling still needs, and says whether it needs any.
+    pub(crate) fn plan_cabling_check(&self, surroundings: &Surroundings, bookings: &mut Bookings) -> bool {
+        let (meetings, layout) = (self.check_cabling(surroundings, bookings).meetings, &self.table.layout);
+        for &(port, leaf) in &meetings {
+            let is_near = |pair: &Planned| {
+                pair.ends.iter().any(|&other| layout.distance(port, other) < LEAST_DISTANCE_WHEN_CROWDED)
+            };
+            if surroundings.is_crowded && bookings.pairs.iter().any(is_near) {
+                continue;
+            }
+            let times_met = |partner: &Port| {
+                self.table.of_port(port).filter(|sample| sample.ends.contains(partner)).count()
+            };
+            let is_free = |partner: &Port| bookings.is_a_free_witness(*partner);
+            let partner = match leaf {
+                Some(leaf) => layout.on_leaf(leaf).iter().copied().filter(is_free).min_by_key(times_met),
+                None => layout
+                    .near(port, 0)
+                    .chain(layout.outside(port, 0))
+                    .find(|partner| is_free(partner) && !self.table.is_behind_a_slow_switch(*partner)),
+            };
+            if let Some(partner) = partner {
+                bookings.book([port, partner], Reason::Cabling);
+            }
+        }
+        !meetings.is_empty()
+    }
+
+    /// Returns the ruling on each suspect that has one, with any doubt that keeps it from being blamed.
+    pub(crate) fn decided(&self, surroundings: &Surroundings) -> Vec<(Decided, Option<Doubt>)> {
+        let mut doubts = self.check_cabling(surroundings, &self.empty_bookings(&BTreeSet::new())).doubts;
+        let elsewhere = self.ports_that_could_be_elsewhere(surroundings);
+        let scale = self.table.scale;
+        let slight = elsewhere.values().filter(|&&share| !scale.is_well_beyond_the_margin(share)).count();
+        let are_many_slight = 3 * slight > elsewhere.len();
+        let mut all: Vec<_> = self.switches.decided().collect();
+        for (port, case) in self.ports.iter() {
+            let Some(mut ruling) = case.ruling else { continue };
+            // A switch or an uplink that is just as slow may have gone unnoticed.
+            let is_slight = elsewhere.get(&port).is_some_and(|&share| {
+                !scale.is_well_beyond_the_margin(share) || (are_many_slight && !scale.is_lapse(share))
+            });
+            if ruling == Ruling::Lasting && is_slight && self.table.layout.node_count() > ALL_PAIRS_UP_TO {
+                ruling = Ruling::NearMargin;
+            }
+            all.push((
+                Decided { record: case.record.clone(), ruling },
+                doubts.remove(&port).filter(|_| ruling != Ruling::Cleared),
+            ));
+        }
+        all.extend(self.paths.decided(&self.table));
+        all
+    }
+
+    /// Returns an unknown part of the fabric for each port that is slow like its neighbours.
+    pub(crate) fn slow_neighbourhoods(&self, surroundings: &Surroundings) -> Vec<SlowFabric> {
+        let doubts = self.check_cabling(surroundings, &self.empty_bookings(&BTreeSet::new())).doubts;
+        let ports = doubts.into_iter().filter(|(_, doubt)| *doubt == Doubt::LikeItsNeighbours);
+        let shares = ports.filter_map(|(port, _)| self.ports.get(port)?.slow_share());
+        shares.map(|share| SlowFabric { place: Place::Unknown, share }).collect()
+    }
+
+    /// Returns the record of every suspect, with or without a ruling.
+    pub(crate) fn records(&self) -> impl Iterator<Item = &RetestRecord> {
+        self.switches
+            .records()
+            .chain(self.ports.iter().map(|(_, case)| &case.record))
+            .chain(self.paths.records())
+    }
+
+    pub(crate) fn is_a_slow_path(&self, ends: [Port; 2]) -> bool {
+        self.paths.is_slow(ends)
+    }
+}

@@ -1,0 +1,53 @@
+//! The parts that a search can blame.
+
+use fleetramp_model::hostlist::fold;
+use fleetramp_model::name::NodeName;
+
+use crate::fleet::{DeviceId, Fleet, LeafId, RailId};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Part {
+    Node(NodeName),
+    Device(DeviceId),
+    Rail(NodeName, RailId),
+    /// This is whatever lies between two nodes.
+    Path([NodeName; 2]),
+    Switch {
+        leaf: LeafId,
+        rail: RailId,
+    },
+    Uplink {
+        leaf: LeafId,
+        rail: RailId,
+    },
+    /// These are the uplinks of the only two leaves, which no trial can tell apart.
+    BothUplinks([LeafId; 2]),
+}
+
+impl Part {
+    /// Returns the nodes that the part is in, or between. A switch or an uplink has none.
+    pub(crate) fn nodes(&self) -> &[NodeName] {
+        match self {
+            Self::Node(node) | Self::Device(DeviceId { node, .. }) | Self::Rail(node, _) => {
+                std::slice::from_ref(node)
+            }
+            Self::Path(nodes) => nodes,
+            Self::Switch { .. } | Self::Uplink { .. } | Self::BothUplinks(_) => &[],
+        }
+    }
+
+    /// Returns the name that findings call it by.
+    pub(crate) fn name(&self, fleet: &Fleet) -> String {
+        let uplink = |leaf: LeafId| format!("{}/uplink", fleet.leaf_name(leaf));
+        match self {
+            Self::Device(device) => fleet.device_name(device),
+            Self::Rail(node, rail) if fleet.rail_count(node) > 1 => {
+                format!("{node}/{}", fleet.rail(node, *rail).map_or("", |rail| &rail.name))
+            }
+            Self::Node(_) | Self::Rail(..) | Self::Path(_) => fold(self.nodes()),
+            Self::Switch { leaf, .. } => fleet.leaf_name(*leaf).into(),
+            Self::Uplink { leaf, .. } => uplink(*leaf),
+            Self::BothUplinks(leaves) => leaves.map(uplink).join(", "),
+        }
+    }
+}
