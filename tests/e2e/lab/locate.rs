@@ -1,17 +1,21 @@
 //! `locate` on shaped links.
 
-use fleetramp_model::finding::Code;
+use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::result::{CulpritKind, RunResult};
 
 use super::Lab;
-use crate::harness::{culprits, finding};
+use crate::harness::{Ended, culprits, finding};
 
 impl Lab {
     fn locate(&self, hosts: usize, flags: &str, code: i32) -> RunResult {
+        self.run_locate(hosts, flags).result(code)
+    }
+
+    fn run_locate(&self, hosts: usize, flags: &str) -> Ended {
         let flags = format!(
             "--nodes h[1-{hosts}] --rsh 'sh rsh' --only collective --backend tcp --size 4M --duration 500ms {flags}"
         );
-        self.scratch.run(&format!("locate --json {flags}")).result(code)
+        self.scratch.run(&format!("locate --json {flags}"))
     }
 }
 
@@ -61,6 +65,50 @@ mod quiet {
         assert_eq!(
             culprits(&lab.scratch.run(&format!("{command} --json --duration 500ms")).result(1)),
             ["h4"]
+        );
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn three_links_of_four_that_are_halved_do_not_pass_for_the_usual_speed() {
+        let lab = Lab::up();
+        for host in ["h1", "h2", "h3"] {
+            lab.fabric(&format!("rate {host} 100mbit"));
+        }
+        let ended = lab.run_locate(4, "");
+        let result = ended.result(ended.code.unwrap());
+        assert!(
+            result.overall_status != Status::Pass && !culprits(&result).contains(&"h4"),
+            "{:#?}",
+            result.findings
+        );
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn two_halved_links_of_four_are_named_and_neither_is_said_to_have_passed() {
+        let lab = Lab::up();
+        for host in ["h1", "h3"] {
+            lab.fabric(&format!("rate {host} 100mbit"));
+        }
+        let result = lab.ramp("--backend tcp --only collective --size 4M --duration 500ms", 1);
+        assert_eq!(culprits(&result), ["h1", "h3"], "{:#?}", result.findings);
+        let cleared = result.findings.iter().filter(|finding| finding.code == Code::SuspectCleared);
+        let mut said_to_pass = cleared.flat_map(|finding| &finding.nodes);
+        assert!(said_to_pass.all(|node| ["h2", "h4"].contains(&node.as_str())), "{:#?}", result.findings);
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_host_with_5_ms_of_delay_is_named_and_no_path_is() {
+        let lab = Lab::up();
+        lab.fabric("delay h3 5");
+        let result = lab.ramp("--backend tcp --only collective --size 256K --duration 500ms", 1);
+        assert_eq!(culprits(&result), ["h3"], "{:#?}", result.findings);
+        assert!(
+            result.findings.iter().all(|finding| finding.code != Code::SlowPath),
+            "{:#?}",
+            result.findings
         );
     }
 
