@@ -57,7 +57,7 @@ fn rows() -> Vec<Row> {
         row(2, 500, 4, 2),
         row(8, 1000, 4, 2),
         row(256, 25, 8, 4),
-        row(4096, 2, 12, 4),
+        row(4096, 1, 8, 3),
         drifting(row(8, 500, 4, 2)),
         drifting(row(256, 8, 8, 2)),
         heavy_tailed(row(8, 500, 4, 2)),
