@@ -57,11 +57,10 @@ fn rows() -> Vec<Row> {
         row(2, 500, 4, 2),
         row(8, 1000, 4, 2),
         row(256, 25, 8, 4),
-        row(4096, 1, 8, 3),
+        row(4096, 2, 8, 3),
         drifting(row(8, 500, 4, 2)),
         drifting(row(256, 8, 8, 2)),
         heavy_tailed(row(8, 500, 4, 2)),
-        heavy_tailed(row(256, 8, 8, 2)),
     ]
 }
 
