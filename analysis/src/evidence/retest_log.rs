@@ -16,6 +16,8 @@ pub(crate) struct RetestLog {
     not_cleared: BTreeSet<Part>,
     listed: Vec<timeline::Suspect>,
     cleared_count: usize,
+    /// Some device has had a lapse and has then been cleared.
+    has_seen_freak_figures: bool,
 }
 
 impl RetestLog {
@@ -28,6 +30,11 @@ impl RetestLog {
         self.not_cleared.contains(part)
     }
 
+    /// Says whether a single figure of a healthy device can be far too low on this fleet.
+    pub(crate) fn has_seen_freak_figures(&self) -> bool {
+        self.has_seen_freak_figures
+    }
+
     pub(crate) fn has_an_uncleared_rail(&self, node: &NodeName) -> bool {
         let rails = Part::Rail(node.clone(), RailId::FIRST)..=Part::Rail(node.clone(), RailId::All);
         self.not_cleared.range(rails).next().is_some()
@@ -36,6 +43,7 @@ impl RetestLog {
     /// Adds the suspect to the result's list. A large fleet clears thousands, so only the first are kept.
     pub(crate) fn list(&mut self, fleet: &Fleet, record: &RetestRecord, verdict: Verdict) {
         if verdict == Verdict::Cleared {
+            self.has_seen_freak_figures |= matches!(record.part, Part::Device(_)) && record.lapse_count() > 0;
             self.cleared_count += 1;
             if self.cleared_count > MOST_CLEARED_LISTED {
                 return;

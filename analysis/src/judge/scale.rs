@@ -130,8 +130,9 @@ impl Scale {
         self.is_slow(share) && self.is_short_by(HEALTHY_SPREAD_MARGINS, share + noise)
     }
 
+    /// A trial that failed is short by any margin, however wide the user has made it.
     fn is_short_by(self, margins: f64, share: f64) -> bool {
-        1.0 - share > margins * self.margin
+        share <= 0.0 || 1.0 - share > margins * self.margin
     }
 }
 
@@ -147,6 +148,12 @@ mod tests {
         assert!(!SCALE.are_slow_beyond_doubt(&[0.91, 0.91]));
         assert!(SCALE.are_slow_beyond_doubt(&[0.91; 4]));
         assert!(!SCALE.are_slow_beyond_doubt(&[0.93; 100]), "it is within the margin");
+    }
+
+    #[test]
+    fn a_failed_trial_is_bad_under_the_widest_margin() {
+        let scale = Scale { margin: 1.0, ..SCALE };
+        assert!(scale.is_slow(0.0) && scale.is_lapse(0.0) && !scale.is_slow(0.01));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fleetramp_model::finding::Status;
 use fleetramp_model::measurement::{Bottleneck, FLOPS};
 use fleetramp_model::soak::SoakSeries;
 use fleetramp_model::stats::median;
@@ -19,6 +20,7 @@ use crate::trials::first_device;
 
 /// The traffic is taken to use at most this share of a node's cores.
 const MOST_CORES_FOR_TRAFFIC: f64 = 0.5;
+const PEERS: &str = "its peers' speed";
 
 #[derive(Debug, Clone)]
 pub(super) struct FallenDevice {
@@ -81,7 +83,11 @@ pub(super) fn judge(
         }
         judged.devices.push(entry);
         if let Some((course, kept_pct, of)) = fall {
-            let fall = Fall::new(&name, kept_pct, of, course, status_if_unexplained(bottleneck));
+            // A series that is low throughout is one figure, and on a noisy fleet retests can clear that.
+            let could_be_noise =
+                of == PEERS && device.has_series && state.evidence.retests.has_seen_freak_figures();
+            let status = if could_be_noise { Status::Pass } else { status_if_unexplained(bottleneck) };
+            let fall = Fall::new(&name, kept_pct, of, course, status);
             judged.fallen.push(FallenDevice { id: device.id.clone(), fall, kept_pct });
         }
     }
@@ -161,7 +167,7 @@ impl Peers {
             // It may have fallen at any time.
             course.stretch = Duration::MAX;
         }
-        Some((course, kept_pct, "its peers' speed"))
+        Some((course, kept_pct, PEERS))
     }
 
     /// Returns the fall of the healthy devices against their start or, failing that, against the last step.
