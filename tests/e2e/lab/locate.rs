@@ -103,7 +103,8 @@ mod quiet {
     fn a_host_with_5_ms_of_delay_is_named_and_no_path_is() {
         let lab = Lab::up();
         lab.fabric("delay h3 5");
-        let result = lab.ramp("--backend tcp --only collective --size 256K --duration 500ms", 1);
+        // Large messages hide the delay, and the link is then within the margin.
+        let result = lab.ramp("--backend tcp --only collective --size 64K --duration 500ms", 1);
         assert_eq!(culprits(&result), ["h3"], "{:#?}", result.findings);
         assert!(
             result.findings.iter().all(|finding| finding.code != Code::SlowPath),
