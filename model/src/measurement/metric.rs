@@ -50,6 +50,60 @@ pub const HOST_COPY: Metric = Metric {
     slow_device_code: Code::SlowCopy,
 };
 
+/// The pattern test reads and writes nearly all of a GPU's memory, and this counts both.
+pub const MEMORY_PATTERNS: Metric = Metric {
+    name: "memory_pattern_bytes_per_s",
+    label: "pattern bandwidth",
+    goal: Goal::Max,
+    resource: Resource::Device,
+    slow_device_code: Code::SlowDevice,
+};
+
+/// This is the opposite direction to [`HOST_COPY`].
+pub const HOST_DOWNLOAD: Metric = Metric {
+    name: "device_to_host_bytes_per_s",
+    label: "device-to-host bandwidth",
+    goal: Goal::Max,
+    resource: Resource::HostLink,
+    slow_device_code: Code::SlowCopy,
+};
+
+/// This counts the bytes of both directions while they run at once.
+pub const HOST_BOTH_WAYS: Metric = Metric {
+    name: "host_both_ways_bytes_per_s",
+    label: "two-way host bandwidth",
+    goal: Goal::Max,
+    resource: Resource::HostLink,
+    slow_device_code: Code::SlowCopy,
+};
+
+/// This is one way between two GPUs, in the slower direction. A GPU's own figure is that of its best pair.
+pub const PEER_COPY: Metric = Metric {
+    name: "peer_bytes_per_s",
+    label: "peer bandwidth",
+    goal: Goal::Max,
+    resource: Resource::Interconnect,
+    slow_device_code: Code::SlowDevice,
+};
+
+/// This counts the bytes of both directions between two GPUs while they run at once.
+pub const PEER_BOTH_WAYS: Metric = Metric {
+    name: "peer_both_ways_bytes_per_s",
+    label: "two-way peer bandwidth",
+    goal: Goal::Max,
+    resource: Resource::Interconnect,
+    slow_device_code: Code::SlowDevice,
+};
+
+/// This is the throughput while a pulse lasts, so the rests between pulses do not count.
+pub const PULSE_FLOPS: Metric = Metric {
+    name: "pulse_flops_per_s",
+    label: "compute in pulses",
+    goal: Goal::Max,
+    resource: Resource::Device,
+    slow_device_code: Code::SlowDevice,
+};
+
 pub const BUSBW: Metric = Metric {
     name: crate::metric::BUSBW,
     label: "busbw",
