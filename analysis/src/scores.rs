@@ -271,6 +271,7 @@ mod tests {
                 .into(),
             errors: BTreeMap::new(),
             pcie_width: None,
+            pcie_generation: None,
             samples: Vec::new(),
         };
         let windows =

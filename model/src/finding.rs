@@ -114,6 +114,15 @@ word_enum! {
         NotValidated = "not_validated",
         NothingExchanged = "nothing_exchanged",
         JobCancelled = "job_cancelled",
+        GpuRecovery = "gpu_recovery",
+        NvlinkDown = "nvlink_down",
+        NvlinkFabric = "nvlink_fabric",
+        Sxid = "sxid",
+        HwSlowdown = "hw_slowdown",
+        LowClock = "low_clock",
+        SramErrors = "sram_errors",
+        WornMemory = "worn_memory",
+        InforomCorrupt = "inforom_corrupt",
     }
 }
 

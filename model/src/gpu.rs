@@ -23,6 +23,11 @@ pub struct Gpu {
     pub default_power_limit_w: Option<u32>,
     /// The widest link that both the card and its slot can make.
     pub max_pcie_width: Option<u32>,
+    /// The newest generation of PCIe that both the card and its slot have.
+    pub max_pcie_generation: Option<u32>,
+    pub max_sm_clock_mhz: Option<u32>,
+    /// The driver slows the GPU when its memory is hotter than this.
+    pub max_memory_temperature_c: Option<u32>,
     /// Where the hardware halves its clocks to protect itself.
     pub slowdown_temperature_c: Option<u32>,
     pub ecc: Option<bool>,

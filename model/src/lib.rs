@@ -5,6 +5,7 @@
 pub mod baseline;
 pub mod comparison;
 mod compat;
+pub mod condition;
 pub mod environment;
 mod fabric;
 pub mod finding;

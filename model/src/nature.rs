@@ -69,6 +69,15 @@ impl Nature {
             | Code::PcieNarrowed
             | Code::PcieReplays
             | Code::NvlinkErrors
+            | Code::GpuRecovery
+            | Code::NvlinkDown
+            | Code::NvlinkFabric
+            | Code::Sxid
+            | Code::HwSlowdown
+            | Code::LowClock
+            | Code::SramErrors
+            | Code::WornMemory
+            | Code::InforomCorrupt
             | Code::ClockNotHeld => Self::OwnFault,
             Code::SlowSwitch
             | Code::SlowUplink

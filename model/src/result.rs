@@ -315,6 +315,9 @@ pub struct Component {
     pub switch_port: Option<u32>,
     /// The port's error counters that grew during the run.
     pub errors: BTreeMap<String, u64>,
+    /// What a vendor asks for of a GPU, such as its VBIOS, its error counts and its Xids.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub readings: BTreeMap<String, String>,
 }
 
 /// A reading that is far from the median of its peers'.

@@ -119,6 +119,9 @@ pub struct DeviceResult {
     /// By how much each counter that could be read grew during the run.
     pub errors: BTreeMap<Counter, u64>,
     pub xids: Vec<u32>,
+    /// What a vendor asks for. Only a GPU that has reported something against itself has them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub readings: BTreeMap<String, String>,
     /// The first precision's window.
     pub series: Series,
 }

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::condition::Condition;
 use crate::word::word_enum;
 
 /// The temperature ceilings that a plan or a worker may set.
@@ -49,6 +50,8 @@ word_enum! {
         SyncBoost = "sync_boost",
         HwThermal = "hw_thermal",
         HwPowerBrake = "hw_power_brake",
+        /// The hardware has at least halved the clocks, for one of the two causes above or for another.
+        HwSlowdown = "hw_slowdown",
     }
 }
 
@@ -76,12 +79,15 @@ pub struct Telemetry {
     pub phases: Vec<PhaseTelemetry>,
     /// At the last reading, counted since the driver was loaded or, for rows, since the card was made.
     pub totals: BTreeMap<Counter, u64>,
+    /// This is the limit in force, which the BMC may have set.
     pub power_limit_w: Option<u32>,
     pub xids: Vec<u32>,
     /// The GPU has fallen off the bus.
     pub lost: bool,
     /// Why a fault could have gone unseen.
     pub problem: Option<String>,
+    /// This is from the last reading. An older worker gives none.
+    pub condition: Option<Box<Condition>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -101,6 +107,9 @@ pub struct PhaseTelemetry {
     pub errors: BTreeMap<Counter, u64>,
     /// The widest seen, since an idle link may narrow to save power.
     pub pcie_width: Option<u32>,
+    /// The newest seen, for the same reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pcie_generation: Option<u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<Sample>,
 }

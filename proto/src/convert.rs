@@ -1,6 +1,7 @@
 //! Which model type travels as which message.
 
 use fleetramp_model::baseline::{Baseline, BaselineClass, BaselineTraffic, BaselineUplink, Expected};
+use fleetramp_model::condition::{Condition, LoggedError, Nvlinks};
 use fleetramp_model::finding::Status;
 use fleetramp_model::fleet_status::{NodeRecord, NodeSummary, RunState, RunSummary};
 use fleetramp_model::gpu::{Card, Gpu, GpuLibraries, Library, Unused, UnusedGpu};
@@ -65,17 +66,24 @@ messages! {
     Gpu {
         uuid, serial, bus_id, vbios, compute_capability_major, compute_capability_minor, sm_count, memory_bytes,
         power_limit_w, default_power_limit_w, max_pcie_width, slowdown_temperature_c, ecc, persistence,
-        application_clock_mhz, application_memory_clock_mhz, unread, index
+        application_clock_mhz, application_memory_clock_mhz, max_pcie_generation, max_sm_clock_mhz,
+        max_memory_temperature_c, unread, index
     }
     Card { vendor, model, vram, architecture, framework_version, driver_version, bus_id }
     Library { path, version }
     GpuLibraries { cuda, nvml, cublas_lt, nccl, nccl_problem }
     UnusedGpu { bus_id, kind, reason }
     Oversight { allow_busy, max_temperature_c, samples, series_slices }
-    Telemetry { rank, phases, totals, power_limit_w, xids, lost, problem }
+    Telemetry { rank, phases, totals, power_limit_w, xids, lost, problem, condition }
+    Condition {
+        recovery_action, nvlinks, fabric_faults, sram_errors, is_over_sram_threshold, retired_pages,
+        is_retirement_pending, is_inforom_corrupt, thermal_margin_c, logged_errors
+    }
+    Nvlinks { up, inactive, reach_a_switch }
+    LoggedError { is_of_a_switch, number, is_called_fatal, age }
     PhaseTelemetry {
         phase, duration_s, power_w, temperature_c, memory_temperature_c, sm_clock_mhz, memory_clock_mhz,
-        utilization_pct, throttle_s, errors, pcie_width, samples
+        utilization_pct, throttle_s, errors, pcie_width, pcie_generation, samples
     }
     Spread { mean, p95, max, cv_pct }
     Sample {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use fleetramp_model::condition::{Age, FabricFault, RecoveryAction};
 use fleetramp_model::finding::Code;
 use fleetramp_model::fleet_status::Load;
 use fleetramp_model::knob::Knob;
@@ -67,6 +68,9 @@ scalar! {
     Precision => String, |precision: Precision| precision.to_string(), parsed;
     Throttle => String, |cause: Throttle| cause.to_string(), parsed;
     Counter => String, |counter: Counter| counter.to_string(), parsed;
+    RecoveryAction => String, |action: RecoveryAction| action.to_string(), parsed;
+    FabricFault => String, |fault: FabricFault| fault.to_string(), parsed;
+    Age => String, |age: Age| age.to_string(), parsed;
     Code => String, |code: Code| code.to_string(), parsed;
     Load => String, |load: Load| load.to_string(), parsed;
     Duration => u64, nanos, |wire| Ok(Duration::from_nanos(wire));

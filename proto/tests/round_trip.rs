@@ -4,6 +4,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use fleetramp_model::condition::{Age, Condition, FabricFault, LoggedError, Nvlinks, RecoveryAction};
 use fleetramp_model::gpu::{Gpu, GpuLibraries, Library, Unused, UnusedGpu};
 use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Port, Rail, RailKind};
 use fleetramp_model::knob::Knob;
@@ -30,10 +31,16 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use prost::Message;
 
+/// Makes pairs within pairs, since proptest has no strategy for a tuple of more than twelve.
+macro_rules! nested {
+    ($last:tt) => { $last };
+    ($first:tt, $($rest:tt),+) => { ($first, nested!($($rest),+)) };
+}
+
 /// A strategy for a struct or a variant, from one for each field.
 macro_rules! each {
     ($($name:ident)::+ { $($field:ident: $strategy:expr),+ $(,)? }) => {
-        ($($strategy,)+).prop_map(|($($field,)+)| $($name)::+ { $($field),+ }).boxed()
+        nested!($($strategy),+).prop_map(|nested!($($field),+)| $($name)::+ { $($field),+ }).boxed()
     };
 }
 
@@ -142,6 +149,7 @@ fn telemetry() -> BoxedStrategy<Telemetry> {
         throttle_s: btree_map(select(Throttle::ALL), figure(), 0..3),
         errors: counts(),
         pcie_width: number(),
+        pcie_generation: number(),
         samples: vec(sample, 0..3),
     });
     each!(Telemetry {
@@ -152,6 +160,30 @@ fn telemetry() -> BoxedStrategy<Telemetry> {
         xids: vec(any::<u32>(), 0..3),
         lost: any::<bool>(),
         problem: option::of(TEXT),
+        condition: option::of(condition().prop_map(Box::new)),
+    })
+}
+
+fn condition() -> BoxedStrategy<Condition> {
+    let nvlinks =
+        each!(Nvlinks { up: any::<u32>(), inactive: vec(any::<u32>(), 0..3), reach_a_switch: any::<bool>() });
+    let logged = each!(LoggedError {
+        is_of_a_switch: any::<bool>(),
+        number: any::<u32>(),
+        is_called_fatal: any::<bool>(),
+        age: select(Age::ALL),
+    });
+    each!(Condition {
+        recovery_action: option::of(select(RecoveryAction::ALL)),
+        nvlinks: option::of(nvlinks),
+        fabric_faults: vec(select(FabricFault::ALL), 0..3),
+        sram_errors: any::<Option<u64>>(),
+        is_over_sram_threshold: any::<bool>(),
+        retired_pages: any::<Option<u64>>(),
+        is_retirement_pending: any::<bool>(),
+        is_inforom_corrupt: any::<bool>(),
+        thermal_margin_c: any::<Option<u32>>(),
+        logged_errors: vec(logged, 0..3),
     })
 }
 

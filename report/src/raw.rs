@@ -107,15 +107,28 @@ fn samples(place: &str, telemetry: &Telemetry) -> String {
     all.map(of_sample).collect()
 }
 
+/// These causes have the columns that they were released with. Later columns go at the end of a row, so that
+/// scripts which count columns keep working.
+const FIRST_THROTTLES: [Throttle; 5] = [
+    Throttle::SwPower,
+    Throttle::SwThermal,
+    Throttle::SyncBoost,
+    Throttle::HwThermal,
+    Throttle::HwPowerBrake,
+];
+
 fn phases_header() -> String {
     let gauges =
         GAUGES.iter().flat_map(|(name, ..)| ["mean", "p95", "max"].map(|figure| format!("{figure}_{name}")));
-    let throttles = Throttle::ALL.iter().map(|cause| format!("throttle_{cause}_s"));
+    let throttles = FIRST_THROTTLES.iter().map(|cause| format!("throttle_{cause}_s"));
     let counters =
         Counter::ALL.iter().flat_map(|counter| [format!("new_{counter}"), format!("total_{counter}")]);
     row(
         "round,label,phase,duration_s",
-        gauges.chain(throttles).chain(counters).chain(["pcie_width".into(), "xids".into()]),
+        gauges
+            .chain(throttles)
+            .chain(counters)
+            .chain(["pcie_width", "xids", "throttle_hw_slowdown_s", "pcie_generation"].map(String::from)),
     )
 }
 
@@ -126,14 +139,20 @@ fn phases(place: &str, telemetry: &Telemetry) -> String {
         let spreads = GAUGES.iter().map(|(_, _, spread)| spread(phase));
         let gauges =
             spreads.flat_map(|spread| [spread.map(|s| s.mean), spread.map(|s| s.p95), spread.map(|s| s.max)]);
-        let throttles = Throttle::ALL.iter().map(|cause| phase.throttle_s.get(cause).copied());
+        let throttles = FIRST_THROTTLES.iter().map(|cause| phase.throttle_s.get(cause).copied());
         let counters = Counter::ALL.iter().flat_map(|counter| {
             let total = telemetry.totals.get(counter).map(|&total| total as f64);
             [total.map(|_| phase.errors.get(counter).copied().unwrap_or(0) as f64), total.filter(|_| is_last)]
         });
         let figures = [Some(phase.duration_s)].into_iter().chain(gauges).chain(throttles).chain(counters);
         let xids: Vec<_> = telemetry.xids.iter().filter(|_| is_last).map(u32::to_string).collect();
-        let cells = figures.chain([phase.pcie_width.map(f64::from)]).map(cell).chain([xids.join(" ")]);
+        let later =
+            [phase.throttle_s.get(&Throttle::HwSlowdown).copied(), phase.pcie_generation.map(f64::from)];
+        let cells = figures
+            .chain([phase.pcie_width.map(f64::from)])
+            .map(cell)
+            .chain([xids.join(" ")])
+            .chain(later.map(cell));
         row(&format!("{place},{}", phase.phase), cells)
     };
     (1..).zip(&telemetry.phases).map(of_phase).collect()

@@ -122,6 +122,7 @@ fn interconnect_status<'a>(
     }
     let of_compute = |code| match code {
         Code::TrafficFailed | Code::NvlinkErrors => false,
+        Code::NvlinkDown | Code::NvlinkFabric | Code::Sxid => false,
         Code::SoakLoss => !soak::has_fallen_traffic(result),
         Code::Xid if result.devices.iter().any(|device| device.xids.contains(&XID_OF_NVLINK)) => false,
         Code::SlowDevice
@@ -135,6 +136,9 @@ fn interconnect_status<'a>(
         | Code::RowRemapping
         | Code::ThermalThrottling
         | Code::PowerBrake => true,
+        Code::HwSlowdown | Code::LowClock | Code::SramErrors | Code::WornMemory | Code::InforomCorrupt => {
+            true
+        }
         Code::LowPowerLimit | Code::ClockNotHeld | Code::PrecisionUnsupported => true,
         _ => {
             let mut culprits = result.culprits.iter().filter(|culprit| culprit.code == code).peekable();

@@ -138,6 +138,7 @@ mod tests {
             throttle_s: BTreeMap::new(),
             errors: BTreeMap::new(),
             pcie_width: None,
+            pcie_generation: None,
             samples: watts.iter().map(sample).collect(),
         }
     }

@@ -81,6 +81,15 @@ impl Basis {
             | Code::PcieNarrowed
             | Code::PcieReplays
             | Code::NvlinkErrors
+            | Code::GpuRecovery
+            | Code::NvlinkDown
+            | Code::NvlinkFabric
+            | Code::Sxid
+            | Code::HwSlowdown
+            | Code::LowClock
+            | Code::SramErrors
+            | Code::WornMemory
+            | Code::InforomCorrupt
             | Code::TelemetryMissing
             | Code::ClockNotHeld
             | Code::PrecisionUnsupported

@@ -40,6 +40,11 @@ fn setting<T>(read: Result<T, NvmlError>, key: &str, unread: &mut Vec<String>) -
     }
 }
 
+/// Some cards give a margin here, and not a temperature. That counts as no answer.
+pub(super) fn threshold_c(device: &Device, kind: TemperatureThreshold) -> Option<u32> {
+    device.temperature_threshold(kind).ok().filter(|celsius| (70..=120).contains(celsius))
+}
+
 /// Returns the GPU's model, and all that NVML knows of it. CUDA fills in the number of SMs later.
 pub(crate) fn identify(device: &Device) -> Result<(String, Gpu), NvmlError> {
     let capability = device.cuda_compute_capability()?;
@@ -50,6 +55,8 @@ pub(crate) fn identify(device: &Device) -> Result<(String, Gpu), NvmlError> {
         |clock| setting(device.applications_clock(clock), "gpu.application_clocks_mhz", &mut unread);
     let (application_clock_mhz, application_memory_clock_mhz) =
         (clock(Clock::Graphics), clock(Clock::Memory));
+    // Beside a Grace CPU, the data goes over C2C and PCIe is narrow by design.
+    let uses_pcie = fields::read(device, [NVML_FI_DEV_C2C_LINK_COUNT])[0].unwrap_or(0) == 0;
     let gpu = Gpu {
         index: None,
         uuid: device.uuid()?,
@@ -63,14 +70,11 @@ pub(crate) fn identify(device: &Device) -> Result<(String, Gpu), NvmlError> {
         memory_bytes: device.memory_info().map_or(0, |memory| memory.total),
         power_limit_w: watts(setting(device.power_management_limit(), "gpu.power_limit_w", &mut unread)),
         default_power_limit_w: watts(device.power_management_limit_default().ok()),
-        // Beside a Grace CPU, the data goes over C2C and PCIe is narrow by design.
-        max_pcie_width: device
-            .max_pcie_link_width()
-            .ok()
-            .filter(|_| fields::read(device, [NVML_FI_DEV_C2C_LINK_COUNT])[0].unwrap_or(0) == 0),
-        // Some cards give a margin here, and not a temperature.
-        slowdown_temperature_c: (device.temperature_threshold(TemperatureThreshold::Slowdown).ok())
-            .filter(|celsius| (70..=120).contains(celsius)),
+        max_pcie_width: device.max_pcie_link_width().ok().filter(|_| uses_pcie),
+        max_pcie_generation: device.max_pcie_link_gen().ok().filter(|_| uses_pcie),
+        max_sm_clock_mhz: device.max_clock_info(Clock::SM).ok(),
+        max_memory_temperature_c: threshold_c(device, TemperatureThreshold::MemoryMax),
+        slowdown_temperature_c: threshold_c(device, TemperatureThreshold::Slowdown),
         ecc: setting(device.is_ecc_enabled(), "gpu.ecc", &mut unread).map(|mode| mode.currently_enabled),
         persistence: setting(device.is_in_persistent_mode(), "gpu.persistence", &mut unread),
         application_clock_mhz,

@@ -43,6 +43,7 @@ pub(super) fn of(assignment: &Assignment) -> Vec<Telemetry> {
             throttle_s: Throttle::ALL.iter().map(|&cause| (cause, 0.0)).collect(),
             errors: Default::default(),
             pcie_width: Some(16),
+            pcie_generation: Some(5),
             samples: vec![sample; samples],
         }
     };

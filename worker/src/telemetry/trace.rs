@@ -99,6 +99,7 @@ impl Trace {
             xids: std::mem::take(&mut self.xids).into_iter().collect(),
             lost: self.lost,
             problem: self.blind.clone(),
+            condition: None,
         }
     }
 }
@@ -144,6 +145,7 @@ impl Stretch {
             throttle_s: self.throttle_s,
             errors: self.errors,
             pcie_width: self.pcie_width,
+            pcie_generation: None,
         }
     }
 }

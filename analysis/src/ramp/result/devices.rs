@@ -116,6 +116,7 @@ fn device_result(state: &RampState, class: ClassId, id: &DeviceId, node_busbw: O
         memory_bytes_per_s: figures.remove(MEMORY_COPY.name),
         host_to_device_bytes_per_s: figures.remove(HOST_COPY.name),
         figures,
+        readings: BTreeMap::new(),
         errors: health.errors,
         xids: health.xids.into_iter().collect(),
         series: in_run_order.first().map(|(_, window)| series(window)).unwrap_or_default(),
