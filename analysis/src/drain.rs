@@ -29,7 +29,9 @@ pub fn failed_nodes(result: &RunResult) -> Vec<(NodeName, String)> {
 /// Returns those of the `candidates` that an inconclusive run could not vouch for, each with the run's worst
 /// finding as the reason. They are drained only at a site that has asked for that.
 pub fn inconclusive_nodes(result: &RunResult, candidates: &[NodeName]) -> Vec<(NodeName, String)> {
-    if result.simulated || result.overall_status != Status::Inconclusive {
+    // Wrong data that is pinned on no part fails a check, and leaves its one node inconclusive.
+    let is_in_doubt = result.overall_status == Status::Inconclusive || result.plan.kind().gates_a_job();
+    if result.simulated || !is_in_doubt {
         return Vec::new();
     }
     let why = result.findings.first().map_or("", |finding| &finding.message);
@@ -44,8 +46,9 @@ pub fn inconclusive_nodes(result: &RunResult, candidates: &[NodeName]) -> Vec<(N
 mod tests {
     use fleetramp_model::finding::Code;
     use fleetramp_model::hostlist::expand;
-    use fleetramp_model::plan::{Plan, Profile};
+    use fleetramp_model::plan::{Level, Plan, Profile};
     use fleetramp_model::result::{Culprit, CulpritKind, RunKind};
+    use fleetramp_model::scorecard::NodeResult;
 
     use super::*;
 
@@ -62,6 +65,20 @@ mod tests {
             ));
         }
         result
+    }
+
+    #[test]
+    fn a_check_that_fails_without_a_culprit_leaves_its_node_to_the_sites_choice() {
+        let mut result = run_with(&[]);
+        let nodes = expand("n1").unwrap();
+        result.nodes.push(NodeResult::new(nodes[0].clone(), Status::Inconclusive));
+        result.overall_status = Status::Fail;
+        assert_eq!(inconclusive_nodes(&result, &nodes), []);
+        result.plan.check = Some(Level::Active);
+        assert_eq!(
+            [inconclusive_nodes(&result, &nodes).len(), inconclusive_nodes(&result, &[]).len()],
+            [1, 0]
+        );
     }
 
     #[test]

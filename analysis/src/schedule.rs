@@ -20,6 +20,11 @@ const MOST_SAMPLES_PER_DEVICE: usize = 600;
 
 /// These are guesses at the time that ranks need before their warm-up.
 const GPU_LAUNCH: Duration = Duration::from_secs(4);
+/// NCCL has been reported to need 9 s on one node of eight GPUs, and 150 s on several thousand. The square root
+/// of the number of ranks joins the two.
+const NCCL_LAUNCH_PER_ROOT_OF_RANKS: Duration = Duration::from_millis(3000);
+/// The default time-out for setting up is at least this many times that guess.
+const NCCL_LAUNCH_MARGIN: u32 = 2;
 const MPIRUN_LAUNCH: Duration = Duration::from_millis(700);
 const PLAIN_LAUNCH: Duration = Duration::from_millis(150);
 
@@ -148,7 +153,7 @@ impl RoundQueue {
         for PendingRound { round, starts_cuda, .. } in &self.pending {
             let mut backends = round.trials.iter().filter_map(|trial| trial.workload.backend());
             let launch = if *starts_cuda {
-                GPU_LAUNCH
+                GPU_LAUNCH.max(nccl_launch(round))
             } else if backends.any(|backend| backend.is_launched_by_mpirun) {
                 MPIRUN_LAUNCH
             } else {
@@ -234,7 +239,8 @@ pub(crate) fn empty_round(fleet: &Fleet, label: &str, window: Duration) -> Round
     }
 }
 
-/// Fills in what depends on the round's trials: its knob settings, its telemetry budget and its stagger.
+/// Fills in what depends on the round's trials: its knob settings, its telemetry budget, its stagger and
+/// its time to set up.
 fn complete_round(fleet: &Fleet, round: &mut Round) {
     let nodes = round.nodes();
     let mut knobs = Vec::new();
@@ -254,8 +260,19 @@ fn complete_round(fleet: &Fleet, round: &mut Round) {
         round.stagger = stagger(fleet, nodes.len());
     }
     round.knobs = knobs;
+    // A time-out that the user gave is kept.
+    if fleet.plan.phases.setup_timeout == fleet.plan.profile.phases().setup_timeout {
+        round.timing.setup_timeout = round.timing.setup_timeout.max(NCCL_LAUNCH_MARGIN * nccl_launch(round));
+    }
     let ranks: usize = round.trials.iter().map(|trial| trial.ranks.len()).sum();
     round.oversight.samples = (SAMPLES_PER_ROUND / ranks.max(1)).min(MOST_SAMPLES_PER_DEVICE) as u32;
+}
+
+/// Guesses how long the round's largest collective on GPUs takes to connect.
+fn nccl_launch(round: &Round) -> Duration {
+    let is_on_gpus = |trial: &&Trial| trial.workload.backend().is_some_and(|backend| backend.needs_own_gpu);
+    let ranks = round.trials.iter().filter(is_on_gpus).map(|trial| trial.ranks.len()).max().unwrap_or(0);
+    NCCL_LAUNCH_PER_ROOT_OF_RANKS.mul_f64((ranks as f64).sqrt())
 }
 
 /// Returns the time over which the warm-ups of this many nodes are spread, so that the power rises gently.

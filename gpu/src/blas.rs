@@ -5,14 +5,14 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::path::Path;
-use std::ptr::{from_ref, null_mut};
+use std::ptr::{from_mut, from_ref, null_mut};
 
 use cudarc::cublaslt::sys::{
     cublasComputeType_t as Compute, cublasLtHandle_t as Handle, cublasLtMatmulAlgo_t,
-    cublasLtMatmulDesc_t as Description, cublasLtMatmulDescAttributes_t as DescriptionAttribute,
-    cublasLtMatmulHeuristicResult_t as Heuristic, cublasLtMatmulPreference_t as Preference,
-    cublasLtMatmulPreferenceAttributes_t as PreferenceAttribute, cublasLtMatrixLayout_t as Layout,
-    cublasLtReductionScheme_t, cublasStatus_t, cudaDataType_t as Type,
+    cublasLtMatmulAlgoConfigAttributes_t as AlgorithmAttribute, cublasLtMatmulDesc_t as Description,
+    cublasLtMatmulDescAttributes_t as DescriptionAttribute, cublasLtMatmulHeuristicResult_t as Heuristic,
+    cublasLtMatmulPreference_t as Preference, cublasLtMatmulPreferenceAttributes_t as PreferenceAttribute,
+    cublasLtMatrixLayout_t as Layout, cublasLtReductionScheme_t, cublasStatus_t, cudaDataType_t as Type,
 };
 use cudarc::driver::sys::CUstream;
 use fleetramp_model::outcome::FaultKind;
@@ -37,6 +37,9 @@ function_table! {
         cublasLtMatmulPreferenceSetAttribute(Preference, PreferenceAttribute, *const c_void, usize) -> c_int;
         cublasLtMatmulAlgoGetHeuristic(
             Handle, Description, Layout, Layout, Layout, Layout, Preference, c_int, *mut Heuristic, *mut c_int
+        ) -> c_int;
+        cublasLtMatmulAlgoConfigGetAttribute(
+            *const cublasLtMatmulAlgo_t, AlgorithmAttribute, *mut c_void, usize, *mut usize
         ) -> c_int;
         cublasLtMatmul(
             Handle, Description, *const c_void, *const c_void, Layout, *const c_void, Layout, *const c_void,
@@ -190,6 +193,31 @@ impl Product {
         Ok(found.into_iter().map(|result| Algorithm(result.algo)).collect())
     }
 
+    /// Names an algorithm by the library's own numbers, as in `id 66, tile 24, stages 35, splits 1, option 0`.
+    pub fn describe(&self, algorithm: &Algorithm) -> Result<String> {
+        let mut parts = Vec::new();
+        for (name, attribute) in [
+            ("id", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_ID),
+            ("tile", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_TILE_ID),
+            ("stages", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_STAGES_ID),
+            ("splits", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_SPLITK_NUM),
+            ("option", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION),
+        ] {
+            let (mut value, mut written) = (0i32, 0);
+            let (to, bytes) = (from_mut(&mut value).cast(), size_of::<i32>());
+            // SAFETY: the library reads the algorithm, and writes at most `bytes` to a local of that size and
+            // their count to another.
+            unsafe {
+                call!(
+                    self.api,
+                    cublasLtMatmulAlgoConfigGetAttribute(&algorithm.0, attribute, to, bytes, &mut written)
+                )
+            }?;
+            parts.push(format!("{name} {value}"));
+        }
+        Ok(parts.join(", "))
+    }
+
     /// Tells the library which algorithms it may propose.
     fn preference(&self, workspace_bytes: usize) -> Result<Preference> {
         let mut preference = null_mut();
@@ -210,8 +238,8 @@ impl Product {
         Ok(preference)
     }
 
-    /// Queues the product. With one algorithm and a workspace for each stream, the same operands give
-    /// the same bits. A span that is too short for its matrix is an error.
+    /// Queues the product. With one algorithm on one stream, the same operands give the same bits.
+    /// A span that is too short for its matrix is an error.
     pub fn queue(
         &self,
         stream: Stream,

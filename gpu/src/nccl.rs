@@ -17,7 +17,7 @@ use cudarc::nccl::sys::{
 use fleetramp_model::outcome::FaultKind;
 use fleetramp_model::workload::Collective;
 
-use crate::cuda::{Context, HeldSpan, Span, Stream};
+use crate::cuda::{Context, Device, HeldSpan, Span, Stream};
 use crate::error::{Error, Result};
 use crate::ffi::{call, function_table, text};
 
@@ -84,6 +84,7 @@ pub struct Communicator {
     api: &'static Api,
     /// The handle stays valid until [`Self::end`], which takes the communicator.
     handle: Handle,
+    device: Device,
     rank: usize,
     ranks: usize,
     /// A call returns before one of NCCL's threads has put its work on the stream, so its buffers stay
@@ -116,7 +117,7 @@ impl Nccl {
         Ok(id.internal.iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
-    pub fn join(self, _current: Context, unique_id: &str, rank: usize, ranks: usize) -> Result<Communicator> {
+    pub fn join(self, context: Context, unique_id: &str, rank: usize, ranks: usize) -> Result<Communicator> {
         let mut id = ncclUniqueId { internal: [0; 128] };
         for (at, byte) in id.internal.iter_mut().enumerate() {
             let read =
@@ -129,7 +130,14 @@ impl Nccl {
         unsafe {
             call!(self.0, ncclCommInitRankConfig(&mut handle, ranks as c_int, id, rank as c_int, &mut config))
         }?;
-        Ok(Communicator { api: self.0, handle, rank, ranks, pending: ManuallyDrop::default() })
+        Ok(Communicator {
+            api: self.0,
+            handle,
+            device: context.device,
+            rank,
+            ranks,
+            pending: ManuallyDrop::default(),
+        })
     }
 }
 
@@ -162,6 +170,9 @@ fn non_blocking() -> ncclConfig_t {
 
 impl Communicator {
     /// Whether the last call has finished, or has put its work on its stream.
+    ///
+    /// From NCCL 2.26 this also frees the finished call's job, without a lock, so two threads that ask at once
+    /// can hang. The raw handle keeps a communicator on one thread.
     pub fn is_ready(&self) -> Result<bool> {
         let mut state = 0;
         // SAFETY: the handle is valid, and the library writes one status to a local.
@@ -249,7 +260,11 @@ impl Communicator {
     pub fn end(self, is_finalized: bool, patience: Duration) {
         let end = if is_finalized { self.api.ncclCommDestroy } else { self.api.ncclCommAbort };
         let (handle, (ended, on_ended)) = (self.handle as usize, mpsc::channel());
+        let device = self.device;
         thread::spawn(move || {
+            // NCCL ends by selecting the device that the thread had. That of a new thread is the first visible
+            // GPU, which would get a context of ours. A GPU too broken to enter still needs the abort.
+            let _ = Context::enter(device);
             // SAFETY: `self` had the only copy of the handle and is consumed, so this is its last use.
             let status = unsafe { end(handle as Handle) };
             ended.send(status)

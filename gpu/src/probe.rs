@@ -25,6 +25,9 @@ const LEAST_NCCL: [usize; 3] = [2, 17, 0];
 
 /// The first cuBLASLt and NCCL that have kernels for Blackwell, which is compute capability 10.
 const FOR_BLACKWELL: [[usize; 3]; 2] = [[12, 8, 0], [2, 25, 0]];
+/// An NCCL that was built for an older CUDA has none, whatever its own version. The driver would then compile
+/// its kernels in every rank, which takes about a minute.
+const CUDA_FOR_BLACKWELL: (u32, u32) = (12, 8);
 pub const SPLIT: &str = "it is split by MIG, and only whole GPUs are loaded";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -164,13 +167,13 @@ impl Probe {
             };
             // CUDA 13 has dropped what is older than Turing.
             let major = if capabilities().any(|capability| capability < (7, 5)) { LEAST_CUDA } else { major };
-            let [least_blas, least_nccl] = if capabilities().any(|(major, _)| major >= 10) {
-                FOR_BLACKWELL
-            } else {
-                [[LEAST_CUDA as usize, 0, 0], LEAST_NCCL]
-            };
-            let (cublas_lt, nccl) =
-                (find_blas(&search, major, least_blas)?, find_nccl(&search, major, least_nccl));
+            let has_blackwell = capabilities().any(|(major, _)| major >= 10);
+            let [least_blas, least_nccl] =
+                if has_blackwell { FOR_BLACKWELL } else { [[LEAST_CUDA as usize, 0, 0], LEAST_NCCL] };
+            let (cublas_lt, nccl) = (
+                find_blas(&search, major, least_blas)?,
+                find_nccl(&search, major, least_nccl, has_blackwell),
+            );
             let (nccl_problem, nccl) = (nccl.as_ref().err().cloned(), nccl.ok());
             self.libraries = Some(GpuLibraries { cuda, nvml, cublas_lt, nccl, nccl_problem });
         }
@@ -231,36 +234,50 @@ fn find_blas(search: &LibraryPath, cuda_major: u32, least: [usize; 3]) -> Result
         .map_err(|missing| (Unused::Unsupported, missing.to_string()))
 }
 
-/// Returns the major version of CUDA that an NCCL was built for. The file has the same name for every
-/// CUDA, but holds a text such as `NCCL version 2.30.7+cuda12.9`.
-fn cuda_of_nccl(path: &Path) -> Option<u32> {
+/// Returns the version of CUDA that an NCCL was built for. The file has the same name for every CUDA, but
+/// holds a text such as `NCCL version 2.30.7+cuda12.9`.
+fn cuda_of_nccl(mut file: impl Read) -> Option<(u32, u32)> {
     const MARK: &[u8] = b"+cuda";
-    let (mut file, mut text) = (File::open(path).ok()?, Vec::new());
+    /// This is room for `12.10` and the byte that ends it.
+    const VERSION_BYTES: usize = 6;
+    let mut text = Vec::new();
     while file.by_ref().take(1 << 20).read_to_end(&mut text).ok()? > 0 {
-        let major = |at: usize| {
-            str::from_utf8(text.get(at + MARK.len()..at + MARK.len() + 3)?)
-                .ok()?
-                .strip_suffix('.')?
-                .parse()
-                .ok()
+        let version = |at: usize| {
+            let after = text[at + MARK.len()..].get(..VERSION_BYTES)?;
+            let length = after.iter().position(|byte| !byte.is_ascii_digit() && *byte != b'.')?;
+            let (major, minor) = str::from_utf8(&after[..length]).ok()?.split_once('.')?;
+            major.parse().ok().zip(minor.parse().ok())
         };
-        if let Some(major) = memchr::memmem::find_iter(&text, MARK).find_map(major) {
-            return Some(major);
+        if let Some(version) = memchr::memmem::find_iter(&text, MARK).find_map(version) {
+            return Some(version);
         }
-        text.drain(..text.len().saturating_sub(MARK.len() + 3));
+        text.drain(..text.len().saturating_sub(MARK.len() + VERSION_BYTES));
     }
     None
 }
 
-fn find_nccl(search: &LibraryPath, cuda_major: u32, least: [usize; 3]) -> Result<Library, String> {
+fn find_nccl(
+    search: &LibraryPath,
+    cuda_major: u32,
+    least: [usize; 3],
+    has_blackwell: bool,
+) -> Result<Library, String> {
     let found = search.find(&["libnccl.so.2"], |path| {
-        if cuda_major < NEWEST_CUDA
-            && let Some(built_for) = cuda_of_nccl(path)
-            && built_for > cuda_major
+        // The file is large, so it is read only if some build would not do.
+        if (cuda_major < NEWEST_CUDA || has_blackwell)
+            && let Some((major, minor)) = File::open(path).ok().and_then(cuda_of_nccl)
         {
-            return Err(format!(
-                "it is built for CUDA {built_for}, and the driver or the GPUs need {cuda_major}"
-            ));
+            if major > cuda_major {
+                return Err(format!(
+                    "it is built for CUDA {major}, and the driver or the GPUs need {cuda_major}"
+                ));
+            }
+            if has_blackwell && (major, minor) < CUDA_FOR_BLACKWELL {
+                return Err(format!(
+                    "it is built for CUDA {major}.{minor}, which has no kernels for Blackwell; \
+                     install a build for CUDA 12.8 or later, such as nvidia-nccl-cu12 2.26.5"
+                ));
+            }
         }
         match Nccl::load(path).and_then(Nccl::version).map_err(|error| error.message)? {
             old if old < least => Err(format!("it is {}, and {} is needed", dotted(old), dotted(least))),
@@ -273,6 +290,14 @@ fn find_nccl(search: &LibraryPath, cuda_major: u32, least: [usize; 3]) -> Result
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn nccls_cuda_version_is_read_whole_wherever_the_file_is_cut_into_pieces() {
+        for padding in (1 << 20) - 30..1 << 20 {
+            let file = [&vec![0; padding][..], b"+cuda%d.%d 2.30.7+cuda12.10\0 and more"].concat();
+            assert_eq!(cuda_of_nccl(&file[..]), Some((12, 10)));
+        }
+    }
 
     #[test]
     fn no_damage_makes_it_panic() {

@@ -39,6 +39,7 @@ word_enum! {
         SlowSwitch = "slow_switch",
         SlowUplink = "slow_uplink",
         UplinkUntested = "uplink_untested",
+        NvlinkUntested = "nvlink_untested",
         SlowPath = "slow_path",
         PortErrors = "port_errors",
         OddOneOut = "odd_one_out",

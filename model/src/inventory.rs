@@ -105,6 +105,9 @@ pub struct Port {
     pub bus_id: Option<String>,
     /// The node's GPUs by index, the nearest on the PCI bus first.
     pub nearest_gpus: Vec<u32>,
+    /// This many GPUs at the start of that list are equally near.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub equally_near: Option<u32>,
 }
 
 impl Rail {

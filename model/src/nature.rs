@@ -40,6 +40,7 @@ impl Nature {
             | Code::PrecisionUnsupported
             | Code::NothingExchanged
             | Code::UplinkUntested
+            | Code::NvlinkUntested
             | Code::KnobFailed
             | Code::WorkerLost
             | Code::NodeUnreachable

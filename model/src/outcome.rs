@@ -129,6 +129,9 @@ pub struct Burn {
     pub depth: u64,
     pub streams: u32,
     pub algorithms_tried: u32,
+    /// The algorithm that ran, by cuBLASLt's own numbers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub algorithm: Option<String>,
     /// The memory that the operands are spread over.
     pub operand_bytes: u64,
     /// Bits that were flipped on purpose during the warm-up, to see that verification works.

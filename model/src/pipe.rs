@@ -51,6 +51,9 @@ pub struct RankGpu {
     /// Differs between workers, also between those of one machine.
     pub host_id: String,
     pub ranks_on_node: usize,
+    /// These are the UUIDs of all GPUs that the worker may load, which the ranks of a collective have to see.
+    #[serde(default)]
+    pub node_uuids: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -91,10 +91,10 @@ messages! {
     }
     Burn {
         side, depth, streams, algorithms_tried, operand_bytes, planted_errors_caught, memory_bytes_per_s,
-        host_to_device_bytes_per_s
+        host_to_device_bytes_per_s, algorithm
     }
     Rail { name, kind, address, rate_bits_per_s, port }
-    Port { is_ethernet, is_passed_over, guid, bus_id, nearest_gpus }
+    Port { is_ethernet, is_passed_over, guid, bus_id, nearest_gpus, equally_near }
     RoundId { run, epoch, index }
     AttemptId { round, trial, number }
     Assignment {

@@ -18,7 +18,7 @@ use super::protocol::{ChildMessage, Order};
 use crate::exit::Ended;
 use crate::process;
 
-const OUT_OF_TIME: &str = "the check's budget ran out";
+const OUT_OF_TIME: &str = "the check's budget ran out; --budget gives it more time";
 /// This allows for two readings of the sensors, which it takes to see throttling.
 const PASSIVE_WINDOW: Duration = Duration::from_millis(250);
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(300);

@@ -22,6 +22,11 @@ use crate::values::{self, Requirement, word};
 use crate::{baseline_file, folder, output, plan, process, start, watchdog};
 
 const WINDOW: Duration = Duration::from_millis(500);
+/// On eight GPUs, NCCL alone can take 18 s to set up, and a suspect needs retests after that.
+const BUDGET_FOR_LOAD: Duration = Duration::from_secs(60);
+const SHORT_BUDGET: Duration = Duration::from_secs(10);
+/// A rank may take this share of the budget to set up, which leaves time to see it hang twice.
+const SET_UP_SHARE: f64 = 0.4;
 /// A driver call or a GPU's load gets at least this long before it counts as hung once. A larger budget gives
 /// it more.
 const LEAST_PATIENCE: Duration = Duration::from_secs(3);
@@ -39,9 +44,9 @@ pub(crate) struct Arguments {
     /// passive only reads the node's state [default: active, unless a hook has no job's devices]
     #[arg(long, ignore_case = true, value_parser = word::<Level>(Level::WORDS))]
     level: Option<Level>,
-    /// Answer within this time, whatever hangs
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::timeout)]
-    budget: Duration,
+    /// Answer within this time, whatever hangs [default: 60s; 10s if passive, or as a health check, PBS or NHC hook]
+    #[arg(long, value_name = "TIME", value_parser = values::timeout)]
+    budget: Option<Duration>,
     /// Fail if the node does not have this hardware, such as 'model=H100,count=8'
     #[arg(long, value_name = "SPEC|@FILE", value_parser = values::requirement)]
     expect: Option<Requirement>,
@@ -116,13 +121,23 @@ impl Arguments {
         }
     }
 
+    fn budget(&self) -> Duration {
+        let has_time = match self.hook {
+            None | Some(Hook::SlurmProlog | Hook::SlurmEpilog) => true,
+            // These are killed after 30 or 60 s, and need part of that to drain the node.
+            Some(Hook::SlurmHealthcheck | Hook::Pbs | Hook::Nhc) => false,
+        };
+        let may_load = has_time && self.level != Some(Level::Passive);
+        self.budget.unwrap_or(if may_load { BUDGET_FOR_LOAD } else { SHORT_BUDGET })
+    }
+
     fn node(&self) -> Result<NodeName> {
         plan::checked_node(self.name.clone())
     }
 
     /// Has the watchdog end this process with `when_stuck` at the end of the budget, and record that it did.
     pub(crate) fn start_watchdog(&self, when_stuck: u8) {
-        watchdog::set(self.budget.saturating_sub(BEGAN.elapsed()), when_stuck);
+        watchdog::set(self.budget().saturating_sub(BEGAN.elapsed()), when_stuck);
         let (records, is_a_hook) = (self.records.clone(), self.hook.is_some());
         if let Ok(node) = self.node()
             && (is_a_hook || records.textfile.is_some())
@@ -142,7 +157,7 @@ impl Arguments {
             .transpose()
             .map_err(WrongInput)?;
         let result =
-            process::on_this_thread(async { Ok(check::within(*BEGAN + self.budget, order).await?) })?;
+            process::on_this_thread(async { Ok(check::within(*BEGAN + self.budget(), order).await?) })?;
         if let Some(folder) = &folder
             && let Err(error) = folder.write_result(&result)
         {
@@ -187,11 +202,12 @@ impl Arguments {
         } else {
             Level::Passive
         });
-        let patience = (self.budget / 4).clamp(LEAST_PATIENCE, MOST_PATIENCE);
+        let patience = (self.budget() / 4).clamp(LEAST_PATIENCE, MOST_PATIENCE);
 
         let mut plan = Plan::new(Profile::Prolog, vec![name.clone()], getrandom::u32()?.into());
         (plan.phases.steady, plan.phases.solo, plan.phases.progress_timeout) = (WINDOW, WINDOW, patience);
-        plan.phases.setup_timeout = (self.budget / 3).clamp(LEAST_FOR_SET_UP, plan.phases.setup_timeout);
+        plan.phases.setup_timeout =
+            self.budget().mul_f64(SET_UP_SHARE).clamp(LEAST_FOR_SET_UP, plan.phases.setup_timeout);
         plan.thresholds.least_effect_pct = self.least_effect.unwrap_or(plan.thresholds.least_effect_pct);
         plan.thresholds.cpu_least_effect_pct =
             self.cpu_least_effect.unwrap_or(plan.thresholds.cpu_least_effect_pct);
@@ -199,7 +215,7 @@ impl Arguments {
             check: Some(level),
             strict: self.strict,
             allow_busy: self.allow_busy,
-            deadline_s: Some(self.budget.as_secs_f64()),
+            deadline_s: Some(self.budget().as_secs_f64()),
             expect: self.expect.as_ref().map(Requirement::load).transpose().context("--expect")?,
             baseline: self.baseline.as_deref().map(baseline_file::read).transpose().context("--baseline")?,
             ..plan
@@ -216,6 +232,6 @@ impl Arguments {
             library_path,
             patience,
         };
-        Ok(Order { id: start::run_id(None)?, run_at_utc: now_utc(), plan, request, time: self.budget })
+        Ok(Order { id: start::run_id(None)?, run_at_utc: now_utc(), plan, request, time: self.budget() })
     }
 }

@@ -17,7 +17,7 @@ use super::{Hook, syslog};
 use crate::{output, process, watchdog};
 
 const TO_RECORD: Duration = Duration::from_secs(1);
-/// With the default budget, this stays under the 30 s that PBS and NHC give.
+/// With their default budget, this stays under the 30 s that PBS and NHC give.
 pub(super) const TO_DRAIN: Duration = Duration::from_secs(18);
 
 /// These flags of `check` say what is done with its result.

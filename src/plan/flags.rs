@@ -146,7 +146,7 @@ pub(crate) struct Flags {
     /// How long a worker may take to start [default: 60s]
     #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = values::timeout)]
     pub launch_timeout: Option<Duration>,
-    /// How long a rank may take to set up [default: 60s]
+    /// How long a rank may take to set up [default: 60s, and more above 100 NCCL ranks]
     #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = values::timeout)]
     pub setup_timeout: Option<Duration>,
     /// How long a rank may make no progress [default: the profile's]

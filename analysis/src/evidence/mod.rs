@@ -16,6 +16,7 @@ mod sockets;
 mod symptoms;
 mod timeline;
 mod warnings;
+mod wrong_products;
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::NodeName;
@@ -35,6 +36,7 @@ use self::retest_log::RetestLog;
 use self::sockets::SocketUse;
 use self::timeline::Timeline;
 pub(crate) use self::warnings::DeviceWarnings;
+use self::wrong_products::{Work, WrongProducts};
 use crate::fleet::{DeviceId, Fleet};
 use crate::judge::SEVERE_UNDER_SHARE;
 use crate::power::{PowerAccount, RoundPower};
@@ -47,6 +49,7 @@ pub(crate) struct Evidence {
     pub warnings: DeviceWarnings,
     pub attendance: Attendance,
     pub incidents: Incidents,
+    pub wrong_products: WrongProducts,
     pub gpu_health: GpuHealth,
     pub best_figures: BestFigures,
     pub port_errors: PortErrors,
@@ -88,6 +91,11 @@ impl Evidence {
                 }
                 if let Some(failure) = failure {
                     self.record_failure(fleet, &round.label, trial, failure);
+                } else if tested_its_nodes
+                    && attempt.lost.is_empty()
+                    && let Some(work) = Work::of(fleet, trial)
+                {
+                    self.wrong_products.add_right(work, trial);
                 }
             }
         }
@@ -137,7 +145,9 @@ impl Evidence {
         let (code, detail) = (failure.kind.code(), &failure.detail);
         let origin = failure.origin.as_ref();
         let device = origin.and_then(|rank| Some(DeviceId::new(&rank.node, rank.device?)));
-        if let (FailureKind::Wrong, Some(device)) = (failure.kind, &device) {
+        if let (FailureKind::Wrong, Some(work)) = (failure.kind, Work::of(fleet, trial)) {
+            self.wrong_products.add_wrong(work, trial, during, failure);
+        } else if let (FailureKind::Wrong, Some(device)) = (failure.kind, &device) {
             let what = format!("computed a wrong result during {during}: {detail}");
             self.findings.blame_device(fleet, device, code, &what);
         } else if let (FailureKind::Unkillable, Some(rank)) = (failure.kind, origin) {
@@ -197,6 +207,11 @@ impl Evidence {
     pub(crate) fn is_worth_retesting(&self, suspect: &Suspect) -> bool {
         let part = &suspect.part;
         if part.nodes().iter().any(|node| self.is_settled(node)) {
+            return false;
+        }
+        if matches!(part, Part::Device(device) if self.wrong_products.is_wrong_like_most(device))
+            && suspect.first_share == 0.0
+        {
             return false;
         }
         // An ignored fault must not come back under another code, from the same part or from the node's own

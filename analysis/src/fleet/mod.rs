@@ -7,6 +7,7 @@ mod cabling;
 mod class;
 mod ids;
 mod member;
+pub(crate) mod port_gpus;
 mod rails;
 mod selection;
 

@@ -35,6 +35,7 @@ impl Basis {
             | Code::TrafficFailed
             | Code::TrialError
             | Code::UplinkUntested
+            | Code::NvlinkUntested
             | Code::PortErrors
             | Code::OddOneOut
             | Code::SlowCopy

@@ -2,7 +2,8 @@
 //!
 //! | Evidence | What confirms it |
 //! |---|---|
-//! | A wrong product, a GPU's report of its own fault, a rank that outlives SIGKILL | It needs no second look |
+//! | A wrong result of our own kernels, a GPU's report of its own fault, a rank that outlives SIGKILL | It needs no second look |
+//! | A wrong product of a GPU's library | Another in a fresh process, unless most like GPUs are wrong too |
 //! | A figure below its peers', or a failed trial | Two of three retests beside healthy parts, and more near the margin or on a noisy fleet |
 //! | A part that is slow at times | Three lapses or more, and more than chance would give any part |
 //! | A figure below the baseline | Three trials in a row, since no healthy part can serve as a control |
@@ -23,6 +24,13 @@ pub(crate) const MOST_TRIALS_AFTER_LAPSES: usize = 20;
 pub(crate) const LAPSES_TO_CONFIRM: usize = 3;
 /// It takes this many faster parts to show what all should do.
 pub(crate) const FASTER_PARTS_FOR_A_REFERENCE: usize = 3;
+/// A GPU is blamed for its library's products once they have been wrong in this many trials.
+pub(crate) const WRONG_TRIALS_TO_CONFIRM: usize = 2;
+
+/// Says whether so many like parts have a fault that the cause is likelier to be something that they share.
+pub(crate) fn is_shared_by_most(faulty: usize, all: usize) -> bool {
+    faulty > 1 && 2 * faulty > all
+}
 
 /// What being slow again and again leads to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -27,6 +27,8 @@ enum Likeness<'a> {
         model: &'a str,
         /// ECC takes a share of GDDR memory's bandwidth, so a GPU without it is no reference for one with it.
         has_ecc: Option<bool>,
+        /// Another release may load a GPU in another way.
+        gpu_worker_version: Option<&'a str>,
     },
     /// Different GPUs of a node may be wired differently, so a collective is compared with those on the same
     /// ones.
@@ -88,7 +90,14 @@ fn peers<'a>(fleet: &Fleet, results: &'a [GroupResults]) -> Vec<Peers<'a>> {
             } else {
                 let device = fleet.device(&first_device(trial));
                 let has_ecc = device.gpu.as_ref().and_then(|gpu| gpu.ecc);
-                Likeness::Device { workload: &trial.workload, model: &device.model, has_ecc }
+                let node = fleet.inventory(first_node(trial));
+                let gpu_worker_version = node.gpu_libraries.as_ref().map(|_| node.fleetramp_version.as_str());
+                Likeness::Device {
+                    workload: &trial.workload,
+                    model: &device.model,
+                    has_ecc,
+                    gpu_worker_version,
+                }
             };
             by_likeness.entry(likeness).or_default().push(InGroup { result, group });
         }

@@ -1,11 +1,10 @@
 //! Traffic between two nodes on several rails at once, with one trial for each rail.
 
-use fleetramp_model::inventory::Rail;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::round::{Rank, Role, Trial};
 use fleetramp_model::workload::{Traffic, Workload};
 
-use crate::fleet::{Class, Fleet, RailId};
+use crate::fleet::{Class, Fleet, RailId, port_gpus};
 use crate::trials::TrialGroup;
 
 /// Rails that a pair of nodes loads at the same time.
@@ -18,18 +17,23 @@ pub(crate) struct RailGroup {
 }
 
 impl RailGroup {
-    /// Puts each of the class's rails into one group. Where a rank needs a GPU to itself, a group has no more
-    /// rails than a node has GPUs.
-    pub(crate) fn covering_all_rails(class: &Class) -> Vec<Self> {
+    /// Puts each of the class's rails into one group. Where a rank needs a GPU to itself, ports that need the
+    /// same GPU go into different groups.
+    pub(crate) fn covering_all_rails(fleet: &Fleet, class: &Class) -> Vec<Self> {
         let Some(traffic) = class.traffic() else { return Vec::new() };
-        let rails_at_once = if class.ranks_need_own_gpu() { class.device_count } else { class.rail_count };
         let rails: Vec<_> = class.rails().collect();
-        let group_of = |rails: &[RailId]| Self {
-            rails: rails.to_vec(),
+        let group_of = |rails: Vec<RailId>| Self {
+            rails,
             is_like_fleet_stage: class.rail_count == 1,
             traffic: traffic.clone(),
         };
-        rails.chunks(rails_at_once.max(1)).map(group_of).collect()
+        if !class.ranks_need_own_gpu() {
+            return Vec::from_iter((!rails.is_empty()).then(|| group_of(rails)));
+        }
+        let example = class.nodes.iter().find(|node| fleet.rail_count(node) == class.rail_count);
+        let ports: Vec<_> = rails.iter().map(|&rail| Some(&fleet.rail(example?, rail)?.port)).collect();
+        let turns = port_gpus::turns(&ports, class.device_count as u32);
+        turns.iter().map(|turn| group_of(turn.iter().map(|&position| rails[position]).collect())).collect()
     }
 
     /// Returns the extra group that gives the fleet stage its reference. A class with one rail needs none,
@@ -90,11 +94,8 @@ impl RailGroup {
         let devices = if self.is_like_fleet_stage {
             (0..device_count).map(Some).collect()
         } else if self.traffic.backend.properties().needs_own_gpu {
-            let mut free_gpus: Vec<u32> = (0..device_count).collect();
-            for earlier in self.rails[..position].iter().filter_map(|&id| fleet.rail(node, id)) {
-                take_nearest_gpu(earlier, &mut free_gpus);
-            }
-            vec![Some(take_nearest_gpu(rail, &mut free_gpus))]
+            let ports: Vec<_> = self.rails.iter().map(|&id| Some(&fleet.rail(node, id)?.port)).collect();
+            vec![port_gpus::gpu_of_each(&ports, device_count)[position]]
         } else if devices_per_rail == 0 {
             vec![None]
         } else {
@@ -103,10 +104,4 @@ impl RailGroup {
         let rank_on = |device| Rank { node: node.clone(), device, rail: Some(rail.name.clone()) };
         Some(devices.into_iter().map(rank_on).collect())
     }
-}
-
-/// Takes the free GPU that is nearest to the rail's port on the PCI bus, or else the first free one.
-fn take_nearest_gpu(rail: &Rail, free_gpus: &mut Vec<u32>) -> u32 {
-    let nearest = rail.port.nearest_gpus.iter().find_map(|gpu| free_gpus.iter().position(|free| free == gpu));
-    free_gpus.remove(nearest.unwrap_or(0))
 }

@@ -24,7 +24,7 @@ pub struct Context {
 pub(crate) struct Module(CUmodule);
 
 impl Context {
-    pub(super) fn enter(device: Device) -> Result<Self> {
+    pub(crate) fn enter(device: Device) -> Result<Self> {
         let mut handle = null_mut();
         // SAFETY: the device is the driver's own, and the driver writes one handle to a local.
         unsafe { call!(device.api, cuDevicePrimaryCtxRetain(&mut handle, device.handle)) }?;

@@ -1,9 +1,13 @@
-//! A GPU set up to multiply: a pool of operands over most of its memory, and the fastest algorithm.
-
-use std::time::{Duration, Instant};
+//! A GPU set up to multiply: a pool of operands over most of its memory, and one algorithm.
+//!
+//! All products run on one stream. On compute capability 10 and 11, cuBLASLt from CUDA 12.8 to 13.1 may give
+//! wrong results when two of its kernels overlap (NVIDIA's bug 5807900).
+//!
+//! The algorithm is the library's first choice, so it follows from the model and the library alone. Timing
+//! several would let noise give like GPUs, or a GPU and its own retest, different kernels.
 
 use fleetramp_gpu::blas::{Algorithm, Blas, Product};
-use fleetramp_gpu::cuda::{Attribute, Span, Stream};
+use fleetramp_gpu::cuda::{Attribute, Span};
 use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::pipe::RankGpu;
 use fleetramp_model::units::show_size;
@@ -12,35 +16,26 @@ use fleetramp_model::workload::Precision;
 use super::operands::{LEAST_POOL, MATRICES, Shape};
 use crate::gpu_context::GpuContext;
 
-/// While one stream's product is being checked, or is in its last wave, the other's keeps the SMs busy.
-pub(crate) const STREAMS: usize = 2;
 const POOL_SHARE: f64 = 0.9;
 /// An integrated GPU's memory is the host's.
 const POOL_SHARE_OF_HOST: f64 = 0.25;
 /// The library's documentation asks for this much from Hopper on.
 const WORKSPACE_BYTES: usize = 32 << 20;
 const MOST_ALGORITHMS: usize = 8;
-const TUNING_PASSES: usize = 5;
-const TUNING_TIME: Duration = Duration::from_millis(1500);
-
-/// A stream, with the memory that only its own products use.
-#[derive(Clone, Copy)]
-pub(crate) struct Lane {
-    pub stream: Stream,
-    pub output: Span,
-    workspace: Span,
-}
 
 pub(crate) struct GemmBench {
     pub gpu_context: GpuContext,
     pub shape: Shape,
     pub seed: u64,
-    pub lanes: [Lane; STREAMS],
+    /// A reference needs two outputs, one for the product and one for its transpose.
+    pub outputs: [Span; 2],
     /// The `i`th operand of the pool holds matrix `i % MATRICES`.
     pub pool: Vec<Span>,
-    /// The algorithms that the library ran, with the fastest first.
-    pub algorithms: Vec<Algorithm>,
+    pub algorithm: Algorithm,
+    /// This counts the algorithm in use, and those before it that the library proposed and then refused.
+    pub algorithms_tried: u32,
     product: Product,
+    workspace: Span,
 }
 
 impl GemmBench {
@@ -59,29 +54,26 @@ impl GemmBench {
         let product = blas.product(context, precision, shape.side, shape.depth)?;
         let workspace_bytes = WORKSPACE_BYTES.min(total / 64);
         let algorithms = product.algorithms(MOST_ALGORITHMS, workspace_bytes)?;
-        if algorithms.is_empty() {
+        let Some(&algorithm) = algorithms.first() else {
             return Err(error(format!(
                 "cuBLASLt {} has no {precision} product for this GPU",
                 gpu.libraries.cublas_lt.version
             )));
-        }
-        let lane = || -> Result<_, Fault> {
-            let (output, workspace) =
-                (context.allocate(shape.output_bytes())?, context.allocate(workspace_bytes)?);
-            Ok(Lane { stream: context.stream()?, output, workspace })
         };
         let mut bench = Self {
             gpu_context,
             shape,
             seed,
-            lanes: [lane()?, lane()?],
+            outputs: [context.allocate(shape.output_bytes())?, context.allocate(shape.output_bytes())?],
             pool: Vec::new(),
-            algorithms,
+            algorithm,
+            algorithms_tried: 1,
             product,
+            workspace: context.allocate(workspace_bytes)?,
         };
         // The library loads its kernels as they are first used, and needs free memory for that.
         bench.grow_pool(LEAST_POOL)?;
-        bench.tune()?;
+        bench.run_first_product(&algorithms[1..])?;
         let is_integrated = context.device.attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
         let room = context.memory()?.0 as f64 * if is_integrated { POOL_SHARE_OF_HOST } else { POOL_SHARE };
         bench.grow_pool(room as usize / shape.operand_bytes() / LEAST_POOL * LEAST_POOL)?;
@@ -90,18 +82,18 @@ impl GemmBench {
 
     /// Queues the `number`th product. Its operands are neighbours in the pool, so there are `MATRICES`
     /// different products.
-    pub(crate) fn queue(&self, lane: Lane, number: usize) -> Result<(), Fault> {
-        self.queue_with(&self.algorithms[0], lane, [number, number + 1])
+    pub(crate) fn queue(&self, output: Span, number: usize) -> Result<(), Fault> {
+        self.queue_from(output, [number, number + 1])
     }
 
     /// Queues the same product transposed, from other copies of its operands.
-    pub(crate) fn queue_mirrored(&self, lane: Lane, number: usize) -> Result<(), Fault> {
-        self.queue_with(&self.algorithms[0], lane, [number + MATRICES + 1, number + MATRICES])
+    pub(crate) fn queue_mirrored(&self, output: Span, number: usize) -> Result<(), Fault> {
+        self.queue_from(output, [number + MATRICES + 1, number + MATRICES])
     }
 
-    fn queue_with(&self, algorithm: &Algorithm, lane: Lane, places: [usize; 2]) -> Result<(), Fault> {
+    fn queue_from(&self, output: Span, places: [usize; 2]) -> Result<(), Fault> {
         let [a, b] = places.map(|place| self.pool[place % self.pool.len()]);
-        Ok(self.product.queue(lane.stream, algorithm, [a, b, lane.output, lane.workspace])?)
+        Ok(self.product.queue(self.gpu_context.stream, &self.algorithm, [a, b, output, self.workspace])?)
     }
 
     fn grow_pool(&mut self, more: usize) -> Result<(), Fault> {
@@ -114,46 +106,19 @@ impl GemmBench {
         Ok(stream.wait()?)
     }
 
-    /// The algorithms take turns, since the clock falls as the card reaches its power limit.
-    fn tune(&mut self) -> Result<(), Fault> {
-        let lane = self.lanes[0];
-        let (before, after) = (self.gpu_context.context.event()?, self.gpu_context.context.event()?);
-        let time = |algorithm: &Algorithm| -> Result<Duration, Fault> {
-            lane.stream.record(before)?;
-            self.queue_with(algorithm, lane, [0, 1])?;
-            lane.stream.record(after)?;
-            after.wait()?;
-            Ok(after.since(before)?)
-        };
-        // The first use loads the kernel, and is not timed. The library may refuse what it proposed.
-        let (mut timed, mut refusal) = (Vec::new(), None);
-        for algorithm in &self.algorithms {
-            match time(algorithm) {
-                Ok(_) => timed.push((*algorithm, Vec::new())),
-                Err(fault) if fault.kind == FaultKind::Error => refusal = Some(fault),
-                Err(fault) => return Err(fault),
-            }
+    /// The library may refuse an algorithm that it proposed. The next of the `spares` then takes its place.
+    fn run_first_product(&mut self, spares: &[Algorithm]) -> Result<(), Fault> {
+        let mut spares = spares.iter();
+        while let Err(fault) = self.queue(self.outputs[0], 0) {
+            let is_refused = fault.kind == FaultKind::Error;
+            self.algorithm = *spares.next().filter(|_| is_refused).ok_or(fault)?;
+            self.algorithms_tried += 1;
         }
-        if timed.is_empty()
-            && let Some(refusal) = refusal
-        {
-            return Err(refusal);
-        }
-        let began = Instant::now();
-        for _ in 0..TUNING_PASSES {
-            for (algorithm, times) in &mut timed {
-                times.push(time(algorithm)?);
-            }
-            if began.elapsed() >= TUNING_TIME {
-                break;
-            }
-        }
-        for (_, times) in &mut timed {
-            times.sort();
-        }
-        timed.sort_by_key(|(_, times)| times[times.len() / 2]);
-        self.algorithms = timed.into_iter().map(|(algorithm, _)| algorithm).collect();
-        Ok(())
+        Ok(self.gpu_context.stream.wait()?)
+    }
+
+    pub(crate) fn describe_algorithm(&self) -> Result<String, Fault> {
+        Ok(self.product.describe(&self.algorithm)?)
     }
 }
 

@@ -12,7 +12,7 @@ use fleetramp_model::pipe::{RankGpu, RankSpec};
 use fleetramp_model::round::Role;
 use fleetramp_model::workload::Precision;
 
-use self::gemm_bench::{GemmBench, STREAMS};
+use self::gemm_bench::GemmBench;
 use self::queue::{Judged, Queue};
 use self::window::Window;
 use crate::clock::now;
@@ -30,6 +30,7 @@ pub(crate) fn measure(
     std::thread::sleep(spec.delay);
     let copies = copies::measure(gpu_context, spec.seed)?;
     let bench = GemmBench::new(gpu_context, gpu, precision, spec.seed)?;
+    let algorithm = bench.describe_algorithm()?;
     let known = reference::establish(&bench)?;
     let mut burner =
         Burner { queue: Queue::start(&bench, &known)?, link, precision, right: 0, planted_caught: 0 };
@@ -51,9 +52,9 @@ pub(crate) fn measure(
         Role::Measured => now() >= end,
         Role::Background => link.told_to_finish(),
     };
-    while !is_over() || !window.has_every_stream() {
+    while !is_over() || window.is_empty() {
         if let Some(judged) = burner.next(true)? {
-            window.add(judged.stream, judged.time);
+            window.add(judged.time);
         }
     }
     let cooled = now() + spec.delay;
@@ -63,8 +64,9 @@ pub(crate) fn measure(
     figures.burn = Some(Box::new(Burn {
         side: bench.shape.side as u64,
         depth: bench.shape.depth as u64,
-        streams: STREAMS as u32,
-        algorithms_tried: bench.algorithms.len() as u32,
+        streams: 1,
+        algorithms_tried: bench.algorithms_tried,
+        algorithm: Some(algorithm),
         operand_bytes: (bench.pool.len() * bench.shape.operand_bytes()) as u64,
         planted_errors_caught: burner.planted_caught,
         ..copies

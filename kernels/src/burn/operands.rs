@@ -3,10 +3,10 @@
 use fleetramp_gpu::kernels::{Format, Noise, Tolerance};
 use fleetramp_model::workload::Precision;
 
-/// The different matrices in the pool. With three, a stream's next product never equals its last,
-/// so one that writes nothing cannot pass.
+/// The pool has this many different matrices. With three, a product never equals the one that it
+/// overwrites, so one that writes nothing cannot pass.
 pub(crate) const MATRICES: usize = 3;
-/// The pool is a multiple of this: two copies of each matrix, and an even share for each stream.
+/// The pool is a multiple of this: two copies of each matrix.
 pub(crate) const LEAST_POOL: usize = 2 * MATRICES;
 const LEAST_SIDE: usize = 16;
 

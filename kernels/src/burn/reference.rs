@@ -8,26 +8,31 @@ use fleetramp_model::outcome::{Fault, FaultKind};
 
 use super::gemm_bench::GemmBench;
 use super::operands::MATRICES;
+use crate::gpu_context::GpuContext;
 
 /// The host checks this many rows in each of this many columns.
 const SAMPLES: usize = 16;
 
 pub(crate) fn establish(bench: &GemmBench) -> Result<Vec<u64>, Fault> {
-    let (context, kernels, shape) = (bench.gpu_context.context, bench.gpu_context.kernels, bench.shape);
+    let (GpuContext { context, kernels, stream }, shape) = (bench.gpu_context, bench.shape);
     let (checksum, comparison) = (Answer::new(context)?, Answer::new(context)?);
-    let [own, other] = bench.lanes;
+    let [own, other] = bench.outputs;
     // Both sides are inexact, and may be so in opposite directions.
     let Tolerance { relative, absolute } = shape.tolerance();
     let tolerance = Tolerance { relative: 2.0 * relative, absolute: 2.0 * absolute };
     let mut checksums = Vec::new();
     for number in 0..MATRICES {
         bench.queue_mirrored(other, number)?;
-        other.stream.wait()?;
         bench.queue(own, number)?;
-        kernels.checksum(own.stream, own.output, &checksum)?;
-        let (both, form) = ([own.output, other.output], (shape.side, shape.format()));
-        kernels.compare_mirrored(own.stream, both, form, tolerance, &comparison)?;
-        own.stream.wait()?;
+        kernels.checksum(stream, own, &checksum)?;
+        kernels.compare_mirrored(
+            stream,
+            bench.outputs,
+            (shape.side, shape.format()),
+            tolerance,
+            &comparison,
+        )?;
+        stream.wait()?;
         if let Some(wrong) = comparison.wrong() {
             let detail = format!(
                 "a {} product differs from its own transpose in {} of {} elements, first in row {} of column {}",
@@ -46,7 +51,7 @@ pub(crate) fn establish(bench: &GemmBench) -> Result<Vec<u64>, Fault> {
 }
 
 fn check_on_host(bench: &GemmBench, number: usize) -> Result<(), Fault> {
-    let (shape, lane) = (bench.shape, bench.lanes[0]);
+    let (shape, stream) = (bench.shape, bench.gpu_context.stream);
     let mut rng = fastrand::Rng::with_seed(bench.seed ^ number as u64);
     let mut sample = |matrix: usize| -> Vec<_> {
         let (stride, noise) = (shape.side / SAMPLES, shape.noise(bench.seed, matrix % MATRICES));
@@ -57,8 +62,8 @@ fn check_on_host(bench: &GemmBench, number: usize) -> Result<(), Fault> {
     let (bits, Tolerance { relative, absolute }) = (shape.output_bits(), shape.tolerance());
     let on_host = bench.gpu_context.context.pin(shape.side * bits / 64)?;
     for (column, b) in &columns {
-        lane.stream.download(lane.output.share(*column, shape.side), &on_host)?;
-        lane.stream.wait()?;
+        stream.download(bench.outputs[0].share(*column, shape.side), &on_host)?;
+        stream.wait()?;
         let words: Vec<_> = on_host.words().collect();
         for (row, a) in &rows {
             let found = shape.output_value(words[row * bits / 64] >> (row * bits % 64));

@@ -3,8 +3,8 @@
 mod log;
 mod ranks;
 
-use fleetramp_model::inventory::RailKind;
-use fleetramp_model::outcome::{Fault, RankEnd};
+use fleetramp_model::inventory::{Rail, RailKind};
+use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
 use fleetramp_model::pipe::{RankGpu, RankSpec};
 use fleetramp_model::workload::{Algorithm, Traffic};
 
@@ -27,6 +27,10 @@ pub(crate) fn variables(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, log: 
         ("NCCL_COMM_ID", None),
         ("CUDA_LAUNCH_BLOCKING", None),
     ];
+    if !gpu.node_uuids.is_empty() {
+        // A batch system's list has NVML's numbers, which CUDA may give to other GPUs.
+        variables.push(set("CUDA_VISIBLE_DEVICES", &gpu.node_uuids.join(",")));
+    }
     if traffic.algorithm == Algorithm::Ring {
         variables.push(set("NCCL_ALGO", "Ring"));
     }
@@ -54,7 +58,8 @@ pub(crate) fn measure(
     link: &Link,
 ) -> Result<Measured, Fault> {
     let measured = Ranks::join(spec, gpu, traffic, link).and_then(|mut ranks| {
-        let measured = ranks.connect().and_then(|()| traffic::measure(spec, traffic, &mut ranks, link));
+        let connected = ranks.connect().map_err(|fault| with_hint(fault, spec.rail.as_ref()));
+        let measured = connected.and_then(|()| traffic::measure(spec, traffic, &mut ranks, link));
         ranks.leave(measured.as_ref().err());
         measured
     });
@@ -64,4 +69,38 @@ pub(crate) fn measure(
         figures.transports = transports;
     }
     Ok(measured)
+}
+
+/// Ranks on RDMA first meet over IP. The interface is left to NCCL and the site, as it is in the site's jobs,
+/// and NCCL's own choice may be one that the other nodes cannot reach.
+fn with_hint(mut fault: Fault, rail: Option<&Rail>) -> Fault {
+    if rail.is_some_and(|rail| rail.kind == RailKind::Rdma)
+        && matches!(fault.kind, FaultKind::Waited | FaultKind::Disconnected)
+    {
+        fault.detail += "; the ranks first meet over IP, on the interface that NCCL_SOCKET_IFNAME chooses";
+    }
+    fault
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_up_that_hangs_on_rdma_names_the_variable_for_the_ip_interface() {
+        let has_hint = |fault, kind| {
+            let rail = Rail {
+                name: "port".into(),
+                kind,
+                address: None,
+                rate_bits_per_s: None,
+                port: Default::default(),
+            };
+            with_hint(Fault::new(fault, "it failed"), Some(&rail)).detail.contains("NCCL_SOCKET_IFNAME")
+        };
+        assert!(has_hint(FaultKind::Waited, RailKind::Rdma));
+        assert!(
+            !has_hint(FaultKind::Waited, RailKind::Physical) && !has_hint(FaultKind::Error, RailKind::Rdma)
+        );
+    }
 }

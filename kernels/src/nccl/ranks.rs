@@ -26,6 +26,8 @@ const LEAST_PATIENCE_ON_RDMA: Duration = Duration::from_secs(45);
 const TO_LEAVE: Duration = Duration::from_secs(3);
 /// Times come from the GPU's events, so the host need not spin.
 const POLL: Duration = Duration::from_micros(50);
+/// Setting up takes seconds, and NCCL's own threads need the cores meanwhile.
+const SETUP_POLL: Duration = Duration::from_millis(5);
 /// The GPU idles for about a millisecond before a timed collective. From NCCL 2.23 each call starts a
 /// thread, and the GPU must not run out of work meanwhile.
 const HEAD_START_CYCLES: u64 = 2_000_000;
@@ -97,7 +99,9 @@ impl<'a> Ranks<'a> {
 
     pub(crate) fn connect(&self) -> Result<(), Fault> {
         let left = self.set_up_by.saturating_duration_since(Instant::now());
-        self.link.waiting_for_peers(|| self.watch("NCCL's set-up", left, || self.communicator.is_ready()))
+        self.link.waiting_for_peers(|| {
+            self.watch("NCCL's set-up", left, SETUP_POLL, || self.communicator.is_ready())
+        })
     }
 
     /// A rank that just left could take away memory or messages that a slower peer still needs.
@@ -106,7 +110,7 @@ impl<'a> Ranks<'a> {
         self.link.waiting_for_peers(|| {
             let is_finalized = is_in_step
                 && self.communicator.finalize().is_ok()
-                && self.watch("NCCL's end", TO_LEAVE, || self.communicator.is_ready()).is_ok();
+                && self.watch("NCCL's end", TO_LEAVE, POLL, || self.communicator.is_ready()).is_ok();
             self.communicator.end(is_finalized, TO_LEAVE);
         });
     }
@@ -117,6 +121,7 @@ impl<'a> Ranks<'a> {
         &self,
         what: &str,
         limit: Duration,
+        poll: Duration,
         is_done: impl Fn() -> fleetramp_gpu::Result<bool>,
     ) -> Result<(), Fault> {
         let began = Instant::now();
@@ -128,7 +133,7 @@ impl<'a> Ranks<'a> {
                 ));
             }
             self.link.made_progress();
-            sleep(POLL);
+            sleep(poll);
         }
         Ok(())
     }
@@ -136,7 +141,7 @@ impl<'a> Ranks<'a> {
     fn wait_for(&self, is_done: impl Fn() -> fleetramp_gpu::Result<bool>) -> Result<(), Fault> {
         let to_set_up = self.set_up_by.saturating_duration_since(Instant::now());
         let limit = if self.is_set_up { self.patience } else { self.patience.max(to_set_up) };
-        self.watch("an NCCL collective", limit, is_done)
+        self.watch("an NCCL collective", limit, POLL, is_done)
     }
 
     fn wait_until_queued(&self) -> Result<(), Fault> {

@@ -8,6 +8,12 @@ use crate::harness::{Scratch, culprits, finding};
 
 /// In an empty environment but for `variables`, on a node that is fresh from a reboot.
 fn check(scratch: &Scratch, variables: &str, flags: &str, code: i32) -> RunResult {
+    let budget = if flags.contains("--budget") { "" } else { "--budget 60s" };
+    check_with_only(scratch, variables, &format!("{budget} {flags}"), code)
+}
+
+/// Does the same, and leaves the budget to the flags or the default.
+pub(super) fn check_with_only(scratch: &Scratch, variables: &str, flags: &str, code: i32) -> RunResult {
     let _ = std::fs::remove_file(scratch.path("gpus"));
     let folder = scratch.path("").display().to_string();
     let own = format!(
@@ -15,9 +21,8 @@ fn check(scratch: &Scratch, variables: &str, flags: &str, code: i32) -> RunResul
         folder.trim_end_matches('/')
     );
     let prefix = shlex::split(&format!("env -i {own} STANDIN_STATE={folder}gpus {variables}")).unwrap();
-    let budget = if flags.contains("--budget") { "" } else { "--budget 60s" };
     let flags = format!(
-        "check --json --name n1 --state state --library-path {} {budget} {flags}",
+        "check --json --name n1 --state state --library-path {} {flags}",
         built("stand-ins").display()
     );
     let result = scratch.start_after(&prefix, &flags).wait().result(code);
@@ -26,7 +31,7 @@ fn check(scratch: &Scratch, variables: &str, flags: &str, code: i32) -> RunResul
 }
 
 /// Whether each GPU has computed a product.
-fn was_loaded(scratch: &Scratch) -> Vec<bool> {
+pub(super) fn was_loaded(scratch: &Scratch) -> Vec<bool> {
     std::fs::read(scratch.path("gpus")).unwrap().chunks(20).take(4).map(|gpu| gpu[4..8] != [0; 4]).collect()
 }
 

@@ -8,7 +8,7 @@ use super::{Nodes, ONE_ROUND, marked};
 use crate::harness::{culprits, finding, named};
 
 #[track_caller]
-fn assert_only(result: &RunResult, device: &str, status: Status, code: Code) {
+pub(super) fn assert_only(result: &RunResult, device: &str, status: Status, code: Code) {
     assert_eq!(marked(result), [(device.to_owned(), status, vec![code])], "{:#?}", result.findings);
     assert_eq!(culprits(result), Vec::from_iter((status == Fail).then_some(device)));
     assert_eq!((named(result, code), result.overall_status), (device[..2].to_owned(), status));
@@ -18,8 +18,6 @@ fn assert_only(result: &RunResult, device: &str, status: Status, code: Code) {
 #[ignore = "needs tests/nvidia/build"]
 fn a_gpus_own_fault_fails_it_at_once_and_its_peers_pass() {
     for (fault, code, says) in [
-        ("wrong", WrongResult, ": 1 of 15 bf16 products differed"),
-        ("wrong-reference", WrongResult, "in 1 of 4096 elements, first in row 5 of column 3"),
         ("ecc", EccUncorrected, "had 1 uncorrected ECC error"),
         ("xid-74", Xid, "raised Xid 74"),
         ("lost", DeviceLost, "fallen off the bus"),
@@ -48,14 +46,6 @@ fn a_slow_hung_or_biased_gpu_fails_after_retests_beside_a_healthy_one() {
         assert_only(&result, "n1/gpu2", Fail, code);
         assert!(finding(&result, code).message.contains("2 of 2 retests"));
     }
-}
-
-#[test]
-#[ignore = "needs tests/nvidia/build"]
-fn a_bias_that_every_gpu_shares_fails_the_run_and_blames_none_of_them() {
-    let nodes = Nodes::with("export STANDIN_GPUS=2 STANDIN_FAULTS=biased:0,biased:1");
-    let result = nodes.ramp("n1", ONE_ROUND).wait().result(1);
-    assert!(culprits(&result).is_empty() && result.nodes[0].status == Inconclusive, "{:#?}", result.findings);
 }
 
 #[test]

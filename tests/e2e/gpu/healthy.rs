@@ -31,7 +31,7 @@ fn two_nodes_of_four_gpus_ramp_to_a_pass_with_scorecards_and_telemetry() {
     let gpu = &result.devices[6];
     assert_eq!((gpu.serial.as_deref(), gpu.bus_id.as_deref()), (Some("SN2-2"), Some("00fa:1c:00.0")));
     let (burn, scores) = (gpu.precisions[0].burn.as_ref().unwrap(), &gpu.scores);
-    assert_eq!((burn.streams, burn.algorithms_tried, burn.planted_errors_caught), (2, 3, 2));
+    assert_eq!((burn.streams, burn.algorithms_tried, burn.planted_errors_caught), (1, 2, 2));
     assert!(burn.operand_bytes > gpu.gpu.as_ref().unwrap().memory_bytes / 2, "{burn:?}");
     assert_near(gpu.memory_bytes_per_s, 8e9);
     assert_near(gpu.host_to_device_bytes_per_s, 1e9);

@@ -100,7 +100,8 @@ fn nvidias_own_cublaslt_and_nccl_load_with_every_symbol_that_is_called() {
     assert_eq!([blas.version, nccl.version], ["12.9.2", "2.30.7"]);
 
     let built_for_13 =
-        [fs::read(built("stand-ins/libnccl.so.2")).unwrap(), b"NCCL version 2.30.7+cuda13.0".into()].concat();
+        [fs::read(built("stand-ins/libnccl.so.2")).unwrap(), b"NCCL version 2.30.7+cuda13.0\0\0".into()]
+            .concat();
     nodes.0.write("newer/libnccl.so.2", built_for_13);
     nodes.set_up(&format!("export STANDIN_GPUS=1 STANDIN_CUDA=12080 FLEETRAMP_LIBRARY_PATH=$PWD/newer:{real}/nccl/lib:$FLEETRAMP_LIBRARY_PATH"));
     let result = nodes.ramp("n1", "--only collective").wait().result(3);

@@ -8,6 +8,8 @@ mod environment;
 mod faults;
 mod healthy;
 mod libraries;
+mod products;
+mod prolog;
 mod toolchain;
 mod wall_clock;
 

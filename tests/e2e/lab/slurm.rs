@@ -94,7 +94,7 @@ fn a_prolog_drains_a_node_only_for_a_confirmed_failure_and_keeps_an_administrato
     assert_eq!((cluster.job("-w h2 --gres gpu:1"), cluster.drained()), ("ran", vec![]));
     assert!(cluster.log().contains("check of h2 for job 1: pass."));
     assert_eq!(cluster.job("-w h2 --gres gpu:2"), "requeued");
-    assert!(cluster.drained()[0].starts_with("h2 fleetramp: wrong_result: h2/gpu1 computed a wrong result"));
+    assert!(cluster.drained()[0].starts_with("h2 fleetramp: wrong_result: h2/gpu1 gave wrong data"));
     cluster.say("scontrol update nodename=h2 state=resume");
 
     cluster.0.write("site.sh", "export STANDIN_FAULTS=nvml-hang:0");

@@ -18,9 +18,9 @@ typedef struct {
     int32_t transposes_a;
 } Description;
 
-// The fastest is not the first, and the last is proposed and then refused.
-static const double ALGORITHM_MS[] = {2.5, 2.0, 3.0, 0};
-static int products;
+// The first is proposed and then refused.
+static const double ALGORITHM_MS[] = {0, 2.0, 2.5, 3.0};
+static int products, queued;
 
 size_t cublasLtGetVersion(void) { return CUBLAS_VERSION; }
 
@@ -128,6 +128,17 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     return status;
 }
 
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *algorithm,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attribute, void *value,
+                                                    size_t bytes, size_t *written) {
+    if (attribute > CUBLASLT_ALGO_CONFIG_STAGES_ID || bytes != sizeof(int32_t)) return CUBLAS_STATUS_INVALID_VALUE;
+    *(int32_t *)value = attribute == CUBLASLT_ALGO_CONFIG_ID        ? 66
+                        : attribute == CUBLASLT_ALGO_CONFIG_TILE_ID ? 20 + (int32_t)algorithm->data[0]
+                                                                    : attribute == CUBLASLT_ALGO_CONFIG_SPLITK_NUM;
+    *written = bytes;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
 static double load(const void *matrix, cudaDataType type, size_t at) {
     uint32_t bits = bytes_of(type) == 1 ? ((uint8_t *)matrix)[at] : bytes_of(type) == 2 ? ((uint16_t *)matrix)[at] : 0;
     switch (type) {
@@ -156,7 +167,7 @@ typedef struct {
     const void *a, *b;
     void *d;
     Layout of_a, of_b, of_d;
-    bool is_transposed;
+    bool is_transposed, overlaps;
     double alpha, milliseconds;
 } Product;
 
@@ -180,10 +191,15 @@ static bool multiply(void *argument) {
         for (size_t i = 0; i < m; i++) store(own->d, own->of_d.type, j * own->of_d.stride + i, scale * sums[i]);
     }
     free(a);
-    // The first 18 are for tuning, and the next six make the references.
+    // The first loads the kernel, and the next six make the references.
     products++, gpu_state(gpu)->products++;
-    if (has_fault("wrong", gpu) && products == 30) ((uint8_t *)own->d)[1000] ^= 1;
-    if (has_fault("wrong-reference", gpu) && products == 20) store(own->d, own->of_d.type, 3 * m + 5, 999);
+    bool is_wrong = (has_fault("wrong", gpu) && products == 13) ||
+                    (has_fault("wrong-once", gpu) && gpu_state(gpu)->products == 13);
+    // As in NVIDIA's bug 5807900, though here it happens every time.
+    if (is_wrong || (own->overlaps && setting("STANDIN_CAPABILITY", 90) / 10 == 10)) ((uint8_t *)own->d)[1000] ^= 1;
+    if (has_fault("wrong-reference", gpu) && products == 3) store(own->d, own->of_d.type, 3 * m + 5, 999);
+    // While this GPU is cold, the fastest algorithm looks like the slowest.
+    if (has_fault("cold-start", gpu) && products <= 18 && own->milliseconds == 2.0) own->milliseconds = 4;
     standin_spend(own->milliseconds * (has_fault("slow", gpu) ? 1.25 : 1));
     usleep(1000);
     return true;
@@ -212,9 +228,12 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
         (uintptr_t)workspace % 256 || workspace_bytes < algorithm->data[7] ||
         !standin_is_on_device(workspace, workspace_bytes))
         return CUBLAS_STATUS_INVALID_VALUE;
+    static cudaStream_t last_stream;
+    bool overlaps = queued > products && stream != last_stream;
     Product own = {a, b, d, *(Layout *)of_a, *(Layout *)of_b, *(Layout *)of_d, how->transposes_a == CUBLAS_OP_T,
-                   scalar(alpha, how->scale), ALGORITHM_MS[algorithm->data[0]]};
+                   overlaps, scalar(alpha, how->scale), ALGORITHM_MS[algorithm->data[0]]};
     if (own.milliseconds == 0) return CUBLAS_STATUS_NOT_SUPPORTED;
+    queued++, last_stream = stream;
     standin_enqueue(stream, multiply, &own, sizeof own);
     return CUBLAS_STATUS_SUCCESS;
 }

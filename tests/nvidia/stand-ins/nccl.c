@@ -1,5 +1,5 @@
 // NCCL, over a file that the ranks map. It keeps the rules of a non-blocking communicator, and every
-// collective runs at a busbw of 1 GB/s for each RDMA port, or for none.
+// collective runs at a busbw of 1 GB/s for each RDMA port, or for none. Setting up takes STANDIN_NCCL_SETUP_MS.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <nccl.h>
@@ -24,6 +24,7 @@ typedef struct {
 struct ncclComm {
     Mailbox *boxes;
     int rank, ranks, gpu, operations, polls_left;
+    int64_t set_up_at_ns;
     bool is_set_up, is_finalizing;
 };
 
@@ -77,6 +78,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *made, int ranks, ncclUniqueId id
     ncclComm_t comm = *made = calloc(1, sizeof **made);
     comm->boxes = mmap(NULL, MOST_RANKS * sizeof(Mailbox), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     comm->rank = rank, comm->ranks = ranks, comm->gpu = standin_gpu();
+    comm->set_up_at_ns = now_ns() + setting("STANDIN_NCCL_SETUP_MS", 0) * 1000000ll;
     snprintf(comm->boxes[rank].host, sizeof comm->boxes->host, "%s", variable("NCCL_HOSTID"));
     uuid_of(comm->gpu, comm->boxes[rank].uuid);
     comm->boxes[rank].has_joined = !has_fault("nccl-setup-hang", comm->gpu);
@@ -109,7 +111,7 @@ static ncclResult_t set_up(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state) {
-    bool waits = comm->polls_left > 0 && comm->polls_left--;
+    bool waits = (comm->polls_left > 0 && comm->polls_left--) || now_ns() < comm->set_up_at_ns;
     for (int peer = 0; peer < comm->ranks; peer++)
         waits |= !comm->boxes[peer].has_joined || (comm->is_finalizing && !comm->boxes[peer].has_finalized);
     *state = waits ? ncclInProgress : comm->is_set_up ? ncclSuccess : set_up(comm);
@@ -126,11 +128,20 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm) {
     return ncclInProgress;
 }
 
-ncclResult_t ncclCommDestroy(ncclComm_t comm) { return comm->is_finalizing ? ncclSuccess : ncclInvalidUsage; }
+// The real one ends by selecting the calling thread's device again, which is the first if it had none.
+static void check_thread(ncclComm_t comm) {
+    if (standin_gpu() != comm->gpu) misuse("ending a communicator on this thread makes a context on the first GPU");
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+    check_thread(comm);
+    return comm->is_finalizing ? ncclSuccess : ncclInvalidUsage;
+}
 
 // It leaves a mark for the tests, and on a hung GPU it blocks, as the real one can.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
     char path[256];
+    check_thread(comm);
     snprintf(path, sizeof path, "%s.aborted", variable("STANDIN_STATE"));
     close(open(path, O_WRONLY | O_CREAT, 0666));
     while (has_fault("nccl-hang", comm->gpu)) pause();

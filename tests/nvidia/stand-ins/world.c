@@ -33,7 +33,7 @@ bool has_fault(const char *kind, int gpu) {
     return strstr(all, one);
 }
 
-bool has_developed(const char *kind, int gpu) { return has_fault(kind, gpu) && gpus[gpu].products >= 30; }
+bool has_developed(const char *kind, int gpu) { return has_fault(kind, gpu) && gpus[gpu].products >= 13; }
 
 void uuid_of(int gpu, char text[41]) {
     snprintf(text, 41, "GPU-fa%06x-0000-4000-8000-%012x", setting("STANDIN_NODE", 0) & 0xffffff, gpu);

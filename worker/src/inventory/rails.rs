@@ -58,6 +58,7 @@ pub(super) fn place_on_the_bus(tree: &Tree, rails: &mut [Rail], devices: &[Devic
             })
             .collect();
         gpus.sort();
+        rail.port.equally_near = gpus.chunk_by(|a, b| a.0 == b.0).next().map(|nearest| nearest.len() as u32);
         rail.port.nearest_gpus = gpus.into_iter().map(|(_, index)| index).collect();
         rail.port.bus_id = tree.link_name(&folder).filter(|name| name.contains(':'));
     }
@@ -163,6 +164,9 @@ mod tests {
             (guid.as_deref(), bus_id.as_deref(), &nearest_gpus[..]),
             (Some("0x0002c90300aa00b1"), Some("0:9"), &[1, 0][..])
         );
+        assert_eq!(rails[0].port.equally_near, Some(1));
+        place_on_the_bus(&tree, &mut rails, &["g0", "g0"].map(gpu));
+        assert_eq!(rails[0].port.equally_near, Some(2));
     }
 
     #[test]

@@ -195,6 +195,8 @@ impl Task {
             None
         };
         let script = assignment.workload.script().and_then(|script| self.node.site.scripts.get(&script.name));
+        let node_uuids: Vec<_> =
+            inventory.devices.iter().filter_map(|device| Some(device.gpu.as_ref()?.uuid.clone())).collect();
         let specs = (assignment.first_rank..).zip(&assignment.slots).map(|(rank, slot)| {
             let device = |index: u32| {
                 inventory.devices.get(index as usize).ok_or_else(|| lacks(format!("device {index}")))
@@ -217,6 +219,7 @@ impl Task {
                     libraries: libraries.clone(),
                     host_id: inventory.name.to_string(),
                     ranks_on_node: assignment.slots.len(),
+                    node_uuids: node_uuids.clone(),
                 }),
                 rail: slot.rail.as_ref().map(rail).transpose()?,
                 user,

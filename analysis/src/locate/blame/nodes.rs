@@ -54,6 +54,7 @@ impl NodeVerdicts {
             of_node.rails.push((*rail, summary));
         } else if let Part::Device(device) = part {
             match summary.failure {
+                Some(FailureKind::Wrong) if evidence.wrong_products.is_wrong_like_most(device) => {}
                 Some(_) => blame_device(fleet, &mut evidence.findings, device, &summary),
                 None => of_node.devices.push((device.clone(), summary)),
             }

@@ -38,6 +38,7 @@ pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> Ru
     if let Some(task) = progress.running {
         task.report_so_far(fleet, &mut evidence);
     }
+    evidence.wrong_products.report(fleet, &mut evidence.findings);
     withdraw_outdated_clearances(&mut evidence.findings);
     evidence.incidents.report_unexplained(&mut evidence.findings);
     match progress.why_stopped {

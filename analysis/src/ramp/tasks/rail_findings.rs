@@ -35,7 +35,8 @@ pub(super) fn report_slow_rails(
     for &(screen, busbw) in rails {
         if percent(busbw, best_busbw).is_some_and(|share| judge.has_sagged(share)) {
             let message = format!(
-                "{} is slow on all nodes: {} against {} on {}. Look at its switches.",
+                "{} is slow on all nodes: {} against {} on {}. Look at its switches, or leave it out if \
+                 it is a storage port.",
                 port_name(screen),
                 show_bandwidth(busbw),
                 show_bandwidth(best_busbw),

@@ -152,7 +152,7 @@ impl PairScreen {
 impl Task for PairScreen {
     fn rounds(&mut self, state: &RampState) -> RoundQueue {
         let (fleet, class) = (&state.fleet, state.fleet.class(self.class));
-        let mut groups = RailGroup::covering_all_rails(class);
+        let mut groups = RailGroup::covering_all_rails(fleet, class);
         if fleet.plan.locate.is_none() {
             groups.extend(RailGroup::for_the_fleet_stage(class));
         }

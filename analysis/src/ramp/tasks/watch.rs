@@ -33,7 +33,7 @@ impl Watch {
     /// it has no links.
     pub(super) fn share_of_one_search(fleet: &Fleet) -> Self {
         let searches = |class: &Class| {
-            if class.nodes.len() > 1 { RailGroup::covering_all_rails(class).len().max(1) } else { 1 }
+            if class.nodes.len() > 1 { RailGroup::covering_all_rails(fleet, class).len().max(1) } else { 1 }
         };
         let seconds =
             fleet.plan.look_for_s.unwrap_or(0.0) / fleet.classes.iter().map(searches).sum::<usize>() as f64;

@@ -73,7 +73,7 @@ impl Task for SoakRun {
             show_at_their_worst(of_turn, &fallen);
             all_fallen.extend(fallen);
         }
-        // Most GPUs compute in both turns, and one that fell in both counts once.
+        // Most GPUs compute in several turns, and one that fell in more than one counts once.
         all_fallen.sort_by(|a, b| a.id.cmp(&b.id).then(a.kept_pct.total_cmp(&b.kept_pct)));
         all_fallen.dedup_by(|a, b| a.id == b.id);
         subjects.insert(0, Subject::Trials { results, fallen: all_fallen });

@@ -9,8 +9,8 @@ use fleetramp_model::workload::Traffic;
 use crate::fleet::{Class, Fleet};
 use crate::trials::{self, TrialGroup};
 
-/// On a single node, the traffic runs between this many of its own ranks.
-const RANKS_ON_A_SINGLE_NODE: u32 = 2;
+/// It takes this many ranks for traffic to run inside a node.
+const PAIR: u32 = 2;
 
 /// Returns the trials of each turn that has any.
 pub(super) fn plan(fleet: &Fleet, class: &Class, nodes: &[NodeName]) -> Vec<TrialGroup> {
@@ -21,18 +21,19 @@ pub(super) fn plan(fleet: &Fleet, class: &Class, nodes: &[NodeName]) -> Vec<Tria
         .collect()
 }
 
-/// Returns the GPUs that carry the traffic in each turn of the soak, where a rank needs a GPU to itself. The
-/// first GPUs carry it for half of the time and then the last, so that every GPU also computes. `None` means
-/// no GPU.
+/// Returns the GPUs that carry the traffic in each turn of the soak, where a rank needs a GPU to itself. They
+/// take turns, so that every GPU both computes and drives its port. Two at a time also load the link between
+/// them, and do so if that leaves half of the GPUs computing. `None` means no GPU.
 fn traffic_gpus_by_turn(class: &Class, node_count: usize) -> Vec<Option<Range<u32>>> {
     let gpu_count = class.device_count as u32;
-    let needed = if node_count > 1 { 1 } else { RANKS_ON_A_SINGLE_NODE };
+    let at_once = if node_count == 1 || gpu_count >= 2 * PAIR { PAIR } else { 1 };
     if !class.ranks_need_own_gpu() {
         vec![None]
     } else if class.device_workloads.is_empty() {
         vec![Some(0..gpu_count)]
-    } else if gpu_count >= 2 * needed {
-        vec![Some(0..needed), Some(gpu_count - needed..gpu_count)]
+    } else if gpu_count >= 2 * at_once {
+        let firsts = (0..gpu_count).step_by(at_once as usize).map(|first| first.min(gpu_count - at_once));
+        firsts.map(|first| Some(first..first + at_once)).collect()
     } else {
         vec![None]
     }
@@ -70,11 +71,9 @@ fn traffic_trial(
     };
     let mut trial = match nodes {
         [] => return None,
-        [node] => trials::inside_node(
-            &at_scored_size(class.traffic()?),
-            node,
-            gpus.clone().unwrap_or(0..RANKS_ON_A_SINGLE_NODE),
-        ),
+        [node] => {
+            trials::inside_node(&at_scored_size(class.traffic()?), node, gpus.clone().unwrap_or(0..PAIR))
+        }
         _ => trials::between_nodes(
             fleet,
             &at_scored_size(class.traffic_between_nodes()?),
