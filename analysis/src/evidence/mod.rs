@@ -10,6 +10,7 @@ mod findings;
 mod gpu_health;
 mod incidents;
 mod knobs;
+mod net_plugin;
 mod port_errors;
 mod retest_log;
 mod sockets;
@@ -31,6 +32,7 @@ pub(crate) use self::findings::{Findings, node_culprit, unresolved_set};
 use self::gpu_health::GpuHealth;
 use self::incidents::Incidents;
 use self::knobs::KnobErrors;
+use self::net_plugin::NetPlugin;
 use self::port_errors::PortErrors;
 use self::retest_log::RetestLog;
 use self::sockets::SocketUse;
@@ -53,6 +55,7 @@ pub(crate) struct Evidence {
     pub gpu_health: GpuHealth,
     pub best_figures: BestFigures,
     pub port_errors: PortErrors,
+    pub net_plugin: NetPlugin,
     pub fabric: FabricEvidence,
     pub retests: RetestLog,
     pub power: PowerAccount,
@@ -125,6 +128,7 @@ impl Evidence {
             let Some(device) = device_of(trial, report.rank) else { continue };
             self.best_figures.record(&device, &trial.workload, &report.end);
             if let Some(figures) = report.end.traffic() {
+                self.net_plugin.record(&device.node, figures);
                 self.sockets.record(fleet, &trial.ranks[report.rank as usize], figures);
             }
             if let Some(Fault { kind: FaultKind::Busy, detail }) = report.end.fault() {

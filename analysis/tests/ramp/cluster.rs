@@ -45,6 +45,8 @@ pub(crate) struct Cluster {
     pub rounds: Vec<Round>,
     /// The round at which the run is stopped, and then resumed.
     pub cancelled_round: Option<usize>,
+    /// Every rank of a collective reports this transport.
+    pub transport: Option<&'static str>,
 }
 
 pub(crate) fn rail(name: &str, host: u32) -> Rail {
@@ -88,7 +90,13 @@ impl Cluster {
             simulated: false,
         };
         let roster = Roster { nodes: (1..).zip(&names).map(node).collect(), ..Roster::default() };
-        Self { plan: Plan::new(Profile::Quick, names, 1), roster, rounds: Vec::new(), cancelled_round: None }
+        Self {
+            plan: Plan::new(Profile::Quick, names, 1),
+            roster,
+            rounds: Vec::new(),
+            cancelled_round: None,
+            transport: None,
+        }
     }
 
     pub(crate) fn run(&mut self, rule: impl FnMut(&Round, &Trial) -> End) -> RunResult {
@@ -108,7 +116,12 @@ impl Cluster {
                 ..Default::default()
             };
             for trial in &round.trials {
-                let attempt = attempt(trial, rule(&round, trial));
+                let mut attempt = attempt(trial, rule(&round, trial));
+                for report in &mut attempt.ranks {
+                    if let RankEnd::Exchanged(figures) = &mut report.end {
+                        figures.transports.extend(self.transport.map(String::from));
+                    }
+                }
                 outcome.gone.extend(
                     attempt.lost.iter().map(|node| Gone { node: node.clone(), reason: "it died".into() }),
                 );

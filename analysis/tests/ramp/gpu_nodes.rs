@@ -8,7 +8,7 @@ use fleetramp_model::gpu::{GpuLibraries, Library};
 use fleetramp_model::inventory::{Port, Rail, RailKind};
 use fleetramp_model::outcome::FaultKind;
 use fleetramp_model::plan::{Only, Profile};
-use fleetramp_model::round::Trial;
+use fleetramp_model::round::{Rank, Trial};
 
 use crate::baseline::gpus;
 use crate::cluster::*;
@@ -77,6 +77,21 @@ fn storage_ports_take_a_turn_of_their_own_and_no_compute_ports_gpu() {
     let two_behind_each_switch: Vec<_> = (0..).zip(GPUS.chunks(2).flat_map(|pair| [pair; 2])).collect();
     let flat_bus = GPUS.map(|number| (number, &GPUS[..]));
     assert_eq!([turns_on_nearest_gpus(&two_behind_each_switch), turns_on_nearest_gpus(&flat_bus)], [1, 1]);
+}
+
+#[test]
+fn a_slow_port_is_not_named_where_a_plugin_picks_the_ports() {
+    let is_slow = |rank: &Rank| rank.node.as_str() == "n2" && rank.rail.as_deref() == Some("mlx5_1:1");
+    for (transport, blamed) in [("NET/IB/GDRDMA", "n2/mlx5_1:1"), ("NET/Libfabric/GDRDMA", "n2")] {
+        let mut cluster = with_ports(4, &[(0, &[0]), (1, &[1]), (2, &[2])]);
+        (cluster.plan.only, cluster.transport) = (Some(Only::Collective), Some(transport));
+        let result =
+            cluster.run(|_, trial| End::Speed(if trial.ranks.iter().any(is_slow) { 0.5 } else { 1.0 }));
+        assert_eq!(culprits(&result), [blamed]);
+        let names_the_plugin =
+            result.findings.iter().any(|finding| finding.message.contains("Libfabric plugin"));
+        assert_eq!(names_the_plugin, blamed == "n2");
+    }
 }
 
 #[test]

@@ -16,6 +16,8 @@ use crate::trial_result::FailureKind;
 #[derive(Default)]
 struct OfNode {
     rails: Vec<(RailId, RetestSummary)>,
+    /// The trials of a rail may have used other ports.
+    plugin_picks_ports: bool,
     devices: Vec<(DeviceId, RetestSummary)>,
     /// These are too near the margin, or too seldom slow, to be blamed by themselves.
     unconfirmed: Vec<(Part, RetestSummary)>,
@@ -51,6 +53,7 @@ impl NodeVerdicts {
                 evidence.findings.note(Status::Inconclusive, Code::TrialError, &message, vec![node.clone()]);
             }
         } else if let Part::Rail(_, rail) = part {
+            of_node.plugin_picks_ports = evidence.net_plugin.picks_the_ports_of(node);
             of_node.rails.push((*rail, summary));
         } else if let Part::Device(device) = part {
             match summary.failure {
@@ -76,7 +79,8 @@ impl NodeVerdicts {
 
 impl OfNode {
     /// Blames each bad rail. It blames the node itself, and says so, if most of its rails are low, if they were
-    /// bad only all together, or if its own rank hung or crashed, which no cable can cause.
+    /// bad only all together, if its own rank hung or crashed, which no cable can cause, or if it is not known
+    /// which port the traffic took.
     fn blame_rails(&self, fleet: &Fleet, findings: &mut Findings, node: &NodeName) -> bool {
         // One bad rail explains why all of them together are bad.
         let bad: Vec<_> =
@@ -88,10 +92,15 @@ impl OfNode {
         for (rail, summary) in bad {
             let (port, what) = (fleet.rail(node, *rail).map_or("", |rail| &rail.name), &summary.what);
             let own_rank_failed = matches!(summary.failure, Some(FailureKind::Hung | FailureKind::Crashed));
-            if 2 * low_count > rail_count || *rail == RailId::All || own_rank_failed {
+            let is_port_unknown = self.plugin_picks_ports && rail_count > 1 && *rail != RailId::All;
+            if 2 * low_count > rail_count || *rail == RailId::All || own_rank_failed || is_port_unknown {
                 let mut message = format!("{node}, on {port}, {what}.");
                 if low_count > 1 {
                     message += &format!(" That holds for {low_count} of its {rail_count} rails.");
+                }
+                if is_port_unknown {
+                    message += " NCCL's Libfabric plugin picks the ports itself, so check every port that is near \
+                                the same GPU.";
                 }
                 findings.blame(summary.culprit(
                     CulpritKind::Node,
