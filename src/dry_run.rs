@@ -111,6 +111,11 @@ fn described(plan: &Plan, ramp: &Ramp, assumption: &str) -> String {
             if precisions.is_empty() { "the profile's precisions".into() } else { precisions.join(", ") };
         text += &format!("Compute:     GEMM in {chosen}\n");
     }
+    let on_gpus: Vec<_> =
+        plan.workload_names().filter(|name| !name.runs_in_steps()).map(|name| name.word()).collect();
+    if !on_gpus.is_empty() {
+        text += &format!("On GPUs:     {}\n", on_gpus.join(", "));
+    }
     if plan.runs_collectives() {
         text += &format!("Collective:  {}, backend {backend}\n", plan.collective);
     }

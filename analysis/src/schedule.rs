@@ -102,6 +102,8 @@ impl RoundQueue {
                 .extend((0..group.len()).map(|trial| ResultSlot { group: self.results.len(), trial }));
             pending.starts_cuda |=
                 group.iter().flat_map(Trial::nodes).any(|node| fleet.inventory(node).gpu_libraries.is_some());
+            let windows = group.iter().map(|trial| trial.workload.window(window));
+            pending.round.timing.window = windows.fold(pending.round.timing.window, Duration::max);
             pending.round.trials.extend(group.iter().cloned());
             self.results.push(group.into_iter().map(TrialResult::not_run).collect());
         }

@@ -2,7 +2,7 @@
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::round::{Rank, Role, Trial};
-use fleetramp_model::workload::{Algorithm, Traffic, Workload};
+use fleetramp_model::workload::{Algorithm, Extent, Traffic, Workload};
 
 use crate::fleet::{DeviceId, Fleet, RailId};
 
@@ -23,6 +23,27 @@ pub(crate) fn on_devices(
         }
     }
     group
+}
+
+/// Builds a trial of a workload on two GPUs of one node.
+pub(crate) fn on_pair(node: &NodeName, gpus: [u32; 2], workload: &Workload) -> Trial {
+    let ranks = gpus.map(|gpu| Rank { node: node.clone(), device: Some(gpu), rail: None });
+    Trial { workload: workload.clone(), role: Role::Measured, ranks: ranks.into() }
+}
+
+/// Builds groups in which each of the node's devices is the first of one trial. A workload on pairs gives each
+/// GPU its neighbour as a partner, and needs several groups for that.
+pub(crate) fn led_by_each_device(node: &NodeName, device_count: u32, workload: &Workload) -> Vec<TrialGroup> {
+    if workload.properties().extent != Extent::Pair {
+        return vec![on_devices(std::slice::from_ref(node), 0..device_count as usize, workload)];
+    }
+    let mut groups = vec![TrialGroup::new(); 3];
+    for gpu in 0..device_count {
+        let (group, partner) = if gpu ^ 1 < device_count { (gpu % 2, gpu ^ 1) } else { (2, gpu - 1) };
+        groups[group as usize].push(on_pair(node, [gpu, partner], workload));
+    }
+    groups.retain(|group| !group.is_empty());
+    groups
 }
 
 /// Builds a collective over some of one node's devices. Inside a node the library chooses the algorithm.

@@ -9,6 +9,7 @@ typedef unsigned int u32;
 #ifdef __CUDACC__
 #define KERNEL extern "C" __global__ void
 #define INLINE static __device__ __forceinline__
+#define UNROLLED _Pragma("unroll")
 #endif
 
 #define THREAD ((u64)blockIdx.x * blockDim.x + threadIdx.x)
@@ -118,6 +119,53 @@ KERNEL check_and_spoil_words(u32 *words, u64 count, u64 first, u64 factor, u64 o
         u32 found = words[i], known = known_word(first + i, factor, offset, shift);
         if (found != known) count_wrong(tally, start + i, found);
         words[i] = ~known;
+    }
+}
+
+// The word of a memory pattern at this index. With a step of 0 every word is `mask`. With an odd step no two
+// words are equal, so an address that reaches another's cell shows. One multiplication keeps up with the memory.
+INLINE u64 pattern_word(u64 index, u64 step, u64 mask) {
+    u64 x = index * step;
+    return x ^ (x >> 32) ^ mask;
+}
+
+INLINE Pair pattern_pair(u64 index, u64 step, u64 mask) {
+    Pair pair = {pattern_word(2 * index, step, mask), pattern_word(2 * index + 1, step, mask)};
+    return pair;
+}
+
+// `first` is the number of pairs that the pattern has before these.
+KERNEL fill_pattern(Pair *pairs, u64 count, u64 first, u64 step, u64 mask) {
+    FOR_EACH(i, count) pairs[i] = pattern_pair(first + i, step, mask);
+}
+
+// The tally's index counts blocks of 32 words, which reaches 1 TiB. Its third word gathers the wrong bits.
+INLINE void count_wrong_bits(u64 *tally, u64 index, u64 bits) {
+    if (bits == 0) return;
+    count_wrong(tally, index / 32, 0);
+    atomicOr(&tally[2], bits);
+}
+
+enum { LOADS_IN_FLIGHT = 4 };
+
+// Reads each word once, holds it against one pattern, and writes the next in its place. A thread loads
+// several pairs before it stores any, since the compiler would not move a load past a store.
+KERNEL check_and_replace_pattern(Pair *pairs, u64 count, u64 first, u64 step, u64 mask, u64 next_step,
+                                 u64 next_mask, u64 *tally) {
+    u64 threads = (u64)gridDim.x * blockDim.x;
+    for (u64 start = THREAD; start < count; start += LOADS_IN_FLIGHT * threads) {
+        Pair found[LOADS_IN_FLIGHT] = {{0, 0}};
+        UNROLLED for (int load = 0; load < LOADS_IN_FLIGHT; load++) {
+            if (start + load * threads < count) found[load] = pairs[start + load * threads];
+        }
+        UNROLLED for (int load = 0; load < LOADS_IN_FLIGHT; load++) {
+            u64 i = start + load * threads;
+            if (i >= count) break;
+            pairs[i] = pattern_pair(first + i, next_step, next_mask);
+            Pair known = pattern_pair(first + i, step, mask);
+            count_wrong_bits(tally, 2 * (first + i), found[load].low ^ known.low);
+            count_wrong_bits(tally, 2 * (first + i) + 1, found[load].high ^ known.high);
+        }
     }
 }
 

@@ -4,10 +4,13 @@
 //! so the NVRTC of CUDA 12.0 makes it.
 #![allow(unsafe_code)]
 
+mod patterns;
+
 use std::ffi::CString;
 
 use cudarc::driver::sys::CUfunction;
 
+pub use self::patterns::{Pattern, WrongWords};
 use crate::cuda::{Context, HeldSpan, Pinned, Span, Stream};
 use crate::error::{Error, Result};
 
@@ -75,6 +78,8 @@ pub struct Kernels {
     compare_mirrored: CUfunction,
     fill_words: CUfunction,
     check_and_spoil_words: CUfunction,
+    fill_pattern: CUfunction,
+    check_and_replace_pattern: CUfunction,
     idle: CUfunction,
 }
 
@@ -149,6 +154,8 @@ impl Kernels {
             compare_mirrored: function(c"compare_mirrored")?,
             fill_words: function(c"fill_words")?,
             check_and_spoil_words: function(c"check_and_spoil_words")?,
+            fill_pattern: function(c"fill_pattern")?,
+            check_and_replace_pattern: function(c"check_and_replace_pattern")?,
             idle: function(c"idle")?,
         })
     }

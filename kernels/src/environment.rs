@@ -9,9 +9,10 @@ use fleetramp_model::pipe::RankGpu;
 pub(crate) type Variable = (&'static str, Option<String>);
 
 pub(crate) fn for_gpu_compute(gpu: &RankGpu) -> Vec<Variable> {
+    let visible: Vec<_> = [&gpu.uuid].into_iter().chain(&gpu.partner_uuid).map(String::as_str).collect();
     vec![
-        // CUDA starts faster with one GPU to see, and a broken neighbour cannot keep it from starting.
-        ("CUDA_VISIBLE_DEVICES", Some(gpu.uuid.clone())),
+        // CUDA starts faster with few GPUs to see, and a broken neighbour cannot keep it from starting.
+        ("CUDA_VISIBLE_DEVICES", Some(visible.join(","))),
         ("CUDA_LAUNCH_BLOCKING", None),
         // Each of these would run one precision as another.
         ("NVIDIA_TF32_OVERRIDE", None),

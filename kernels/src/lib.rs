@@ -8,6 +8,7 @@ mod counters;
 mod dead_path;
 mod environment;
 mod gpu_context;
+mod gpu_memory;
 pub mod link;
 mod nccl;
 mod script;
@@ -20,7 +21,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 
 use fleetramp_model::outcome::{Fault, FaultKind};
-use fleetramp_model::pipe::RankSpec;
+use fleetramp_model::pipe::{RankGpu, RankSpec};
 use fleetramp_model::workload::{Backend, Traffic, Workload};
 
 /// Runs a rank that its worker started directly, from the handshake to the report.
@@ -36,13 +37,31 @@ pub fn run_rank(socket: UnixStream, rank: u32) -> io::Result<()> {
         }
         (Workload::Compute(compute), Some(gpu)) => {
             let prepared = environment::set(environment::for_gpu_compute(gpu));
-            handshake
-                .run(|spec, link| prepared.and_then(|()| burn::measure(spec, gpu, compute.precision, link)))
+            handshake.run(|spec, link| prepared.and_then(|()| burn::measure(spec, gpu, compute, link)))
+        }
+        (Workload::Memory(_), _) => run_on_gpu(handshake, gpu_memory::inside::measure),
+        (Workload::Copy(_), _) => run_on_gpu(handshake, gpu_memory::host::measure),
+        (Workload::Peer(_), _) => run_on_gpu(handshake, gpu_memory::peer::measure),
+        (Workload::Pulse(pulses), _) => {
+            run_on_gpu(handshake, |spec, gpu, link| burn::pulse::measure(spec, gpu, pulses.precision, link))
         }
         (Workload::Traffic(traffic), _) => run_collective(handshake, &spec, traffic),
         (Workload::Watch(_), _) => handshake.run(|spec, link| Ok(watch::measure(spec, link))),
         (Workload::Script(script), _) => handshake.run(|spec, link| script::measure(spec, script, link)),
     }
+}
+
+/// Runs a workload that only a GPU can.
+fn run_on_gpu(
+    handshake: link::Handshake,
+    measure: impl FnOnce(&RankSpec, &RankGpu, &link::Link) -> Result<link::Measured, Fault>,
+) -> io::Result<()> {
+    let Some(gpu) = handshake.spec.gpu.clone() else {
+        let detail = format!("{} needs a GPU, and this rank has none", handshake.spec.workload.label());
+        return handshake.run(|_, _| Err(Fault::new(FaultKind::Error, detail)));
+    };
+    let prepared = environment::set(environment::for_gpu_compute(&gpu));
+    handshake.run(|spec, link| prepared.and_then(|()| measure(spec, &gpu, link)))
 }
 
 /// Runs one rank of a collective on its backend. `mpirun` starts the ranks of MPI, which are another program.

@@ -9,7 +9,7 @@ use crate::gpu::{Card, Gpu, GpuLibraries, Library, UnusedGpu};
 use crate::name::NodeName;
 use crate::policy::Policy;
 use crate::word::word_enum;
-use crate::workload::Precision;
+use crate::workload::{Precision, WorkloadName};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Inventory {
@@ -17,6 +17,9 @@ pub struct Inventory {
     /// Equal for workers that share one machine, such as containers.
     pub boot_id: String,
     pub fleetramp_version: String,
+    /// These are the names of the workloads that its worker has. A worker of release 0.1.0 lists none.
+    #[serde(default)]
+    pub workloads: Vec<String>,
     pub server_model: Option<String>,
     /// Most systems show it only to root.
     pub serial: Option<String>,
@@ -128,6 +131,7 @@ impl Inventory {
             boot_id: name.to_string(),
             name,
             fleetramp_version: env!("CARGO_PKG_VERSION").into(),
+            workloads: WorkloadName::listed(),
             server_model: None,
             serial: None,
             memory_bytes: 0,

@@ -136,8 +136,10 @@ pub struct Burn {
     pub operand_bytes: u64,
     /// Bits that were flipped on purpose during the warm-up, to see that verification works.
     pub planted_errors_caught: u32,
-    /// A copy inside the GPU's memory, bytes read plus bytes written.
+    /// A copy inside the GPU's memory, bytes read plus bytes written. In a run with the `memory` workload it is
+    /// that workload's figure, and 0 without one.
     pub memory_bytes_per_s: f64,
+    /// In a run with the `copy` workload it is that workload's figure, and 0 without one.
     pub host_to_device_bytes_per_s: f64,
 }
 
@@ -254,13 +256,14 @@ impl Fault {
 }
 
 impl ComputeFigures {
-    /// Returns the figure of one of the compute workload's metrics. Only a GPU has copy rates.
+    /// Returns the figure of one of the compute workload's metrics. Only a GPU has copy rates, and only those
+    /// that its rank did not skip.
     pub fn value(&self, metric: &Metric) -> Option<f64> {
-        let burn = self.burn.as_deref();
+        let (burn, is_measured) = (self.burn.as_deref(), |rate: &f64| *rate > 0.0);
         let values = [
             (&FLOPS, Some(self.flops_per_s)),
-            (&MEMORY_COPY, burn.map(|burn| burn.memory_bytes_per_s)),
-            (&HOST_COPY, burn.map(|burn| burn.host_to_device_bytes_per_s)),
+            (&MEMORY_COPY, burn.map(|burn| burn.memory_bytes_per_s).filter(is_measured)),
+            (&HOST_COPY, burn.map(|burn| burn.host_to_device_bytes_per_s).filter(is_measured)),
         ];
         values.into_iter().find(|(known, _)| *known == metric)?.1
     }

@@ -51,6 +51,9 @@ pub struct RankGpu {
     /// Differs between workers, also between those of one machine.
     pub host_id: String,
     pub ranks_on_node: usize,
+    /// In a trial of a pair of GPUs, this is the UUID of the other.
+    #[serde(default)]
+    pub partner_uuid: Option<String>,
     /// These are the UUIDs of all GPUs that the worker may load, which the ranks of a collective have to see.
     #[serde(default)]
     pub node_uuids: Vec<String>,

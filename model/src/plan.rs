@@ -25,7 +25,7 @@ use crate::tools::Tools;
 use crate::units::MAX_DURATION;
 use crate::word::word_enum;
 pub use crate::workload::SIZES_BYTES;
-use crate::workload::{Algorithm, Backend, Collective, Precision};
+use crate::workload::{Algorithm, Backend, Collective, Precision, WorkloadName};
 
 pub const CLOCKS_MHZ: RangeInclusive<u32> = 100..=5000;
 pub const LEAST_WINDOW: Duration = Duration::from_millis(10);
@@ -85,6 +85,9 @@ pub struct Plan {
     pub settings: BTreeMap<Knob, String>,
     pub phases: Phases,
     pub only: Option<Only>,
+    /// Empty for the profile's. A plan that lacks the field, as release 0.1.0 wrote it, runs gemm and collectives.
+    #[serde(default)]
+    pub workloads: Option<Vec<WorkloadName>>,
     /// Empty for the profile's, which depend on the device.
     pub precisions: Vec<Precision>,
     /// `None` chooses from the inventories.
@@ -242,6 +245,7 @@ impl Plan {
             settings: BTreeMap::new(),
             phases: profile.phases(),
             only: None,
+            workloads: Some(Vec::new()),
             precisions: Vec::new(),
             backend: None,
             collective: Collective::AllReduce,
@@ -290,6 +294,8 @@ impl Plan {
             ("deadline_s", self.deadline_s.is_none_or(is_seconds)),
             ("look_for_s", self.look_for_s.is_none_or(is_seconds)),
             ("precisions", self.precisions.len() <= Precision::ALL.len()),
+            ("workloads", self.workloads.as_ref().is_none_or(|named| named.len() <= WorkloadName::ALL.len())),
+            ("workloads", !self.has_unforeseen_pulses()),
             ("max_temperature_c", self.max_temperature_c.is_none_or(|ceiling| CEILINGS_C.contains(&ceiling))),
             ("settings", self.settings.contains_key(&Knob::GpuClock) == self.locked_clock_mhz().is_some()),
             ("size_bytes", self.size_bytes.is_none_or(|size| SIZES_BYTES.contains(&size))),
@@ -359,12 +365,10 @@ impl Plan {
     }
 
     pub fn runs_compute(&self) -> bool {
-        !self.is_passive() && self.only != Some(Only::Collective) && self.sweep.is_none()
+        self.runs(WorkloadName::Gemm)
     }
 
     pub fn runs_collectives(&self) -> bool {
-        !self.is_passive()
-            && self.only != Some(Only::Compute)
-            && self.sweep.as_ref().is_none_or(|sweep| sweep.script.is_none())
+        self.runs(WorkloadName::Collective)
     }
 }

@@ -24,11 +24,12 @@ use fleetramp_model::round::{KnobSetting, Role, Timing};
 use fleetramp_model::sweep::{Axis, Constraint, Goal, Pattern, SweepPlan};
 use fleetramp_model::telemetry::{Oversight, Phase, PhaseTelemetry, Sample, Spread, Telemetry};
 use fleetramp_model::workload::{
-    Algorithm, Backend, Collective, Compute, Precision, Reader, Script, Traffic, Watch, Workload,
+    Algorithm, Backend, Collective, Compute, HostCopies, MemoryPatterns, PeerCopies, Precision, Pulses,
+    Reader, Script, Traffic, Watch, Workload, WorkloadName,
 };
 
 use crate::v1;
-use crate::wire::{Wire, WireError, enums, messages, oneof, required};
+use crate::wire::{Wire, WireError, empty_messages, enums, messages, oneof, required};
 
 enums! {
     RailKind { Physical, Virtual, Software, Rdma, Loopback }
@@ -59,7 +60,7 @@ enums! {
 messages! {
     Inventory {
         name, boot_id, fleetramp_version, server_model, serial, memory_bytes, devices, rails, unused_gpus, gpu_libraries,
-        mpi, mpi_problem, env, env_hash, policy, simulated, gpus
+        mpi, mpi_problem, env, env_hash, policy, simulated, gpus, workloads
     }
     Policy { knobs, max_trial, max_temperature_c, scripts, dcqcn, opensm }
     Device { kind, model, cores, gpu }
@@ -102,7 +103,8 @@ messages! {
     }
     Timing { warm_up, window, setup_timeout, progress_timeout }
     Slot { device, rail }
-    Compute { precision }
+    Compute { precision, skips_memory_copy, skips_host_copy }
+    Pulses { precision }
     Traffic { backend, collective, algorithm, sizes_bytes, smaller_sizes_pct }
     Script { name, reader, patterns, nodes }
     ScriptFigures { metrics }
@@ -129,7 +131,7 @@ messages! {
     Plan {
         profile, seed, nodes, settings, phases, only, precisions, backend, collective, algorithm, size_bytes,
         interfaces, hcas, node_counts, max_parallel, keep_failed, allow_missing, allow_busy, max_temperature_c,
-        strict, fail_on, ignore,
+        workloads, strict, fail_on, ignore,
         deadline_s, limits, thresholds, sweep, locate, require, expect, baseline, job, max_power_w,
         look_for_s;
         but not launch, check
@@ -177,7 +179,7 @@ impl Wire<v1::Hello> for Hello {
 }
 required!(Hello);
 
-oneof! { Workload in workload { Compute, Traffic, Script, Watch; } }
+oneof! { Workload in workload { Compute, Traffic, Script, Watch, Memory, Copy, Peer, Pulse; } }
 oneof! { RankEnd in rank_end { Computed, Exchanged, Scripted, Watched, Failed; } }
 
 oneof! {
@@ -210,12 +212,15 @@ oneof! {
     }
 }
 
-impl Wire<v1::Watch> for Watch {
-    fn to_wire(self) -> v1::Watch {
-        v1::Watch {}
+empty_messages! { Watch, MemoryPatterns, HostCopies, PeerCopies }
+
+/// A list in a message of its own can be absent as well as empty.
+impl Wire<v1::Workloads> for Vec<WorkloadName> {
+    fn to_wire(self) -> v1::Workloads {
+        v1::Workloads { names: self.to_wire() }
     }
 
-    fn from_wire(_: v1::Watch) -> Result<Self, WireError> {
-        Ok(Self {})
+    fn from_wire(wire: v1::Workloads) -> Result<Self, WireError> {
+        Wire::from_wire(wire.names)
     }
 }

@@ -15,7 +15,7 @@ use fleetramp_model::name::{JobId, NodeName, RunId};
 use fleetramp_model::requirement::Spec;
 use fleetramp_model::telemetry::{Counter, Throttle};
 use fleetramp_model::time::{Moment, nanos};
-use fleetramp_model::workload::Precision;
+use fleetramp_model::workload::{Precision, WorkloadName};
 
 /// A message that the other side should not have sent, or that a newer version did.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -72,6 +72,7 @@ scalar! {
     FabricFault => String, |fault: FabricFault| fault.to_string(), parsed;
     Age => String, |age: Age| age.to_string(), parsed;
     Code => String, |code: Code| code.to_string(), parsed;
+    WorkloadName => String, |name: WorkloadName| name.to_string(), parsed;
     Load => String, |load: Load| load.to_string(), parsed;
     Duration => u64, nanos, |wire| Ok(Duration::from_nanos(wire));
     Moment => u64, |moment: Moment| moment.0, |wire| Ok(Moment(wire));
@@ -154,6 +155,21 @@ macro_rules! messages {
     )+};
 }
 
+macro_rules! empty_messages {
+    ($($name:ident),+) => {$(
+        impl Wire<v1::$name> for $name {
+            fn to_wire(self) -> v1::$name {
+                let Self {} = self;
+                v1::$name {}
+            }
+
+            fn from_wire(v1::$name {}: v1::$name) -> Result<Self, WireError> {
+                Ok(Self {})
+            }
+        }
+    )+};
+}
+
 macro_rules! enums {
     ($($name:ident { $($variant:ident),+ })+) => {$(
         impl Wire<i32> for $name {
@@ -197,4 +213,4 @@ macro_rules! oneof {
     };
 }
 
-pub(crate) use {enums, messages, oneof, required};
+pub(crate) use {empty_messages, enums, messages, oneof, required};

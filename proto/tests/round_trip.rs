@@ -78,7 +78,11 @@ fn assignment() -> BoxedStrategy<Assignment> {
         sizes_bytes: vec(any::<u64>(), 0..3),
         smaller_sizes_pct: any::<u32>(),
     });
-    let compute = each!(Compute { precision: select(Precision::ALL) });
+    let compute = each!(Compute {
+        precision: select(Precision::ALL),
+        skips_memory_copy: any::<bool>(),
+        skips_host_copy: any::<bool>()
+    });
     each!(Assignment {
         attempt: attempt(),
         workload: prop_oneof![compute.prop_map(Workload::Compute), traffic.prop_map(Workload::Traffic)],
@@ -244,6 +248,7 @@ fn inventory() -> BoxedStrategy<Inventory> {
                 unused_gpus,
                 gpus: vec![fleetramp_model::gpu::Card { model: server_model.clone(), ..Default::default() }],
                 serial: server_model.clone(),
+                workloads: Vec::from_iter(server_model.clone()),
                 server_model,
                 gpu_libraries,
                 mpi,
@@ -384,9 +389,10 @@ proptest! {
         nodes in vec(name(), 0..3),
         settings in btree_map(knob(), TEXT, 0..3),
         only in option::of(select(Only::ALL)),
+        workloads in option::of(vec(select(fleetramp_model::workload::WorkloadName::ALL), 0..3)),
         min_flops in btree_map(select(Precision::ALL), 0.0..1e18, 0..3),
     ) {
-        let mut plan = Plan { settings, only, ..Plan::new(profile, nodes, 1) };
+        let mut plan = Plan { settings, only, workloads, ..Plan::new(profile, nodes, 1) };
         plan.limits.min_flops_per_s = min_flops;
         prop_assert_eq!(through_bytes::<v1::Plan, _>(plan.clone()), Ok(plan));
     }
@@ -419,7 +425,10 @@ proptest! {
 #[test]
 fn what_the_model_cannot_hold_is_refused() {
     assert_eq!(ToWorker::from_wire(v1::ToWorker { kind: None }), Err(WireError::Missing("ToWorker")));
-    assert_eq!(Compute::from_wire(v1::Compute { precision: 99 }), Err(WireError::Missing("Precision")));
+    assert_eq!(
+        Compute::from_wire(v1::Compute { precision: 99, ..Default::default() }),
+        Err(WireError::Missing("Precision"))
+    );
     assert!(RoundId::from_wire(v1::RoundId { run: "../up".into(), epoch: 0, index: 0 }).is_err());
     assert!(SizePoint::from_wire(v1::SizePoint { median_s: f64::NAN, ..Default::default() }).is_err());
 }

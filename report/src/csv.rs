@@ -16,7 +16,7 @@ pub fn render(result: &RunResult, table: Option<&str>) -> Option<String> {
         _ if result.sweep.is_some() => "arms",
         _ if result.is_of_logs() => "steps",
         // A node that went untested has no devices, and would be missing.
-        _ if result.devices.is_empty() || !result.plan.runs_compute() => "nodes",
+        _ if result.devices.is_empty() || !result.plan.loads_single_devices() => "nodes",
         _ => "devices",
     };
     let (header, rows) = match table.unwrap_or(usual) {

@@ -9,6 +9,7 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::{Level, Plan, Profile};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::units::parse_percent;
+use fleetramp_model::workload::WorkloadName;
 use fleetramp_worker::node_check::{Request, Share};
 
 use crate::check::{self, Order};
@@ -17,6 +18,7 @@ use crate::exit::{Ended, Failure, INCONCLUSIVE};
 use crate::hook::{self, CheckActions, Hook, Policy, Records};
 use crate::output::Form;
 use crate::plan::PolicyFlags;
+use crate::plan::workloads::{WorkloadParser, with_workloads};
 use crate::process::BEGAN;
 use crate::values::{self, Requirement, word};
 use crate::{baseline_file, folder, output, plan, process, start, watchdog};
@@ -47,6 +49,9 @@ pub(crate) struct Arguments {
     /// Answer within this time, whatever hangs [default: 60s; 10s if passive, or as a health check, PBS or NHC hook]
     #[arg(long, value_name = "TIME", value_parser = values::timeout)]
     budget: Option<Duration>,
+    /// What an active check measures [default: gemm,collective]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true, value_parser = WorkloadParser)]
+    workloads: Vec<WorkloadName>,
     /// Fail if the node does not have this hardware, such as 'model=H100,count=8'
     #[arg(long, value_name = "SPEC|@FILE", value_parser = values::requirement)]
     expect: Option<Requirement>,
@@ -220,7 +225,7 @@ impl Arguments {
             baseline: self.baseline.as_deref().map(baseline_file::read).transpose().context("--baseline")?,
             ..plan
         };
-        let plan = self.site_policy.resolve(plan)?;
+        let plan = self.site_policy.resolve(with_workloads(plan, &self.workloads)?)?;
         plan::warn_of_implausible_limits(&plan);
         let library_path = self.library_path.clone();
         let request = Request {

@@ -43,10 +43,18 @@ pub(crate) fn run(Arguments { passive, look_for, flags, search, policy, .. }: Ar
             "--node-counts is for a ramp or a sweep; locate tests all the nodes"
         );
         ensure!(plan.profile != Profile::Prolog, "the prolog profile has no search; use quick or standard");
+        ensure!(
+            look_for.is_none() || plan.runs_compute() || plan.runs_collectives(),
+            "--for needs gemm or collective in --workloads"
+        );
         plan.phases.soak = Duration::ZERO;
         plan.look_for_s = look_for.map(|time| time.as_secs_f64());
         if passive {
             ensure!(plan.settings.is_empty(), "--passive changes nothing; drop --set and --lock-clocks");
+            ensure!(
+                plan.workloads.as_ref().is_none_or(Vec::is_empty),
+                "--passive loads nothing; drop --workloads"
+            );
             ensure!(plan.baseline.is_none(), "--passive measures no speed; drop --baseline");
             plan.phases.steady = flags.duration.unwrap_or(PASSIVE_WINDOW);
         }

@@ -11,6 +11,7 @@ mod search;
 mod site_policy;
 mod sweep;
 mod tools;
+pub(crate) mod workloads;
 
 pub(crate) use allocation::{Allocation, deadline};
 pub(crate) use flags::Flags;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use fleetramp_model::plan::{Limits, Only, Phases, Plan, Thresholds};
 use fleetramp_model::units::{parse_duration, parse_percent};
 use fleetramp_model::workload::{Algorithm, Precision};
@@ -51,6 +51,17 @@ impl RampFlags {
             }
             _ => {}
         }
+        let has_steps = plan.runs_compute() || plan.runs_collectives();
+        ensure!(
+            self.min_busbw.is_none() || plan.runs_collectives(),
+            "--min-busbw needs collective in --workloads"
+        );
+        ensure!(self.min_flops.is_empty() || plan.runs_compute(), "--min-flops needs gemm in --workloads");
+        ensure!(self.min_score.is_none() || has_steps, "--min-score needs gemm or collective in --workloads");
+        ensure!(
+            self.soak.is_none_or(|soak| soak.is_zero()) || has_steps,
+            "--soak needs gemm or collective in --workloads"
+        );
         let limits = Limits {
             min_score_pct: self.min_score,
             min_busbw_bytes_per_s: self.min_busbw,

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use fleetramp_model::plan::{Only, Plan, Thresholds};
 use fleetramp_model::units::parse_percent;
-use fleetramp_model::workload::Precision;
+use fleetramp_model::workload::{Precision, WorkloadName};
 
 use super::flags::{LOAD, VERDICT};
+use super::workloads::{WorkloadParser, with_workloads};
 use crate::baseline_file;
 use crate::values::{self, word};
 
@@ -16,6 +17,10 @@ pub(crate) struct SearchFlags {
     /// Leave the other kind of load out
     #[arg(long, help_heading = LOAD, ignore_case = true, value_parser = word::<Only>(Only::WORDS))]
     only: Option<Only>,
+    /// What to measure [default: the profile's]
+    #[arg(long, help_heading = LOAD, value_name = "NAMES", value_delimiter = ',')]
+    #[arg(ignore_case = true, value_parser = WorkloadParser)]
+    workloads: Vec<WorkloadName>,
     /// The precisions of the matrix products [default: the profile's]
     #[arg(long, help_heading = LOAD, value_name = "NAMES", value_delimiter = ',')]
     #[arg(ignore_case = true, value_parser = word::<Precision>(Precision::WORDS))]
@@ -39,9 +44,9 @@ pub(crate) struct SearchFlags {
 
 impl SearchFlags {
     pub(crate) fn resolve(&self, plan: Plan) -> Result<Plan> {
+        let plan = with_workloads(Plan { only: self.only, ..plan }, &self.workloads)?;
         Ok(Plan {
             baseline: self.baseline.as_deref().map(baseline_file::read).transpose().context("--baseline")?,
-            only: self.only,
             precisions: Precision::IN_TURN
                 .into_iter()
                 .filter(|precision| self.precision.contains(precision))

@@ -28,7 +28,7 @@ fn a_device_runs_one_pinned_thread_on_each_core_and_waits_for_the_start() {
 
     let window = Duration::from_millis(100);
     tell(ToRank::Spec(Box::new(RankSpec {
-        workload: Workload::Compute(Compute { precision: Precision::Fp64 }),
+        workload: Workload::Compute(Compute::new(Precision::Fp64)),
         role: Role::Measured,
         timing: Timing { warm_up: window, window, setup_timeout: window, progress_timeout: window },
         seed: 1,

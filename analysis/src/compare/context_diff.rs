@@ -51,6 +51,7 @@ fn workload(run: &RunResult) -> Env {
         ("profile", Some(plan.profile.to_string())),
         ("window", Some(show_duration(plan.phases.steady))),
         ("only", plan.only.map(|only| only.to_string())),
+        ("workloads", sorted_list(plan.workloads.iter().flatten())),
         ("precisions", sorted_list(plan.precisions.iter().chain(plan.limits.min_flops_per_s.keys()))),
         ("backend", run.backend.map(|backend| backend.to_string())),
         ("collective", has_collective.then(|| plan.collective.to_string())),

@@ -7,7 +7,7 @@ use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Thresholds;
 use fleetramp_model::result::{Component, Culprit, CulpritKind};
-use fleetramp_model::workload::Collective;
+use fleetramp_model::workload::{Collective, WorkloadName};
 
 use crate::evidence::Evidence;
 use crate::fleet::Fleet;
@@ -21,7 +21,11 @@ pub(super) fn with_repair_info(fleet: &Fleet, evidence: &Evidence, culprit: &Cul
         let node = &culprit.nodes[0];
         let mut components = components_of(fleet, evidence, node);
         if let Some((_, part)) = culprit.name.split_once('/') {
-            components.retain(|component| component.name == node.as_str() || component.name == part);
+            components.retain(|component| {
+                component.name == node.as_str()
+                    || component.name == part
+                    || part.split('-').any(|gpu| gpu == component.name)
+            });
         }
         (components, command_for_a_node(fleet, evidence, culprit))
     } else {
@@ -94,20 +98,27 @@ fn command_for_the_fabric(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit)
 /// peers, and gets a ramp against that baseline.
 fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> String {
     let (node, profile) = (&culprit.nodes[0], fleet.plan.profile);
-    let only = if culprit.in_traffic { "collective" } else { "compute" };
+    let class = fleet.classes.iter().find(|class| class.nodes.contains(node));
+    let load = if culprit.in_traffic {
+        "--only collective".to_owned()
+    } else if class.is_some_and(|class| !class.gpu_loads.is_empty()) {
+        let names = fleet.plan.workload_names().filter(|&name| name != WorkloadName::Collective);
+        format!("--workloads {}", names.map(WorkloadName::word).collect::<Vec<_>>().join(","))
+    } else {
+        "--only compute".to_owned()
+    };
     if culprit.code == Code::BelowBaseline {
-        let start = format!("ramp --profile {profile} --baseline BASELINE_FILE --only {only}");
+        let start = format!("ramp --profile {profile} --baseline BASELINE_FILE {load}");
         return command(fleet, &start, [node]);
     }
     // Only the thorough profiles run the collective inside a node, and the other precisions.
     let start = if culprit.kind == CulpritKind::Rail {
         "locate --only collective".to_owned()
     } else if culprit.in_traffic || profile.is_thorough() {
-        format!("locate --only {only} --profile standard")
+        format!("locate {load} --profile standard")
     } else {
-        format!("locate --only {only}")
+        format!("locate {load}")
     };
-    let class = fleet.classes.iter().find(|class| class.nodes.contains(node));
     let mut peers: Vec<_> =
         class.iter().flat_map(|class| &class.nodes).filter(|peer| evidence.is_healthy(peer)).collect();
     peers.sort_by_key(|peer| fleet.distance(node, peer));

@@ -23,6 +23,7 @@ use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::{AttemptOutcome, Fault, FaultKind, KnobErrorKind, RoundOutcome};
 use fleetramp_model::round::{Round, Trial};
+use fleetramp_model::workload::Extent;
 
 pub(crate) use self::attendance::{Absence, Attendance};
 use self::best_figures::BestFigures;
@@ -126,7 +127,9 @@ impl Evidence {
     fn record_rank_reports(&mut self, fleet: &Fleet, during: &str, trial: &Trial, attempt: &AttemptOutcome) {
         for report in &attempt.ranks {
             let Some(device) = device_of(trial, report.rank) else { continue };
-            self.best_figures.record(&device, &trial.workload, &report.end);
+            let is_pair = trial.workload.properties().extent == Extent::Pair;
+            let reporter = if is_pair { &attempt.ranks[0] } else { report };
+            self.best_figures.record(&device, &trial.workload, &reporter.end);
             if let Some(figures) = report.end.traffic() {
                 self.net_plugin.record(&device.node, figures);
                 self.sockets.record(fleet, &trial.ranks[report.rank as usize], figures);

@@ -29,7 +29,7 @@ pub(super) struct Work {
 impl Work {
     /// Returns the trial's work, if it has a GPU multiply through the library.
     pub(super) fn of(fleet: &Fleet, trial: &Trial) -> Option<Self> {
-        let (precision, device) = (trial.workload.precision()?, first_device(trial));
+        let (precision, device) = (trial.workload.product_precision()?, first_device(trial));
         let node = fleet.inventory(&device.node);
         let library_version = node.gpu_libraries.as_ref()?.cublas_lt.version.clone();
         let (model, worker_version) = (fleet.device(&device).model.clone(), node.fleetramp_version.clone());

@@ -22,6 +22,8 @@ pub(crate) struct Class {
     pub rail_count: usize,
     /// Each step runs these on every device, in this order.
     pub device_workloads: Vec<Workload>,
+    /// Each node runs these on its GPUs once, apart from the steps.
+    pub gpu_loads: Vec<Workload>,
     /// This is the class's collective, if the plan asks for one. The error says why it cannot have it.
     pub collective: Result<Option<Traffic>, String>,
 }

@@ -5,6 +5,7 @@
 mod backend;
 mod cabling;
 mod class;
+pub(crate) mod gpu_loads;
 mod ids;
 mod member;
 pub(crate) mod port_gpus;
@@ -125,6 +126,7 @@ impl Fleet {
             device_count: nodes[0].devices.len(),
             rail_count: rail_names[0].len(),
             device_workloads: class::device_workloads(&self.plan, nodes[0]),
+            gpu_loads: gpu_loads::planned(&self.plan, nodes[0]),
             collective,
         };
         for (member, names) in members.iter_mut().zip(rail_names) {

@@ -3,6 +3,7 @@
 //! | Reference | Method | It finds |
 //! |---|---|---|
 //! | Like parts in this run | [`Judge::against_peers`] | One bad part |
+//! | Like pairs of GPUs | [`Judge::against_like_pairs`] | A bad link inside a node |
 //! | The site's baseline | [`Judge::against_baseline`] | A fleet that has become slow |
 //! | The same hardware under other conditions | [`Judge::has_sagged`] | A rail that is slow everywhere |
 //! | The same part earlier in a soak | [`soak`] | A part that fades or collapses |
@@ -19,6 +20,7 @@ mod basis;
 mod chance;
 pub(crate) mod change;
 pub(crate) mod confirmation;
+mod gpu_links;
 pub(crate) mod limits;
 pub(crate) mod outlier;
 mod reference;
@@ -35,6 +37,7 @@ use fleetramp_model::plan::{Plan, Thresholds};
 
 pub(crate) use self::basis::Basis;
 pub(crate) use self::chance::Chance;
+pub(crate) use self::gpu_links::PairFigure;
 pub use self::reference::Reference;
 pub(crate) use self::scale::Scale;
 pub(crate) use self::threshold::{SEVERE_UNDER_SHARE, Shortfall, Threshold};

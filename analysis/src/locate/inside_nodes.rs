@@ -104,13 +104,17 @@ fn peers<'a>(fleet: &Fleet, results: &'a [GroupResults]) -> Vec<Peers<'a>> {
     }
     let mut all = Vec::new();
     for trials in by_likeness.into_values() {
-        for metric in trials[0].result.trial.workload.properties().metrics {
+        let metrics = trials[0].result.trial.workload.properties().metrics;
+        for metric in metrics {
             let bottleneck = bottleneck_inside_node(fleet, &trials[0].result.trial, metric);
             if Consequence::of(bottleneck) != Consequence::Warn {
                 let speeds: Vec<_> =
                     trials.iter().filter_map(|peer| peer.result.speed(metric, bottleneck)).collect();
                 let threshold = Judge::of(&fleet.plan).against_peers(&speeds, bottleneck);
                 all.push(Peers { trials: trials.clone(), metric, bottleneck, threshold });
+            } else if metrics.first() == Some(metric) {
+                // Its speed cannot fail a part, but a hang or a crash still can.
+                all.push(Peers { trials: trials.clone(), metric, bottleneck, threshold: None });
             }
         }
     }

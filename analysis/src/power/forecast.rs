@@ -62,7 +62,7 @@ impl PowerForecast {
 
     /// Learns each machine's idle power from a round, and what one rank of its workload adds. A figure from
     /// fuller machines is never replaced by one from emptier machines, since the large rounds are the ones to
-    /// get right.
+    /// get right. Nothing is learnt of pulses, whose mean hides their peaks.
     pub(super) fn learn(&mut self, power: &RoundPower) {
         let mut seen: BTreeMap<LoadKind, Vec<RankPower>> = BTreeMap::new();
         for (id, machine) in &power.machines {
@@ -70,6 +70,7 @@ impl PowerForecast {
             self.idle_w.insert(id.clone(), idle_w);
             if let (Some(node), Some(loaded_w), Some(workload)) =
                 (&machine.node, machine.power.loaded_w, &power.workload)
+                && workload.properties().draws_steady_power
             {
                 let watts = (loaded_w - idle_w).max(0.0) / machine.ranks as f64;
                 seen.entry(self.load_kind(node, workload))

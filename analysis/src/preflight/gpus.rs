@@ -7,10 +7,10 @@ use fleetramp_model::gpu::Unused;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::text::count;
-use fleetramp_model::workload::{Memory, Precision};
+use fleetramp_model::workload::{Memory, Precision, WorkloadName};
 
 use crate::evidence::Findings;
-use crate::fleet::{Class, Fleet};
+use crate::fleet::{Class, Fleet, gpu_loads};
 
 /// These models come in racks whose nodes are joined by NVLink.
 const RACK_MODELS: [&str; 2] = ["GB200", "GB300"];
@@ -21,6 +21,8 @@ pub(super) fn inspect(fleet: &Fleet, findings: &mut Findings) {
         report_unsupported_precisions(fleet, class, findings);
         report_fallback_from_nccl(fleet, class, findings);
         report_untested_nvlink(fleet, class, findings);
+        report_workloads_left_out(fleet, class, findings);
+        report_older_workers(fleet, class, findings);
     }
     if fleet.plan.locked_clock_mhz().is_some() && !fleet.inventories().any(Inventory::loads_gpus) {
         findings.note_for_run(
@@ -80,6 +82,34 @@ fn report_unsupported_precisions(fleet: &Fleet, class: &Class, findings: &mut Fi
         let status = if supported.is_empty() { Status::Inconclusive } else { Status::Pass };
         let what = format!("{} did not run, since {} has none.", lacking.join(", "), class.name);
         findings.note_about(class.nodes.clone(), status, Code::PrecisionUnsupported, &what);
+    }
+}
+
+/// Says which workloads the user named and the class cannot run. It is inconclusive if that leaves none.
+fn report_workloads_left_out(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    let (plan, node) = (&fleet.plan, fleet.inventory(&class.nodes[0]));
+    let named = plan.workload_names().filter(|&name| plan.names_workload(name) && !name.runs_in_steps());
+    let left_out: Vec<_> =
+        named.filter(|&name| gpu_loads::on(node, name).is_none()).map(WorkloadName::word).collect();
+    if !left_out.is_empty() {
+        let runs_any =
+            !class.gpu_loads.is_empty() || !class.device_workloads.is_empty() || class.traffic().is_some();
+        let status = if runs_any { Status::Pass } else { Status::Inconclusive };
+        let what =
+            format!("{} did not run, since {} has too few GPUs for that.", left_out.join(", "), class.name);
+        findings.note_about(class.nodes.clone(), status, Code::NotMeasured, &what);
+    }
+}
+
+/// Says which nodes' workers lack a workload. It is inconclusive if the user asked for that one by name.
+fn report_older_workers(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    for workload in &class.gpu_loads {
+        let older =
+            class.nodes.iter().filter(|node| !gpu_loads::is_known_to(fleet.inventory(node), workload));
+        let is_named = workload.label().parse().is_ok_and(|name| fleet.plan.names_workload(name));
+        let status = if is_named { Status::Inconclusive } else { Status::Pass };
+        let what = format!("{} did not run, since the worker is of an older release.", workload.label());
+        findings.note_about(older.cloned().collect(), status, Code::NotMeasured, &what);
     }
 }
 

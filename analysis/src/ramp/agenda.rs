@@ -2,10 +2,11 @@
 
 use fleetramp_model::plan::{Plan, Profile};
 use fleetramp_model::result::Stage;
+use fleetramp_model::workload::{Extent, Workload};
 
 use super::steps::Steps;
 use super::task::Task;
-use super::tasks::{BaselineCheck, DeviceWatch, KneeCheck, PairScreen, Purpose, SoakRun, StepRun};
+use super::tasks::{BaselineCheck, DeviceWatch, GpuLoad, KneeCheck, PairScreen, Purpose, SoakRun, StepRun};
 use crate::fleet::{Class, Fleet};
 
 /// A smaller class has too few pairs to load the spines.
@@ -20,11 +21,24 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
         let has_screen = links_nodes(class) && plan.profile != Profile::Prolog;
         // `locate` saves rounds by retesting the suspects of its one step together with those of the screen.
         let leaves_suspects_to_screen = has_screen && plan.locate.is_some();
+        // A bad link makes its node's collective bad too, which would blame the whole node. So the pairs come
+        // before any step that has one.
+        let is_on_pairs = |workload: &&Workload| workload.properties().extent == Extent::Pair;
+        let (on_pairs, on_devices): (Vec<_>, Vec<_>) = class.gpu_loads.iter().partition(is_on_pairs);
+        let pairs_at = tasks.len() + usize::from(device_counts.first() == Some(&1));
         for devices in device_counts {
             tasks.push(Box::new(StepRun::new(
                 steps.add(class.id, Stage::Node, devices),
                 leaves_suspects_to_screen,
             )));
+        }
+        let gpu_load = |workload| Box::new(GpuLoad::new(class.id, workload)) as Box<dyn Task>;
+        tasks.splice(pairs_at..pairs_at, on_pairs.into_iter().map(gpu_load));
+        // A prolog on several nodes has its only burn in the fleet stage, and pulses must come after a burn.
+        let (mut on_devices, has_burnt) =
+            (on_devices.into_iter().map(gpu_load), plan.profile != Profile::Prolog);
+        if has_burnt {
+            tasks.extend(&mut on_devices);
         }
         if has_screen {
             tasks.push(Box::new(PairScreen::new(class.id, Purpose::Reference)));
@@ -34,6 +48,7 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
         for nodes in node_counts {
             tasks.push(Box::new(StepRun::new(steps.add(class.id, Stage::Fleet, nodes), false)));
         }
+        tasks.extend(on_devices);
         if has_screen && plan.locate.is_none() {
             tasks.push(Box::new(KneeCheck::new(class.id)));
         }
@@ -44,7 +59,7 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
         if plan.baseline.is_some() {
             tasks.push(Box::new(BaselineCheck { class: class.id }));
         }
-        if !plan.phases.soak.is_zero() {
+        if !plan.phases.soak.is_zero() && (plan.runs_compute() || plan.runs_collectives()) {
             tasks.push(Box::new(SoakRun { class: class.id }));
         }
     }

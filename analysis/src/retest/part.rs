@@ -10,6 +10,8 @@ pub(crate) enum Part {
     Node(NodeName),
     Device(DeviceId),
     Rail(NodeName, RailId),
+    /// This is whatever joins two GPUs of a node, which are given by their indices.
+    GpuLink(NodeName, [u32; 2]),
     /// This is whatever lies between two nodes.
     Path([NodeName; 2]),
     Switch {
@@ -28,9 +30,10 @@ impl Part {
     /// Returns the nodes that the part is in, or between. A switch or an uplink has none.
     pub(crate) fn nodes(&self) -> &[NodeName] {
         match self {
-            Self::Node(node) | Self::Device(DeviceId { node, .. }) | Self::Rail(node, _) => {
-                std::slice::from_ref(node)
-            }
+            Self::Node(node)
+            | Self::Device(DeviceId { node, .. })
+            | Self::Rail(node, _)
+            | Self::GpuLink(node, _) => std::slice::from_ref(node),
             Self::Path(nodes) => nodes,
             Self::Switch { .. } | Self::Uplink { .. } | Self::BothUplinks(_) => &[],
         }
@@ -41,6 +44,9 @@ impl Part {
         let uplink = |leaf: LeafId| format!("{}/uplink", fleet.leaf_name(leaf));
         match self {
             Self::Device(device) => fleet.device_name(device),
+            Self::GpuLink(node, gpus) => {
+                format!("{node}/{}", gpus.map(|gpu| fleet.inventory(node).device_label(gpu)).join("-"))
+            }
             Self::Rail(node, rail) if fleet.rail_count(node) > 1 => {
                 format!("{node}/{}", fleet.rail(node, *rail).map_or("", |rail| &rail.name))
             }

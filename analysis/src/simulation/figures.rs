@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fleetramp_model::measurement::{Metric, Resource};
 use fleetramp_model::outcome::{ComputeFigures, RankEnd, SizePoint, TrafficFigures};
 use fleetramp_model::workload::{Collective, Traffic, Workload};
 
@@ -66,8 +67,12 @@ pub(super) fn of_device(workload: &Workload, course: Course) -> RankEnd {
         });
     }
     let metrics = workload.properties().metrics.iter();
+    let nominal = |metric: &Metric| match metric.resource {
+        Resource::Interconnect => INSIDE_BYTES_PER_S,
+        Resource::Device | Resource::HostLink => OTHER_SPEED,
+    };
     RankEnd::of_metrics(
-        metrics.map(|metric| (metric.name.to_owned(), metric.value(OTHER_SPEED * speed))).collect(),
+        metrics.map(|metric| (metric.name.to_owned(), metric.value(nominal(metric) * speed))).collect(),
     )
 }
 

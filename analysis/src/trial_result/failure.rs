@@ -6,6 +6,7 @@ use fleetramp_model::finding::Code;
 use fleetramp_model::outcome::{AttemptOutcome, FaultKind};
 use fleetramp_model::round::{Rank, Trial};
 use fleetramp_model::text::last_words;
+use fleetramp_model::workload::Extent;
 
 use crate::trials::is_inside_one_node;
 
@@ -89,12 +90,14 @@ impl Failure {
 /// Returns the kind of failure that a rank's fault shows, and whether that rank is known to be its origin.
 /// A rank that was stopped from outside shows none.
 fn classify(trial: &Trial, fault: FaultKind) -> Option<(FailureKind, bool)> {
+    // One rank drives both GPUs of a pair, so either may be what hung or crashed it.
+    let has_one_device = trial.workload.properties().extent != Extent::Pair;
     match fault {
         FaultKind::Unkillable => Some((FailureKind::Unkillable, true)),
         FaultKind::Wrong => Some((FailureKind::Wrong, trial.ranks.len() == 1)),
         FaultKind::Inexact => Some((FailureKind::Wrong, false)),
-        FaultKind::Hung => Some((FailureKind::Hung, true)),
-        FaultKind::Crashed => Some((FailureKind::Crashed, true)),
+        FaultKind::Hung => Some((FailureKind::Hung, has_one_device)),
+        FaultKind::Crashed => Some((FailureKind::Crashed, has_one_device)),
         // Between nodes, one node's launcher may report the error of another.
         FaultKind::Error => Some((FailureKind::Error, is_inside_one_node(trial))),
         FaultKind::Waited | FaultKind::Disconnected => Some((FailureKind::Stalled, false)),

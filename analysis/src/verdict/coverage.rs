@@ -1,13 +1,13 @@
 //! How closely a run looked at a node, which decides whether it can clear an earlier failure.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::fleet_status::{Load, NodeRecord};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::scorecard::NodeResult;
-use fleetramp_model::workload::{Backend, Precision};
+use fleetramp_model::workload::{Backend, Precision, WorkloadName};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::{Basis, Judge};
@@ -26,6 +26,9 @@ pub(super) struct Coverage {
     /// These are the names of the metrics other than compute that its devices gave.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     metrics: BTreeSet<String>,
+    /// These are the workloads outside the steps that its GPUs were given. One that failed has no metric.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    workloads: BTreeSet<WorkloadName>,
     backend: Option<Backend>,
     #[serde(rename = "least_effects_pct")]
     margins_pct: [f64; 2],
@@ -47,6 +50,7 @@ impl Coverage {
             && self.rails.is_superset(&earlier.rails)
             && self.precisions.is_superset(&earlier.precisions)
             && self.metrics.is_superset(&earlier.metrics)
+            && self.workloads.is_superset(&earlier.workloads)
             && earlier.backend.is_none_or(|backend| self.backend == Some(backend))
             && causes.iter().all(|&cause| self.could_see(earlier, cause))
     }
@@ -73,6 +77,7 @@ impl Coverage {
 pub(super) struct RunCoverage<'a> {
     result: &'a RunResult,
     devices: HashMap<&'a NodeName, usize>,
+    with_gpus: HashSet<&'a NodeName>,
     metrics: HashMap<&'a NodeName, BTreeSet<String>>,
     rails: HashMap<&'a NodeName, BTreeSet<String>>,
     precisions: HashMap<&'a String, BTreeSet<Precision>>,
@@ -85,6 +90,12 @@ impl<'a> RunCoverage<'a> {
         let mut index = Self {
             result,
             devices: HashMap::new(),
+            with_gpus: result
+                .devices
+                .iter()
+                .filter(|device| device.gpu.is_some())
+                .map(|device| &device.node)
+                .collect(),
             metrics: HashMap::new(),
             rails: HashMap::new(),
             precisions: HashMap::new(),
@@ -130,6 +141,10 @@ impl<'a> RunCoverage<'a> {
             rails: self.rails.get(&node.name).cloned().unwrap_or_default(),
             precisions: class.and_then(|class| self.precisions.get(class)).cloned().unwrap_or_default(),
             metrics: self.metrics.get(&node.name).cloned().unwrap_or_default(),
+            workloads: plan
+                .workload_names()
+                .filter(|name| !name.runs_in_steps() && self.with_gpus.contains(&node.name))
+                .collect(),
             backend: node.backend,
             margins_pct: Judge::of(plan).margins_pct(),
             min_flops_per_s: plan.limits.min_flops_per_s.clone(),

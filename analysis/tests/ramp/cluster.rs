@@ -14,8 +14,10 @@ use fleetramp_model::plan::{Plan, Profile};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::roster::Roster;
 use fleetramp_model::round::{Rank, Round, Trial};
+use fleetramp_model::workload::{WorkloadKind, WorkloadName};
 
 pub(crate) const FLOPS: f64 = 100e9;
+pub(crate) const NVLINK: f64 = 400e9;
 pub(crate) const BUSBW: f64 = 1e9;
 
 /// How a trial ends.
@@ -78,6 +80,7 @@ impl Cluster {
                 .collect(),
             rails: vec![rail("eth0", host)],
             server_model: None,
+            workloads: WorkloadName::listed(),
             serial: None,
             gpus: Vec::new(),
             unused_gpus: Vec::new(),
@@ -139,6 +142,9 @@ fn attempt(trial: &Trial, end: End) -> AttemptOutcome {
     let failed = |kind| RankEnd::Failed(Fault::new(kind, "detail"));
     let end_of = |rank: &Rank| match end {
         End::Speed(speed) => Some(measured(trial, speed, 0.0)),
+        End::Copies { memory, .. } if trial.workload.kind() == WorkloadKind::Memory => {
+            Some(measured(trial, memory, 0.0))
+        }
         End::Copies { memory, from_host } => {
             let mut end = measured(trial, 1.0, 0.0);
             if let RankEnd::Computed(figures) = &mut end {
@@ -167,6 +173,13 @@ fn attempt(trial: &Trial, end: End) -> AttemptOutcome {
 
 fn measured(trial: &Trial, speed: f64, latency_s: f64) -> RankEnd {
     let Some(traffic) = trial.workload.traffic() else {
+        if trial.workload.precision().is_none() {
+            let metrics = trial.workload.properties().metrics.iter();
+            let figure = |name: &str| speed * if name.starts_with("peer") { NVLINK } else { 3e12 };
+            return RankEnd::of_metrics(
+                metrics.map(|metric| (metric.name.into(), figure(metric.name))).collect(),
+            );
+        }
         let flops_per_s = FLOPS * speed;
         return RankEnd::Computed(ComputeFigures {
             flops_per_s,

@@ -6,6 +6,7 @@ mod blame;
 mod cluster;
 mod compare;
 mod copies;
+mod gpu_loads;
 mod gpu_nodes;
 mod hard_cases;
 mod locate;

@@ -18,7 +18,7 @@ const SECOND: Duration = Duration::from_secs(1);
 /// One trial for each list of nodes, with a rank on each, and a window of a minute.
 fn round(trials: &[&[&str]]) -> Round {
     let trial = |nodes: &&[&str]| Trial {
-        workload: Workload::Compute(Compute { precision: Precision::Fp32 }),
+        workload: Workload::Compute(Compute::new(Precision::Fp32)),
         role: Role::Measured,
         ranks: nodes.iter().map(|node| Rank { node: name(node), device: Some(0), rail: None }).collect(),
     };

@@ -23,6 +23,9 @@ function_table! {
         cuDeviceGetAttribute(*mut c_int, Attribute, CUdevice) -> c_int;
         cuDevicePrimaryCtxRetain(*mut CUcontext, CUdevice) -> c_int;
         cuCtxSetCurrent(CUcontext) -> c_int;
+        cuDeviceCanAccessPeer(*mut c_int, CUdevice, CUdevice) -> c_int;
+        cuCtxEnablePeerAccess(CUcontext, c_uint) -> c_int;
+        cuMemcpyPeerAsync(CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, usize, CUstream) -> c_int;
         cuMemGetInfo_v2(*mut usize, *mut usize) -> c_int;
         cuMemAlloc_v2(*mut CUdeviceptr, usize) -> c_int;
         cuMemFree_v2(CUdeviceptr) -> c_int;

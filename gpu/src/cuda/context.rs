@@ -11,12 +11,12 @@ use super::stream::{self, Event, Stream};
 use crate::error::Result;
 use crate::ffi::call;
 
-/// A device whose context is current on this thread.
+/// A device's context. It is current on this thread from when it is entered, until another is.
 #[derive(Clone, Copy)]
 pub struct Context {
     pub device: Device,
     /// This raw pointer keeps the value from being sent to another thread.
-    _handle: CUcontext,
+    pub(super) handle: CUcontext,
 }
 
 /// Kernels that the driver has loaded.
@@ -28,9 +28,31 @@ impl Context {
         let mut handle = null_mut();
         // SAFETY: the device is the driver's own, and the driver writes one handle to a local.
         unsafe { call!(device.api, cuDevicePrimaryCtxRetain(&mut handle, device.handle)) }?;
-        // SAFETY: the context was just retained, and is never released.
-        unsafe { call!(device.api, cuCtxSetCurrent(handle)) }?;
-        Ok(Self { device, _handle: handle })
+        let context = Self { device, handle };
+        context.make_current()?;
+        Ok(context)
+    }
+
+    /// A thread that uses two GPUs calls this before it allocates on one, or queues work there.
+    pub fn make_current(self) -> Result<()> {
+        // SAFETY: the context has been retained, and is never released.
+        unsafe { call!(self.device.api, cuCtxSetCurrent(self.handle)) }
+    }
+
+    /// Makes this context current, and lets it reach the other's memory directly if the hardware can. Copies
+    /// between GPUs that cannot go through the host's memory.
+    pub fn connect_to(self, other: Self) -> Result<()> {
+        self.make_current()?;
+        let (api, mut is_reachable) = (self.device.api, 0);
+        // SAFETY: both devices are the driver's own, and the driver writes one integer to a local.
+        unsafe {
+            call!(api, cuDeviceCanAccessPeer(&mut is_reachable, self.device.handle, other.device.handle))
+        }?;
+        if is_reachable == 0 {
+            return Ok(());
+        }
+        // SAFETY: the other context has been retained, and is never released.
+        unsafe { call!(api, cuCtxEnablePeerAccess(other.handle, 0)) }
     }
 
     /// Returns the free and the total bytes of the GPU's memory.

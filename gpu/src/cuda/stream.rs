@@ -8,6 +8,7 @@ use std::time::Duration;
 use cudarc::driver::sys::{CUevent, CUevent_flags, CUfunction, CUresult, CUstream, CUstream_flags};
 
 use super::api::Api;
+use super::context::Context;
 use super::memory::{Pinned, Span};
 use crate::error::Result;
 use crate::ffi::call;
@@ -57,6 +58,22 @@ impl Stream {
         let (from, to) = (from.hold()?, to.hold_first(bytes)?);
         // SAFETY: both spans are held, and both have this many bytes.
         unsafe { call!(self.api, cuMemcpyDtoDAsync_v2(to.address(), from.address(), bytes, self.handle)) }
+    }
+
+    /// Copies from one GPU to another. Each span comes with the context that allocated it.
+    pub fn copy_between(
+        self,
+        (sender, from): (Context, Span),
+        (receiver, to): (Context, Span),
+    ) -> Result<()> {
+        let bytes = from.bytes();
+        let (from, to) = (from.hold()?, to.hold_first(bytes)?);
+        let (from, to) = (from.address(), to.address());
+        // SAFETY: both spans are held until this returns, and both have this many bytes. No context is ever
+        // released.
+        unsafe {
+            call!(self.api, cuMemcpyPeerAsync(to, receiver.handle, from, sender.handle, bytes, self.handle))
+        }
     }
 
     pub fn upload(self, from: &Pinned, to: Span) -> Result<()> {

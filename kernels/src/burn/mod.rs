@@ -1,8 +1,8 @@
 //! GPU compute: matrix products at full speed, each one verified on the device.
 
-mod copies;
 mod gemm_bench;
 mod operands;
+pub(crate) mod pulse;
 mod queue;
 mod reference;
 mod window;
@@ -10,7 +10,7 @@ mod window;
 use fleetramp_model::outcome::{Burn, Fault, FaultKind, RankEnd};
 use fleetramp_model::pipe::{RankGpu, RankSpec};
 use fleetramp_model::round::Role;
-use fleetramp_model::workload::Precision;
+use fleetramp_model::workload::{Compute, Precision};
 
 use self::gemm_bench::GemmBench;
 use self::queue::{Judged, Queue};
@@ -18,17 +18,17 @@ use self::window::Window;
 use crate::clock::now;
 use crate::gpu_context::GpuContext;
 use crate::link::{Link, Measured};
-use crate::slices;
+use crate::{gpu_memory, slices};
 
 pub(crate) fn measure(
     spec: &RankSpec,
     gpu: &RankGpu,
-    precision: Precision,
+    compute: &Compute,
     link: &Link,
 ) -> Result<Measured, Fault> {
-    let gpu_context = GpuContext::open(gpu)?;
+    let (gpu_context, precision) = (GpuContext::open(gpu)?, compute.precision);
     std::thread::sleep(spec.delay);
-    let copies = copies::measure(gpu_context, spec.seed)?;
+    let copies = gpu_memory::sample(gpu_context, compute, spec.seed)?;
     let bench = GemmBench::new(gpu_context, gpu, precision, spec.seed)?;
     let algorithm = bench.describe_algorithm()?;
     let known = reference::establish(&bench)?;

@@ -27,6 +27,8 @@ pub(crate) struct Queue<'a> {
     bench: &'a GemmBench,
     known: &'a [u64],
     in_flight: VecDeque<Slot>,
+    /// These slots have been judged and not refilled.
+    idle: Vec<Slot>,
     /// This event marks the end of the latest product that was judged.
     previous_end: Event,
     queued: usize,
@@ -53,7 +55,8 @@ impl<'a> Queue<'a> {
         let slots: Vec<_> = (0..IN_FLIGHT).map(slot).collect::<Result<_, _>>()?;
         let previous_end = context.event()?;
         stream.record(previous_end)?;
-        let mut queue = Self { bench, known, in_flight: VecDeque::new(), previous_end, queued: 0 };
+        let mut queue =
+            Self { bench, known, in_flight: VecDeque::new(), idle: Vec::new(), previous_end, queued: 0 };
         for slot in slots {
             queue.launch(slot)?;
         }
@@ -74,8 +77,19 @@ impl<'a> Queue<'a> {
         // A wrong product is reported before anything else can go wrong.
         if refill && (judged.is_right || judged.is_planted) {
             self.launch(Slot { number: self.queued, is_planted: false, ..slot })?;
+        } else {
+            self.idle.push(slot);
         }
         Ok(Some(judged))
+    }
+
+    /// Starts this many products on a queue that has run empty. The rest in between is not timed.
+    pub(crate) fn resume(&mut self, products: usize) -> Result<(), Fault> {
+        self.bench.gpu_context.stream.record(self.previous_end)?;
+        for slot in self.idle.split_off(self.idle.len().saturating_sub(products)) {
+            self.launch(Slot { number: self.queued, is_planted: false, ..slot })?;
+        }
+        Ok(())
     }
 
     fn launch(&mut self, slot: Slot) -> Result<(), Fault> {

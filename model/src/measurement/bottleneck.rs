@@ -1,11 +1,13 @@
 //! What limits a figure. This is the only place that decides whether a figure is CPU-bound.
 
-use super::metric::{Metric, Resource};
+use super::metric::{Metric, PEER_BOTH_WAYS, Resource};
 use crate::inventory::DeviceKind;
 use crate::workload::{Backend, Memory};
 
 /// IP traffic that stays under this share of its link's rate is held back by the CPUs, and not by the link.
 const LINK_BOUND_FROM_PCT: f64 = 80.0;
+/// Sixteen lanes of PCIe 5 carry 63 GB/s each way, so two GPUs that copy faster than this have NVLink.
+const NVLINK_FROM_BYTES_PER_S: f64 = 70e9;
 
 /// The bottleneck decides which statistic of a trial is judged, and how wide a margin it gets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +62,12 @@ impl Bottleneck {
             (DeviceKind::Gpu, Resource::HostLink) => Self::HostLink,
             (DeviceKind::Gpu, Resource::Device | Resource::Interconnect) => Self::Dedicated,
         }
+    }
+
+    /// Returns the bottleneck of copies between two GPUs, which give this value when they are healthy.
+    pub fn between_gpus(metric: &Metric, healthy_value: f64) -> Self {
+        let directions = if *metric == PEER_BOTH_WAYS { 2.0 } else { 1.0 };
+        if healthy_value / directions >= NVLINK_FROM_BYTES_PER_S { Self::Dedicated } else { Self::HostLink }
     }
 
     /// Returns the bottleneck of a collective inside one node. A simulated node has no cores to share.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::bottleneck::{Bottleneck, Statistic};
-use super::metric::{BUSBW, FLOPS, HOST_COPY, MEMORY_COPY, Metric};
+use super::metric::{BUSBW, FLOPS, HOST_COPY, MEMORY_COPY, Metric, Resource};
 use super::routes::Routes;
 use crate::name::NodeName;
 use crate::outcome::ComputeFigures;
@@ -94,7 +94,11 @@ impl DeviceResult {
     }
 
     fn measurement(&self, metric: &'static Metric, value: f64) -> Measurement<'_> {
-        let (part, bottleneck) = (MeasuredPart::Device(self.index), Bottleneck::of_device(self.kind, metric));
+        let part = MeasuredPart::Device(self.index);
+        let bottleneck = match metric.resource {
+            Resource::Device | Resource::HostLink => Bottleneck::of_device(self.kind, metric),
+            Resource::Interconnect => Bottleneck::between_gpus(metric, value),
+        };
         Measurement {
             node: &self.node,
             part,

@@ -1,6 +1,7 @@
 //! What a trial runs. The coordinator sends these typed descriptions, never shell text.
 
 mod backend;
+mod choice;
 mod properties;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::backend::{Backend, BackendProperties, CollectiveLibrary, DefaultSizes, Memory, Rendezvous};
+pub use self::choice::WorkloadName;
 pub use self::properties::{Extent, WorkloadKind, WorkloadProperties};
 use crate::word::word_enum;
 
@@ -75,6 +77,34 @@ pub enum Workload {
     Traffic(Traffic),
     Script(Script),
     Watch(Watch),
+    Memory(MemoryPatterns),
+    Copy(HostCopies),
+    Peer(PeerCopies),
+    Pulse(Pulses),
+}
+
+/// Copies inside a GPU's memory, and patterns over nearly all of it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct MemoryPatterns {}
+
+/// Copies between a GPU and its host.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct HostCopies {}
+
+/// Copies between the GPUs of a trial's two ranks, which are on one node.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PeerCopies {}
+
+/// Matrix products that start and stop on all of a node's GPUs at once.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pulses {
+    pub precision: Precision,
+}
+
+impl Pulses {
+    /// The pulses go through all of their lengths in this time. A GPU is faster in the short ones, so only
+    /// windows of whole cycles give figures that can be compared.
+    pub const CYCLE: Duration = Duration::from_secs(3);
 }
 
 /// No load. Its ranks only read what their GPU or their rail is doing.
@@ -107,6 +137,19 @@ pub struct Script {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Compute {
     pub precision: Precision,
+    /// The run has the `memory` workload, so a GPU's rank times no copy inside its memory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_memory_copy: bool,
+    /// The run has the `copy` workload, so a GPU's rank times no copy from its host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_host_copy: bool,
+}
+
+impl Compute {
+    /// Returns the products of a run that has no other workload on its devices.
+    pub fn new(precision: Precision) -> Self {
+        Self { precision, skips_memory_copy: false, skips_host_copy: false }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -147,21 +190,44 @@ impl Workload {
     pub fn traffic(&self) -> Option<&Traffic> {
         match self {
             Self::Traffic(traffic) => Some(traffic),
-            Self::Compute(_) | Self::Script(_) | Self::Watch(_) => None,
+            Self::Compute(_)
+            | Self::Script(_)
+            | Self::Watch(_)
+            | Self::Memory(_)
+            | Self::Copy(_)
+            | Self::Peer(_)
+            | Self::Pulse(_) => None,
         }
     }
 
     pub fn precision(&self) -> Option<Precision> {
         match self {
             Self::Compute(compute) => Some(compute.precision),
-            Self::Traffic(_) | Self::Script(_) | Self::Watch(_) => None,
+            Self::Traffic(_)
+            | Self::Script(_)
+            | Self::Watch(_)
+            | Self::Memory(_)
+            | Self::Copy(_)
+            | Self::Peer(_)
+            | Self::Pulse(_) => None,
         }
+    }
+
+    /// Returns the precision of its matrix products, whether or not they are scored.
+    pub fn product_precision(&self) -> Option<Precision> {
+        if let Self::Pulse(pulses) = self { Some(pulses.precision) } else { self.precision() }
     }
 
     pub fn script(&self) -> Option<&Script> {
         match self {
             Self::Script(script) => Some(script),
-            Self::Compute(_) | Self::Traffic(_) | Self::Watch(_) => None,
+            Self::Compute(_)
+            | Self::Traffic(_)
+            | Self::Watch(_)
+            | Self::Memory(_)
+            | Self::Copy(_)
+            | Self::Peer(_)
+            | Self::Pulse(_) => None,
         }
     }
 

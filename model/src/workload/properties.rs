@@ -3,9 +3,14 @@
 //! Other code asks for a property and never for a workload by name. Every `match` here is exhaustive, so
 //! the compiler asks for all that has to be decided about a new workload.
 
-use super::{Compute, Memory, Workload};
+use std::time::Duration;
+
+use super::{Compute, Memory, Pulses, Workload, WorkloadName};
 use crate::inventory::Device;
-use crate::measurement::{BUSBW, FLOPS, HOST_COPY, MEMORY_COPY, Metric};
+use crate::measurement::{
+    BUSBW, FLOPS, HOST_BOTH_WAYS, HOST_COPY, HOST_DOWNLOAD, MEMORY_COPY, MEMORY_PATTERNS, Metric,
+    PEER_BOTH_WAYS, PEER_COPY, PULSE_FLOPS,
+};
 use crate::plan::Plan;
 use crate::telemetry::Phase;
 use crate::word::word_enum;
@@ -17,6 +22,10 @@ word_enum! {
         Traffic = "traffic",
         Script = "script",
         Watch = "watch",
+        Memory = "memory",
+        Copy = "copy",
+        Peer = "peer",
+        Pulse = "pulse",
     }
 }
 
@@ -31,6 +40,8 @@ pub enum Extent {
     External,
     /// Its ranks only read sensors.
     Passive,
+    /// It has two ranks on the GPUs of one node, and the first reports for both.
+    Pair,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -40,6 +51,8 @@ pub struct WorkloadProperties {
     pub metrics: &'static [Metric],
     /// It takes a device to its power limit, so the nodes' warm-ups are staggered.
     pub draws_peak_power: bool,
+    /// Its mean power is near its highest, so the mean can serve as a forecast.
+    pub draws_steady_power: bool,
     /// Telemetry files the measured window under this phase.
     pub phase: Phase,
 }
@@ -51,24 +64,56 @@ impl WorkloadKind {
                 extent: Extent::Device,
                 metrics: &[FLOPS, MEMORY_COPY, HOST_COPY],
                 draws_peak_power: true,
+                draws_steady_power: true,
                 phase: Phase::Steady,
             },
             Self::Traffic => WorkloadProperties {
                 extent: Extent::Collective,
                 metrics: &[BUSBW],
                 draws_peak_power: false,
+                draws_steady_power: true,
                 phase: Phase::Collective,
             },
             Self::Script => WorkloadProperties {
                 extent: Extent::External,
                 metrics: &[],
                 draws_peak_power: false,
+                draws_steady_power: true,
+                phase: Phase::Steady,
+            },
+            Self::Memory => WorkloadProperties {
+                extent: Extent::Device,
+                metrics: &[MEMORY_COPY, MEMORY_PATTERNS],
+                draws_peak_power: true,
+                draws_steady_power: true,
+                phase: Phase::Steady,
+            },
+            Self::Copy => WorkloadProperties {
+                extent: Extent::Device,
+                metrics: &[HOST_COPY, HOST_DOWNLOAD, HOST_BOTH_WAYS],
+                draws_peak_power: false,
+                draws_steady_power: true,
+                phase: Phase::Steady,
+            },
+            Self::Peer => WorkloadProperties {
+                extent: Extent::Pair,
+                metrics: &[PEER_COPY, PEER_BOTH_WAYS],
+                draws_peak_power: false,
+                draws_steady_power: true,
+                phase: Phase::Steady,
+            },
+            Self::Pulse => WorkloadProperties {
+                extent: Extent::Device,
+                metrics: &[PULSE_FLOPS],
+                draws_peak_power: true,
+                draws_steady_power: false,
                 phase: Phase::Steady,
             },
             Self::Watch => WorkloadProperties {
                 extent: Extent::Passive,
                 metrics: &[],
                 draws_peak_power: false,
+                draws_steady_power: true,
                 phase: Phase::Steady,
             },
         }
@@ -78,10 +123,21 @@ impl WorkloadKind {
     pub fn planned_for(self, plan: &Plan, device: &Device) -> Vec<Workload> {
         match self {
             Self::Compute => {
-                let precisions = plan.precisions_on(device).into_iter();
-                precisions.map(|precision| Workload::Compute(Compute { precision })).collect()
+                let has_own_rank = |name| device.gpu.is_some() && plan.runs(name);
+                let compute = |precision| Compute {
+                    precision,
+                    skips_memory_copy: has_own_rank(WorkloadName::Memory),
+                    skips_host_copy: has_own_rank(WorkloadName::Copy),
+                };
+                plan.precisions_on(device).into_iter().map(compute).map(Workload::Compute).collect()
             }
-            Self::Traffic | Self::Script | Self::Watch => Vec::new(),
+            Self::Traffic
+            | Self::Script
+            | Self::Watch
+            | Self::Memory
+            | Self::Copy
+            | Self::Peer
+            | Self::Pulse => Vec::new(),
         }
     }
 
@@ -98,6 +154,10 @@ impl Workload {
             Self::Traffic(_) => WorkloadKind::Traffic,
             Self::Script(_) => WorkloadKind::Script,
             Self::Watch(_) => WorkloadKind::Watch,
+            Self::Memory(_) => WorkloadKind::Memory,
+            Self::Copy(_) => WorkloadKind::Copy,
+            Self::Peer(_) => WorkloadKind::Peer,
+            Self::Pulse(_) => WorkloadKind::Pulse,
         }
     }
 
@@ -109,10 +169,16 @@ impl Workload {
         self.properties().extent == Extent::Collective
     }
 
+    /// Returns the window that it is measured for, where the plan asks for this one.
+    pub fn window(&self, planned: Duration) -> Duration {
+        let Self::Pulse(_) = self else { return planned };
+        Pulses::CYCLE * planned.div_duration_f64(Pulses::CYCLE).ceil().max(1.0) as u32
+    }
+
     /// Says whether a rank that is placed on a GPU puts load on it.
     pub fn loads_its_gpu(&self) -> bool {
         match self.properties().extent {
-            Extent::Device => true,
+            Extent::Device | Extent::Pair => true,
             Extent::Collective => self.backend().is_some_and(|backend| backend.memory == Memory::Gpu),
             Extent::External | Extent::Passive => false,
         }

@@ -12,6 +12,7 @@ mod products;
 mod prolog;
 mod toolchain;
 mod wall_clock;
+mod workloads;
 
 use std::path::{Path, PathBuf};
 

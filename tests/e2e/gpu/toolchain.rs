@@ -25,7 +25,7 @@ fn every_kernel_compiles_for_ampere_hopper_and_blackwell_from_source_and_from_th
     let source = std::fs::read_to_string(SOURCE).unwrap();
     let kernels: Vec<_> =
         source.lines().filter_map(|line| line.strip_prefix("KERNEL ")?.split('(').next()).collect();
-    assert_eq!(kernels.len(), 7);
+    assert_eq!(kernels.len(), 9);
     let cubin = tempfile::NamedTempFile::new().unwrap();
     for architecture in ["sm_80", "sm_90", "sm_100"] {
         printed(
@@ -54,7 +54,7 @@ fn gpu_check_passes_its_checks_of_correctness_on_a_sound_stand_in_and_changes_no
     let check = |faults: &str| {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu-check"));
         command
-            .args([PROGRAM, "--window", "0.5", "--no-peer", "--out"])
+            .args([PROGRAM, "--window", "0.3", "--no-peer", "--out"])
             .arg(nodes.0.path(&format!("out-{faults}")));
         command
             .env("FLEETRAMP_LIBRARY_PATH", built("stand-ins"))
@@ -72,13 +72,16 @@ fn gpu_check_passes_its_checks_of_correctness_on_a_sound_stand_in_and_changes_no
     // Without PyTorch the speed targets go unchecked, which is never a pass.
     assert_eq!(
         (code, count("FAIL"), count("ok   NCCL"), count("ok   planted")),
-        (Some(3), 0, 12, 7),
+        (Some(3), 0, 12, 9),
         "{text}"
     );
     assert_eq!(nodes.settings("n1"), [(0, 0); 4]);
-    let (code, text) = check("wrong:0,nccl-wrong:0");
+    let (code, text) = check("wrong:0,nccl-wrong:0,stuck-low:0");
     assert!(
-        code == Some(1) && text.contains("FAIL bf16") && text.contains("FAIL NCCL all_gather, 2 ranks"),
+        code == Some(1)
+            && text.contains("FAIL bf16")
+            && text.contains("FAIL memory:")
+            && text.contains("FAIL NCCL all_gather, 2 ranks"),
         "{text}"
     );
 }

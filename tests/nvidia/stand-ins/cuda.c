@@ -1,4 +1,7 @@
 // The CUDA driver, less its kernels. It numbers the GPUs in the reverse of NVML's order.
+//
+// A GPU copies at 4 GB/s inside its memory, at 1 GB/s to and from the host, and at 100 GB/s to another GPU. A
+// fault of the link between GPUs 1 and 3 is written as "link-slow:13".
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,11 +17,12 @@ typedef struct Work {
 
 struct CUstream_st {
     Work *first, **end;
+    int gpu;
 };
 
 struct CUevent_st {
     CUstream stream;
-    int pending;
+    int pending, gpu;
     double at_ms;
 };
 
@@ -26,13 +30,19 @@ typedef struct {
     char *start;
     size_t bytes;
     bool is_on_host;
+    // It lies at this offset in this GPU's memory.
+    int gpu;
+    size_t offset;
 } Allocation;
 
-static int visible[MOST_GPUS], visible_count = -1, retained = -1;
+static int visible[MOST_GPUS], visible_count = -1;
+// A context is the address of its GPU's entry here, which is set once it has been retained.
+static bool retained[MOST_GPUS], has_access[MOST_GPUS][MOST_GPUS];
 static _Thread_local int current = -1;
 static Allocation allocations[1024];
-static size_t used_bytes;
+static size_t used_bytes[MOST_GPUS];
 static double clock_ms;
+static bool has_been_full, has_rested;
 
 #define NEEDS_INIT if (visible_count < 0) return CUDA_ERROR_NOT_INITIALIZED
 #define NEEDS_DEVICE(device) NEEDS_INIT; if (device < 0 || device >= visible_count) return CUDA_ERROR_INVALID_DEVICE
@@ -41,6 +51,9 @@ static double clock_ms;
     if (has_developed("lost", current)) return CUDA_ERROR_UNKNOWN
 
 int standin_gpu(void) { return current; }
+bool standin_is_current(CUstream stream) { return stream->gpu == current; }
+// Says whether the stream has run empty since a dozen products or more were in flight.
+bool standin_has_rested(void) { return has_rested; }
 void standin_spend(double milliseconds) { clock_ms += milliseconds; }
 
 CUresult cuDriverGetVersion(int *version) {
@@ -106,24 +119,67 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     NEEDS_DEVICE(device);
-    retained = visible[device];
-    gpu_state(retained)->user = getpid();
-    *context = (CUcontext)&retained;
+    retained[visible[device]] = true;
+    gpu_state(visible[device])->user = getpid();
+    *context = (CUcontext)&retained[visible[device]];
     return CUDA_SUCCESS;
+}
+
+static int gpu_of(CUcontext context) {
+    for (int gpu = 0; gpu < MOST_GPUS; gpu++) {
+        if (context == (CUcontext)&retained[gpu] && retained[gpu]) return gpu;
+    }
+    return -1;
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) {
-    if (context != (CUcontext)&retained) return CUDA_ERROR_INVALID_CONTEXT;
-    current = retained;
+    if (gpu_of(context) < 0) return CUDA_ERROR_INVALID_CONTEXT;
+    current = gpu_of(context);
     return CUDA_SUCCESS;
 }
 
-static bool is_allocated(const char *start, size_t bytes, bool is_on_host) {
+// With STANDIN_BRIDGES, only GPUs 0 and 1, 2 and 3, and so on are joined.
+static bool are_joined(int a, int b) { return a != b && (!setting("STANDIN_BRIDGES", 0) || a / 2 == b / 2); }
+
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
+    NEEDS_DEVICE(device);
+    NEEDS_DEVICE(peer);
+    *can = are_joined(visible[device], visible[peer]);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext context, unsigned flags) {
+    NEEDS_CONTEXT;
+    int peer = gpu_of(context);
+    if (flags) return CUDA_ERROR_INVALID_VALUE;
+    if (peer < 0 || peer == current) return CUDA_ERROR_INVALID_CONTEXT;
+    if (!are_joined(current, peer)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    if (has_access[current][peer]) return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+    has_access[current][peer] = true;
+    return CUDA_SUCCESS;
+}
+
+static Allocation *find(const char *start, size_t bytes, bool is_on_host, int gpu) {
     for (Allocation *each = allocations; each->start; each++) {
-        if (each->is_on_host == is_on_host && start >= each->start && start + bytes <= each->start + each->bytes)
-            return true;
+        bool is_there = each->is_on_host == is_on_host && (is_on_host || each->gpu == gpu);
+        if (is_there && start >= each->start && start + bytes <= each->start + each->bytes) return each;
     }
-    return false;
+    return NULL;
+}
+
+static bool is_allocated(const char *start, size_t bytes, bool is_on_host) { return find(start, bytes, is_on_host, current); }
+
+// A pattern's pass over some memory takes its time, and meets the faults of one cell. The cell lies beyond
+// all that a burn takes.
+void standin_read_and_write(void *start, size_t bytes) {
+    Allocation *own = find(start, bytes, false, current);
+    if (!own) misuse("a pattern runs past the end of its memory");
+    clock_ms += bytes / (has_fault("slow-memory", current) ? 1.8e6 : 3.6e6);
+    size_t cell = MEMORY_BYTES / 100 * 98 - own->offset;
+    if (cell >= own->bytes) return;
+    if (has_fault("stuck-high", current)) own->start[cell] |= 4;
+    if (has_fault("stuck-low", current)) own->start[cell] &= ~4;
+    if (has_fault("aliased", current)) own->start[cell] = own->start[cell - 8], own->start[cell + 1] = own->start[cell - 7];
 }
 
 bool standin_is_on_device(const void *start, size_t bytes) { return is_allocated(start, bytes, false); }
@@ -132,22 +188,22 @@ static void *allocate(size_t bytes, bool is_on_host) {
     Allocation *free = allocations;
     while (free->start) free++;
     if (free == &allocations[1023]) misuse("too many allocations");
-    *free = (Allocation){aligned_alloc(256, (bytes + 255) & ~255ul), bytes, is_on_host};
+    *free = (Allocation){aligned_alloc(256, (bytes + 255) & ~255ul), bytes, is_on_host, current, used_bytes[current]};
     return memset(free->start, 0xa5, bytes);
 }
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
     NEEDS_CONTEXT;
-    *free = MEMORY_BYTES - used_bytes, *total = MEMORY_BYTES;
+    *free = MEMORY_BYTES - used_bytes[current], *total = MEMORY_BYTES;
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     NEEDS_CONTEXT;
     if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
-    if (bytes > MEMORY_BYTES - used_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
-    used_bytes += bytes;
+    if (bytes > MEMORY_BYTES - used_bytes[current]) return CUDA_ERROR_OUT_OF_MEMORY;
     *address = (CUdeviceptr)allocate(bytes, false);
+    used_bytes[current] += bytes;
     return CUDA_SUCCESS;
 }
 
@@ -155,7 +211,7 @@ CUresult cuMemFree(CUdeviceptr address) {
     NEEDS_CONTEXT;
     for (Allocation *each = allocations; each->start; each++) {
         if (each->start != (char *)address || each->is_on_host || !each->bytes) continue;
-        used_bytes -= each->bytes, each->bytes = 0;
+        used_bytes[each->gpu] -= each->bytes, each->bytes = 0;
         return CUDA_SUCCESS;
     }
     return CUDA_ERROR_INVALID_VALUE;
@@ -171,7 +227,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     NEEDS_CONTEXT;
     if (flags != CU_STREAM_NON_BLOCKING) return CUDA_ERROR_INVALID_VALUE;
     *stream = calloc(1, sizeof **stream);
-    (*stream)->end = &(*stream)->first;
+    (*stream)->end = &(*stream)->first, (*stream)->gpu = current;
     return CUDA_SUCCESS;
 }
 
@@ -207,6 +263,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
     NEEDS_CONTEXT;
     if (flags & ~CU_EVENT_BLOCKING_SYNC) return CUDA_ERROR_INVALID_VALUE;
     *event = calloc(1, sizeof **event);
+    (*event)->gpu = current;
     return CUDA_SUCCESS;
 }
 
@@ -218,6 +275,11 @@ static bool happen(void *argument) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     NEEDS_CONTEXT;
+    if (event->gpu != stream->gpu) return CUDA_ERROR_INVALID_HANDLE;
+    int events_in_flight = 0;
+    for (Work *work = stream->first; work; work = work->next) events_in_flight += work->step == happen;
+    has_rested |= has_been_full && !stream->first;
+    has_been_full |= events_in_flight >= 11;
     event->stream = stream, event->pending++;
     standin_enqueue(stream, happen, &event, sizeof event);
     return CUDA_SUCCESS;
@@ -246,13 +308,17 @@ typedef struct {
     size_t bytes;
     int fill;
     double bytes_per_ms;
+    bool is_wrong;
 } Copy;
 
 static bool copy(void *argument) {
     Copy *own = argument;
     own->from ? memcpy(own->to, own->from, own->bytes) : memset(own->to, own->fill, own->bytes);
     // Small ones are free, so that a product's time is the product's alone.
-    if (own->from && own->bytes > 4096) clock_ms += own->bytes / own->bytes_per_ms;
+    if (!own->from || own->bytes <= 4096) return true;
+    clock_ms += own->bytes / own->bytes_per_ms;
+    if (own->is_wrong) ((char *)own->to)[4096] ^= 16;
+    usleep(500);
     return true;
 }
 
@@ -265,17 +331,31 @@ static CUresult queue_copy(CUstream stream, Copy own, bool to_host, bool from_ho
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
-    return queue_copy(stream, (Copy){(void *)to, NULL, bytes, value, 0}, false, false);
+    return queue_copy(stream, (Copy){(void *)to, NULL, bytes, value, 0, false}, false, false);
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-    return queue_copy(stream, (Copy){(void *)to, (void *)from, bytes, 0, has_fault("slow-memory", current) ? 2e6 : 4e6}, false, false);
+    return queue_copy(stream, (Copy){(void *)to, (void *)from, bytes, 0, has_fault("slow-memory", current) ? 2e6 : 4e6, has_fault("copy-wrong", current)}, false, false);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
-    return queue_copy(stream, (Copy){(void *)to, from, bytes, 0, has_fault("narrow", current) ? 5e5 : 1e6}, false, true);
+    return queue_copy(stream, (Copy){(void *)to, from, bytes, 0, has_fault("narrow", current) ? 5e5 : 1e6, has_fault("upload-wrong", current)}, false, true);
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
-    return queue_copy(stream, (Copy){to, (void *)from, bytes, 0, 1e6}, true, false);
+    double bytes_per_ms = has_fault("narrow", current) || has_fault("slow-download", current) ? 5e5 : 1e6;
+    return queue_copy(stream, (Copy){to, (void *)from, bytes, 0, bytes_per_ms, has_fault("download-wrong", current)}, true, false);
+}
+
+// A GPU's fault is on all that it sends, and a link's is on what goes from its first GPU to its second.
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t bytes,
+                           CUstream stream) {
+    NEEDS_CONTEXT;
+    int receiver = gpu_of(to_context), sender = gpu_of(from_context), link = 10 * sender + receiver;
+    if (!find((char *)to, bytes, false, receiver) || !find((char *)from, bytes, false, sender)) return CUDA_ERROR_INVALID_VALUE;
+    double bytes_per_ms = has_access[sender][receiver] ? 1e8 : 5e5;
+    if (has_fault("peer-slow", sender) || has_fault("link-slow", link)) bytes_per_ms /= 2;
+    Copy own = {(void *)to, (void *)from, bytes, 0, bytes_per_ms, has_fault("peer-wrong", sender) || has_fault("link-wrong", link)};
+    standin_enqueue(stream, copy, &own, sizeof own);
+    return CUDA_SUCCESS;
 }

@@ -5,12 +5,19 @@
 
 #include "world.h"
 
+// cuda.c has these.
+bool standin_is_current(CUstream stream);
+bool standin_has_rested(void);
+void standin_read_and_write(void *start, size_t bytes);
+
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 #define KERNEL static void
 #define INLINE static inline
+#define UNROLLED
 #undef __align__
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define atomicAdd(place, value) (*(place) += (value))
+#define atomicOr(place, value) (*(place) |= (value))
 #define atomicMax(place, value) (*(place) = *(place) > (value) ? *(place) : (value))
 #include "../../../gpu/src/kernels.cu"
 
@@ -20,13 +27,14 @@ typedef void Kernel(u64, u64, u64, u64, u64, u64, u64, u64);
 struct CUfunc_st {
     const char *name;
     void *kernel;
-    int parameters;
+    int parameters, gpu;
 };
 
-#define LISTED(kernel) {#kernel, kernel, 0}
+#define LISTED(kernel) {#kernel, kernel, 0, 0}
 static struct CUfunc_st kernels[] = {
     LISTED(fill_operand),     LISTED(checksum),   LISTED(flip),
     LISTED(compare_mirrored), LISTED(fill_words), LISTED(check_and_spoil_words), LISTED(idle),
+    LISTED(fill_pattern),     LISTED(check_and_replace_pattern),
 };
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
@@ -47,7 +55,8 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
             snprintf(text, sizeof text, ".param .u64 %s_param_%d", name, each->parameters);
             if (!strstr((char *)module, text)) break;
         }
-        *function = each;
+        each->gpu = standin_gpu();
+        *function = memcpy(malloc(sizeof *each), each, sizeof *each);
         return CUDA_SUCCESS;
     }
     return CUDA_ERROR_NOT_FOUND;
@@ -62,6 +71,12 @@ typedef struct {
 static bool run(void *argument) {
     Launch *own = argument;
     u64 *values = own->values;
+    if (own->kernel == (void *)check_and_replace_pattern) {
+        if (has_fault("blind-check", standin_gpu())) return true;
+        standin_read_and_write((void *)values[0], values[1] * sizeof(Pair));
+    }
+    if (own->kernel == (void *)checksum && has_fault("wrong-after-rest", standin_gpu()) && standin_has_rested())
+        *(char *)values[0] ^= 1;
     gridDim.x = own->blocks, blockDim.x = own->threads;
     for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) {
         for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++)
@@ -74,6 +89,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream,
                         void **parameters, void **extra) {
     if (standin_gpu() < 0) return CUDA_ERROR_INVALID_CONTEXT;
+    if (function->gpu != standin_gpu() || !standin_is_current(stream)) return CUDA_ERROR_INVALID_HANDLE;
     bool is_a_line = grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1;
     if (!is_a_line || !grid_x || !block_x || block_x > 1024 || shared_bytes || extra) return CUDA_ERROR_INVALID_VALUE;
     Launch own = {function->kernel, grid_x, block_x, {0}};

@@ -13,6 +13,7 @@ use fleetramp_model::gpu::Unused;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::text::one_line;
+use fleetramp_model::workload::WorkloadName;
 
 use self::tree::Tree;
 use crate::mpi::Installation;
@@ -53,6 +54,7 @@ pub(crate) fn assemble(
         boot_id: boot_id().unwrap_or_else(|| name.to_string()),
         name,
         fleetramp_version: env!("CARGO_PKG_VERSION").into(),
+        workloads: WorkloadName::listed(),
         serial: tree
             .read("sys/class/dmi/id/product_serial")
             .map(|serial| one_line(&serial))

@@ -13,8 +13,9 @@ use fleetramp_engine::worker::Remains;
 use fleetramp_model::gpu::GpuLibraries;
 use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::pipe::{RankGpu, RankSpec, ToRank};
-use fleetramp_model::protocol::Assignment;
+use fleetramp_model::protocol::{Assignment, Slot};
 use fleetramp_model::units::{show_duration, show_watts};
+use fleetramp_model::workload::Extent;
 
 use tokio::net::UnixStream;
 use tokio::process::Command;
@@ -219,6 +220,7 @@ impl Task {
                     libraries: libraries.clone(),
                     host_id: inventory.name.to_string(),
                     ranks_on_node: assignment.slots.len(),
+                    partner_uuid: self.partner_uuid(slot),
                     node_uuids: node_uuids.clone(),
                 }),
                 rail: slot.rail.as_ref().map(rail).transpose()?,
@@ -229,6 +231,14 @@ impl Task {
             })
         });
         specs.collect()
+    }
+
+    fn partner_uuid(&self, own: &Slot) -> Option<String> {
+        if self.assignment.workload.properties().extent != Extent::Pair {
+            return None;
+        }
+        let partner = self.assignment.slots.iter().find(|slot| slot.device != own.device)?.device?;
+        Some(self.node.inventory.devices.get(partner as usize)?.gpu.as_ref()?.uuid.clone())
     }
 
     fn spawn_rank(&mut self, spec: &RankSpec, pipes: Pipes) -> io::Result<()> {

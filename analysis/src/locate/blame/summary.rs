@@ -31,7 +31,7 @@ impl RetestSummary {
             Part::Device(_) if trial.ranks.len() > 1 => " beside healthy GPUs",
             Part::Switch { .. } => " between its own ports",
             Part::Uplink { .. } => " against healthy leaves",
-            Part::Device(_) | Part::Node(_) | Part::Path(_) | Part::BothUplinks(_) => "",
+            Part::Device(_) | Part::GpuLink(..) | Part::Node(_) | Part::Path(_) | Part::BothUplinks(_) => "",
         };
         let shares: Vec<_> = record.all().iter().filter_map(Look::share).collect();
         let bad = shares.iter().filter(|&&share| scale.is_slow(share)).count();

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::inventory::Device;
-use fleetramp_model::measurement::{HOST_COPY, MEMORY_COPY, Measurement};
+use fleetramp_model::measurement::{HOST_COPY, MEMORY_COPY, Measurement, Metric};
+use fleetramp_model::outcome::Burn;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::scorecard::{DeviceResult, PrecisionDetail, Series};
 use fleetramp_model::telemetry::{PhaseTelemetry, Sample};
@@ -106,7 +107,7 @@ fn device_result(state: &RampState, class: ClassId, id: &DeviceId, node_busbw: O
         loaded_flops_per_s: throughputs(loaded),
         precisions: in_run_order
             .iter()
-            .map(|&(precision, window)| precision_detail(device, precision, window))
+            .map(|&(precision, window)| precision_detail(device, precision, window, &figures))
             .collect(),
         unsupported_precisions: Precision::ALL
             .iter()
@@ -174,7 +175,11 @@ fn precision_detail(
     device: &Device,
     precision: Precision,
     Window { figures, telemetry }: &Window,
+    best_figures: &BTreeMap<String, f64>,
 ) -> PrecisionDetail {
+    // Release 0.1.0 gave both copy rates with every burn, so those of their own workloads are repeated there.
+    let copy_rate =
+        |metric: &Metric| figures.value(metric).or(best_figures.get(metric.name).copied()).unwrap_or(0.0);
     let clock_mhz = telemetry.as_ref().and_then(|window| window.sm_clock_mhz);
     let peak = clock_mhz.and_then(|clock_mhz| peak::flops_per_s(device, precision, clock_mhz.mean));
     PrecisionDetail {
@@ -183,7 +188,11 @@ fn precision_detail(
         fastest_flops_per_s: figures.fastest_flops_per_s,
         peak_share_pct: peak.and_then(|peak| percent(figures.flops_per_s, peak)),
         verified_products: figures.verified_products,
-        burn: figures.burn.as_deref().cloned(),
+        burn: figures.burn.as_deref().map(|burn| Burn {
+            memory_bytes_per_s: copy_rate(&MEMORY_COPY),
+            host_to_device_bytes_per_s: copy_rate(&HOST_COPY),
+            ..burn.clone()
+        }),
         telemetry: telemetry
             .as_deref()
             .map(|window| PhaseTelemetry { samples: Vec::new(), ..window.clone() }),

@@ -3,6 +3,7 @@
 mod baseline;
 mod device_watch;
 mod faster;
+mod gpu_loads;
 mod knee;
 mod rail_findings;
 mod retests;
@@ -16,6 +17,7 @@ mod watch;
 
 pub(super) use self::baseline::BaselineCheck;
 pub(super) use self::device_watch::DeviceWatch;
+pub(super) use self::gpu_loads::GpuLoad;
 pub(super) use self::knee::KneeCheck;
 pub(super) use self::screen::PairScreen;
 pub(super) use self::screen_rounds::Purpose;

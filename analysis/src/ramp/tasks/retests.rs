@@ -63,7 +63,7 @@ struct Retests {
 }
 
 /// Returns the task that retests these suspects, each time for `window`.
-fn retest(class: ClassId, suspects: Vec<Suspect>, window: Duration) -> Box<dyn Task> {
+pub(super) fn retest(class: ClassId, suspects: Vec<Suspect>, window: Duration) -> Box<dyn Task> {
     Box::new(Retests { waiting: suspects, queue: RetestQueue::default(), class, window, passes: 0 })
 }
 

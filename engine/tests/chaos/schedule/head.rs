@@ -39,7 +39,7 @@ pub(super) struct Head {
 fn round(nodes: &[NodeName], rng: &mut Rng) -> Round {
     let seconds = Duration::from_secs;
     let trial = |(place, nodes): (usize, &[NodeName])| Trial {
-        workload: Workload::Compute(Compute { precision: Precision::Fp32 }),
+        workload: Workload::Compute(Compute::new(Precision::Fp32)),
         role: if place == 2 { Role::Background } else { Role::Measured },
         ranks: nodes
             .iter()

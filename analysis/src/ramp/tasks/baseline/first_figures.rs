@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::baseline::{BaselineClass, Expected};
-use fleetramp_model::measurement::{BUSBW, FLOPS, Metric};
+use fleetramp_model::measurement::{BUSBW, Bottleneck, FLOPS, Metric, Resource};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::Stage;
 use fleetramp_model::round::Trial;
@@ -13,7 +13,7 @@ use fleetramp_model::workload::Workload;
 use super::below::{BelowBaseline, speed_of_a_step};
 use super::conditions::like_traffic;
 use super::unchecked::Coverage;
-use crate::fleet::{Class, DeviceId};
+use crate::fleet::{Class, DeviceId, gpu_loads};
 use crate::judge::Judge;
 use crate::links::{bottleneck_between_nodes, bottleneck_inside_node};
 use crate::ramp::state::RampState;
@@ -33,13 +33,20 @@ pub(super) fn of_devices(
         coverage.lacks(precision.to_string());
     }
     let mut worst: BTreeMap<(NodeName, &str), BelowBaseline> = BTreeMap::new();
-    for workload in &class.device_workloads {
+    // The first workload with a metric is the one that retests it, and a burn may leave its copies to the others.
+    for workload in class.gpu_loads.iter().chain(&class.device_workloads) {
         for metric in workload.properties().metrics {
             let expected = match workload.precision() {
                 Some(precision) if *metric == FLOPS => baseline.flops_per_s.get(&precision),
                 Some(_) | None => baseline.figures.get(metric.name),
             };
-            let Some(&expected) = expected else { continue };
+            let Some(&expected) = expected else {
+                // A baseline from before these workloads still serves a run that has others.
+                if class.device_workloads.is_empty() {
+                    coverage.lacks(metric.name.into());
+                }
+                continue;
+            };
             for slow in by_one_metric(state, class, (workload, metric), expected, coverage) {
                 let key = (slow.nodes().remove(0), metric.name);
                 if worst.get(&key).is_none_or(|known| slow.share_pct() < known.share_pct()) {
@@ -61,30 +68,43 @@ fn by_one_metric(
     coverage: &mut Coverage,
 ) -> Vec<BelowBaseline> {
     let (fleet, judge) = (&state.fleet, Judge::of(&state.fleet.plan));
-    let Some(step) = state.steps.at_full_load(class.id) else { return Vec::new() };
+    let step = state.steps.at_full_load(class.id);
     let expected = Expected { value: metric.speed(expected.value), ..expected };
     let (mut all_speeds, mut slow) = (Vec::new(), Vec::new());
-    for node in step.members.iter().filter(|node| !state.evidence.is_blamed_or_dropped_out(node)) {
-        let group = trials::on_devices(std::slice::from_ref(node), 0..class.device_count, workload);
-        let bottleneck = bottleneck_inside_node(fleet, &group[0], metric);
+    let nodes = step.map_or(&class.nodes, |step| &step.members);
+    let has_run_it = |node: &&NodeName| {
+        !class.gpu_loads.contains(workload) || gpu_loads::is_known_to(fleet.inventory(node), workload)
+    };
+    for node in nodes.iter().filter(has_run_it).filter(|node| !state.evidence.is_blamed_or_dropped_out(node))
+    {
+        let groups = trials::led_by_each_device(node, class.device_count as u32, workload);
+        let bottleneck = match metric.resource {
+            Resource::Device | Resource::HostLink => bottleneck_inside_node(fleet, &groups[0][0], metric),
+            Resource::Interconnect => Bottleneck::between_gpus(metric, expected.value),
+        };
         let speed_of = |device: &DeviceId| match workload.precision() {
             Some(precision) if *metric == FLOPS => {
-                Some(step.compute.of_device(device)?.get(&precision)?.flops_per_s(bottleneck.statistic()))
+                Some(step?.compute.of_device(device)?.get(&precision)?.flops_per_s(bottleneck.statistic()))
             }
             Some(_) | None => {
                 let mut best = state.evidence.best_figures.of(device).iter();
                 best.find(|(known, _)| *known == metric).map(|&(_, value)| metric.speed(value))
             }
         };
-        let speeds: Vec<_> = (0..class.device_count)
-            .filter_map(|index| Some((index, speed_of(&DeviceId::new(node, index as u32))?)))
-            .collect();
-        all_speeds.push(speeds.iter().map(|&(_, speed)| speed).collect());
-        coverage.has_compared_any |= !speeds.is_empty();
-        let below = BelowBaseline::new(group, metric, judge.against_baseline(expected, bottleneck), speeds);
-        if below.is_slow() {
-            slow.push(below);
+        let mut of_node = Vec::new();
+        for group in groups {
+            let devices = group.iter().map(trials::first_device).enumerate();
+            let speeds: Vec<_> =
+                devices.filter_map(|(position, device)| Some((position, speed_of(&device)?))).collect();
+            of_node.extend(speeds.iter().map(|&(_, speed)| speed));
+            let below =
+                BelowBaseline::new(group, metric, judge.against_baseline(expected, bottleneck), speeds);
+            if below.is_slow() {
+                slow.push(below);
+            }
         }
+        coverage.has_compared_any |= !of_node.is_empty();
+        all_speeds.push(of_node);
     }
     set_beside_peers(judge, &mut slow, &all_speeds);
     slow
