@@ -92,6 +92,11 @@ impl Scale {
         share > 1.0 + MUCH_FASTER_MARGINS * self.margin
     }
 
+    /// Says whether a figure is healthy, and so far above a slow one that nothing they both cross can be the cause.
+    pub(crate) fn rules_out(self, share: f64, slow_share: f64) -> bool {
+        !self.deserves_a_second_look(share) && self.is_slow(slow_share / share)
+    }
+
     pub(crate) fn are_alike(self, one: f64, other: f64) -> bool {
         (one - other).abs() <= ALIKE_MARGINS * self.margin * one.max(other)
     }

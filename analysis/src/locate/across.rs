@@ -100,7 +100,11 @@ pub(super) fn book_one_flow(
     for (position, (search, bookings)) in searches.iter().zip(&*bookings).enumerate() {
         let table = &search.table;
         let is_witness = |port: &Port| bookings.is_a_free_witness(*port) && can_load(table, bookings, *port);
-        let [near, far] = sides.each_ref().map(|ports| ports.iter().copied().rfind(is_witness));
+        // A stale topology is likeliest to be right about the nodes in the middle of a leaf.
+        let [near, far] = sides.each_ref().map(|ports| {
+            let witnesses: Vec<_> = ports.iter().copied().filter(is_witness).collect();
+            witnesses.get(witnesses.len() / 2).copied()
+        });
         let flow = flows.entry(sides.each_ref().map(|ports| table.layout.leaf(ports[0]))).or_insert(None);
         *flow = flow.or(near.zip(far).map(|(near, far)| (position, [near, far])));
     }

@@ -13,6 +13,9 @@ use crate::retest::{Part, Test};
 use crate::trial_result::TrialResult;
 use crate::trials::ends;
 
+/// Noise may lift up to this many figures of a screen far above the rest.
+const MOST_FREAKS: usize = 2;
+
 pub(crate) struct RailScreen<'a> {
     pub rail: RailId,
     pub pairs: Vec<&'a TrialResult>,
@@ -37,6 +40,18 @@ impl<'a> RailScreen<'a> {
     /// Returns what a healthy pair gives by its median iteration, which is the figure that results report.
     pub(crate) fn healthy_pair(&self) -> Option<Reference> {
         Reference::of(&self.pairs.iter().filter_map(|pair| pair.figure()).collect::<Vec<_>>())
+    }
+
+    /// Returns the pairs that the reference rests on, if they are only one or two and make most others look slow.
+    /// They may be the only healthy ones, or freaks.
+    pub(crate) fn pairs_to_repeat(&self) -> Vec<&'a TrialResult> {
+        let Some(threshold) = self.threshold else { return Vec::new() };
+        let measured = self.pairs.iter().filter_map(|&pair| Some((pair, pair.busbw(self.bottleneck)?)));
+        let (slow, fast): (Vec<_>, Vec<_>) = measured.partition(|&(_, busbw)| threshold.is_slow(busbw));
+        if fast.len() > MOST_FREAKS || slow.len() <= fast.len() {
+            return Vec::new();
+        }
+        fast.into_iter().map(|(pair, _)| pair).collect()
     }
 
     /// Returns the test that runs this pair again, with the group's other rails beside it.

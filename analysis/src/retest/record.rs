@@ -2,6 +2,7 @@
 
 use fleetramp_model::measurement::{Bottleneck, Metric};
 use fleetramp_model::round::Trial;
+use fleetramp_model::stats::median;
 use fleetramp_model::timeline::{Retest, RetestOutcome};
 
 use super::part::Part;
@@ -107,6 +108,12 @@ impl RetestRecord {
     /// Returns every figure of this spell that counts for or against the part.
     pub(crate) fn shares(&self) -> Vec<f64> {
         [self.sightings(), &self.retest_shares()].concat()
+    }
+
+    /// Returns what the part typically gave in those of its retests that were slow and did not fail.
+    pub(crate) fn slow_share(&self) -> Option<f64> {
+        let shares = self.retests.iter().filter_map(Look::share);
+        median(&shares.filter(|&share| share > 0.0 && self.scale.is_slow(share)).collect::<Vec<_>>())
     }
 
     /// Returns the number of this spell's retests that were slow or failed.

@@ -56,7 +56,9 @@ impl HardFleet {
         let faults =
             self.faults.iter().map(|fault| fault.text(&self.shape).parse()).collect::<Result<Vec<_>, _>>()?;
         let fleet = SimulatedFleet::new(self.shape.clone(), self.seed, &faults)?;
-        let mut plan = Plan::new(Profile::Quick, fleet.names.clone(), self.seed);
+        let rng = &mut Rng::with_seed(!self.seed);
+        let topology = self.claim.topology(&fleet, rng);
+        let mut plan = Plan::new(Profile::Quick, self.claim.host_list(&fleet, &topology, rng), self.seed);
         // That a file lacks nodes is true, and says nothing of the fleet either way.
         plan.ignore = vec![Code::TopologyIncomplete];
         if self.is_ramp {
@@ -64,7 +66,7 @@ impl HardFleet {
         } else {
             plan.locate = Some(Locate::Active);
         }
-        let topology = self.claim.topology(&fleet, &mut Rng::with_seed(!self.seed));
+
         Ok(fleet.simulate(plan, topology, &RunInfo::new("hard".parse()?, String::new())))
     }
 }

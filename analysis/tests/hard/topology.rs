@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use fleetramp_analysis::simulation::SimulatedFleet;
+use fleetramp_model::name::NodeName;
 use fleetramp_model::roster::{Leaf, Topology};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +31,22 @@ impl Claim {
             90..97 => Self::Shifted(rng.usize(1..=3)),
             _ => Self::OneSwitch,
         }
+    }
+
+    /// Returns the nodes in the order that the user lists them. That is the order of the cabling, unless it is the
+    /// cables that went astray and not the file. The list then agrees with the file, and gives no hint.
+    pub(crate) fn host_list(
+        self,
+        fleet: &SimulatedFleet,
+        topology: &Topology,
+        rng: &mut Rng,
+    ) -> Vec<NodeName> {
+        let mut names = fleet.names.clone();
+        if matches!(self, Self::Swapped | Self::Moved | Self::Shifted(_)) && rng.bool() {
+            names
+                .sort_by_cached_key(|name| topology.leaves.iter().position(|leaf| leaf.nodes.contains(name)));
+        }
+        names
     }
 
     pub(crate) fn topology(self, fleet: &SimulatedFleet, rng: &mut Rng) -> Topology {

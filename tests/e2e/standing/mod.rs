@@ -63,7 +63,9 @@ impl<'a> Site<'a> {
     fn simulate(&self, workers: usize, flags: &str) -> Running<'a> {
         let simulation = self.start_as("first", &format!("simulate --workers {workers} {flags}"));
         crate::processes::wait_for("the simulated workers", || {
-            let nodes = self.run_as("guest", "nodes --json").json();
+            // A coordinator that shakes hands with a thousand workers on busy cores may be too slow for one more.
+            let nodes =
+                Some(self.run_as("guest", "nodes --json")).filter(|ended| ended.code == Some(0))?.json();
             (nodes
                 .as_array()?
                 .iter()

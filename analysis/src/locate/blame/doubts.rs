@@ -24,27 +24,33 @@ enum Reason {
 
 #[derive(Default)]
 pub(super) struct Doubts {
-    /// Each of these nodes has a port that is in doubt.
-    nodes: BTreeSet<NodeName>,
+    /// This has the share that each port in doubt gives, by its node. There is none if it is cabled elsewhere.
+    ports: BTreeMap<NodeName, Vec<Option<f64>>>,
     /// This has the nodes of each reason, and the gravest of their retests with the name of its part.
     by_reason: BTreeMap<Reason, (BTreeSet<NodeName>, Part, RetestSummary)>,
 }
 
 impl Doubts {
     pub(super) fn of(rulings: &[(Decided, Option<Doubt>)]) -> Self {
-        let ports = rulings
-            .iter()
-            .filter(|(decided, doubt)| doubt.is_some() && matches!(decided.record.part, Part::Rail(..)));
-        Self {
-            nodes: ports.flat_map(|(decided, _)| decided.record.part.nodes()).cloned().collect(),
-            ..Self::default()
+        let mut doubts = Self::default();
+        for (Decided { record, .. }, doubt) in rulings {
+            if let (Part::Rail(node, _), Some(doubt)) = (&record.part, doubt) {
+                let share = record.slow_share().filter(|_| !matches!(doubt, Doubt::CabledElsewhere { .. }));
+                doubts.ports.entry(node.clone()).or_default().push(share);
+            }
         }
+        doubts
     }
 
-    /// Says whether the suspect is another port of a node that is in doubt. A node's cables are usually moved
-    /// together, so none of its ports is blamed unless its own rank failed.
+    /// Says whether the suspect is like another port of its node that is in doubt. A node's cables are usually
+    /// moved together, and its rails may share a switch. A port whose own rank failed is never in doubt.
     pub(super) fn extend_to(&self, record: &RetestRecord) -> bool {
-        matches!(&record.part, Part::Rail(node, _) if self.nodes.contains(node))
+        let Part::Rail(node, _) = &record.part else { return false };
+        let is_alike = |other: &Option<f64>| {
+            let shares = record.slow_share().zip(*other);
+            shares.is_none_or(|(own, other)| !record.scale.is_lapse(own.min(other) / own.max(other)))
+        };
+        self.ports.get(node).is_some_and(|others| others.iter().any(is_alike))
             && record.failures().all(|failure| failure.origin.is_none())
     }
 

@@ -7,8 +7,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::bookings::{Bookings, Trust};
+use super::host_list::HostList;
 use super::layout::Port;
-use super::neighbours::slow_alike_neighbours;
+use super::neighbours::like_their_neighbours;
 use super::table::{Reason, Table};
 use crate::evidence::{Place, SlowFabric};
 use crate::fleet::LeafId;
@@ -32,11 +33,12 @@ pub(super) struct CablingCheck {
 /// The slow ports of one rail that could be on another leaf, and what is known of the fabric.
 pub(super) struct SlowPorts<'a> {
     pub table: &'a Table,
+    pub hosts: &'a HostList,
     pub bookings: &'a Bookings,
     /// This has the share of the reference that each gives.
     pub shares: BTreeMap<Port, f64>,
-    /// These ports have been cleared, but had a lapse in a screen that nothing explains.
-    pub lapsed: BTreeMap<Port, f64>,
+    /// No switch can be the cause of these ports' slowness.
+    pub on_a_fast_switch: &'a BTreeSet<Port>,
     pub fabric: Vec<SlowFabric>,
     pub is_topology_wrong: bool,
     /// The retests may have slowed each other.
@@ -56,19 +58,11 @@ impl SlowPorts<'_> {
         if self.is_crowded {
             self.take_quiet_figures(&mut check);
         }
-        let mut all_shares = self.lapsed.clone();
-        all_shares.extend(&self.shares);
-        let neighbourhoods = slow_alike_neighbours(self.table, &all_shares);
-        let has_leaves = self.table.layout.by_leaf().filter(|(leaf, _)| leaf.is_some()).count() > 1;
-        let is_unmapped = (!has_leaves && !neighbourhoods.is_empty())
-            || self.fabric.iter().any(|part| part.place == Place::Unknown);
-        for (ports, share) in neighbourhoods {
-            let strays = self.alike(share).filter(|port| !ports.contains(port));
-            let are_few = strays.clone().count() <= MOST_STRAY_PORTS;
-            for stray in strays.filter(|&stray| are_few || self.is_next_to(stray, &ports)) {
-                check.doubts.entry(stray).or_insert(Doubt::LikeTheFabric);
-            }
-            check.doubts.extend(ports.into_iter().map(|port| (port, Doubt::LikeItsNeighbours)));
+        let is_unmapped = self.fabric.iter().any(|part| part.place == Place::Unknown);
+        for &port in
+            like_their_neighbours(self.table, self.hosts, &self.shares).difference(self.on_a_fast_switch)
+        {
+            check.doubts.insert(port, Doubt::LikeItsNeighbours);
         }
         for &port in self.shares.keys() {
             if self.table.layout.leaf(port).is_some_and(|leaf| {
@@ -139,20 +133,26 @@ impl SlowPorts<'_> {
         others.iter().any(|&other| self.table.layout.distance(port, other) <= MOST_STRAY_PORTS)
     }
 
-    /// Cables go astray one or two at a time, or a leaf is off by a few nodes and then has some fast ports. So
-    /// where many scattered ports are as slow as a switch, only those next to such a leaf could be behind it.
+    /// Says whether the port could be a stray on the slow part. Cables go astray one or two at a time, or a leaf is
+    /// off by a few nodes. Both leave a slow switch with some fast ports, unless a cable was merely moved.
     fn could_be_behind(&self, port: Port, share: f64, place: Place) -> bool {
         let (Place::Switch(leaf), table) = (place, self.table) else { return true };
-        let ports = table.layout.on_leaf(leaf);
-        let has_fast_ports = || {
-            ports
-                .iter()
-                .flat_map(|&other| table.of_port(other))
-                .any(|sample| !table.scale.is_slow(sample.raw_share))
-        };
-        table.layout.leaf(port).is_none_or(|own| own == leaf)
-            || self.alike(share).nth(MOST_STRAY_PORTS).is_none()
-            || (self.is_next_to(port, ports) && has_fast_ports())
+        if self.on_a_fast_switch.contains(&port) {
+            return false;
+        }
+        if table.layout.leaf(port).is_none_or(|own| own == leaf) || self.hosts.is_out_of_place(port) {
+            return true;
+        }
+        let (ports, alike) = (table.layout.on_leaf(leaf), self.alike(share).count());
+        let mut samples = ports.iter().flat_map(|&other| table.of_port(other));
+        if samples.any(|sample| {
+            !table.scale.is_slow(sample.raw_share) && !table.scale.are_alike(sample.raw_share, share)
+        }) {
+            alike <= MOST_STRAY_PORTS || self.is_next_to(port, ports)
+        } else {
+            // Where ports are slow by many different shares, one is like the switch by chance.
+            alike <= 2 && alike == self.shares.len()
+        }
     }
 
     /// Puts each port's figure from a pair with no other near it in place of those of its retests. A port is in
@@ -202,6 +202,14 @@ impl SlowPorts<'_> {
                 }
                 Place::Switch(_) | Place::Unknown => {}
             }
+        }
+        if self.is_crowded || !self.fabric.is_empty() || self.hosts.is_out_of_place(port) {
+            leaves.extend(
+                self.hosts
+                    .leaves_near(port)
+                    .into_iter()
+                    .filter(|&leaf| Some(leaf) != own && self.has_a_witness(leaf)),
+            );
         }
         let mut seen = BTreeSet::new();
         leaves.retain(|&leaf| seen.insert(leaf));

@@ -34,14 +34,12 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(super) fn new(fleet: &Fleet, nodes: Arc<[NodeName]>, rail: RailId, needs_two_machines: bool) -> Self {
-        // All rails as one have no leaf of their own, and their neighbours are those of the first.
-        let cabled_rail = if rail == RailId::All { RailId::FIRST } else { rail };
         let mut machines = HashMap::new();
         let mut places = Vec::new();
         for (position, node) in nodes.iter().enumerate() {
             let machine = *machines.entry(&fleet.inventory(node).boot_id).or_insert(position);
             places.push(Place {
-                leaf: fleet.leaf(node, cabled_rail),
+                leaf: fleet.leaf(node, cabled_rail(rail)),
                 listed_position: fleet.listed_position(node),
                 machine,
             });
@@ -54,6 +52,10 @@ impl Layout {
             by_leaf.entry(places[port.0].leaf).or_default().push(port);
         }
         Self { rail, nodes, places, as_listed, by_leaf, needs_two_machines }
+    }
+
+    pub(super) fn cabled_rail(&self) -> RailId {
+        cabled_rail(self.rail)
     }
 
     /// Returns the number of nodes in the search, with or without this rail.
@@ -94,16 +96,6 @@ impl Layout {
         self.places[one.0].listed_position.abs_diff(self.places[other.0].listed_position)
     }
 
-    /// Returns how far apart the two are among the ports of the search, in the order of the user's list.
-    pub(crate) fn places_between(&self, one: Port, other: Port) -> usize {
-        let place = |port: Port| {
-            self.as_listed.partition_point(|listed| {
-                self.places[listed.0].listed_position < self.places[port.0].listed_position
-            })
-        };
-        place(one).abs_diff(place(other))
-    }
-
     pub(crate) fn may_meet(&self, [near, far]: [Port; 2]) -> bool {
         near != far && !(self.needs_two_machines && self.places[near.0].machine == self.places[far.0].machine)
     }
@@ -131,4 +123,9 @@ impl Layout {
         };
         (1..=list.len()).flat_map(at_distance).filter(move |&other| self.may_meet([port, other]))
     }
+}
+
+/// All rails as one have no leaf of their own, and their neighbours are those of the first.
+fn cabled_rail(rail: RailId) -> RailId {
+    if rail == RailId::All { RailId::FIRST } else { rail }
 }

@@ -5,6 +5,8 @@
 
 mod bookings;
 mod cabling;
+mod host_list;
+mod lapses;
 mod layout;
 mod neighbours;
 mod paths;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 use fleetramp_model::name::NodeName;
 
 pub(super) use self::bookings::{Bookings, Trust};
+use self::host_list::HostList;
 use self::layout::Layout;
 pub(super) use self::layout::Port;
 use self::paths::PathSuspects;
@@ -28,7 +31,7 @@ use self::suspects::PortSuspects;
 use self::switches::SwitchSuspects;
 pub(super) use self::table::{Planned, Reason, Sample, Table};
 use super::{RailScreen, pairing};
-use crate::fleet::Fleet;
+use crate::fleet::{Class, Fleet};
 use crate::links::joins_two_machines;
 use crate::retest::{Patience, chance_among};
 use crate::trial_result::TrialResult;
@@ -40,6 +43,7 @@ const LEAST_DISTANCE_WHEN_CROWDED: usize = 8;
 #[derive(Debug)]
 pub(super) struct RailSearch {
     pub table: Table,
+    hosts: HostList,
     switches: SwitchSuspects,
     ports: PortSuspects,
     paths: PathSuspects,
@@ -71,8 +75,13 @@ impl RailSearch {
         table.add_pass(
             &screen.pairs.iter().filter_map(|&pair| Some((planned(pair)?, pair))).collect::<Vec<_>>(),
         );
-        let (switches, ports, paths, gone) = Default::default();
-        Some(Self { table, switches, ports, paths, gone, screened: 0 })
+        let (hosts, switches, ports, paths, gone) = Default::default();
+        Some(Self { table, hosts, switches, ports, paths, gone, screened: 0 })
+    }
+
+    /// Notes where the search's nodes stand among the rest of their class.
+    pub(super) fn list_hosts(&mut self, fleet: &Fleet, class: &Class, is_out: impl Fn(&NodeName) -> bool) {
+        self.hosts = HostList::new(fleet, class, &self.table.layout, is_out);
     }
 
     pub(super) fn is_done(&self) -> bool {

@@ -1,80 +1,58 @@
-//! Ports that are slow alike and next to each other, as those of one switch would be.
+//! Slow ports that are next to each other, as those of one slow switch would be.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::host_list::HostList;
 use super::layout::Port;
 use super::switches::LEAST_PORTS_OF_A_SWITCH;
 use super::table::Table;
-use crate::locate::pairing::ALL_PAIRS_UP_TO;
 
-/// Neighbours are taken for a switch only if ports that are slow by themselves would fall together like that in
-/// fewer than this share of fleets.
+/// Most ports of a leaf are taken for their switch only if ports that are slow by themselves would fall together
+/// like that in fewer than this share of fleets.
 const MOST_LIKELY_BY_CHANCE: f64 = 0.01;
 
-/// Returns each set of such ports, with the share of the reference that they give. They follow each other in the
-/// user's list, or are most of one stated leaf. `slow` has the share of each slow port.
-pub(super) fn slow_alike_neighbours(table: &Table, slow: &BTreeMap<Port, f64>) -> Vec<(Vec<Port>, f64)> {
-    let mut sets: Vec<(Vec<Port>, f64)> = Vec::new();
-    let most_likely = MOST_LIKELY_BY_CHANCE / table.rail_count as f64;
-    let mut tried: Vec<f64> = Vec::new();
-    let good: Vec<_> = table
-        .layout
-        .as_listed()
-        .iter()
-        .map(|&port| !slow.contains_key(&port) && table.is_at_full_speed(port))
-        .collect();
-    for &share in slow.values().filter(|&&share| table.scale.deserves_a_second_look(share)) {
-        // Shares this close to one that has been tried would give the same sets.
-        if tried.iter().any(|&earlier| table.scale.are_alike(earlier, share + 3.0 * (share - earlier))) {
-            continue;
-        }
-        tried.push(share);
-        let is_alike = |port: &Port| slow.get(port).is_some_and(|&own| table.scale.are_alike(own, share));
-        // A port that is slow by another share, or was not measured, says nothing either way.
-        let listed = table.layout.as_listed().iter().zip(&good);
-        let line: Vec<_> =
-            listed.filter(|&(port, &is_good)| is_good || is_alike(port)).map(|(&port, _)| port).collect();
-        let runs: Vec<_> = line.split(|port| !is_alike(port)).filter(|run| !run.is_empty()).collect();
-        let scattered: usize =
-            runs.iter().map(|run| run.len()).filter(|&length| length < LEAST_PORTS_OF_A_SWITCH).sum();
-        let good_count = line.iter().filter(|port| !is_alike(port)).count();
-        // The rate at which ports are slow like this by themselves, going by those outside the set.
-        let rate = |inside: usize| {
-            let outside = scattered.saturating_sub(inside) as f64;
-            outside / (outside + good_count as f64).max(1.0)
+/// Returns the ports whose neighbours could be the whole leaf of a slow switch. `slow` has each slow port's share
+/// of the reference.
+pub(super) fn like_their_neighbours(
+    table: &Table,
+    hosts: &HostList,
+    slow: &BTreeMap<Port, f64>,
+) -> BTreeSet<Port> {
+    let (scale, mut ports) = (table.scale, BTreeSet::new());
+    for (&port, &share) in slow {
+        // No port is faster than its switch, but any may be slower.
+        let is_no_faster = |other: Port| {
+            let own = slow.get(&other).copied().or_else(|| table.usual_raw_share(other));
+            own.is_none_or(|own| scale.deserves_a_second_look(own) && !scale.is_lapse(share / own))
         };
-
-        for &run in &runs {
-            let is_compact = table.layout.places_between(run[0], run[run.len() - 1]) < 2 * run.len();
-            let is_short = run.len() < LEAST_PORTS_OF_A_SWITCH;
-            let chance =
-                line.len() as f64 * rate(if is_short { run.len() } else { 0 }).powi(run.len() as i32);
-            if (!is_short || is_a_last_small_leaf(table, run)) && is_compact && chance < most_likely {
-                sets.push((run.to_vec(), share));
+        for leaf in hosts.possible_leaves(port, is_no_faster) {
+            let slow_ones = leaf.into_iter().filter(|other| slow.contains_key(other));
+            let (alike, slower): (Vec<_>, Vec<_>) =
+                slow_ones.partition(|other| !scale.is_lapse(slow[other] / share));
+            if alike.len() > slower.len() {
+                ports.extend(alike);
             }
         }
-        for (_, ports) in table.layout.by_leaf().filter(|(leaf, _)| leaf.is_some()) {
-            let alike: Vec<_> = ports.iter().copied().filter(is_alike).collect();
-            let good_here = ports
-                .iter()
-                .filter(|&&port| !slow.contains_key(&port) && table.is_at_full_speed(port))
-                .count();
-            let ways: f64 = (0..good_here)
-                .map(|chosen| (alike.len() + chosen + 1) as f64 / (chosen + 1) as f64)
-                .product();
-            let chance =
-                (line.len() / ports.len()).max(1) as f64 * ways * rate(alike.len()).powi(alike.len() as i32);
-            if alike.len() >= LEAST_PORTS_OF_A_SWITCH && 2 * alike.len() > ports.len() && chance < most_likely
-            {
-                sets.push((alike, share));
-            }
+        if is_like_most_of_its_leaf(table, slow, port) {
+            ports.insert(port);
         }
     }
-    sets
+    ports
 }
 
-/// Says whether these are the last two ports of a long list. A fleet's last leaf is often nearly empty.
-fn is_a_last_small_leaf(table: &Table, run: &[Port]) -> bool {
-    let listed = table.layout.as_listed();
-    run.len() == 2 && listed.len() > ALL_PAIRS_UP_TO && listed.ends_with(run)
+/// A leaf is cleared by a few fast ports, but those may really be on another.
+fn is_like_most_of_its_leaf(table: &Table, slow: &BTreeMap<Port, f64>, port: Port) -> bool {
+    let Some(ports) = table.layout.leaf(port).map(|leaf| table.layout.on_leaf(leaf)) else { return false };
+    let is_alike =
+        |other: &&Port| slow.get(other).is_some_and(|&own| table.scale.are_alike(own, slow[&port]));
+    let alike = ports.iter().filter(is_alike).count();
+    if alike < LEAST_PORTS_OF_A_SWITCH || 2 * alike <= ports.len() {
+        return false;
+    }
+    // The other leaves show how often a port is slow like this by itself.
+    let all = table.layout.as_listed();
+    let rate = (slow.keys().filter(is_alike).count() - alike) as f64 / (all.len() - alike).max(1) as f64;
+    let ways: f64 = (1..=ports.len() - alike).map(|chosen| (alike + chosen) as f64 / chosen as f64).product();
+    let leaves = table.rail_count * all.len() / ports.len();
+    leaves as f64 * ways * rate.powi(alike as i32) < MOST_LIKELY_BY_CHANCE
 }

@@ -120,7 +120,9 @@ impl PathSuspects {
         let Some(look) = look else { return };
         case.shares.extend(sample.map(|sample| sample.raw_share));
         case.record.add(look);
-        case.ruling = decide(&case.record, chance, Patience::Usual);
+        let is_doubtful =
+            matches!(case.shares[..], [only] if table.scale.deserves_a_second_look(only / expected));
+        case.ruling = decide(&case.record, chance, Patience::Usual).filter(|_| !is_doubtful);
         if case.is_slow()
             && let Question::SlowAlone { others } = case.question.clone()
         {

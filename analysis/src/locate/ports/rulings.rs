@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cabling::{CablingCheck, SlowPorts};
-use super::{Bookings, LEAST_DISTANCE_WHEN_CROWDED, Planned, Port, RailSearch, Reason, Trust};
+use super::{
+    Bookings, LEAST_DISTANCE_WHEN_CROWDED, Planned, Port, RailSearch, Reason, Sample, Trust, lapses,
+};
 use crate::evidence::{Place, SlowFabric};
 use crate::locate::Doubt;
 use crate::locate::pairing::ALL_PAIRS_UP_TO;
@@ -13,31 +15,40 @@ use crate::retest::{Decided, RetestRecord, Ruling};
 pub(crate) struct Surroundings {
     /// These are the slow uplinks, and what earlier searches have found.
     pub fabric: Vec<SlowFabric>,
-    /// These ports' slowness is their own. Their node's compute is slow too, or it has a fast port on the same
-    /// switch.
-    pub own_faults: BTreeSet<Port>,
+    /// The nodes of these ports compute slowly too, so the fabric is not the cause.
+    pub slow_nodes: BTreeSet<Port>,
+    /// Each of these ports was slow in a pair that was fast on other rails of the same switches.
+    pub fast_on_other_rails: BTreeSet<Port>,
+    /// The node of each of these ports has fast ones on the same switch.
+    pub on_a_fast_switch: BTreeSet<Port>,
     /// The uplinks are not known to carry every port at once. If the topology is wrong, retests that were meant
     /// to stay inside a leaf may have competed for them.
     pub is_crowded: bool,
 }
 
 impl RailSearch {
-    /// Says whether the port is at full speed, as far as is known.
-    pub(crate) fn is_fast(&self, port: Port) -> bool {
-        let mut inside = self.table.of_port(port).filter(|sample| sample.reason != Reason::Crossing);
-        let has_lapsed = inside.any(|sample| {
-            self.table.scale.is_lapse(self.table.share(sample))
-                && self.trust(sample.partner_of(port)) == Trust::Full
-        });
-        self.trust(port) == Trust::Full
-            && !self.table.is_behind_a_slow_switch(port)
-            && self.table.usual_share(port).is_some_and(|share| self.table.scale.is_clearly_good(share))
-            && !has_lapsed
+    /// Says whether the same two nodes, in the same pass, were so much faster on this rail than in this pair of
+    /// another rail that the two cannot have one cause.
+    pub(crate) fn was_faster_than(&self, other: &Sample) -> bool {
+        let mut same = self
+            .table
+            .of_port(other.ends[0])
+            .filter(|own| own.pass == other.pass && own.ends.contains(&other.ends[1]));
+        same.any(|own| self.table.scale.rules_out(own.raw_share, other.raw_share))
     }
 
-    /// Returns the ports that have been suspected and not cleared.
-    pub(crate) fn suspected_ports(&self) -> impl Iterator<Item = Port> {
-        self.ports.iter().filter(|(_, case)| !case.is_cleared()).map(|(port, _)| port)
+    /// Says whether the port is usually so much faster than this share that its switch cannot be that slow.
+    pub(crate) fn is_faster_than(&self, port: Port, share: f64) -> bool {
+        self.table.usual_raw_share(port).is_some_and(|own| self.table.scale.rules_out(own, share))
+    }
+
+    /// Returns each port that is not cleared, with each of its slow pairs beside a trusted partner.
+    pub(crate) fn slow_pairs(&self) -> impl Iterator<Item = (Port, &Sample)> {
+        let ports = self.ports.iter().filter(|(_, case)| !case.is_cleared()).map(|(port, _)| port);
+        let pairs = ports.flat_map(|port| self.table.of_port(port).map(move |sample| (port, sample)));
+        pairs.filter(|&(port, sample)| {
+            self.table.scale.is_slow(sample.raw_share) && self.trust(sample.partner_of(port)) == Trust::Full
+        })
     }
 
     /// Returns the slow switches and paths of this rail.
@@ -49,13 +60,21 @@ impl RailSearch {
             sample.failure.is_some() && sample.ends.iter().all(|&port| self.trust(port) == Trust::Full)
         });
         let dead_end = has_failed.then_some(SlowFabric { place: Place::Unknown, share: 0.0 });
-        self.switches.slow_fabric().chain(dead_end).chain(self.paths.slow_fabric(table)).collect()
+        self.switches
+            .slow_fabric()
+            .chain(self.switches.slower_uplinks(table))
+            .chain(dead_end)
+            .chain(self.paths.slow_fabric(table))
+            .collect()
     }
 
     /// Returns the share of each confirmed port that could be a healthy one behind a slow part of the fabric.
     fn ports_that_could_be_elsewhere(&self, surroundings: &Surroundings) -> BTreeMap<Port, f64> {
         let mut shares = BTreeMap::new();
-        for (port, case) in self.ports.iter().filter(|(port, _)| !surroundings.own_faults.contains(port)) {
+        for (port, case) in self.ports.iter() {
+            if surroundings.slow_nodes.contains(&port) || surroundings.fast_on_other_rails.contains(&port) {
+                continue;
+            }
             let has_failed_by_itself = case.record.failures().any(|failure| failure.origin.is_some());
             let is_slow = case.ruling.is_some_and(|ruling| ruling != Ruling::Cleared);
             if is_slow && !has_failed_by_itself && !self.gone.contains(&port) {
@@ -70,21 +89,14 @@ impl RailSearch {
         if shares.is_empty() {
             return CablingCheck::default();
         }
-        let mut lapsed = BTreeMap::new();
-        for sample in self.table.samples().iter().filter(|sample| sample.reason == Reason::Screen) {
-            if self.table.scale.is_lapse(self.table.share(sample))
-                && sample.ends.iter().all(|&port| self.trust(port) == Trust::Full)
-            {
-                lapsed.extend(sample.ends.map(|port| (port, sample.raw_share)));
-            }
-        }
         let fabric = [self.slow_fabric(), surroundings.fabric.clone()].concat();
         let is_topology_wrong = self.paths.contradict_the_topology(&self.table);
         SlowPorts {
             table: &self.table,
             bookings,
             shares,
-            lapsed,
+            hosts: &self.hosts,
+            on_a_fast_switch: &surroundings.on_a_fast_switch,
             fabric,
             is_topology_wrong,
             is_crowded: surroundings.is_crowded,
@@ -97,7 +109,11 @@ impl RailSearch {
         let (meetings, layout) = (self.check_cabling(surroundings, bookings).meetings, &self.table.layout);
         for &(port, leaf) in &meetings {
             let is_near = |pair: &Planned| {
-                pair.ends.iter().any(|&other| layout.distance(port, other) < LEAST_DISTANCE_WHEN_CROWDED)
+                [port, pair.ends[0]].iter().any(|&end| self.hosts.is_out_of_place(end))
+                    || pair
+                        .ends
+                        .iter()
+                        .any(|&other| layout.distance(port, other) < LEAST_DISTANCE_WHEN_CROWDED)
             };
             if surroundings.is_crowded && bookings.pairs.iter().any(is_near) {
                 continue;
@@ -137,9 +153,17 @@ impl RailSearch {
             if ruling == Ruling::Lasting && is_slight && self.table.layout.node_count() > ALL_PAIRS_UP_TO {
                 ruling = Ruling::NearMargin;
             }
+            let doubt = doubts.remove(&port).or_else(|| {
+                let is_healthy = |other| self.trust(other) == Trust::Full;
+                let share = case.slow_share().filter(|&share| {
+                    share > 0.0 && ruling.is_confirmed() && !surroundings.slow_nodes.contains(&port)
+                })?;
+                lapses::could_be_its_switch(&self.table, port, share, is_healthy)
+                    .then_some(Doubt::LikeTheFabric)
+            });
             all.push((
                 Decided { record: case.record.clone(), ruling },
-                doubts.remove(&port).filter(|_| ruling != Ruling::Cleared),
+                doubt.filter(|_| ruling != Ruling::Cleared),
             ));
         }
         all.extend(self.paths.decided(&self.table));

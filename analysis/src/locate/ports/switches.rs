@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use fleetramp_model::stats::median;
+
 use super::bookings::{Bookings, Trust};
 use super::layout::Port;
 use super::table::{Reason, Sample, Table};
@@ -209,6 +211,22 @@ impl SwitchSuspects {
     pub(super) fn slow_fabric(&self) -> impl Iterator<Item = SlowFabric> {
         let slow = self.cases.iter().filter(|(_, case)| case.ruling != Some(Ruling::Cleared));
         slow.map(|(&leaf, case)| SlowFabric { place: Place::Switch(leaf), share: case.share })
+    }
+
+    /// Returns the uplink of each slow switch whose ports were slower still beside those of other leaves.
+    pub(super) fn slower_uplinks(&self, table: &Table) -> Vec<SlowFabric> {
+        let mut all = Vec::new();
+        for (&leaf, case) in self.cases.iter().filter(|(_, case)| case.ruling != Some(Ruling::Cleared)) {
+            let samples = case.ports.iter().flat_map(|&port| table.of_port(port));
+            let across = samples.filter(|sample| {
+                sample.reason == Reason::Switch(leaf) && table.layout.crosses_leaves(sample.ends)
+            });
+            let share = median(&across.map(|sample| sample.raw_share).collect::<Vec<_>>());
+            if let Some(share) = share.filter(|share| table.scale.is_slow(share / case.share)) {
+                all.push(SlowFabric { place: Place::Uplink(leaf), share });
+            }
+        }
+        all
     }
 
     pub(super) fn records(&self) -> impl Iterator<Item = &RetestRecord> {

@@ -180,8 +180,10 @@ impl Table {
         percentile(&inside.map(|sample| self.share(sample)).collect::<Vec<_>>(), 75)
     }
 
-    pub(crate) fn is_at_full_speed(&self, port: Port) -> bool {
-        self.usual_share(port).is_some_and(|share| !self.scale.deserves_a_second_look(share))
+    /// Returns the same as a share of the screen's reference, whatever the port's switch allows.
+    pub(super) fn usual_raw_share(&self, port: Port) -> Option<f64> {
+        let inside = self.of_port(port).filter(|sample| sample.reason != Reason::Crossing);
+        percentile(&inside.map(|sample| sample.raw_share).collect::<Vec<_>>(), 75)
     }
 
     /// Returns the port whose own rank made the pair fail, if that is known.

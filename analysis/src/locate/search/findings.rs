@@ -30,7 +30,7 @@ impl LinkSearch {
     }
 
     /// Gathers what the other rails, the uplinks and earlier searches show of one rail's slow ports.
-    pub(super) fn surroundings(&self, fleet: &Fleet, position: usize) -> Surroundings {
+    pub(super) fn surroundings(&self, position: usize) -> Surroundings {
         let search = &self.rails[position];
         let rail = search.table.layout.rail;
         let known = self.known_fabric.iter().filter(|(other, _)| *other == rail || rail == RailId::All);
@@ -48,26 +48,47 @@ impl LinkSearch {
             );
         }
 
-        let has_fast_ports_beside = |port: &Port| {
-            let leaf = fleet.leaf(&self.nodes[port.0], rail);
-            let is_slow_switch =
-                leaf.is_some_and(|leaf| fabric.iter().any(|part| part.place == Place::Switch(leaf)));
-            let beside = self.rails.iter().filter(|other| other.table.layout.leaf(*port) == leaf);
-            let fast = beside.clone().filter(|other| other.is_fast(*port)).count();
-            leaf.is_some() && !is_slow_switch && fast > 0 && 3 * fast >= beside.count()
-        };
-        let own_faults = search
-            .suspected_ports()
-            .filter(has_fast_ports_beside)
-            .chain(self.slow_inside.iter().copied())
-            .collect();
+        let (mut fast_on_other_rails, mut on_a_fast_switch) = (BTreeSet::new(), BTreeSet::new());
+        for (port, pair) in search.slow_pairs() {
+            if self.holds_on_like_rails(search, &pair.ends, |other| other.was_faster_than(pair)) {
+                fast_on_other_rails.insert(port);
+            }
+            if self.holds_on_like_rails(search, &[port], |other| other.is_faster_than(port, pair.raw_share)) {
+                on_a_fast_switch.insert(port);
+            }
+        }
         let was_loaded = matches!(self.across, Some(Across::Leaves(_) | Across::Halves));
         let is_crowded = if was_loaded {
             (0..self.rails.len()).any(|rail| self.narrow_share(rail).is_some())
         } else {
             self.nodes.len() > ALL_PAIRS_UP_TO
         };
-        Surroundings { fabric, own_faults, is_crowded }
+        Surroundings {
+            fabric,
+            slow_nodes: self.slow_inside.clone(),
+            fast_on_other_rails,
+            on_a_fast_switch,
+            is_crowded,
+        }
+    }
+
+    /// Says whether it `holds` on at least a third of the rails on which these ports have the same switches as on
+    /// this one. Among many rails, noise could make it hold on one.
+    fn holds_on_like_rails(
+        &self,
+        search: &RailSearch,
+        ports: &[Port],
+        holds: impl Fn(&RailSearch) -> bool,
+    ) -> bool {
+        let is_like = |other: &&RailSearch| {
+            ports.iter().all(|&port| {
+                let leaf = search.table.layout.leaf(port);
+                leaf.is_some() && other.table.layout.leaf(port) == leaf
+            })
+        };
+        let like = self.rails.iter().filter(is_like);
+        let count = like.clone().filter(|other| holds(other)).count();
+        count > 0 && 3 * count >= like.count()
     }
 
     /// Returns what the flows across leaves got on this rail as a share of a pair inside a leaf, if even the best
@@ -77,10 +98,10 @@ impl LinkSearch {
     }
 
     /// Returns each ruling so far. A slow port is in doubt until the fabric is known.
-    pub(crate) fn decided(&self, fleet: &Fleet) -> Vec<(Decided, Option<Doubt>)> {
+    pub(crate) fn decided(&self) -> Vec<(Decided, Option<Doubt>)> {
         let mut all = Vec::new();
         for (position, search) in self.rails.iter().enumerate() {
-            all.extend(search.decided(&self.surroundings(fleet, position)));
+            all.extend(search.decided(&self.surroundings(position)));
             let of_uplinks = self.uplinks().into_iter().flat_map(|uplinks| uplinks.decided(position, search));
             all.extend(of_uplinks.map(|decided| (decided, None)));
         }
@@ -112,7 +133,7 @@ impl LinkSearch {
                     .slow_fabric()
                     .into_iter()
                     .chain(of_uplinks)
-                    .chain(search.slow_neighbourhoods(&self.surroundings(fleet, position))),
+                    .chain(search.slow_neighbourhoods(&self.surroundings(position))),
             );
             narrow_shares.extend(self.narrow_share(position));
         }

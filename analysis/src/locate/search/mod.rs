@@ -106,7 +106,7 @@ impl LinkSearch {
     }
 
     /// Leaves out what earlier searches have dealt with, and makes suspects of what the screen points at.
-    pub(crate) fn begin(&mut self, fleet: &Fleet, evidence: &Evidence) {
+    pub(crate) fn begin(&mut self, fleet: &Fleet, class: &Class, evidence: &Evidence) {
         self.known_fabric = evidence.fabric.slow_parts().to_vec();
         self.doubted_leaves = self
             .nodes
@@ -120,6 +120,7 @@ impl LinkSearch {
                 .filter(|&port| is_dealt_with(fleet, evidence, search, port, self.scope))
                 .collect();
             search.leave_out(dealt_with);
+            search.list_hosts(fleet, class, |node| evidence.is_out(fleet, node));
             if self.scope == Scope::Paths {
                 across::suspect_slow_flows(search, true);
             } else {

@@ -66,7 +66,7 @@ impl LinkSearch {
         let mut is_settled = self.is_fabric_known() && self.rails.iter().all(|search| search.is_done());
         if is_settled && !has_crossing {
             for (position, bookings) in bookings.iter_mut().enumerate() {
-                let surroundings = self.surroundings(fleet, position);
+                let surroundings = self.surroundings(position);
                 if self.rails[position].plan_cabling_check(&surroundings, bookings) {
                     (is_settled, needs_quiet) = (false, true);
                 }

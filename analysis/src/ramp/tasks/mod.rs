@@ -1,6 +1,7 @@
 //! The tasks of a ramp. Each owns the state that it needs between its rounds and its results.
 
 mod baseline;
+mod best_pairs;
 mod device_watch;
 mod faster;
 mod gpu_loads;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::PairStage;
 
+use super::best_pairs::BestPairsAgain;
 use super::faster::retest_faster_parts;
 use super::rail_findings;
 use super::screen_rounds::Purpose;
@@ -39,8 +40,32 @@ impl PairScreen {
         Self { class, purpose, planned: Vec::new() }
     }
 
+    pub(super) fn window(&self, fleet: &Fleet) -> Duration {
+        self.purpose.window(fleet)
+    }
+
     pub(crate) fn diagnosis(class: ClassId, nodes: Vec<NodeName>, window: Duration) -> Self {
         Self::new(class, Purpose::Diagnosis(nodes, window))
+    }
+
+    /// Records the screen's results, and returns the searches that they call for.
+    pub(super) fn conclude(&self, results: &[GroupResults], state: &mut RampState) -> FollowUps {
+        let screens = self.judge_rails(state, results);
+        self.record_pairs(state, &screens);
+
+        let mut tasks = FollowUps::new();
+        // A failure across leaves may be an uplink's. Only pairs inside leaves can pin it on a node.
+        let failed: Vec<_> = results
+            .iter()
+            .flatten()
+            .filter(|pair| pair.may_have_failed_in_hardware())
+            .flat_map(TrialResult::nodes)
+            .collect();
+        if self.purpose == Purpose::CrossLeaf && !failed.is_empty() {
+            tasks.push(Box::new(Self::diagnosis(self.class, failed, state.fleet.plan.phases.solo)));
+        }
+        tasks.extend(self.plan_searches(state, &screens));
+        tasks
     }
 
     /// Splits the results by group of rails and by rail, and judges each rail's pairs against each other.
@@ -172,18 +197,15 @@ impl Task for PairScreen {
         if pairs().any(|pair| pair.has_no_result() && pair.trial.nodes().any(|node| state.is_out(node))) {
             return vec![self];
         }
-        let screens = self.judge_rails(state, done.results());
-        self.record_pairs(state, &screens);
-
-        let mut tasks = FollowUps::new();
-        // A failure across leaves may be an uplink's. Only pairs inside leaves can pin it on a node.
-        let failed: Vec<_> =
-            pairs().filter(|pair| pair.may_have_failed_in_hardware()).flat_map(TrialResult::nodes).collect();
-        if self.purpose == Purpose::CrossLeaf && !failed.is_empty() {
-            tasks.push(Box::new(Self::diagnosis(self.class, failed, state.fleet.plan.phases.solo)));
+        let results = done.into_results();
+        let screens = self.judge_rails(state, &results);
+        let to_repeat = screens.iter().flat_map(|screen| &screen.rails).flat_map(RailScreen::pairs_to_repeat);
+        let trials: Vec<_> = to_repeat.map(|pair| pair.trial.clone()).collect();
+        if trials.is_empty() {
+            self.conclude(&results, state)
+        } else {
+            vec![Box::new(BestPairsAgain::new(*self, results, trials))]
         }
-        tasks.extend(self.plan_searches(state, &screens));
-        tasks
     }
 }
 

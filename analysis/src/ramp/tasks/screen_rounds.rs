@@ -43,6 +43,14 @@ impl Purpose {
         nodes
     }
 
+    /// Returns how long each pair of the screen runs.
+    pub(crate) fn window(&self, fleet: &Fleet) -> Duration {
+        match self {
+            Self::CrossLeaf => fleet.plan.phases.steady,
+            Self::Reference | Self::Diagnosis(..) => self.retest_window(fleet),
+        }
+    }
+
     /// Returns how long each retest lasts. A diagnosis keeps to the window of the trial that it looks into.
     pub(crate) fn retest_window(&self, fleet: &Fleet) -> Duration {
         match self {
@@ -62,16 +70,12 @@ impl Purpose {
         let pairs = self.pairs(fleet, nodes, rails).into_iter();
         let groups: Vec<_> =
             pairs.map(|pair| rails.trials(fleet, pair)).filter(|group| !group.is_empty()).collect();
-        let (what, window) = match self {
-            Self::CrossLeaf => ("pairs across leaves", fleet.plan.phases.steady),
-            Self::Reference => ("the pair screen", fleet.plan.phases.solo),
-            Self::Diagnosis(_, window) => ("the pair screen", *window),
-        };
+        let what = if *self == Self::CrossLeaf { "pairs across leaves" } else { "the pair screen" };
         let pair_count = groups.len();
         rounds.add(
             fleet,
             &format!("{what} on {}", rails_in_words(rails, &groups)),
-            window,
+            self.window(fleet),
             Sharing::OtherNodes,
             groups,
         );

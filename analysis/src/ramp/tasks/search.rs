@@ -67,7 +67,7 @@ impl Search {
 
     fn begin(&mut self, state: &RampState, results: &[GroupResults]) {
         let (fleet, evidence) = (&state.fleet, &state.evidence);
-        self.links.begin(fleet, evidence);
+        self.links.begin(fleet, fleet.class(self.class), evidence);
         let mut suspects = inside_nodes::suspects(fleet, results, &self.links.suspected_nodes());
         suspects.retain(|suspect| evidence.is_worth_retesting(suspect));
         self.queue.add(
@@ -95,7 +95,7 @@ impl Search {
     }
 
     fn record_rulings(&self, fleet: &Fleet, evidence: &mut Evidence) {
-        let mut rulings = self.links.decided(fleet);
+        let mut rulings = self.links.decided();
         rulings.extend(self.queue.decided().into_iter().map(|decided| (decided, None)));
         blame::record_rulings(fleet, evidence, &rulings);
         let ruled: HashSet<_> = rulings.iter().map(|(decided, _)| &decided.record.part).collect();
