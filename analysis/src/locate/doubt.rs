@@ -14,4 +14,6 @@ pub(crate) enum Doubt {
     LikeItsNeighbours,
     /// No port of the switch is healthy, and they are too few or too unlike to point at the switch.
     NoHealthyNeighbour { nodes: Vec<NodeName> },
+    /// The flows across the uplink of these nodes differed widely, as they would not if it alone held them back.
+    UnevenFlows { nodes: Vec<NodeName> },
 }

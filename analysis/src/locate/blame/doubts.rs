@@ -20,6 +20,7 @@ enum Reason {
     NoHealthyNeighbour(Vec<NodeName>),
     LikeTheirNeighbours,
     LikeTheFabric,
+    UnevenFlows,
 }
 
 #[derive(Default)]
@@ -63,6 +64,7 @@ impl Doubts {
             Some(Doubt::NoHealthyNeighbour { nodes }) => {
                 (Reason::NoHealthyNeighbour(nodes.clone()), &nodes[..])
             }
+            Some(Doubt::UnevenFlows { nodes }) => (Reason::UnevenFlows, &nodes[..]),
             Some(Doubt::LikeItsNeighbours) => (Reason::LikeTheirNeighbours, record.part.nodes()),
             Some(Doubt::LikeTheFabric) => (Reason::LikeTheFabric, record.part.nodes()),
         };
@@ -122,6 +124,16 @@ impl Doubts {
                             "{names} are neighbours and bad alike, which looks like a fault of their switch and not of each node; {advice}. {retests}."
                         ),
                     )
+                }
+                Reason::UnevenFlows => {
+                    for leaf in nodes.iter().flat_map(|node| fleet.leaves(node)) {
+                        evidence.fabric.doubt([leaf]);
+                    }
+                    let message = format!(
+                        "The uplinks that serve {names} were slow, but their flows differed widely. Check the topology \
+ and the routes before the uplinks. {retests}."
+                    );
+                    (unresolved, message)
                 }
                 Reason::LikeTheFabric => (
                     unresolved,

@@ -42,12 +42,12 @@ impl RailSearch {
         self.table.usual_raw_share(port).is_some_and(|own| self.table.scale.rules_out(own, share))
     }
 
-    /// Returns each port that is not cleared, with each of its slow pairs beside a trusted partner.
+    /// Returns each port that is not cleared, with each of its slow pairs.
     pub(crate) fn slow_pairs(&self) -> impl Iterator<Item = (Port, &Sample)> {
         let ports = self.ports.iter().filter(|(_, case)| !case.is_cleared()).map(|(port, _)| port);
         let pairs = ports.flat_map(|port| self.table.of_port(port).map(move |sample| (port, sample)));
-        pairs.filter(|&(port, sample)| {
-            self.table.scale.is_slow(sample.raw_share) && self.trust(sample.partner_of(port)) == Trust::Full
+        pairs.filter(|(_, sample)| {
+            sample.reason != Reason::Crossing && self.table.scale.is_slow(sample.raw_share)
         })
     }
 
@@ -143,14 +143,23 @@ impl RailSearch {
         let scale = self.table.scale;
         let slight = elsewhere.values().filter(|&&share| !scale.is_well_beyond_the_margin(share)).count();
         let are_many_slight = 3 * slight > elsewhere.len();
-        let mut all: Vec<_> = self.switches.decided().collect();
+        let on_healthy_switches = self
+            .ports
+            .iter()
+            .filter(|(port, case)| !case.is_cleared() && !self.table.is_behind_a_slow_switch(*port));
+        let slow_ports: Vec<_> = on_healthy_switches.filter_map(|(_, case)| case.slow_share()).collect();
+        let mut all = self.switches.decided(&self.table, &slow_ports);
         for (port, case) in self.ports.iter() {
             let Some(mut ruling) = case.ruling else { continue };
             // A switch or an uplink that is just as slow may have gone unnoticed.
             let is_slight = elsewhere.get(&port).is_some_and(|&share| {
                 !scale.is_well_beyond_the_margin(share) || (are_many_slight && !scale.is_lapse(share))
             });
-            if ruling == Ruling::Lasting && is_slight && self.table.layout.node_count() > ALL_PAIRS_UP_TO {
+            if ruling == Ruling::Lasting
+                && is_slight
+                && !surroundings.on_a_fast_switch.contains(&port)
+                && self.table.layout.node_count() > ALL_PAIRS_UP_TO
+            {
                 ruling = Ruling::NearMargin;
             }
             let doubt = doubts.remove(&port).or_else(|| {

@@ -12,6 +12,7 @@ use super::layout::Port;
 use super::table::{Reason, Sample, Table};
 use crate::evidence::{Place, SlowFabric};
 use crate::fleet::{LeafId, RailId};
+use crate::judge::sharing::could_all_be_slow_by_chance;
 use crate::judge::{Chance, Reference};
 use crate::locate::{Doubt, pairing};
 use crate::retest::{Decided, Look, Part, Patience, RetestRecord, Ruling, decide};
@@ -233,14 +234,32 @@ impl SwitchSuspects {
         self.cases.values().map(|case| &case.record)
     }
 
-    pub(super) fn decided(&self) -> impl Iterator<Item = (Decided, Option<Doubt>)> {
-        let retested = self
-            .cases
-            .values()
-            .filter(|case| case.ruling != Some(Ruling::Cleared) || !case.record.all().is_empty());
-        retested.filter_map(|case| {
-            Some((Decided { ruling: case.ruling?, record: case.record.clone() }, case.doubt.clone()))
-        })
+    /// Returns the ruling on each switch. `slow_ports` has the share of each port that is slow by itself.
+    pub(super) fn decided(&self, table: &Table, slow_ports: &[f64]) -> Vec<(Decided, Option<Doubt>)> {
+        let mut all = Vec::new();
+        for case in self.cases.values() {
+            let Some(ruling) =
+                case.ruling.filter(|&ruling| ruling != Ruling::Cleared || !case.record.all().is_empty())
+            else {
+                continue;
+            };
+            let mut doubt = case.doubt.clone();
+            if ruling.is_confirmed() && self.could_be_chance(table, case, slow_ports) {
+                doubt = Some(Doubt::NoHealthyNeighbour { nodes: table.layout.names(&case.ports) });
+            }
+            all.push((Decided { ruling, record: case.record.clone() }, doubt));
+        }
+        all
+    }
+
+    /// Says whether so many ports on healthy switches are about as slow that a whole leaf of them is no surprise.
+    fn could_be_chance(&self, table: &Table, case: &SwitchCase, slow_ports: &[f64]) -> bool {
+        let uncleared = self.cases.values().filter(|other| other.ruling != Some(Ruling::Cleared));
+        let elsewhere =
+            table.layout.as_listed().len() - uncleared.map(|other| other.ports.len()).sum::<usize>();
+        let as_slow = slow_ports.iter().filter(|&&share| !table.scale.is_lapse(case.share / share)).count();
+        let leaves = table.layout.by_leaf().count() * table.rail_count;
+        could_all_be_slow_by_chance(case.ports.len(), as_slow as f64 / elsewhere.max(1) as f64, leaves)
     }
 }
 

@@ -37,15 +37,9 @@ impl LinkSearch {
         let mut fabric: Vec<_> = known.map(|&(_, part)| part).collect();
         fabric.extend(self.uplinks().into_iter().flat_map(|uplinks| uplinks.slow_fabric(position, search)));
 
-        // Rails may share their switches, and a slow one may have shown more clearly on another rail.
-        let last_leaf = |search: &RailSearch| search.table.layout.by_leaf().last().map(|(leaf, _)| leaf);
+        // A fault that nobody can place may have shown more clearly on another rail.
         for other in self.rails.iter().filter(|other| other.table.layout.rail != rail) {
-            fabric.extend(
-                other
-                    .slow_fabric()
-                    .into_iter()
-                    .filter(|part| part.place == Place::Unknown || last_leaf(other) == last_leaf(search)),
-            );
+            fabric.extend(other.slow_fabric().into_iter().filter(|part| part.place == Place::Unknown));
         }
 
         let (mut fast_on_other_rails, mut on_a_fast_switch) = (BTreeSet::new(), BTreeSet::new());
@@ -72,7 +66,7 @@ impl LinkSearch {
         }
     }
 
-    /// Says whether it `holds` on at least a third of the rails on which these ports have the same switches as on
+    /// Says whether it `holds` on at least a third of the other rails on which these ports have the same switches as on
     /// this one. Among many rails, noise could make it hold on one.
     fn holds_on_like_rails(
         &self,
@@ -81,10 +75,11 @@ impl LinkSearch {
         holds: impl Fn(&RailSearch) -> bool,
     ) -> bool {
         let is_like = |other: &&RailSearch| {
-            ports.iter().all(|&port| {
-                let leaf = search.table.layout.leaf(port);
-                leaf.is_some() && other.table.layout.leaf(port) == leaf
-            })
+            other.table.layout.rail != search.table.layout.rail
+                && ports.iter().all(|&port| {
+                    let leaf = search.table.layout.leaf(port);
+                    leaf.is_some() && other.table.layout.leaf(port) == leaf
+                })
         };
         let like = self.rails.iter().filter(is_like);
         let count = like.clone().filter(|other| holds(other)).count();
@@ -103,7 +98,7 @@ impl LinkSearch {
         for (position, search) in self.rails.iter().enumerate() {
             all.extend(search.decided(&self.surroundings(position)));
             let of_uplinks = self.uplinks().into_iter().flat_map(|uplinks| uplinks.decided(position, search));
-            all.extend(of_uplinks.map(|decided| (decided, None)));
+            all.extend(of_uplinks);
         }
         if self.needs_a_crossing && self.across.is_none() {
             all.retain(|(decided, _)| {

@@ -208,6 +208,15 @@ impl RailUplinks {
         }
     }
 
+    /// Says whether the side's low figures may come from flows that did not share its uplink as they were meant to.
+    /// On a narrow fabric that holds for every side once any crossing was uneven, since the reference is then
+    /// unsure too. Elsewhere, it holds if most of the side's flows in its retests were fast.
+    pub(super) fn has_uneven_flows(&self, table: &Table, side: Side) -> bool {
+        let retests = self.of_side(side).filter(|crossing| crossing.pairing[0] == side);
+        let shares: Vec<_> = retests.flat_map(|crossing| &crossing.shares).map(|&(_, share)| share).collect();
+        self.is_uneven || median(&shares).is_some_and(|share| !table.scale.deserves_a_second_look(share))
+    }
+
     pub(super) fn forget_suspects(&mut self) {
         self.cases.clear();
         self.searched = 0;

@@ -8,6 +8,7 @@ use super::crossing::Crossing;
 use super::sides::Side;
 use crate::evidence::SlowFabric;
 use crate::fleet::{Fleet, LeafId};
+use crate::locate::Doubt;
 use crate::locate::one_against_many::Member;
 use crate::locate::ports::{Port, RailSearch};
 use crate::retest::{Decided, RetestRecord, Ruling};
@@ -22,7 +23,7 @@ pub(crate) struct HealthyCrossing {
 impl UplinkSearch {
     /// Returns the rulings on one rail. A leaf is cleared if only a few of its ports were slow, and those are on
     /// another leaf.
-    pub(crate) fn decided(&self, position: usize, search: &RailSearch) -> Vec<Decided> {
+    pub(crate) fn decided(&self, position: usize, search: &RailSearch) -> Vec<(Decided, Option<Doubt>)> {
         let rail = &self.rails[position];
         let mut all = self
             .single_flows
@@ -38,7 +39,10 @@ impl UplinkSearch {
             {
                 ruling = Ruling::Cleared;
             }
-            all.push(Decided { record: case.record.clone(), ruling });
+            let is_in_doubt = ruling.is_confirmed() && rail.has_uneven_flows(&search.table, side);
+            let doubt = is_in_doubt
+                .then(|| Doubt::UnevenFlows { nodes: search.table.layout.names(self.sides.ports(side)) });
+            all.push((Decided { record: case.record.clone(), ruling }, doubt));
         }
         all
     }
