@@ -1,7 +1,8 @@
 //! How often the verdict is wrong on hard fleets, which are drawn at random. It prints the first table of
 //! `docs/locate.md`.
 //!
-//! `FIRST COUNT` chooses the seeds. A single seed shows that fleet, and what the run made of each fault.
+//! `FIRST COUNT` chooses the seeds, and a third number gives each `locate` a `--for` in seconds. A single seed shows that
+//! fleet, and what the run made of each fault.
 
 use std::error::Error;
 
@@ -25,16 +26,19 @@ const MOST_SEEDS_SHOWN: usize = 16;
 fn main() -> Result<(), Box<dyn Error>> {
     let words = std::env::args().skip(1).filter(|word| !word.starts_with('-'));
     match words.map(|word| word.parse()).collect::<Result<Vec<u64>, _>>()?[..] {
-        [] => print_rates(FIRST_UNSEEN_SEED, FLEETS),
+        [] => print_rates(FIRST_UNSEEN_SEED, FLEETS, None),
         [seed] => show_fleet(seed),
-        [first, count] => print_rates(first, count),
-        _ => Err("expected one seed, or the first seed and their number".into()),
+        [first, count] => print_rates(first, count, None),
+        [first, count, seconds] => print_rates(first, count, Some(seconds as f64)),
+        _ => {
+            Err("expected one seed, or the first seed, their number and perhaps the seconds of --for".into())
+        }
     }
 }
 
-fn print_rates(first: u64, count: u64) -> Result<(), Box<dyn Error>> {
+fn print_rates(first: u64, count: u64, look_for_s: Option<f64>) -> Result<(), Box<dyn Error>> {
     let mut score = Score::default();
-    for fleet in (first..first + count).map(HardFleet::draw) {
+    for fleet in (first..first + count).map(|seed| HardFleet { look_for_s, ..HardFleet::draw(seed) }) {
         score.add(&fleet, &fleet.run()?);
     }
     println!("| Measure | Times | Of | Rate | First seeds |\n|---|---|---|---|---|");

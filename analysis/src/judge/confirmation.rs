@@ -16,9 +16,11 @@ use fleetramp_model::measurement::Bottleneck;
 pub(crate) const TRIALS: usize = 3;
 /// It is confirmed once it has been bad in this many of them.
 pub(crate) const BAD_TRIALS_TO_CONFIRM: usize = 2;
-/// A suspect near the margin, on a noisy fleet, or with one deep lapse gets up to this many.
+/// A suspect that had one deep lapse gets this many.
+pub(crate) const TRIALS_AFTER_A_LAPSE: usize = 4;
+/// One near the margin, or on a noisy fleet, gets up to this many.
 pub(crate) const MOST_TRIALS: usize = 6;
-/// One that has had another lapse since then gets up to this many.
+/// One that has had two lapses gets up to this many.
 pub(crate) const MOST_TRIALS_AFTER_LAPSES: usize = 20;
 /// A part that is good at times is blamed only after this many lapses, and more where they could be chance.
 pub(crate) const LAPSES_TO_CONFIRM: usize = 3;

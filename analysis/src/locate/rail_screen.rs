@@ -1,5 +1,6 @@
 //! The pairs of a screen on one rail.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleetramp_model::measurement::{BUSBW, Bottleneck};
@@ -31,7 +32,7 @@ impl<'a> RailScreen<'a> {
         pairs: Vec<&'a TrialResult>,
         bottleneck: Bottleneck,
     ) -> Self {
-        let figures: Vec<_> = pairs.iter().filter_map(|pair| pair.busbw(bottleneck)).collect();
+        let figures = figures_for_the_reference(&pairs, bottleneck);
         let threshold =
             Reference::of(&figures).map(|reference| Judge::of(&fleet.plan).against(reference, bottleneck));
         Self { rail, pairs, bottleneck, threshold }
@@ -95,4 +96,22 @@ impl<'a> RailScreen<'a> {
             .filter_map(|&pair| Some((pair, (pair.busbw(self.bottleneck)? - reference).abs())));
         distances.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(pair, _)| pair)
     }
+}
+
+/// Returns the pairs' figures. Where every node meets all others, one slow node is in up to half of the pairs and
+/// would drag the reference down, so the pairs of the slowest node are left out.
+fn figures_for_the_reference(pairs: &[&TrialResult], bottleneck: Bottleneck) -> Vec<f64> {
+    let measured: Vec<_> =
+        pairs.iter().filter_map(|pair| Some((ends(&pair.trial), pair.busbw(bottleneck)?))).collect();
+    let mut by_node: BTreeMap<_, Vec<f64>> = BTreeMap::new();
+    for &(ends, busbw) in &measured {
+        for node in ends {
+            by_node.entry(node).or_default().push(busbw);
+        }
+    }
+    let best_figures =
+        by_node.iter().filter_map(|(&node, figures)| Some((node, figures.iter().copied().reduce(f64::max)?)));
+    let slowest = best_figures.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| measured.len() > by_node.len());
+    let others = measured.iter().filter(|(ends, _)| slowest.is_none_or(|(node, _)| !ends.contains(&node)));
+    others.map(|&(_, busbw)| busbw).collect()
 }

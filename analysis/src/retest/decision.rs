@@ -5,6 +5,7 @@ use fleetramp_model::timeline::Verdict;
 use super::record::RetestRecord;
 use crate::judge::confirmation::{
     BAD_TRIALS_TO_CONFIRM, Consequence, LAPSES_TO_CONFIRM, MOST_TRIALS, MOST_TRIALS_AFTER_LAPSES, TRIALS,
+    TRIALS_AFTER_A_LAPSE,
 };
 use crate::judge::{Chance, SEVERE_UNDER_SHARE};
 
@@ -104,9 +105,11 @@ fn on_dedicated_hardware(record: &RetestRecord, chance: Chance, patience: Patien
         usize::MAX
     } else if is_followed_up && lapses > 1 {
         MOST_TRIALS_AFTER_LAPSES
-    } else if is_followed_up || is_low || (bad >= good && was_slow) {
+    } else if is_low || (bad >= good && was_slow) {
         MOST_TRIALS
-    } else if lapses > 0 || (was_slow && retests.iter().any(|&share| scale.stands_out(share))) {
+    } else if is_followed_up {
+        TRIALS_AFTER_A_LAPSE
+    } else if lapses > 0 || bad > 0 || (was_slow && retests.iter().any(|&share| scale.stands_out(share))) {
         2
     } else {
         1

@@ -21,6 +21,8 @@ pub(crate) struct HardFleet {
     pub faults: Vec<Injected>,
     pub claim: Claim,
     pub is_ramp: bool,
+    /// The run is a `locate --for` of this many seconds, unless it is a ramp.
+    pub look_for_s: Option<f64>,
 }
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
@@ -48,7 +50,7 @@ impl HardFleet {
             _ => faults = draw_faults(rng, &shape, kinds),
         }
         let is_ramp = by_chance(rng, 15) || faults.iter().any(|fault| fault.course == Course::Hot);
-        Self { seed, claim: Claim::draw(rng), shape, faults, is_ramp }
+        Self { seed, claim: Claim::draw(rng), shape, faults, is_ramp, look_for_s: None }
     }
 
     /// Runs `locate` on the fleet, or a ramp with a soak.
@@ -61,10 +63,11 @@ impl HardFleet {
         let mut plan = Plan::new(Profile::Quick, self.claim.host_list(&fleet, &topology, rng), self.seed);
         // That a file lacks nodes is true, and says nothing of the fleet either way.
         plan.ignore = vec![Code::TopologyIncomplete];
+
         if self.is_ramp {
             plan.phases.soak = SOAK;
         } else {
-            plan.locate = Some(Locate::Active);
+            (plan.locate, plan.look_for_s) = (Some(Locate::Active), self.look_for_s);
         }
 
         Ok(fleet.simulate(plan, topology, &RunInfo::new("hard".parse()?, String::new())))

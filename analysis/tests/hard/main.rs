@@ -38,3 +38,15 @@ fn hard_fleets_give_no_false_pass_and_no_false_blame_unless_the_topology_mislead
     }
     assert!(score.healthy_rounds.iter().sum::<u32>() < 6 * score.healthy_rounds.len() as u32);
 }
+
+/// These have freak figures in a small screen, a stale file on an oversubscribed fabric, or a lapse of a switch.
+#[test]
+fn fleets_that_are_known_to_mislead_get_nothing_healthy_blamed() {
+    let mut score = Score::default();
+    for fleet in [20_586, 22_252, 22_676, 23_807, 24_022, 24_507, 24_727, 25_975].map(HardFleet::draw) {
+        score.add(&fleet, &fleet.run().unwrap());
+    }
+    for measure in [Measure::HealthyNodeBlamed, Measure::HealthyFabricBlamed, Measure::FalseAlarm] {
+        assert!(score.counts[&measure].seeds.is_empty(), "{measure:?}: {:?}", score.counts[&measure]);
+    }
+}

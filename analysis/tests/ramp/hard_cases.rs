@@ -286,3 +286,37 @@ fn no_note_clears_a_node_that_a_later_search_blames() {
         result.findings
     );
 }
+
+#[test]
+fn without_a_topology_the_last_node_may_be_alone_on_a_slow_leaf_and_the_others_are_named() {
+    let lone = Run::on(small(17), "uplink:leaf3:30%").with_leaves(&[]).result();
+    assert_no_node_fails(&lone);
+    assert_eq!((lone.overall_status, lone.unresolved[0].name.as_str()), (Status::Inconclusive, "sim17"));
+
+    let inside = Run::on(small(17), "rail:sim12/1:30%").with_leaves(&[]).result();
+    assert_eq!(culprits(&inside), ["sim12/rail1"]);
+}
+
+#[test]
+fn the_few_nodes_that_are_left_on_a_slow_switch_are_not_blamed_for_it() {
+    let faults = format!("switch:leaf2:30% {}", each("device:{}/0:40%", "sim[09-11,13-15]"));
+    let result = Run::on(small(32), &faults).with_leaves(&[]).into_a_ramp().result();
+    let failed = result.nodes.iter().filter(|node| node.status == Status::Fail).map(|node| node.name.clone());
+    assert_eq!(failed.collect::<Vec<_>>(), expand("sim[09-11,13-15]").unwrap(), "{:#?}", result.findings);
+}
+
+#[test]
+fn a_switch_that_is_slow_now_and_then_gets_no_node_blamed() {
+    for seed in 0..100 {
+        let shape = Shape { nodes_per_leaf: 4, ..small(16) };
+        assert_no_node_fails(&Run::seeded(shape, "switch:leaf2:30%@50%", seed).result());
+    }
+}
+
+#[test]
+fn a_leaf_of_slow_links_is_not_taken_for_a_switch_where_most_links_are_as_slow() {
+    let shape = Shape { nodes_per_leaf: 4, rails: 1, ..small(32) };
+    let result = Run::on(shape, &each("rail:{}/0:50%", "sim[01-04,07-10,15-18,23-26,31-32]")).result();
+    assert!(result.culprits.iter().all(|culprit| culprit.kind.is_inside_a_node()), "{:#?}", result.culprits);
+    assert!(culprits(&result).len() >= 8 && result.overall_status == Status::Fail, "{:#?}", result.findings);
+}

@@ -123,7 +123,7 @@ impl RailSearch {
         let is_new = |sample: &&Sample| sample.pass == table.pass() && sample.reason == Reason::Screen;
         let can_judge =
             |port: &Port| !self.gone.contains(port) && self.switches.leaves_ports_to_judge(table, *port);
-        let mut suspects = BTreeSet::new();
+        let (mut suspects, mut paths) = (BTreeSet::new(), Vec::new());
         for sample in table.latest().filter(is_new) {
             self.screened += 1;
             if !table.scale.stands_out(table.share(sample)) || self.paths.is_slow(sample.ends) {
@@ -135,6 +135,14 @@ impl RailSearch {
                 ends = vec![origin];
             } else if ends.iter().any(|&port| !table.is_proven(port)) {
                 ends.retain(|&port| !table.is_proven(port));
+            } else if !table.scale.is_deep_lapse(table.share(sample))
+                && ends.iter().all(|&port| table.is_usually_fast(port))
+            {
+                // Both have shown that they are healthy, so only the way between them is left to suspect.
+                paths.extend(
+                    table.scale.is_slow(table.share(sample)).then_some((sample.ends, table.share(sample))),
+                );
+                continue;
             }
             suspects.extend(ends.into_iter().filter(can_judge));
         }
@@ -145,6 +153,9 @@ impl RailSearch {
         }));
         for port in suspects {
             self.ports.open(table, port, &table.of_port(port).filter(is_new).collect::<Vec<_>>());
+        }
+        for (ends, share) in paths {
+            self.ask(ends, Question::SlowPath { expected: 1.0 }, Some(share));
         }
     }
 
@@ -195,6 +206,19 @@ impl RailSearch {
                 }
             }
         }
+    }
+
+    /// Says whether any of these retests is likely to be slow. Only a slow one needs a control.
+    pub(super) fn expects_a_slow_retest(&self, bookings: &Bookings) -> bool {
+        let has_been_slow = |port: Port| {
+            let mut retests = self
+                .table
+                .of_port(port)
+                .filter(|sample| sample.reason.is_a_retest() && sample.ends[0] == port);
+            !self.table.is_proven(port)
+                || retests.any(|sample| self.table.scale.is_slow(self.table.share(sample)))
+        };
+        bookings.pairs.iter().any(|pair| pair.reason.is_a_retest() && has_been_slow(pair.ends[0]))
     }
 
     /// Returns a pair that has been good and whose ports are free, to be the control of a pass. It is far from the

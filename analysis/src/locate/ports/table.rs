@@ -174,6 +174,12 @@ impl Table {
         self.of_port(port).any(|sample| !self.scale.is_slow(self.share(sample)))
     }
 
+    /// Says whether the port has had at least two pairs that were clearly good, and more of those than of others.
+    pub(super) fn is_usually_fast(&self, port: Port) -> bool {
+        let good = self.of_port(port).filter(|sample| self.scale.is_clearly_good(self.share(sample))).count();
+        good >= 2 && 2 * good > self.of_port(port).count()
+    }
+
     /// Returns what the port's better pairs inside its leaf gave. One lucky figure among many does not count.
     pub(crate) fn usual_share(&self, port: Port) -> Option<f64> {
         let inside = self.of_port(port).filter(|sample| sample.reason != Reason::Crossing);

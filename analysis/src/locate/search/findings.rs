@@ -12,7 +12,7 @@ use crate::locate::Doubt;
 use crate::locate::across::Across;
 use crate::locate::faster::FasterParts;
 use crate::locate::pairing::ALL_PAIRS_UP_TO;
-use crate::locate::ports::{Port, RailSearch, Surroundings};
+use crate::locate::ports::{Port, RailSearch, Sample, Surroundings};
 use crate::locate::uplinks::UplinkSearch;
 use crate::retest::{Decided, Part, RetestRecord, Test};
 
@@ -44,10 +44,12 @@ impl LinkSearch {
 
         let (mut fast_on_other_rails, mut on_a_fast_switch) = (BTreeSet::new(), BTreeSet::new());
         for (port, pair) in search.slow_pairs() {
-            if self.holds_on_like_rails(search, &pair.ends, |other| other.was_faster_than(pair)) {
+            if self.holds_on_like_rails(search, &pair.ends, pair, |other| other.was_faster_than(pair)) {
                 fast_on_other_rails.insert(port);
             }
-            if self.holds_on_like_rails(search, &[port], |other| other.is_faster_than(port, pair.raw_share)) {
+            if self.holds_on_like_rails(search, &[port], pair, |other| {
+                other.is_faster_than(port, pair.raw_share)
+            }) {
                 on_a_fast_switch.insert(port);
             }
         }
@@ -66,12 +68,13 @@ impl LinkSearch {
         }
     }
 
-    /// Says whether it `holds` on at least a third of the other rails on which these ports have the same switches as on
-    /// this one. Among many rails, noise could make it hold on one.
+    /// Says whether it `holds` on a third of the other rails on which these ports have the same switches as on this
+    /// one. If the pair was only slightly slow, noise could do that much, so it takes two thirds.
     fn holds_on_like_rails(
         &self,
         search: &RailSearch,
         ports: &[Port],
+        slow_pair: &Sample,
         holds: impl Fn(&RailSearch) -> bool,
     ) -> bool {
         let is_like = |other: &&RailSearch| {
@@ -83,7 +86,8 @@ impl LinkSearch {
         };
         let like = self.rails.iter().filter(is_like);
         let count = like.clone().filter(|other| holds(other)).count();
-        count > 0 && 3 * count >= like.count()
+        let thirds = if search.table.scale.is_lapse(slow_pair.raw_share) { 1 } else { 2 };
+        count > 0 && 3 * count >= thirds * like.count()
     }
 
     /// Returns what the flows across leaves got on this rail as a share of a pair inside a leaf, if even the best

@@ -209,6 +209,7 @@ impl LinkSearch {
             if has_retests && !has(bookings, reason) && (is_narrow || !has(bookings, Reason::Crossing)) {
                 match search.control(bookings) {
                     Some(ends) => drop(bookings.book(ends, Reason::Control)),
+                    None if !search.expects_a_slow_retest(bookings) => {}
                     None => of_rail.extend(
                         search
                             .control(&unbooked[position])
