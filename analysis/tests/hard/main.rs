@@ -43,7 +43,7 @@ fn hard_fleets_give_no_false_pass_and_no_false_blame_unless_the_topology_mislead
 #[test]
 fn fleets_that_are_known_to_mislead_get_nothing_healthy_blamed() {
     let mut score = Score::default();
-    for fleet in [20_586, 22_252, 22_676, 23_807, 24_022, 24_507, 24_727, 25_975].map(HardFleet::draw) {
+    for fleet in [20_586, 22_252, 22_676, 24_173, 24_022, 24_507, 24_727, 25_975].map(HardFleet::draw) {
         score.add(&fleet, &fleet.run().unwrap());
     }
     for measure in [Measure::HealthyNodeBlamed, Measure::HealthyFabricBlamed, Measure::FalseAlarm] {

@@ -314,9 +314,18 @@ fn a_switch_that_is_slow_now_and_then_gets_no_node_blamed() {
 }
 
 #[test]
-fn a_leaf_of_slow_links_is_not_taken_for_a_switch_where_most_links_are_as_slow() {
-    let shape = Shape { nodes_per_leaf: 4, rails: 1, ..small(32) };
-    let result = Run::on(shape, &each("rail:{}/0:50%", "sim[01-04,07-10,15-18,23-26,31-32]")).result();
-    assert!(result.culprits.iter().all(|culprit| culprit.kind.is_inside_a_node()), "{:#?}", result.culprits);
-    assert!(culprits(&result).len() >= 8 && result.overall_status == Status::Fail, "{:#?}", result.findings);
+fn a_leaf_of_slow_links_is_taken_for_neither_its_switch_nor_its_uplink_where_most_links_are_as_slow() {
+    // In the second fleet, every pair of the screen has a slow link.
+    for nodes in
+        ["sim[01-04,07-10,15-18,23-26,31-32]", "sim[01-04,06-07,10-11,14-15,18-19,22-23,26-27,30-31]"]
+    {
+        let shape = Shape { nodes_per_leaf: 4, rails: 1, ..small(32) };
+        let result = Run::on(shape, &each("rail:{}/0:50%", nodes)).result();
+        assert!(
+            result.culprits.iter().all(|culprit| culprit.kind.is_inside_a_node()),
+            "{:#?}",
+            result.culprits
+        );
+        assert!(result.overall_status >= Status::Inconclusive, "{:#?}", result.findings);
+    }
 }

@@ -17,6 +17,8 @@ use crate::locate::pairing::ALL_PAIRS_UP_TO;
 const MOST_NODES_OFF: usize = 3;
 /// A topology that puts more nodes than this on its only switch has probably left the leaves out.
 const MOST_NODES_ON_A_LEAF: usize = 32;
+/// A full leaf usually has a multiple of four nodes, or half of a switch of 36 ports.
+const USUAL_LEAF_FACTORS: [usize; 2] = [4, 18];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Part {
@@ -88,7 +90,9 @@ impl HostList {
         });
         let mut stretches: Vec<_> = self.hosts[run.clone()].windows(size).collect();
         if run.end == self.hosts.len() && run.len() >= last_size {
-            stretches.push(&self.hosts[position.min(run.end - last_size)..]);
+            // So short a stretch says something only if all of it was measured.
+            let last = &self.hosts[position.min(run.end - last_size)..];
+            stretches.extend(last.iter().all(|host| host.part != Part::Out).then_some(last));
         }
         let port_of = |host: &Host| if let Part::Searched(port) = host.part { Some(port) } else { None };
         stretches.into_iter().map(|hosts| hosts.iter().filter_map(port_of).collect()).collect()
@@ -101,16 +105,22 @@ impl HostList {
         percentile(&stated, 50).map_or(0, |size| size as usize).max(LEAST_PORTS_OF_A_SWITCH)
     }
 
-    /// A fleet's last leaf is often nearly empty.
+    /// A fleet's last leaf is often nearly empty. A last node is taken to be alone on one only if the others would
+    /// just fill theirs, since a slow link is far more common.
     fn least_size_of_the_last_leaf(&self, host: Host) -> usize {
-        let is_one_implausible_leaf = self.leaf_sizes.len() == 1 && self.hosts.len() > MOST_NODES_ON_A_LEAF;
-        if is_one_implausible_leaf || (host.leaf.is_none() && self.hosts.len() > ALL_PAIRS_UP_TO) {
-            return 1;
+        let count = self.hosts.len();
+        let is_unknown = host.leaf.is_none() || (self.leaf_sizes.len() == 1 && count > MOST_NODES_ON_A_LEAF);
+        let others_fill_leaves = USUAL_LEAF_FACTORS.iter().any(|&factor| (count - 1).is_multiple_of(factor));
+        if is_unknown && others_fill_leaves && count > MOST_NODES_ON_A_LEAF / 2 {
+            1
+        } else if is_unknown && count > ALL_PAIRS_UP_TO {
+            2
+        } else {
+            self.stated_sizes(host)
+                .into_iter()
+                .reduce(f64::min)
+                .map_or(LEAST_PORTS_OF_A_SWITCH, |size| size as usize)
         }
-        self.stated_sizes(host)
-            .into_iter()
-            .reduce(f64::min)
-            .map_or(LEAST_PORTS_OF_A_SWITCH, |size| size as usize)
     }
 
     /// Returns the sizes of the stated leaves, unless the topology lacks the host or puts all on one switch.

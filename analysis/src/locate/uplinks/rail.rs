@@ -141,7 +141,12 @@ impl RailUplinks {
             let own: Vec<_> = new.iter().filter(|crossing| self.tells_of(sides, crossing, side)).collect();
             let Some(best) = own.iter().max_by(|a, b| a.busbw.total_cmp(&b.busbw)) else { continue };
             let Some(leaf) = table.layout.leaf(sides.ports(side)[0]) else { continue };
-            if !self.is_clear(side) || !scale.is_low(best.busbw / reference, best.shares.len()) {
+            // Where most ports are slow, other crossings may be faster than a pair inside a leaf.
+            let is_as_fast_as_inside = table.scale.is_clearly_good(best.share_of_inside());
+            if !self.is_clear(side)
+                || is_as_fast_as_inside
+                || !scale.is_low(best.busbw / reference, best.shares.len())
+            {
                 continue;
             }
             let case = self.cases.entry(side).or_insert_with(|| {
@@ -210,11 +215,10 @@ impl RailUplinks {
 
     /// Says whether the side's low figures may come from flows that did not share its uplink as they were meant to.
     /// On a narrow fabric that holds for every side once any crossing was uneven, since the reference is then
-    /// unsure too. Elsewhere, it holds if most of the side's flows in its retests were fast.
+    /// unsure too.
     pub(super) fn has_uneven_flows(&self, table: &Table, side: Side) -> bool {
-        let retests = self.of_side(side).filter(|crossing| crossing.pairing[0] == side);
-        let shares: Vec<_> = retests.flat_map(|crossing| &crossing.shares).map(|&(_, share)| share).collect();
-        self.is_uneven || median(&shares).is_some_and(|share| !table.scale.deserves_a_second_look(share))
+        let mut slow = self.of_side(side).filter(|crossing| table.scale.is_slow(crossing.share_of_inside()));
+        self.is_uneven || slow.all(|crossing| crossing.is_uneven)
     }
 
     pub(super) fn forget_suspects(&mut self) {
