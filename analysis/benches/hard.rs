@@ -19,7 +19,7 @@ mod topology;
 mod truth;
 
 /// The search was tuned on seeds below this one.
-const FIRST_UNSEEN_SEED: u64 = 1_000_000;
+const FIRST_UNSEEN_SEED: u64 = 2_000_000;
 const FLEETS: u64 = 10_000;
 const MOST_SEEDS_SHOWN: usize = 16;
 

@@ -85,7 +85,9 @@ fn on_dedicated_hardware(record: &RetestRecord, chance: Chance, patience: Patien
     let (scale, retests, shares) = (record.scale, record.retest_shares(), record.shares());
     let (bad, lapses) = (record.bad_count(), record.lapse_count());
     let good = retests.len() - bad;
-    if bad >= BAD_TRIALS_TO_CONFIRM
+    // Two slow retests may be freaks, unless they are alike and far beyond the margin.
+    let are_two_enough = matches!(retests[..], [one, other] if scale.is_lapse(one.max(other)) && (scale.are_alike(one, other) || scale.is_deep_lapse(one.max(other))));
+    if (bad >= TRIALS || are_two_enough)
         && bad > good
         && scale.are_slow_beyond_doubt(&retests)
         && !chance.could_explain(bad, retests.len())

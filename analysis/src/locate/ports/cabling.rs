@@ -225,6 +225,19 @@ impl SlowPorts<'_> {
         let mut outcome =
             if leaves.len() > MOST_LEAVES_TO_MEET { Meetings::Inconclusive } else { Meetings::SlowOnAll };
         for &leaf in leaves.iter().take(MOST_LEAVES_TO_MEET) {
+            // Nothing is fast beside the ports of a slow switch.
+            if table.layout.leaf(port) != Some(leaf)
+                && table.layout.on_leaf(leaf).iter().any(|&other| table.is_behind_a_slow_switch(other))
+            {
+                if self
+                    .fabric
+                    .iter()
+                    .any(|part| part.place == Place::Uplink(leaf) && table.scale.are_alike(part.share, share))
+                {
+                    outcome = Meetings::Inconclusive;
+                }
+                continue;
+            }
             let is_witness = |partner: Port| {
                 table.layout.leaf(partner) == Some(leaf) && self.bookings.trust(partner) == Trust::Full
             };

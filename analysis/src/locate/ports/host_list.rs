@@ -11,7 +11,6 @@ use fleetramp_model::stats::percentile;
 use super::layout::{Layout, Port};
 use super::switches::LEAST_PORTS_OF_A_SWITCH;
 use crate::fleet::{Class, Fleet, LeafId};
-use crate::locate::pairing::ALL_PAIRS_UP_TO;
 
 /// A stale topology may be off by up to this many nodes at the edge of a leaf.
 const MOST_NODES_OFF: usize = 3;
@@ -113,7 +112,7 @@ impl HostList {
         let others_fill_leaves = USUAL_LEAF_FACTORS.iter().any(|&factor| (count - 1).is_multiple_of(factor));
         if is_unknown && others_fill_leaves && count > MOST_NODES_ON_A_LEAF / 2 {
             1
-        } else if is_unknown && count > ALL_PAIRS_UP_TO {
+        } else if is_unknown && count >= 2 + USUAL_LEAF_FACTORS[0] {
             2
         } else {
             self.stated_sizes(host)

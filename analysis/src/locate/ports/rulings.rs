@@ -24,6 +24,8 @@ pub(crate) struct Surroundings {
     /// The uplinks are not known to carry every port at once. If the topology is wrong, retests that were meant
     /// to stay inside a leaf may have competed for them.
     pub is_crowded: bool,
+    /// The uplinks are known not to carry every port at once.
+    pub is_narrow: bool,
 }
 
 impl RailSearch {
@@ -167,7 +169,10 @@ impl RailSearch {
                 let share = case.slow_share().filter(|&share| {
                     share > 0.0 && ruling.is_confirmed() && !surroundings.slow_nodes.contains(&port)
                 })?;
-                lapses::could_be_its_switch(&self.table, port, share, is_healthy)
+                // A lasting fault gives the same figure every time, and a share of a crowded uplink does not.
+                let may_be_crowded_out =
+                    surroundings.is_narrow && elsewhere.contains_key(&port) && case.slow_figures_differ();
+                (may_be_crowded_out || lapses::could_be_its_switch(&self.table, port, share, is_healthy))
                     .then_some(Doubt::LikeTheFabric)
             });
             all.push((

@@ -38,6 +38,12 @@ impl PortCase {
         median(&shares.filter(|&share| self.record.scale.deserves_a_second_look(share)).collect::<Vec<_>>())
     }
 
+    /// Says whether its slowest retest was a deep lapse below another slow one.
+    pub(super) fn slow_figures_differ(&self) -> bool {
+        let slow = || self.figures.iter().copied().filter(|&share| self.record.scale.is_slow(share));
+        slow().any(|one| slow().any(|other| self.record.scale.is_deep_lapse(one / other) && one < other))
+    }
+
     /// Returns the partners beside which the port has had a lapse in a retest.
     fn lapse_partners(&self) -> BTreeSet<Port> {
         self.partners_where(|share| self.record.scale.is_lapse(share))

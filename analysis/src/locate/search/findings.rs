@@ -12,7 +12,7 @@ use crate::locate::Doubt;
 use crate::locate::across::Across;
 use crate::locate::faster::FasterParts;
 use crate::locate::pairing::ALL_PAIRS_UP_TO;
-use crate::locate::ports::{Port, RailSearch, Sample, Surroundings};
+use crate::locate::ports::{Port, RailSearch, Sample, Surroundings, Trust};
 use crate::locate::uplinks::UplinkSearch;
 use crate::retest::{Decided, Part, RetestRecord, Test};
 
@@ -44,7 +44,9 @@ impl LinkSearch {
 
         let (mut fast_on_other_rails, mut on_a_fast_switch) = (BTreeSet::new(), BTreeSet::new());
         for (port, pair) in search.slow_pairs() {
-            if self.holds_on_like_rails(search, &pair.ends, pair, |other| other.was_faster_than(pair)) {
+            if search.trust(pair.partner_of(port)) == Trust::Full
+                && self.holds_on_like_rails(search, &pair.ends, pair, |other| other.was_faster_than(pair))
+            {
                 fast_on_other_rails.insert(port);
             }
             if self.holds_on_like_rails(search, &[port], pair, |other| {
@@ -54,17 +56,15 @@ impl LinkSearch {
             }
         }
         let was_loaded = matches!(self.across, Some(Across::Leaves(_) | Across::Halves));
-        let is_crowded = if was_loaded {
-            (0..self.rails.len()).any(|rail| self.narrow_share(rail).is_some())
-        } else {
-            self.nodes.len() > ALL_PAIRS_UP_TO
-        };
+        let is_narrow = (0..self.rails.len()).any(|rail| self.narrow_share(rail).is_some());
+        let is_crowded = if was_loaded { is_narrow } else { self.nodes.len() > ALL_PAIRS_UP_TO };
         Surroundings {
             fabric,
             slow_nodes: self.slow_inside.clone(),
             fast_on_other_rails,
             on_a_fast_switch,
             is_crowded,
+            is_narrow,
         }
     }
 

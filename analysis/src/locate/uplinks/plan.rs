@@ -9,6 +9,8 @@ use crate::retest::Ruling;
 
 /// A first pairing may run beside other retests if they leave it this share of its flows.
 const LEAST_SHARE_OF_THE_LOAD: f64 = 0.75;
+/// More suspects than this are retested side by side, so that the rounds do not grow with the fleet.
+const MOST_SUSPECTS_TO_TAKE_TURNS: usize = 6;
 
 /// For each rail, this has the flows of a control that runs after the rest of its pass.
 pub(crate) type LateControl = Vec<Vec<Planned>>;
@@ -67,6 +69,10 @@ impl UplinkSearch {
         let missing_load = |sides: &Sides, rail: usize, side| {
             sides.full_load - sides.possible_load(&searches[rail].table, &unbooked[rail], side)
         };
+        // Under a wrong topology any two single flows may share an uplink, so a few suspects take turns.
+        let suspects =
+            self.sides.all().filter(|&side| self.rails.iter().any(|rail| rail.is_being_retested(side)));
+        let takes_turns = self.sides.full_load == 1 && suspects.count() <= MOST_SUSPECTS_TO_TAKE_TURNS;
         let (mut taken, mut rails_in_need) = (BTreeSet::new(), BTreeSet::new());
         for side in self.sides.all() {
             let open = self.answerable_rails(searches, unbooked, side);
@@ -91,7 +97,9 @@ impl UplinkSearch {
                 && self.book(searches, bookings, [side, partner], least_share)
             {
                 taken.extend([side, partner]);
-                if self.sides.full_load == 1 {
+                if takes_turns {
+                    taken.extend(self.sides.all());
+                } else if self.sides.full_load == 1 {
                     // A wrong topology could put the flows of neighbouring sides on one uplink.
                     taken.extend(
                         [side, partner]

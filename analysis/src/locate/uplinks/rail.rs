@@ -127,6 +127,10 @@ impl RailUplinks {
                 .is_some_and(|(own, reference)| !table.scale.is_slow(own.value / reference))
     }
 
+    pub(super) fn is_being_retested(&self, side: Side) -> bool {
+        self.cases.get(&side).is_some_and(|case| case.ruling.is_none())
+    }
+
     pub(super) fn is_clear(&self, side: Side) -> bool {
         self.cases.get(&side).is_none_or(|case| case.ruling == Some(Ruling::Cleared))
     }

@@ -226,7 +226,7 @@ fn drop_pairs_on_one_machine(fleet: &Fleet, pairs: &mut Vec<&TrialResult>) {
 /// Says whether the rail's typical pair could be a slow one. It could if the link's rate is unknown or is far
 /// above it, unless the cores are what holds it back.
 fn may_be_slow_all_over(fleet: &Fleet, class: &Class, screen: &RailScreen) -> bool {
-    let Some((pair, healthy)) = screen.typical_pair().zip(screen.healthy_pair()) else { return false };
-    let share_pct = pair_link_share_pct(fleet, class, screen.rail, pair, healthy.value);
+    let Some((pair, threshold)) = screen.typical_pair().zip(screen.threshold) else { return false };
+    let share_pct = pair_link_share_pct(fleet, class, screen.rail, pair, threshold.reference());
     !screen.bottleneck.is_bound_by_cores() && share_pct.is_none_or(Judge::leaves_room_on_the_link)
 }
