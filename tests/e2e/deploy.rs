@@ -87,7 +87,9 @@ mod packages {
         }
         scratch.program = scratch.path("root/usr/bin/fleetramp").display().to_string();
         let result = scratch
-            .run("ramp --json --profile prolog --backend tcp --duration 100ms --cpu-least-effect 100")
+            .run(
+                "ramp --json --profile prolog --backend tcp --duration 100ms --cpu-least-effect 100 --knee 0",
+            )
             .result(0);
         assert!(result.steps[0].compute_flops_per_s > Some(0.0));
 

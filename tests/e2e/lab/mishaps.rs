@@ -8,7 +8,7 @@ use super::Lab;
 use crate::harness::{BY_RSH, Running, Scratch, TOLERANT, culprits, finding};
 use crate::processes::Process;
 
-const LONG_ENOUGH: &str = "--only compute --duration 50ms --soak 2s --cpu-least-effect 100";
+const LONG_ENOUGH: &str = "--only compute --duration 50ms --soak 2s --cpu-least-effect 100 --knee 0";
 
 /// With a small file system at `disk`, which only h1 has.
 fn with_a_disk() -> Lab {

@@ -12,7 +12,7 @@ mod usage;
 use crate::harness::{Ended, Running, Scratch};
 
 /// Workers on one machine, with figures that no noise can make suspect.
-const LIGHT: &str = "--backend tcp --interface lo --size 1M --cpu-least-effect 100";
+const LIGHT: &str = "--backend tcp --interface lo --size 1M --cpu-least-effect 100 --knee 0";
 
 /// An authority in `certs`, and a coordinator.
 struct Site<'a> {

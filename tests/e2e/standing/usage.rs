@@ -111,7 +111,7 @@ fn a_worker_looks_at_its_node_afresh_around_each_run_and_its_history_is_kept() {
     scratch.prefix = vec!["env".into(), format!("NCCL_CONF_FILE={}", scratch.path("nccl.conf").display())];
     let site = Site::start(&scratch, "");
     let _worker = site.worker("n1", "");
-    let ramp = "ramp --json --profile prolog --only compute --cpu-least-effect 100";
+    let ramp = "ramp --json --profile prolog --only compute --cpu-least-effect 100 --knee 0";
     scratch.write("nccl.conf", "NCCL_ALGO=Ring\n");
     let first = site.run_as("first", &format!("{ramp} --duration 100ms --ramp-run-id first")).result(0);
     assert_eq!(first.environments[0].env["env:NCCL_ALGO"], "Ring");
