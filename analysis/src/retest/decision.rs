@@ -85,8 +85,12 @@ fn on_dedicated_hardware(record: &RetestRecord, chance: Chance, patience: Patien
     let (scale, retests, shares) = (record.scale, record.retest_shares(), record.shares());
     let (bad, lapses) = (record.bad_count(), record.lapse_count());
     let good = retests.len() - bad;
-    // Two slow retests may be freaks, unless they are alike and far beyond the margin.
-    let are_two_enough = matches!(retests[..], [one, other] if scale.is_lapse(one.max(other)) && (scale.are_alike(one, other) || scale.is_deep_lapse(one.max(other))));
+    // Two slow retests may be freaks, unless both are far beyond the margin, or are lapses of the same depth.
+    let are_two_enough = match retests[..] {
+        [one, other] if scale.are_alike(one, other) => scale.is_lapse(one.max(other)),
+        [one, other] => scale.is_deep_lapse(one.max(other)),
+        _ => false,
+    };
     if (bad >= TRIALS || are_two_enough)
         && bad > good
         && scale.are_slow_beyond_doubt(&retests)

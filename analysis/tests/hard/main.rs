@@ -50,3 +50,10 @@ fn fleets_that_are_known_to_mislead_get_nothing_healthy_blamed() {
         assert!(score.counts[&measure].seeds.is_empty(), "{measure:?}: {:?}", score.counts[&measure]);
     }
 }
+
+/// Most of its links are slow, and one lucky figure made the typical pair look as fast as the link's rate allows.
+#[test]
+fn a_fleet_that_is_slow_nearly_all_over_does_not_pass_on_a_lucky_figure() {
+    let count = &score(1_004_990..1_004_991).counts[&Measure::FalsePass];
+    assert_eq!((count.of, count.seeds.len()), (1, 0));
+}
