@@ -22,6 +22,7 @@ mod peak;
 pub mod policy;
 mod power;
 mod preflight;
+mod published;
 pub mod ramp;
 mod retest;
 mod run;

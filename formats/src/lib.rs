@@ -1,5 +1,6 @@
 //! Readers and writers of other tools' text. No I/O and no async.
 
+pub mod figures;
 pub mod hosts;
 mod ibnetdiscover;
 pub mod inventories;

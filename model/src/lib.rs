@@ -26,6 +26,7 @@ pub mod plan;
 pub mod policy;
 pub mod power;
 pub mod protocol;
+pub mod published;
 pub mod ranking;
 pub mod requirement;
 pub mod result;

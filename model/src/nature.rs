@@ -45,6 +45,7 @@ impl Nature {
             | Code::WorkerLost
             | Code::NodeUnreachable
             | Code::NotEligible
+            | Code::NoReference
             | Code::NoPeers => Self::LeftOut,
             Code::SlowDevice
             | Code::SlowNode
@@ -54,6 +55,9 @@ impl Nature {
             | Code::NodeScalingLoss
             | Code::BelowCeiling
             | Code::BelowBaseline
+            | Code::BelowPublished
+            | Code::NcclSharedMemory
+            | Code::NcclNoGpudirect
             | Code::UnlikeBaseline
             | Code::NotAsExpected
             | Code::MissingDevice

@@ -16,6 +16,7 @@ use crate::inventory::Device;
 use crate::knob::Knob;
 use crate::name::{JobId, NodeName};
 use crate::nature::check_policy;
+use crate::published::PublishedGpu;
 use crate::requirement::Spec;
 use crate::run_kind::RunKind;
 use crate::sweep::SweepPlan;
@@ -111,6 +112,9 @@ pub struct Plan {
     pub require: Option<Spec>,
     pub expect: Option<Spec>,
     pub baseline: Option<Baseline>,
+    /// The site's own figures of healthy GPUs, which come before the built-in ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub figures: Vec<PublishedGpu>,
     pub strict: bool,
     /// Findings with these codes are raised to failures.
     #[serde(default)]
@@ -263,6 +267,7 @@ impl Plan {
             require: None,
             expect: None,
             baseline: None,
+            figures: Vec::new(),
             strict: false,
             fail_on: Vec::new(),
             ignore: Vec::new(),
@@ -307,6 +312,7 @@ impl Plan {
                         && (self.locate == Some(Locate::Active) || self.settings.is_empty())),
             ),
             ("baseline", self.baseline.as_ref().is_none_or(|baseline| baseline.flaw().is_none())),
+            ("figures", self.figures.iter().all(PublishedGpu::is_sound)),
             ("max_power_w", self.max_power_w.is_none_or(|watts| watts > 0.0)),
             ("fail_on", self.fail_on.len() <= Code::ALL.len()),
             (

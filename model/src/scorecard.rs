@@ -48,6 +48,9 @@ pub struct NodeResult {
     /// Over all its devices, by the median iteration.
     pub busbw_bytes_per_s: Option<f64>,
     pub interconnect: Option<Interconnect>,
+    /// For each measurement with a published reference, this has the node's lowest share of that.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub published_shares_pct: BTreeMap<String, f64>,
 }
 
 impl NodeResult {
@@ -68,6 +71,7 @@ impl NodeResult {
             scalability_score: None,
             busbw_bytes_per_s: None,
             interconnect: None,
+            published_shares_pct: BTreeMap::new(),
         }
     }
 }

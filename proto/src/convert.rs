@@ -17,6 +17,7 @@ use fleetramp_model::power::{Energy, NodePower, Scope, Sensor, Source};
 use fleetramp_model::protocol::{
     Assignment, AttemptId, Hello, NodeReport, Offer, RoundId, Slot, ToCoordinator, ToWorker,
 };
+use fleetramp_model::published::{PublishedFigure, PublishedGpu};
 use fleetramp_model::result::RunKind;
 use fleetramp_model::roster::{Cable, Leaf, Topology};
 use fleetramp_model::round::{KnobSetting, Role, Timing};
@@ -132,7 +133,7 @@ messages! {
         profile, seed, nodes, settings, phases, only, precisions, backend, collective, algorithm, size_bytes,
         interfaces, hcas, node_counts, max_parallel, keep_failed, allow_missing, allow_busy, max_temperature_c,
         workloads, strict, fail_on, ignore,
-        deadline_s, limits, thresholds, sweep, locate, require, expect, baseline, job, max_power_w,
+        deadline_s, limits, thresholds, sweep, locate, require, expect, baseline, figures, job, max_power_w,
         look_for_s;
         but not launch, check
     }
@@ -140,6 +141,8 @@ messages! {
     BaselineClass { model, devices, cores, nodes, flops_per_s, figures, traffic, env }
     BaselineTraffic { backend, collective, algorithm, size_bytes, busbw_bytes_per_s, pair_busbw_bytes_per_s, uplinks }
     BaselineUplink { flows, busbw_bytes_per_s }
+    PublishedGpu { models, power_limit_w, has_nvlink, figures }
+    PublishedFigure { metric, precision, collective, gpus, size_bytes, value, reached_pct, source }
     Expected { value, spread_pct }
     NodeRecord {
         ramp_run_id, run_at_utc, simulated, status, env_hash, workload, loads, flops_per_s, busbw_bytes_per_s,

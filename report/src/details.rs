@@ -13,9 +13,13 @@ use fleetramp_model::units::{show_bandwidth, show_duration, show_flops, show_siz
 use crate::listings::short_hash;
 use crate::tables::{self, Table, percent, shown};
 
-pub(crate) const STEPS: &str = "Compute efficiency is the members' throughput against their solo figures, and collective efficiency is \
+const STEPS: &str = "Compute efficiency is the members' throughput against their solo figures, and collective efficiency is \
                      busbw against a healthy pair's. The score is the lower of the two at the last step. A step of one \
                      node is typical of its members, which each ran it.";
+
+pub(crate) fn steps_preface(result: &RunResult) -> String {
+    tables::busbw_note(result).map_or(STEPS.into(), |note| format!("{STEPS} {note}"))
+}
 
 pub(crate) fn seconds(seconds: f64) -> String {
     show_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())

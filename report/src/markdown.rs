@@ -31,11 +31,12 @@ pub fn render(result: &RunResult) -> String {
     text += &section("Culprits", "", &culprits::table(result));
     let commands = culprits::commands(result, usize::MAX);
     text.extend((!commands.is_empty()).then(|| format!("\nTo see each fault again:\n\n{commands}")));
+    let steps_preface = details::steps_preface(result);
     let sections = [
         ("Their parts", "", culprits::components(&result.culprits)),
         ("Suspects", "", details::suspects(result)),
         ("Odd readings", "The oddest first.", culprits::oddities(result)),
-        ("Steps", details::STEPS, details::steps(result)),
+        ("Steps", &steps_preface, details::steps(result)),
         ("Message sizes", "Each step is scored at its largest size.", details::sizes(result)),
         ("Pairs", "The slowest first.", details::pairs(result)),
         ("Soak", "", details::soaks(result)),

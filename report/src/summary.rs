@@ -123,6 +123,7 @@ fn interconnect_status<'a>(
     let of_compute = |code| match code {
         Code::TrafficFailed | Code::NvlinkErrors => false,
         Code::NvlinkDown | Code::NvlinkFabric | Code::Sxid => false,
+        Code::BelowPublished => !has_short_collective(result),
         Code::SoakLoss => !soak::has_fallen_traffic(result),
         Code::Xid if result.devices.iter().any(|device| device.xids.contains(&XID_OF_NVLINK)) => false,
         Code::SlowDevice
@@ -152,4 +153,11 @@ fn interconnect_status<'a>(
         .map(|finding| finding.status)
         .fold(least, Status::max)
         .word()
+}
+
+/// Says whether traffic is among what was short of the published figures. A GPU's own shortfall is marked on it.
+fn has_short_collective(result: &RunResult) -> bool {
+    let is_marked = |device: &DeviceResult| device.degradation_reasons.contains(&Code::BelowPublished);
+    result.culprits.iter().any(|culprit| culprit.code == Code::BelowPublished && culprit.in_traffic)
+        || !result.devices.iter().any(is_marked)
 }

@@ -5,7 +5,8 @@ use fleetramp_model::plan::Locate;
 use fleetramp_model::result::{RunKind, RunResult, Step, StepState};
 use fleetramp_model::scorecard::DeviceResult;
 use fleetramp_model::text::count;
-use fleetramp_model::units::{show_bandwidth, show_flops};
+use fleetramp_model::units::{show_bandwidth, show_flops, show_size};
+use fleetramp_model::workload::{Algorithm, Backend};
 
 pub(crate) struct Table {
     pub header: Vec<&'static str>,
@@ -51,6 +52,31 @@ pub(crate) fn steps(result: &RunResult) -> Table {
         header: vec!["Step", "Nodes", "Devices", "Compute", "Eff.", "busbw", "Eff.", ""],
         rows: result.steps.iter().map(row).collect(),
     }
+}
+
+/// Says what the busbw of NCCL was measured with, since people hold it against figures that were taken otherwise.
+pub(crate) fn busbw_note(result: &RunResult) -> Option<String> {
+    let mut measured = result.steps.iter().filter(|step| step.busbw_bytes_per_s.is_some());
+    let last = measured.clone().next_back().filter(|_| result.backend == Some(Backend::Nccl))?;
+    let is_between_nodes = measured.any(|step| step.node_count > 1);
+    if result.is_of_logs() {
+        let note = "Between nodes, busbw has no published reference, since a log does not name its network. \
+                    --min-busbw sets one.";
+        return is_between_nodes.then(|| note.into());
+    }
+    let size_bytes = last.sizes.last()?.size_bytes;
+    let (ring, tree) = if is_between_nodes && result.plan.algorithm == Algorithm::Ring {
+        (
+            ", on a ring between nodes",
+            " On two nodes it picks a tree, whose busbw can exceed the network's rate.",
+        )
+    } else {
+        ("", "")
+    };
+    let size = show_size(size_bytes);
+    Some(format!(
+        "busbw is at {size}{ring}. nccl-tests is usually quoted at 8 GiB or more, where busbw is higher.{tree}"
+    ))
 }
 
 pub(crate) fn title(result: &RunResult) -> &'static str {

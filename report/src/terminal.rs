@@ -24,6 +24,7 @@ pub fn render(result: &RunResult) -> String {
             let own = Table { header: table.header.clone(), rows: table.rows.drain(..steps.len()).collect() };
             parts.push(if is_named { wrapped(&steps[0].class, "") } else { String::new() } + &aligned(&own));
         }
+        parts.extend(tables::busbw_note(result).map(|note| wrapped(&note, "")));
     }
     let soaks: String = crate::soak::sentences(result).iter().map(|line| wrapped(line, "    ")).collect();
     parts.extend((!soaks.is_empty()).then_some(soaks));

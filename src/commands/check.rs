@@ -17,8 +17,8 @@ use crate::exit::Failure::WrongInput;
 use crate::exit::{Ended, Failure, INCONCLUSIVE};
 use crate::hook::{self, CheckActions, Hook, Policy, Records};
 use crate::output::Form;
-use crate::plan::PolicyFlags;
 use crate::plan::workloads::{WorkloadParser, with_workloads};
+use crate::plan::{FiguresFlag, PolicyFlags};
 use crate::process::BEGAN;
 use crate::values::{self, Requirement, word};
 use crate::{baseline_file, folder, output, plan, process, start, watchdog};
@@ -87,6 +87,8 @@ pub(crate) struct Arguments {
     library_path: Vec<PathBuf>,
     #[command(flatten)]
     site_policy: PolicyFlags,
+    #[command(flatten)]
+    figures: FiguresFlag,
     /// Run as this hook, and speak its exit codes
     #[arg(long, help_heading = hook::HEADING)]
     pub hook: Option<Hook>,
@@ -223,6 +225,7 @@ impl Arguments {
             deadline_s: Some(self.budget().as_secs_f64()),
             expect: self.expect.as_ref().map(Requirement::load).transpose().context("--expect")?,
             baseline: self.baseline.as_deref().map(baseline_file::read).transpose().context("--baseline")?,
+            figures: self.figures.read()?,
             ..plan
         };
         let plan = self.site_policy.resolve(with_workloads(plan, &self.workloads)?)?;

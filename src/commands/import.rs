@@ -14,7 +14,7 @@ use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::folder::Folder;
 use crate::output::Form;
-use crate::plan::{PolicyFlags, warn_of_implausible_limits};
+use crate::plan::{FiguresFlag, PolicyFlags, warn_of_implausible_limits};
 use crate::remote::Remote;
 use crate::values::{self, word};
 use crate::{input, source, start};
@@ -40,6 +40,8 @@ pub(crate) enum Command {
         ramp_run_id: Option<RunId>,
         #[command(flatten)]
         flags: Flags,
+        #[command(flatten)]
+        figures: FiguresFlag,
     },
     /// Score separate runs that share a --ramp-run-id
     #[command(after_help = "Example:\n  fleetramp import fleetramp fleetramp-runs/weekly*")]
@@ -99,7 +101,8 @@ pub(crate) fn run(command: Command) -> Ended {
     let (Command::NcclTests { flags, .. } | Command::Fleetramp { flags, .. }) = &command;
     let limits = flags.limits().map_err(WrongInput)?;
     let (result, flags) = match command {
-        Command::NcclTests { files, collective, layout, ramp_run_id, flags } => {
+        Command::NcclTests { files, collective, layout, ramp_run_id, flags, figures } => {
+            let limits = Plan { figures: figures.read().map_err(WrongInput)?, ..limits };
             let (mut logs, mut seen) = (Logs::new(collective, layout), HashSet::new());
             for file in files.iter().filter(|file| seen.insert(file.canonicalize().unwrap_or(file.into()))) {
                 input::each_nccl_run(file, |run| Ok(logs.add(&file.to_string_lossy(), &run)?))

@@ -1,6 +1,7 @@
 //! From flags and a plan file to a plan.
 
 mod allocation;
+mod figures;
 mod flags;
 mod grid;
 mod power;
@@ -14,6 +15,7 @@ mod tools;
 pub(crate) mod workloads;
 
 pub(crate) use allocation::{Allocation, deadline};
+pub(crate) use figures::FiguresFlag;
 pub(crate) use flags::Flags;
 pub(crate) use power::PowerFlags;
 pub(crate) use ramp::RampFlags;

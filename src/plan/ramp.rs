@@ -27,7 +27,7 @@ pub(crate) struct RampFlags {
     /// Fail if the last step's busbw is under this, such as 390GB/s
     #[arg(long, help_heading = VERDICT, value_name = "RATE", value_parser = values::bandwidth)]
     min_busbw: Option<f64>,
-    /// Fail a device whose solo figure is under this, such as bf16=700T
+    /// Fail a device whose solo figure is under this, such as bf16=550T
     #[arg(long, help_heading = VERDICT, value_name = "PRECISION=RATE", value_delimiter = ',')]
     #[arg(value_parser = values::flops_limit)]
     min_flops: Vec<(Precision, f64)>,

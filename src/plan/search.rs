@@ -7,6 +7,7 @@ use fleetramp_model::plan::{Only, Plan, Thresholds};
 use fleetramp_model::units::parse_percent;
 use fleetramp_model::workload::{Precision, WorkloadName};
 
+use super::FiguresFlag;
 use super::flags::{LOAD, VERDICT};
 use super::workloads::{WorkloadParser, with_workloads};
 use crate::baseline_file;
@@ -40,6 +41,8 @@ pub(crate) struct SearchFlags {
     /// Hold the figures against this file of `fleetramp baseline`
     #[arg(long, help_heading = VERDICT, value_name = "FILE")]
     baseline: Option<PathBuf>,
+    #[command(flatten)]
+    figures: FiguresFlag,
 }
 
 impl SearchFlags {
@@ -47,6 +50,7 @@ impl SearchFlags {
         let plan = with_workloads(Plan { only: self.only, ..plan }, &self.workloads)?;
         Ok(Plan {
             baseline: self.baseline.as_deref().map(baseline_file::read).transpose().context("--baseline")?,
+            figures: self.figures.read()?,
             precisions: Precision::IN_TURN
                 .into_iter()
                 .filter(|precision| self.precision.contains(precision))

@@ -14,6 +14,7 @@ mod gpu;
 mod harness;
 mod import;
 mod import_doubts;
+mod import_published;
 mod input;
 mod lab;
 mod limits;

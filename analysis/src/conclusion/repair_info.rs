@@ -94,8 +94,8 @@ fn command_for_the_fabric(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit)
     command(fleet, "locate --only collective", culprit.nodes.iter().chain(peers))
 }
 
-/// Builds a search over the node and its nearest healthy peers. A node that missed the baseline needs no
-/// peers, and gets a ramp against that baseline.
+/// Builds a search over the node and its nearest healthy peers. A node that missed the baseline or a published
+/// figure needs no peers, and gets a ramp against that reference.
 fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> String {
     let (node, profile) = (&culprit.nodes[0], fleet.plan.profile);
     let class = fleet.classes.iter().find(|class| class.nodes.contains(node));
@@ -110,6 +110,12 @@ fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> 
     if culprit.code == Code::BelowBaseline {
         let start = format!("ramp --profile {profile} --baseline BASELINE_FILE {load}");
         return command(fleet, &start, [node]);
+    }
+    if culprit.code == Code::BelowPublished {
+        let figures = if fleet.plan.figures.is_empty() { "" } else { " --figures FIGURES_FILE" };
+        // One culprit may be short in several workloads.
+        let names = fleet.plan.workload_names().map(WorkloadName::word).collect::<Vec<_>>().join(",");
+        return command(fleet, &format!("ramp --profile {profile} --workloads {names}{figures}"), [node]);
     }
     // Only the thorough profiles run the collective inside a node, and the other precisions.
     let start = if culprit.kind == CulpritKind::Rail {

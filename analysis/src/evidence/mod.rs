@@ -13,6 +13,7 @@ mod knobs;
 mod net_plugin;
 mod port_errors;
 mod retest_log;
+mod slow_transports;
 mod sockets;
 mod symptoms;
 mod timeline;
@@ -36,6 +37,7 @@ use self::knobs::KnobErrors;
 use self::net_plugin::NetPlugin;
 use self::port_errors::PortErrors;
 use self::retest_log::RetestLog;
+use self::slow_transports::SlowTransports;
 use self::sockets::SocketUse;
 use self::timeline::Timeline;
 pub(crate) use self::warnings::DeviceWarnings;
@@ -63,6 +65,7 @@ pub(crate) struct Evidence {
     pub timeline: Timeline,
     knob_errors: KnobErrors,
     sockets: SocketUse,
+    slow_transports: SlowTransports,
 }
 
 impl Evidence {
@@ -133,6 +136,7 @@ impl Evidence {
             if let Some(figures) = report.end.traffic() {
                 self.net_plugin.record(&device.node, figures);
                 self.sockets.record(fleet, &trial.ranks[report.rank as usize], figures);
+                self.slow_transports.record(&trial.ranks[report.rank as usize], figures);
             }
             if let Some(Fault { kind: FaultKind::Busy, detail }) = report.end.fault() {
                 let why = format!("{detail}; --allow-busy loads it anyway");
@@ -180,6 +184,7 @@ impl Evidence {
         self.port_errors.report(&mut self.findings);
         self.warnings.report(fleet, &mut self.findings);
         self.sockets.report(&mut self.findings);
+        self.slow_transports.report(fleet, &mut self.findings);
     }
 
     /// Says whether the node takes no further part in the run. `--keep-failed` keeps a culprit in.

@@ -13,7 +13,7 @@ use fleetramp_model::text::{count, shortened};
 use super::blame::{self, SetResult, is_blamed};
 use super::log_series::{Repeats, Series, SeriesKey};
 use super::series::{ScoredSeries, cut_to_a_shared_size};
-use super::{gaps, outliers};
+use super::{gaps, outliers, published};
 use crate::judge::Judge;
 
 const MOST_FILES_NAMED: usize = 3;
@@ -90,6 +90,7 @@ pub(super) fn judge_series<'a>(
             measured.extend(&set.nodes);
         }
     }
+    published::judge_single_nodes(result, key, series);
     if can_compare_sets {
         blame::judge_sets(result, &trials[0].class, &sets);
     }

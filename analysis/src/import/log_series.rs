@@ -24,6 +24,9 @@ pub(super) struct SeriesKey {
     pub collective: Option<String>,
     /// This gives the ranks on each node and their GPU, as in "8 × NVIDIA H100".
     pub class: String,
+    /// This is the GPU as the log names it. A run that was split into groups has none, since no published
+    /// figure is of such a run.
+    pub model: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,6 +97,12 @@ impl Repeats {
 
     pub(super) fn largest_size_bytes(&self) -> Option<u64> {
         self.rows.values().last().map(|row| row.size_bytes)
+    }
+
+    /// Returns the largest size, with the busbw of the best run at that size.
+    pub(super) fn best_at_largest_size(&self) -> Option<(u64, f64)> {
+        let size_bytes = self.largest_size_bytes()?;
+        Some((size_bytes, self.spread_at(size_bytes)?.sample.iter().copied().reduce(f64::max)?))
     }
 
     /// Puts the rows into the form of a step. It has no number and no busbw yet, since those depend on the

@@ -72,7 +72,9 @@ impl Logs {
             .and_then(|name| name.parse::<Collective>().ok())
             .map(|known| known.bus_factor(set.ranks));
         self.record_nodes(&set, run);
-        let key = SeriesKey { collective, class: class_name(&set, run) };
+        let model = run.gpu_model.as_deref().filter(|_| run.groups <= 1);
+        let model = model.map(|model| shortened(&one_line(model), MOST_CHARACTERS));
+        let key = SeriesKey { collective, class: class_name(&set, run), model };
         let repeats = self.series.entry(key).or_default().entry(set).or_default();
         repeats.failure = repeats.failure.or(failure);
         if has_figures {
@@ -129,7 +131,7 @@ impl Logs {
         }
     }
 
-    /// Scores and judges all the runs as one ramp. Only the limits, thresholds and policy of `plan` are used.
+    /// Scores and judges all the runs as one ramp. Only the limits, thresholds, figures and policy of `plan` are used.
     pub fn conclude(mut self, info: &RunInfo, plan: Plan) -> RunResult {
         self.place_unnamed_failures();
         let first_collective = self.series.keys().find_map(|key| key.collective.as_ref()?.parse().ok());

@@ -11,6 +11,7 @@ mod log_series;
 mod logs;
 mod merge;
 mod outliers;
+mod published;
 mod scoring;
 mod series;
 mod slow_reference;

@@ -8,6 +8,8 @@ pub(crate) enum Basis {
     /// The part was slower than healthy parts of its kind.
     Peers,
     Baseline,
+    /// The part was far under the published figure of its model.
+    Published,
     MinFlops,
     /// The node did not match `--expect`.
     Expectation,
@@ -26,6 +28,7 @@ impl Basis {
             | Code::SlowPath
             | Code::SlowMajority => Self::Peers,
             Code::BelowBaseline => Self::Baseline,
+            Code::BelowPublished => Self::Published,
             Code::BelowMinFlops => Self::MinFlops,
             Code::NotAsExpected => Self::Expectation,
             Code::WrongResult
@@ -100,6 +103,9 @@ impl Basis {
             | Code::EnvDiffers
             | Code::EnvChanged
             | Code::UnlikeBaseline
+            | Code::NoReference
+            | Code::NcclSharedMemory
+            | Code::NcclNoGpudirect
             | Code::LogIncomplete
             | Code::MissingDevice
             | Code::MissingRail
@@ -121,7 +127,7 @@ impl Basis {
     /// Says whether the part still works, and is only slower than it should be.
     pub(crate) fn is_slowness(self) -> bool {
         match self {
-            Self::Peers | Self::Baseline | Self::MinFlops => true,
+            Self::Peers | Self::Baseline | Self::Published | Self::MinFlops => true,
             Self::Expectation | Self::Observation => false,
         }
     }

@@ -7,6 +7,7 @@
 //! | A figure below its peers', or a failed trial | Two of three retests beside healthy parts, and more near the margin or on a noisy fleet |
 //! | A part that is slow at times | Three lapses or more, and more than chance would give any part |
 //! | A figure below the baseline | Three trials in a row, since no healthy part can serve as a control |
+//! | A figure far below the published one | One retest that agrees. An imported log needs none |
 //! | A GPU that hangs in a check | A second hang in a fresh process |
 //! | What fails a check before any load | A second look |
 

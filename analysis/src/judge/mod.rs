@@ -8,6 +8,7 @@
 //! | The same hardware under other conditions | [`Judge::has_sagged`] | A rail that is slow everywhere |
 //! | The same part earlier in a soak | [`soak`] | A part that fades or collapses |
 //! | The hardware's own limit | [`Judge::is_under_ceiling`] | A fleet that was never right |
+//! | Published figures of the model | [`published`] | The same, and a lone node |
 //! | Smaller steps | [`Judge::is_under_knee`] | Where scaling stops |
 //! | Other runs on the same parts | [`Judge::outlier_among_repeats`] | A fault that comes and goes, in imported logs |
 //! | An earlier run | [`change`] | A regression |
@@ -23,6 +24,7 @@ pub(crate) mod confirmation;
 mod gpu_links;
 pub(crate) mod limits;
 pub(crate) mod outlier;
+pub(crate) mod published;
 mod reference;
 mod repeats;
 mod scale;

@@ -6,7 +6,9 @@ use fleetramp_model::workload::{Extent, Workload};
 
 use super::steps::Steps;
 use super::task::Task;
-use super::tasks::{BaselineCheck, DeviceWatch, GpuLoad, KneeCheck, PairScreen, Purpose, SoakRun, StepRun};
+use super::tasks::{
+    BaselineCheck, DeviceWatch, GpuLoad, KneeCheck, PairScreen, PublishedCheck, Purpose, SoakRun, StepRun,
+};
 use crate::fleet::{Class, Fleet};
 
 /// A smaller class has too few pairs to load the spines.
@@ -40,6 +42,12 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
         if has_burnt {
             tasks.extend(&mut on_devices);
         }
+        // A ramp's culprits are then out before its fleet stage. A search first retests beside peers, and a
+        // prolog may have no node stage.
+        let checks_published_early = has_screen && plan.locate.is_none();
+        if checks_published_early {
+            tasks.push(Box::new(PublishedCheck::new(class.id)));
+        }
         if has_screen {
             tasks.push(Box::new(PairScreen::new(class.id, Purpose::Reference)));
         } else if plan.look_for_s.is_some() {
@@ -51,6 +59,9 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
         tasks.extend(on_devices);
         if has_screen && plan.locate.is_none() {
             tasks.push(Box::new(KneeCheck::new(class.id)));
+        }
+        if !checks_published_early {
+            tasks.push(Box::new(PublishedCheck::new(class.id)));
         }
         let is_thorough_ramp = plan.profile.is_thorough() && plan.locate.is_none();
         if is_thorough_ramp && links_nodes(class) && class.nodes.len() >= LEAST_NODES_ACROSS_LEAVES {

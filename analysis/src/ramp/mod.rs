@@ -7,6 +7,7 @@
 mod agenda;
 mod healthy_links;
 mod knee_cause;
+mod node_figures;
 mod pair_log;
 mod result;
 mod state;
@@ -94,6 +95,7 @@ impl Ramp {
     fn advance(&mut self) {
         while self.next().is_none() {
             if let Some(Running { task, rounds }) = self.running.take() {
+                self.state.node_figures.record(&self.state.fleet, rounds.results());
                 for task in task.finish(rounds, &mut self.state).into_iter().rev() {
                     self.agenda.push_front(Waiting { task, estimate: Duration::ZERO });
                 }

@@ -8,6 +8,7 @@ use fleetramp_model::result::{Soak, Stage, Uplink};
 
 use super::healthy_links::HealthyLink;
 use super::knee_cause::KneeCause;
+use super::node_figures::NodeFigures;
 use super::pair_log::PairLog;
 use super::steps::{StepRecord, Steps};
 use crate::evidence::Evidence;
@@ -23,6 +24,7 @@ pub(super) struct RampState {
     pub fleet: Fleet,
     pub evidence: Evidence,
     pub steps: Steps,
+    pub node_figures: NodeFigures,
     pub pairs: PairLog,
     pub uplinks: Vec<Uplink>,
     pub healthy_links: BTreeMap<ClassId, Vec<HealthyLink>>,
@@ -43,6 +45,7 @@ impl RampState {
                 .unwrap_or_default(),
             fleet,
             steps: Steps::default(),
+            node_figures: NodeFigures::default(),
             pairs: PairLog::default(),
             uplinks: Vec::new(),
             healthy_links: BTreeMap::new(),

@@ -112,6 +112,16 @@ impl TrialResult {
         self.value(metric, bottleneck.statistic()).map(|value| metric.speed(value))
     }
 
+    /// Returns the speed by the statistic that a baseline has of a step. For a collective that is the median
+    /// iteration, which is all that a result keeps, and a healthy link sustains less than that.
+    pub(crate) fn speed_of_a_step(&self, metric: &Metric, bottleneck: Bottleneck) -> Option<f64> {
+        if self.trial.workload.traffic().is_some() && bottleneck.statistic() != Statistic::Fastest {
+            self.figure()
+        } else {
+            self.speed(metric, bottleneck)
+        }
+    }
+
     /// Returns a collective's [`speed`](Self::speed).
     pub(crate) fn busbw(&self, bottleneck: Bottleneck) -> Option<f64> {
         self.speed(&BUSBW, bottleneck)

@@ -34,6 +34,9 @@ pub(super) struct Coverage {
     margins_pct: [f64; 2],
     min_flops_per_s: BTreeMap<Precision, f64>,
     has_baseline: bool,
+    /// These are the names of the measurements that were held against a published figure.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    published: BTreeSet<String>,
     expect: Option<String>,
     /// This counts the nodes of its class that had not failed. Nodes that are slow alike look well beside
     /// each other.
@@ -67,6 +70,7 @@ impl Coverage {
                 .iter()
                 .all(|(precision, least)| self.min_flops_per_s.get(precision) >= Some(least)),
             Basis::Baseline => has_margins_as_narrow && self.has_baseline,
+            Basis::Published => self.published.is_superset(&earlier.published),
             Basis::Expectation => self.expect == earlier.expect,
             Basis::Observation => true,
         }
@@ -149,6 +153,7 @@ impl<'a> RunCoverage<'a> {
             margins_pct: Judge::of(plan).margins_pct(),
             min_flops_per_s: plan.limits.min_flops_per_s.clone(),
             has_baseline: plan.baseline.is_some(),
+            published: node.published_shares_pct.keys().cloned().collect(),
             expect: plan.expect.as_ref().map(ToString::to_string),
             healthy_peers: peers.map(|(_, count)| count).sum::<usize>().min(PEERS_NEEDED),
         }

@@ -90,6 +90,33 @@ fn under_other_software_a_shortfall_warns_and_shows_the_difference() {
 }
 
 #[test]
+fn a_patch_of_the_driver_or_the_kernel_excuses_nothing_and_a_new_branch_does() {
+    let mut cluster = gpus(1);
+    let mut run = |driver, kernel, speed| {
+        set(&mut cluster, 0..1, "driver", driver);
+        set(&mut cluster, 0..1, "kernel", kernel);
+        let result = cluster.run(|_, trial| slow_compute(trial, speed));
+        cluster.plan.baseline = cluster.plan.baseline.take().or(baseline::of(&result).ok());
+        result
+    };
+    run("580.95.05", "6.8.0-41", 1.0);
+    assert_eq!(run("580.160.01", "6.8.0-52", 1.0).overall_status, Status::Pass);
+    assert_eq!(culprits(&run("580.160.01", "6.8.0-52", 0.8)), ["n1"]);
+    assert_eq!(run("580.95.05", "6.11.0-9", 0.8).overall_status, Status::Warn);
+    let result = run("590.44.01", "6.8.0-41", 0.8);
+    assert_eq!(result.overall_status, Status::Warn);
+    assert!(finding(&result, Code::BelowBaseline).message.contains("(80%), with gpu1 at 80%"));
+}
+
+#[test]
+fn a_node_that_is_short_in_compute_and_in_its_collective_has_both_in_its_evidence() {
+    let result = against_its_past(gpus(1)).run(|_, _| End::Speed(0.4));
+    assert_eq!(culprits(&result), ["n1"]);
+    let evidence = &result.culprits[0].evidence;
+    assert!(evidence.contains("GFLOP/s") && evidence.contains("busbw"), "{evidence}");
+}
+
+#[test]
 fn a_node_that_lost_a_gpu_or_power_is_still_held_against_it() {
     let mut cluster = against_its_past(gpus(3));
     cluster.roster.nodes[2].devices.pop();

@@ -30,6 +30,8 @@ pub(crate) enum End {
         memory: f64,
         from_host: f64,
     },
+    /// At full speed, with the transports that this gives for each rank's node.
+    Via(fn(&str) -> &'static [&'static str]),
     /// At full speed, after this many seconds.
     Latency(f64),
     /// The node's ranks have the fault, and the others are aborted.
@@ -154,6 +156,13 @@ fn attempt(trial: &Trial, end: End) -> AttemptOutcome {
                     host_to_device_bytes_per_s,
                     ..Burn::default()
                 }));
+            }
+            Some(end)
+        }
+        End::Via(transports) => {
+            let mut end = measured(trial, 1.0, 0.0);
+            if let RankEnd::Exchanged(figures) = &mut end {
+                figures.transports = transports(rank.node.as_str()).iter().map(|&name| name.into()).collect();
             }
             Some(end)
         }

@@ -11,7 +11,7 @@ use fleetramp_model::outcome::{
     AttemptOutcome, ComputeFigures, RankEnd, RankReport, RoundOutcome, SizePoint, TrafficFigures,
     TrialOutcome,
 };
-use fleetramp_model::plan::{Locate, Only};
+use fleetramp_model::plan::{Locate, Only, Plan, Profile};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::round::{Round, Trial};
 use fleetramp_model::stats::{mean, median};
@@ -304,4 +304,17 @@ fn a_large_fleet_asks_for_fewer_slices() {
         cluster.rounds.last().unwrap().oversight.series_slices
     };
     assert_eq!([4, 1500].map(slices), [120, 40]);
+}
+
+#[test]
+fn a_gpu_that_is_slow_only_in_long_windows_is_retested_in_those() {
+    for locate in [None, Some(Locate::Active)] {
+        let mut cluster = crate::baseline::gpus(4);
+        cluster.plan = Plan { locate, ..Plan::new(Profile::Standard, cluster.plan.nodes, 1) };
+        let result = cluster.run(|round, trial| {
+            let is_hot = round.timing.window.as_secs() > 20 && computes_on(trial, "n2", 1);
+            End::Speed(if is_hot { 0.71 } else { 1.0 })
+        });
+        assert_eq!(culprits(&result), ["n2/gpu1"], "{locate:?}");
+    }
 }

@@ -61,7 +61,7 @@ pub(super) fn body(result: &RunResult, is_open: bool) -> Markup {
             (section("Odd readings", "The oddest first.", table::plain(&culprits::oddities(result))))
             (section("Retests", "One bad figure blames nobody. A suspect is tried again beside healthy parts.", search::retests(result)))
             @if is_search { (section("Rounds", "", rounds())) }
-            @else { (section("Steps", details::STEPS, html! { (table::plain(&details::steps(result))) (other_charts) })) }
+            @else { (section("Steps", &details::steps_preface(result), html! { (table::plain(&details::steps(result))) (other_charts) })) }
             (section("Nodes", "The worst first. Choose a heading to sort by it.", table::of_nodes(&scorecards::nodes(result, &shares))))
             @if result.plan.loads_single_devices() || result.devices.iter().any(|device| !device.degradation_reasons.is_empty()) {
                 (section("Devices", "In each device's first precision.", table::of_nodes(&scorecards::devices(result, &shares))))

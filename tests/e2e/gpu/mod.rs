@@ -10,6 +10,7 @@ mod healthy;
 mod libraries;
 mod products;
 mod prolog;
+mod references;
 mod toolchain;
 mod wall_clock;
 mod workloads;

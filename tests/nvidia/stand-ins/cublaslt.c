@@ -200,6 +200,10 @@ static bool multiply(void *argument) {
     if (has_fault("wrong-reference", gpu) && products == 3) store(own->d, own->of_d.type, 3 * m + 5, 999);
     // While this GPU is cold, the fastest algorithm looks like the slowest.
     if (has_fault("cold-start", gpu) && products <= 18 && own->milliseconds == 2.0) own->milliseconds = 4;
+    // This GPU is hot once one process has loaded it for two seconds.
+    static int64_t began_ns;
+    if (!began_ns) began_ns = now_ns();
+    if (has_fault("heat-soak", gpu) && now_ns() - began_ns > 2000000000) own->milliseconds *= 1.4;
     standin_spend(own->milliseconds * (has_fault("slow", gpu) ? 1.25 : 1));
     usleep(1000);
     return true;

@@ -51,6 +51,12 @@ pub(super) fn follow_up(
     tasks
 }
 
+/// Says whether any of these figures inside nodes calls for a retest.
+pub(super) fn has_suspects(fleet: &Fleet, results: &[GroupResults]) -> bool {
+    inside_nodes::suspects(fleet, results, &HashSet::new()).iter().any(Suspect::was_bad)
+        || !inside_nodes::faster_than_most(fleet, results).is_empty()
+}
+
 /// Retests some suspects inside nodes, one pass at a time, until each has a verdict.
 #[derive(Debug)]
 struct Retests {

@@ -8,7 +8,7 @@ use fleetramp_model::result::{Stage, StepState};
 use fleetramp_model::round::Round;
 
 use super::knee::KneeRetest;
-use super::retests::follow_up;
+use super::retests::{follow_up, has_suspects};
 use super::screen::PairScreen;
 use crate::fleet::Fleet;
 use crate::judge::Judge;
@@ -149,7 +149,12 @@ impl Task for StepRun {
         let class = step.class;
         let phases = &state.fleet.plan.phases;
         let window = if step.is_solo() { phases.solo } else { phases.steady };
-        if self.leaves_suspects_to_screen && done.results().iter().flatten().all(TrialResult::is_measured) {
+        // The screen's retests may be too short for a GPU to get as hot as it was here.
+        let can_wait = || window <= phases.solo || !has_suspects(&state.fleet, done.results());
+        if self.leaves_suspects_to_screen
+            && done.results().iter().flatten().all(TrialResult::is_measured)
+            && can_wait()
+        {
             state.results_awaiting_screen = done.into_results();
             return Vec::new();
         }

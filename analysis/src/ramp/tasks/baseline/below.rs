@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::hostlist::fold;
-use fleetramp_model::measurement::{Bottleneck, FLOPS, Metric, Statistic};
+use fleetramp_model::measurement::{FLOPS, Metric};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::workload::Workload;
 
 use crate::fleet::{DeviceId, Fleet};
 use crate::judge::Threshold;
+use crate::ramp::tasks::slow_devices::name_others;
 use crate::trial_result::TrialResult;
 use crate::trials::{TrialGroup, first_device};
 
@@ -48,7 +49,7 @@ impl BelowBaseline {
         for (&position, &best) in &self.best_speeds {
             speeds.push((
                 position,
-                best.max(speed_of_a_step(&results[position], self.metric, self.threshold.bottleneck())?),
+                best.max(results[position].speed_of_a_step(self.metric, self.threshold.bottleneck())?),
             ));
         }
         let still_slow = Self::new(self.group.clone(), self.metric, self.threshold, speeds);
@@ -82,9 +83,10 @@ impl BelowBaseline {
     }
 
     /// Describes the slowest trial, as in "n3/gpu1 gave bf16 of 400 TFLOP/s against the baseline's 700
-    /// TFLOP/s (57%)".
+    /// TFLOP/s (57%)", and names the other devices that are slow.
     pub(super) fn describe(&self, fleet: &Fleet) -> String {
         let label = self.workload().label();
+        let mut others = Vec::new();
         let (who, what) = if self.workload().is_collective() {
             (fold(&self.nodes()), format!("{label} {}", self.metric.label))
         } else {
@@ -93,21 +95,19 @@ impl BelowBaseline {
                 .iter()
                 .min_by(|a, b| a.1.total_cmp(b.1))
                 .map_or(0, |(&position, _)| position);
+            for (&position, speed) in self.best_speeds.iter().filter(|(position, _)| **position != slowest) {
+                others
+                    .push((first_device(&self.group[position]), 100.0 * speed / self.threshold.reference()));
+            }
             let what = if *self.metric == FLOPS { label } else { self.metric.label };
             (fleet.device_name(&first_device(&self.group[slowest])), what.to_owned())
         };
         let (own, expected) =
             (self.metric.show_speed(self.lowest_speed()), self.metric.show_speed(self.threshold.reference()));
-        format!("{who} gave {what} of {own} against the baseline's {expected} ({:.0}%)", self.share_pct())
-    }
-}
-
-/// Returns a trial's speed by the statistic that a baseline has of a step. For a collective that is the median
-/// iteration, which is all that a result keeps, and a healthy link sustains less than that.
-pub(super) fn speed_of_a_step(result: &TrialResult, metric: &Metric, bottleneck: Bottleneck) -> Option<f64> {
-    if result.trial.workload.is_collective() && bottleneck.statistic() != Statistic::Fastest {
-        result.figure()
-    } else {
-        result.speed(metric, bottleneck)
+        let others = name_others(fleet, others.into_iter());
+        format!(
+            "{who} gave {what} of {own} against the baseline's {expected} ({:.0}%){others}",
+            self.share_pct()
+        )
     }
 }

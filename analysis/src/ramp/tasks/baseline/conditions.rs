@@ -12,7 +12,7 @@ use fleetramp_model::workload::{CollectiveLibrary, Traffic};
 
 use crate::evidence::Findings;
 use crate::fleet::{Class, Fleet};
-use crate::trials::is_inside_one_node;
+use crate::trials::{first_node, is_inside_one_node};
 
 /// A GPU slows as it warms, so a window more than this many times as long as the baseline's is not like it.
 const LIKE_WINDOWS_WITHIN: f64 = 2.5;
@@ -62,9 +62,29 @@ pub(super) fn report_changed_nodes(fleet: &Fleet, class: &Class, findings: &mut 
 pub(super) fn excuses(fleet: &Fleet, class: &Class, slow: &Trial) -> String {
     let on_node = |node: &NodeName| {
         let changes = changes_of_the_run(fleet, class, node);
-        listed(changes.iter().filter(|change| could_slow(&change.key, slow)))
+        listed(changes.iter().filter(|change| could_slow(&change.key, slow) && !is_a_patch(change, slow)))
     };
     slow.nodes().map(on_node).max().unwrap_or_default()
+}
+
+/// Returns a sentence on the patches since the baseline, with a space before it. The text is empty if there are
+/// none.
+pub(super) fn patches(fleet: &Fleet, class: &Class, slow: &Trial) -> String {
+    let changes = changes_of_the_run(fleet, class, first_node(slow));
+    let patches = listed(changes.iter().filter(|change| is_a_patch(change, slow)));
+    if patches.is_empty() { patches } else { format!(" A patch since the baseline is no excuse: {patches}.") }
+}
+
+/// Says whether the driver has stayed in its branch, or the kernel in its series. Sites take such patches every few
+/// weeks, and a gate that each of them disarmed would seldom be armed. A kernel's patch can slow a network.
+fn is_a_patch(change: &Difference, slow: &Trial) -> bool {
+    let fixed_parts = match change.key.as_str() {
+        "driver" => 1,
+        "kernel" if is_inside_one_node(slow) => 2,
+        _ => return false,
+    };
+    let versions = change.before.as_ref().zip(change.after.as_ref());
+    versions.is_some_and(|(old, new)| old.split('.').take(fixed_parts).eq(new.split('.').take(fixed_parts)))
 }
 
 /// Returns how the node's environment differs from the baseline's, without what either of them could not

@@ -10,7 +10,7 @@ use fleetramp_model::round::Trial;
 use fleetramp_model::text::count;
 use fleetramp_model::workload::Workload;
 
-use super::below::{BelowBaseline, speed_of_a_step};
+use super::below::BelowBaseline;
 use super::conditions::like_traffic;
 use super::unchecked::Coverage;
 use crate::fleet::{Class, DeviceId, gpu_loads};
@@ -145,7 +145,7 @@ pub(super) fn of_collectives(
         } else {
             bottleneck_between_nodes(fleet, class, class.main_rail(), &[result])
         };
-        let Some(busbw) = speed_of_a_step(result, &BUSBW, bottleneck) else { continue };
+        let Some(busbw) = result.speed_of_a_step(&BUSBW, bottleneck) else { continue };
         let Some(expected) = expected_busbw(baseline, class, trial) else {
             coverage.lacks(format!("{} on {}", fleet.plan.collective, count(trial.nodes().count(), "node")));
             continue;

@@ -11,7 +11,6 @@ use fleetramp_model::measurement::{BUSBW, Bottleneck, Route};
 use fleetramp_model::stats::mean;
 use fleetramp_model::text::count;
 
-use super::below::speed_of_a_step;
 use crate::fleet::{Class, Fleet, RailId};
 use crate::judge::{Judge, Threshold};
 use crate::links::pair_link_share_pct;
@@ -132,7 +131,7 @@ impl LinkCheck {
         let bottleneck = self.threshold.bottleneck();
         let speed = |flow: &TrialResult| {
             if self.is_against_a_step {
-                speed_of_a_step(flow, &BUSBW, bottleneck)
+                flow.speed_of_a_step(&BUSBW, bottleneck)
             } else {
                 flow.busbw(bottleneck)
             }

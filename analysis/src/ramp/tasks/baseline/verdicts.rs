@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::measurement::Bottleneck;
-use fleetramp_model::result::{Culprit, CulpritKind};
+use fleetramp_model::result::Culprit;
 
 use super::below::BelowBaseline;
-use super::conditions::excuses;
+use super::conditions::{excuses, patches};
 use crate::evidence::Findings;
 use crate::fleet::{Class, Fleet};
 use crate::judge::confirmation::{Consequence, TRIALS};
 use crate::judge::{Shortfall, Threshold};
+use crate::ramp::tasks::slow_devices;
 
 /// Slow figures that have this in common get one finding between them.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +37,7 @@ pub(super) fn report(fleet: &Fleet, class: &Class, all_slow: &[BelowBaseline], f
         slow.is_like_its_peers || (count > 1 && 2 * count > class.nodes.len())
     };
     let mut by_cause: BTreeMap<SharedCause, Vec<&BelowBaseline>> = BTreeMap::new();
+    let mut culprits = Vec::new();
     for slow in all_slow {
         let cause = SharedCause {
             is_enough_to_fail: is_enough_to_fail(fleet, slow),
@@ -45,13 +47,14 @@ pub(super) fn report(fleet: &Fleet, class: &Class, all_slow: &[BelowBaseline], f
             is_of_host_links: slow.threshold.bottleneck() == Bottleneck::HostLink,
         };
         if cause.is_enough_to_fail && cause.excuses.is_empty() && cause.node_count == 1 && !is_shared(slow) {
-            blame(fleet, slow, findings);
+            culprits.push((slow.metric, mark_as_culprit(fleet, class, slow, findings)));
         } else {
             by_cause.entry(cause).or_default().push(slow);
         }
     }
+    slow_devices::blame(culprits, findings);
     for (cause, group) in by_cause {
-        report_without_blame(fleet, &cause, &group, findings);
+        report_without_blame(fleet, class, &cause, &group, findings);
     }
 }
 
@@ -71,27 +74,25 @@ pub(super) fn only_a_fault_explains(threshold: Threshold, speed: f64) -> bool {
     }
 }
 
-/// Blames the device if only one is slow, and otherwise its node.
-fn blame(fleet: &Fleet, slow: &BelowBaseline, findings: &mut Findings) {
+/// Fails the slow devices, and returns the culprit.
+fn mark_as_culprit(fleet: &Fleet, class: &Class, slow: &BelowBaseline, findings: &mut Findings) -> Culprit {
     let (nodes, devices) = (slow.nodes(), slow.slow_devices());
     for device in &devices {
         findings.mark_device(device, Status::Fail, Code::BelowBaseline);
     }
-    let (kind, name) = match &devices[..] {
-        [device] => (CulpritKind::Device, fleet.device_name(device)),
-        _ => (CulpritKind::Node, nodes[0].to_string()),
-    };
-    let message = format!("{}, at best in {TRIALS} trials.", slow.describe(fleet));
-    findings.blame(Culprit {
+    let patches = patches(fleet, class, &slow.group[0]);
+    let message = format!("{}, at best in {TRIALS} trials.{patches}", slow.describe(fleet));
+    Culprit {
         in_traffic: slow.workload().is_collective(),
         share_of_peers_pct: Some(slow.share_pct()),
-        ..Culprit::new(kind, name, nodes, Code::BelowBaseline, &message)
-    });
+        ..slow_devices::culprit(fleet, &nodes[0], &devices, Code::BelowBaseline, &message)
+    }
 }
 
 /// Writes one finding for slow figures that blame no node, and says what else may be their cause.
 fn report_without_blame(
     fleet: &Fleet,
+    class: &Class,
     cause: &SharedCause,
     group: &[&BelowBaseline],
     findings: &mut Findings,
@@ -103,7 +104,12 @@ fn report_without_blame(
     } else {
         status_without_blame(&cause.excuses, cause.is_enough_to_fail)
     };
-    let message = format!("{}, at best in {TRIALS} trials.{others} {explanation}", group[0].describe(fleet));
+    for device in group.iter().flat_map(|slow| slow.slow_devices()) {
+        findings.mark_device(&device, Status::Warn, Code::BelowBaseline);
+    }
+    let patches = patches(fleet, class, &group[0].group[0]);
+    let message =
+        format!("{}, at best in {TRIALS} trials.{others} {explanation}{patches}", group[0].describe(fleet));
     findings.note_shared(status, Status::Warn, Code::BelowBaseline, &message, nodes);
 }
 
