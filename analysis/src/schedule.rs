@@ -141,10 +141,21 @@ impl RoundQueue {
 
     /// Drops every coming trial that needs a node that is out. Such a trial ends with no result.
     pub(crate) fn leave_out(&mut self, is_out: impl Fn(&NodeName) -> bool) {
+        self.leave_out_unless(is_out, |_| false);
+    }
+
+    /// Does the same, but keeps the trials that are `spared`, and the settings of their nodes.
+    pub(crate) fn leave_out_unless(
+        &mut self,
+        is_out: impl Fn(&NodeName) -> bool,
+        spared: impl Fn(&Trial) -> bool,
+    ) {
         for PendingRound { round, slots, .. } in &mut self.pending {
             let trials = std::mem::take(&mut round.trials).into_iter().zip(std::mem::take(slots));
-            (round.trials, *slots) = trials.filter(|(trial, _)| !trial.nodes().any(&is_out)).unzip();
-            round.knobs.retain(|setting| !is_out(&setting.node));
+            (round.trials, *slots) =
+                trials.filter(|(trial, _)| !trial.nodes().any(&is_out) || spared(trial)).unzip();
+            let has_a_trial = |node| round.trials.iter().any(|trial| trial.nodes().any(|own| *own == node));
+            round.knobs.retain(|setting| !is_out(&setting.node) || has_a_trial(setting.node.clone()));
         }
         self.pending.retain(|pending| !pending.slots.is_empty());
     }

@@ -190,7 +190,7 @@ fn chosen_count(list: &str, all: usize) -> usize {
 
 /// Returns the driver's file, its major version of CUDA, and its devices.
 fn find_driver(first: &[PathBuf], version: &str) -> Result<(Library, u32, Devices), Obstacle> {
-    let mut has_failed = false;
+    let mut failure = None;
     let found = LibraryPath::for_driver(first).find(&["libcuda.so.1"], |path| {
         let driver = Driver::load(path).map_err(|error| error.message)?;
         let (major, minor) = driver.version().map_err(|error| error.message)?;
@@ -200,7 +200,8 @@ fn find_driver(first: &[PathBuf], version: &str) -> Result<(Library, u32, Device
         match driver.devices() {
             Ok(devices) => Ok((major, minor, devices)),
             Err(error) => {
-                has_failed = true;
+                failure
+                    .get_or_insert_with(|| format!("CUDA does not start with {}: {error}", path.display()));
                 Err(error.message)
             }
         }
@@ -209,8 +210,12 @@ fn find_driver(first: &[PathBuf], version: &str) -> Result<(Library, u32, Device
         Ok((path, (major, minor, devices))) => {
             Ok((Library { path, version: format!("{major}.{minor}") }, major, devices))
         }
-        Err(missing) if has_failed || missing.is_absent() => Err((Unused::Broken, missing.to_string())),
-        Err(missing) => Err((Unused::Unsupported, missing.to_string())),
+        // A library that was found and does not start needs no advice on where to look for one.
+        Err(missing) => Err(match failure {
+            Some(failure) => (Unused::Broken, failure),
+            None if missing.is_absent() => (Unused::Broken, missing.to_string()),
+            None => (Unused::Unsupported, missing.to_string()),
+        }),
     }
 }
 

@@ -18,6 +18,7 @@ pub struct Condition {
     /// Cards before Ampere retire pages of memory, where later ones remap rows.
     pub retired_pages: Option<u64>,
     pub is_retirement_pending: bool,
+    pub has_unrepairable_memory: bool,
     pub is_inforom_corrupt: bool,
     /// The GPU came this near to its hardware slowdown. It is read only where the card gives no temperature
     /// for that.

@@ -79,7 +79,7 @@ messages! {
     Telemetry { rank, phases, totals, power_limit_w, xids, lost, problem, condition }
     Condition {
         recovery_action, nvlinks, fabric_faults, sram_errors, is_over_sram_threshold, retired_pages,
-        is_retirement_pending, is_inforom_corrupt, thermal_margin_c, logged_errors
+        is_retirement_pending, has_unrepairable_memory, is_inforom_corrupt, thermal_margin_c, logged_errors
     }
     Nvlinks { up, inactive, reach_a_switch }
     LoggedError { is_of_a_switch, number, is_called_fatal, age }

@@ -185,6 +185,7 @@ fn condition() -> BoxedStrategy<Condition> {
         is_over_sram_threshold: any::<bool>(),
         retired_pages: any::<Option<u64>>(),
         is_retirement_pending: any::<bool>(),
+        has_unrepairable_memory: any::<bool>(),
         is_inforom_corrupt: any::<bool>(),
         thermal_margin_c: any::<Option<u32>>(),
         logged_errors: vec(logged, 0..3),

@@ -34,6 +34,10 @@ fn errors(part: &Component) -> String {
     part.errors.iter().map(|(name, grown)| format!("{name} +{grown}")).collect::<Vec<_>>().join(", ")
 }
 
+fn readings(part: &Component) -> String {
+    part.readings.iter().map(|(name, value)| format!("{name} {value}")).collect::<Vec<_>>().join("; ")
+}
+
 pub(crate) fn components(culprits: &[Culprit]) -> Table {
     let all = culprits.iter().flat_map(|culprit| culprit.components.iter().map(move |part| (culprit, part)));
     let rows = all.map(|(culprit, part)| {
@@ -42,7 +46,7 @@ pub(crate) fn components(culprits: &[Culprit]) -> Table {
         [culprit.name.clone(), part.name.clone()]
             .into_iter()
             .chain(known)
-            .chain([place(part), errors(part)])
+            .chain([place(part), errors(part), readings(part)])
             .collect()
     });
     Table {
@@ -55,6 +59,7 @@ pub(crate) fn components(culprits: &[Culprit]) -> Table {
             "Bus id",
             "Cabled to",
             "Errors during the run",
+            "Readings",
         ],
         rows: rows.collect(),
     }
@@ -89,6 +94,8 @@ pub(crate) fn terminal(result: &RunResult) -> String {
     }
     let mut names: Vec<_> =
         result.culprits.iter().take(MOST_NAMED).map(|culprit| culprit.name.clone()).collect();
+    // A part is a culprit once for each of its faults.
+    names.dedup();
     names.extend(
         (result.culprits.len() > MOST_NAMED)
             .then(|| format!("and {} more", result.culprits.len() - MOST_NAMED)),

@@ -10,7 +10,7 @@ use fleetramp_model::result::{Component, Culprit, CulpritKind};
 use fleetramp_model::workload::{Collective, WorkloadName};
 
 use crate::evidence::Evidence;
-use crate::fleet::Fleet;
+use crate::fleet::{DeviceId, Fleet};
 
 /// A command to reproduce a fault takes this many healthy peers: a pair to compare with, and a spare.
 const PEERS: usize = 3;
@@ -45,12 +45,14 @@ fn components_of(fleet: &Fleet, evidence: &Evidence, node: &NodeName) -> Vec<Com
     }];
     for (index, device) in (0..).zip(&inventory.devices) {
         let Some(gpu) = &device.gpu else { continue };
+        let health = evidence.gpu_health.of(&DeviceId::new(node, index));
         components.push(Component {
             name: inventory.device_label(index),
             model: Some(device.model.clone()),
             serial: gpu.serial.clone(),
             uuid: Some(gpu.uuid.clone()),
             bus_id: Some(gpu.bus_id.clone()),
+            readings: health.map(|health| health.vendor_readings(inventory, gpu)).unwrap_or_default(),
             ..Component::default()
         });
     }

@@ -203,6 +203,16 @@ impl Findings {
         self.device_marks.get(device)
     }
 
+    /// Says whether the device has a failure that the site does not ignore.
+    pub(crate) fn has_failed(&self, device: &DeviceId) -> bool {
+        let counts = |&(status, code): &(Status, Code)| status == Status::Fail && !self.is_ignored(code);
+        self.device_marks(device).is_some_and(|marks| marks.reasons.iter().any(counts))
+    }
+
+    pub(crate) fn is_ignored(&self, code: Code) -> bool {
+        self.ignored.contains(&code)
+    }
+
     pub(crate) fn is_blamed(&self, node: &NodeName) -> bool {
         self.blamed_nodes.contains(node)
     }

@@ -2,10 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fleetramp_model::condition::Condition;
 use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::gpu::Unused;
+use fleetramp_model::inventory::Inventory;
+use fleetramp_model::name::NodeName;
 use fleetramp_model::telemetry::{Counter, Phase, Telemetry};
 use fleetramp_model::workload::Workload;
 
+use super::findings::Findings;
+use super::symptoms::nvlinks::Wiring;
 use super::symptoms::{Examination, Symptom};
 use crate::fleet::{DeviceId, Fleet};
 
@@ -23,12 +29,19 @@ pub(crate) struct GpuRecord {
     pub idle_w: Option<f64>,
     /// This says whether it ran at the plan's locked clock in every window. It is `None` until one is seen.
     pub held_clock: Option<bool>,
-    latest_totals: BTreeMap<Counter, u64>,
+    pub has_had_a_symptom: bool,
+    pub(super) latest_totals: BTreeMap<Counter, u64>,
+    /// This is from its latest report.
+    pub(super) condition: Condition,
+    pub(super) hottest_c: Option<f64>,
+    pub(super) hottest_memory_c: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct GpuHealth {
     gpus: BTreeMap<DeviceId, GpuRecord>,
+    /// This has the first warning about each node's NVSwitches.
+    switch_warnings: BTreeMap<NodeName, String>,
 }
 
 impl GpuHealth {
@@ -36,7 +49,8 @@ impl GpuHealth {
         self.gpus.get(device)
     }
 
-    /// Adds one trial's telemetry to the GPU's record, and returns the symptoms that it shows.
+    /// Adds one trial's telemetry to the GPU's record, and returns the symptoms that it shows. A fatal
+    /// error of an NVSwitch is no one GPU's, and fails the node here.
     pub(crate) fn record(
         &mut self,
         fleet: &Fleet,
@@ -44,20 +58,76 @@ impl GpuHealth {
         during: &str,
         workload: &Workload,
         telemetry: &Telemetry,
+        findings: &mut Findings,
     ) -> Vec<Symptom> {
         let Some(gpu) = &fleet.device(device).gpu else { return Vec::new() };
         let record = self.gpus.entry(device.clone()).or_default();
         let telemetry = &with_unseen_errors(telemetry, &record.latest_totals);
         record.add(telemetry);
 
-        let is_under_our_load = workload.loads_its_gpu();
-        let gates_a_job = fleet.plan.kind().gates_a_job();
-        let mut symptoms = Examination { gpu, telemetry, during, is_under_our_load, gates_a_job }.symptoms();
+        let examination = Examination {
+            gpu,
+            telemetry,
+            condition: &record.condition,
+            during,
+            is_under_our_load: workload.loads_its_gpu(),
+            gates_a_job: fleet.plan.kind().gates_a_job(),
+            is_locked_by_us: fleet.plan.locked_clock_mhz().is_some(),
+            is_the_only_gpu: gpu_count(fleet.inventory(&device.node)) == 1,
+        };
+        for Symptom { status, code, what } in examination.of_switches() {
+            let message = format!("An NVSwitch of {} {what}.", device.node);
+            if status == Status::Fail {
+                findings.blame_node(&device.node, code, &message);
+            } else {
+                self.switch_warnings.entry(device.node.clone()).or_insert(message);
+            }
+        }
+        let mut symptoms = examination.symptoms();
         if let Some(locked_mhz) = fleet.plan.locked_clock_mhz() {
             symptoms.extend(record.check_locked_clock(telemetry, locked_mhz.into(), during));
         }
         symptoms
     }
+
+    /// Returns the node's GPUs that have NVLinks down. It compares them, so it comes after a whole round.
+    pub(super) fn links_down(&self, fleet: &Fleet, node: &NodeName) -> Vec<(DeviceId, Symptom)> {
+        let inventory = fleet.inventory(node);
+        let records = self.gpus.range(DeviceId::new(node, 0)..=DeviceId::new(node, u32::MAX));
+        let linked: Vec<_> = records
+            .filter_map(|(id, record)| {
+                Some((id, &fleet.device(id).model, record.condition.nvlinks.as_ref()?))
+            })
+            .collect();
+        let mut down = Vec::new();
+        for &(id, model, links) in &linked {
+            let like = linked.iter().filter(|&&(_, other, _)| other == model);
+            let wiring = Wiring {
+                links,
+                model,
+                of_like_gpus: like.map(|&(_, _, links)| links).collect(),
+                gpus_in_node: gpu_count(inventory),
+                may_have_mig: inventory.unused_gpus.iter().any(|gpu| gpu.kind == Unused::Unsupported),
+            };
+            down.extend(wiring.symptom().map(|symptom| (id.clone(), symptom)));
+        }
+        down
+    }
+
+    pub(super) fn note_a_symptom(&mut self, device: &DeviceId) {
+        self.gpus.entry(device.clone()).or_default().has_had_a_symptom = true;
+    }
+
+    pub(super) fn report_switch_warnings(&self, findings: &mut Findings) {
+        for (node, message) in &self.switch_warnings {
+            findings.note(Status::Warn, Code::Sxid, message, vec![node.clone()]);
+        }
+    }
+}
+
+/// Counts the node's GPUs, including those that this run does not load.
+fn gpu_count(node: &Inventory) -> usize {
+    node.devices.len() + node.unused_gpus.len()
 }
 
 impl GpuRecord {
@@ -67,6 +137,17 @@ impl GpuRecord {
         }
         self.latest_totals = telemetry.totals.clone();
         self.xids.extend(&telemetry.xids);
+        if let Some(condition) = &telemetry.condition {
+            self.condition.clone_from(condition);
+        }
+        for phase in &telemetry.phases {
+            for (hottest, celsius) in [
+                (&mut self.hottest_c, phase.temperature_c),
+                (&mut self.hottest_memory_c, phase.memory_temperature_c),
+            ] {
+                *hottest = hottest.iter().copied().chain(celsius.map(|celsius| celsius.max)).reduce(f64::max);
+            }
+        }
         let idle_phases = telemetry.phases.iter().filter(|phase| phase.phase == Phase::Idle);
         self.idle_w =
             idle_phases.filter_map(|phase| Some(phase.power_w?.mean)).chain(self.idle_w).reduce(f64::min);

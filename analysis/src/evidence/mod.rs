@@ -17,8 +17,11 @@ mod slow_transports;
 mod sockets;
 mod symptoms;
 mod timeline;
+mod vendor_readings;
 mod warnings;
 mod wrong_products;
+
+use std::collections::BTreeSet;
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::NodeName;
@@ -39,6 +42,7 @@ use self::port_errors::PortErrors;
 use self::retest_log::RetestLog;
 use self::slow_transports::SlowTransports;
 use self::sockets::SocketUse;
+use self::symptoms::Symptom;
 use self::timeline::Timeline;
 pub(crate) use self::warnings::DeviceWarnings;
 use self::wrong_products::{Work, WrongProducts};
@@ -106,6 +110,7 @@ impl Evidence {
                 }
             }
         }
+        self.record_links_down(fleet, round);
     }
 
     /// Examines each GPU's telemetry. A fault that the GPU reports itself fails it, and the rest are
@@ -113,16 +118,33 @@ impl Evidence {
     fn record_telemetry(&mut self, fleet: &Fleet, during: &str, trial: &Trial, attempt: &AttemptOutcome) {
         for telemetry in &attempt.telemetry {
             let Some(device) = device_of(trial, telemetry.rank) else { continue };
-            for symptom in self.gpu_health.record(fleet, &device, during, &trial.workload, telemetry) {
-                if symptom.status == Status::Fail {
-                    self.findings.blame_device(fleet, &device, symptom.code, &symptom.what);
-                } else {
-                    self.warnings.add(&device, symptom.status, symptom.code, symptom.what);
-                }
+            let (workload, findings) = (&trial.workload, &mut self.findings);
+            for symptom in self.gpu_health.record(fleet, &device, during, workload, telemetry, findings) {
+                self.record_symptom(fleet, &device, symptom);
             }
             if telemetry.lost {
                 self.attendance.mark_unusable(&device.node);
             }
+        }
+    }
+
+    fn record_links_down(&mut self, fleet: &Fleet, round: &Round) {
+        let nodes: BTreeSet<_> = round.trials.iter().flat_map(Trial::nodes).collect();
+        for node in nodes.into_iter().filter(|node| fleet.find(node).is_some()) {
+            for (device, symptom) in self.gpu_health.links_down(fleet, node) {
+                self.record_symptom(fleet, &device, symptom);
+            }
+        }
+    }
+
+    fn record_symptom(&mut self, fleet: &Fleet, device: &DeviceId, symptom: Symptom) {
+        if symptom.status > Status::Pass {
+            self.gpu_health.note_a_symptom(device);
+        }
+        if symptom.status == Status::Fail {
+            self.findings.blame_device(fleet, device, symptom.code, &symptom.what);
+        } else {
+            self.warnings.add(device, symptom.status, symptom.code, symptom.what);
         }
     }
 
@@ -183,6 +205,7 @@ impl Evidence {
     pub(crate) fn report_warnings(&mut self, fleet: &Fleet) {
         self.port_errors.report(&mut self.findings);
         self.warnings.report(fleet, &mut self.findings);
+        self.gpu_health.report_switch_warnings(&mut self.findings);
         self.sockets.report(&mut self.findings);
         self.slow_transports.report(fleet, &mut self.findings);
     }
@@ -190,6 +213,18 @@ impl Evidence {
     /// Says whether the node takes no further part in the run. `--keep-failed` keeps a culprit in.
     pub(crate) fn is_out(&self, fleet: &Fleet, node: &NodeName) -> bool {
         self.attendance.has_dropped_out(node) || (!fleet.plan.keep_failed && self.is_set_aside(node))
+    }
+
+    /// Says whether the node has a failed GPU, and others that can still be tested by themselves. A vendor is
+    /// called once for a node, so its ticket should have the faults of all of them.
+    pub(crate) fn has_gpus_left_to_test(&self, fleet: &Fleet, node: &NodeName) -> bool {
+        if !self.findings.is_blamed(node) || self.attendance.has_dropped_out(node) {
+            return false;
+        }
+        let inventory = fleet.inventory(node);
+        let all = inventory.devices.len();
+        let failed = (0..all as u32).filter(|&index| self.findings.has_failed(&DeviceId::new(node, index)));
+        inventory.loads_gpus() && (1..all).contains(&failed.count())
     }
 
     /// A node with slow links is set aside even if the site ignores that, since it would slow its partners.
@@ -217,10 +252,20 @@ impl Evidence {
 
     /// Says whether retests of the suspect could tell anything new.
     pub(crate) fn is_worth_retesting(&self, suspect: &Suspect) -> bool {
+        !suspect.part.nodes().iter().any(|node| self.is_settled(node)) && self.is_unanswered(suspect)
+    }
+
+    /// Says whether the suspect is a GPU that could be one more fault of a node that has failed already.
+    pub(crate) fn may_be_a_further_fault(&self, fleet: &Fleet, suspect: &Suspect) -> bool {
+        let Part::Device(device) = &suspect.part else { return false };
+        self.has_gpus_left_to_test(fleet, &device.node)
+            && !self.findings.has_failed(device)
+            && self.is_unanswered(suspect)
+    }
+
+    /// Says whether earlier retests have left anything open about the suspect.
+    fn is_unanswered(&self, suspect: &Suspect) -> bool {
         let part = &suspect.part;
-        if part.nodes().iter().any(|node| self.is_settled(node)) {
-            return false;
-        }
         if matches!(part, Part::Device(device) if self.wrong_products.is_wrong_like_most(device))
             && suspect.first_share == 0.0
         {

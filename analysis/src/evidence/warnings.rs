@@ -31,7 +31,10 @@ impl DeviceWarnings {
                     .device_marks(device)
                     .is_some_and(|marks| marks.reasons.contains(&(Status::Fail, code)))
             };
-            let devices: Vec<_> = devices.iter().filter(|(device, _)| !has_failed(device)).collect();
+            // An ignored failure must not take with it the finding that something went unmeasured.
+            let outlasts_failure = status == Status::Inconclusive && findings.is_ignored(code);
+            let devices: Vec<_> =
+                devices.iter().filter(|(device, _)| outlasts_failure || !has_failed(device)).collect();
             if devices.is_empty() {
                 continue;
             }

@@ -148,6 +148,7 @@ fn device_culprit(finding: &Finding, server: &Component, device: &DeviceResult) 
         serial: device.serial.clone(),
         uuid: device.uuid.clone(),
         bus_id: device.bus_id.clone(),
+        readings: device.readings.clone(),
         ..Component::default()
     };
     Culprit {

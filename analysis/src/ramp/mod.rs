@@ -123,7 +123,7 @@ impl Strategy for Ramp {
             task.record_round(&self.state.fleet, round, outcome);
             rounds.observe(outcome);
         }
-        rounds.leave_out(|node| self.state.is_out(node));
+        rounds.leave_out_unless(|node| self.state.is_out(node), |trial| task.spares(&self.state, trial));
         self.advance();
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Soak, Stage, Uplink};
+use fleetramp_model::round::Trial;
 
 use super::healthy_links::HealthyLink;
 use super::knee_cause::KneeCause;
@@ -12,12 +13,13 @@ use super::node_figures::NodeFigures;
 use super::pair_log::PairLog;
 use super::steps::{StepRecord, Steps};
 use crate::evidence::Evidence;
-use crate::fleet::{ClassId, Fleet};
+use crate::fleet::{ClassId, DeviceId, Fleet};
 use crate::links::crossing_share;
 use crate::preflight;
 use crate::schedule::GroupResults;
 use crate::scores::percent;
 use crate::trial_result::TrialResult;
+use crate::trials::{first_node, is_inside_one_node};
 
 #[derive(Debug)]
 pub(super) struct RampState {
@@ -57,6 +59,25 @@ impl RampState {
 
     pub(super) fn is_out(&self, node: &NodeName) -> bool {
         self.evidence.is_out(&self.fleet, node)
+    }
+
+    /// Says whether the trial stays inside a failed node that has GPUs left to test.
+    pub(super) fn is_inside_a_node_under_examination(&self, trial: &Trial) -> bool {
+        is_inside_one_node(trial) && self.evidence.has_gpus_left_to_test(&self.fleet, first_node(trial))
+    }
+
+    /// Says whether the trial stays inside such a node, and loads none of its GPUs that have failed.
+    pub(super) fn loads_only_gpus_left_to_test(&self, trial: &Trial) -> bool {
+        let has_failed = |index| self.evidence.findings.has_failed(&DeviceId::new(first_node(trial), index));
+        self.is_inside_a_node_under_examination(trial)
+            && !trial.ranks.iter().any(|rank| rank.device.is_some_and(has_failed))
+    }
+
+    /// Returns the class's nodes that are still in the run, and the failed ones that have GPUs left to test.
+    pub(super) fn nodes_with_devices_to_test(&self, class: ClassId) -> Vec<NodeName> {
+        let takes_part =
+            |node: &&NodeName| !self.is_out(node) || self.evidence.has_gpus_left_to_test(&self.fleet, node);
+        self.fleet.class(class).nodes.iter().filter(takes_part).cloned().collect()
     }
 
     /// Returns the class's nodes that are still in the run and can take part in the stage, in leaf order. The

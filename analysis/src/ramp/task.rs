@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use fleetramp_model::outcome::RoundOutcome;
-use fleetramp_model::round::Round;
+use fleetramp_model::round::{Round, Trial};
 
 use super::state::RampState;
 use super::steps::StepId;
@@ -23,6 +23,11 @@ pub(super) trait Task: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
 
     /// Lets the task see a finished round, for what the trials' results do not hold.
     fn record_round(&mut self, _fleet: &Fleet, _round: &Round, _outcome: &RoundOutcome) {}
+
+    /// Says whether the trial still runs although its node has failed.
+    fn spares(&self, _state: &RampState, _trial: &Trial) -> bool {
+        false
+    }
 
     /// Takes the results of all its rounds into the ramp's state.
     fn finish(self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps;

@@ -37,7 +37,12 @@ impl Driver {
         if status == CUresult::CUDA_ERROR_NO_DEVICE as c_int {
             return Ok(Vec::new());
         }
-        api.check("cuInit", status)?;
+        api.check("cuInit", status).map_err(|mut error| {
+            if status == CUresult::CUDA_ERROR_SYSTEM_NOT_READY as c_int {
+                error.message += "; see that nvidia-fabricmanager is running, and has the driver's version";
+            }
+            error
+        })?;
 
         let mut count = 0;
         // SAFETY: the driver writes one integer to a local.

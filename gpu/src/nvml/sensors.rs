@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
+use fleetramp_model::condition::Condition;
 use fleetramp_model::telemetry::{Counter, Sample, Throttle};
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
-use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor, TemperatureThreshold};
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 use nvml_wrapper_sys::bindings::field_id::*;
 use serde::{Deserialize, Serialize};
 
-use super::device::{find, is_lost};
-use super::fields;
+use super::device::{find, is_lost, threshold_c};
+use super::{condition, fields};
 
 /// Each cause's counter of nanoseconds, and its bit among the present reasons.
 const THROTTLES: [(Throttle, u32, ThrottleReasons); 5] = [
@@ -54,6 +55,9 @@ const NVLINK_COUNTERS: [(Counter, &[u32]); 2] = [
             NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY,
             NVML_FI_DEV_NVLINK_ERROR_DL_CRC,
             NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS,
+            NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS,
+            NVML_FI_DEV_NVLINK_COUNT_EFFECTIVE_ERRORS,
+            NVML_FI_DEV_NVLINK_COUNT_LOCAL_LINK_INTEGRITY_ERRORS,
         ],
     ),
     (
@@ -62,6 +66,8 @@ const NVLINK_COUNTERS: [(Counter, &[u32]); 2] = [
     ),
 ];
 const MOST_LINKS: u64 = 64;
+/// No card slows down under this temperature, so its margin is neither read nor believed there.
+const MARGIN_FROM_C: u32 = 70;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
@@ -70,6 +76,9 @@ pub struct Reading {
     pub interval_s: f64,
     pub throttle_s: BTreeMap<Throttle, f64>,
     pub pcie_width: Option<u32>,
+    pub pcie_generation: Option<u32>,
+    /// This is how far a warm GPU is under its slowdown, where the card gives no temperature for that.
+    pub thermal_margin_c: Option<u32>,
     pub lost: bool,
     pub state: Option<State>,
 }
@@ -81,11 +90,15 @@ pub struct State {
     pub power_limit_w: Option<u32>,
     /// The processes that have a compute context, by their ids on the host.
     pub processes: Vec<u32>,
+    pub condition: Condition,
 }
 
 pub struct Sensors<'a> {
     device: Device<'a>,
     has_all_counters: bool,
+    has_slowdown_temperature: bool,
+    is_inforom_corrupt: bool,
+    was_slowed_by_hardware: bool,
     last: Option<(Instant, [Option<u64>; 5])>,
 }
 
@@ -94,10 +107,18 @@ impl<'a> Sensors<'a> {
     pub fn open(nvml: &'a Nvml, gpu: &str) -> Result<Option<Self>, NvmlError> {
         let driver = nvml.sys_driver_version()?.split('.').next().and_then(|major| major.parse().ok());
         let has_all_counters = driver.is_some_and(|major: u32| major >= ALL_COUNTERS_FROM_DRIVER);
-        match find(nvml, gpu) {
-            Err(error) if is_lost(&error) => Ok(None),
-            found => Ok(Some(Self { device: found?, has_all_counters, last: None })),
-        }
+        let device = match find(nvml, gpu) {
+            Err(error) if is_lost(&error) => return Ok(None),
+            found => found?,
+        };
+        Ok(Some(Self {
+            has_all_counters,
+            has_slowdown_temperature: threshold_c(&device, TemperatureThreshold::Slowdown).is_some(),
+            is_inforom_corrupt: matches!(device.config_checksum(), Err(NvmlError::CorruptedInfoROM)),
+            was_slowed_by_hardware: false,
+            last: None,
+            device,
+        }))
     }
 
     pub fn read(&mut self, with_state: bool) -> Reading {
@@ -108,7 +129,10 @@ impl<'a> Sensors<'a> {
             fields::read(device, [NVML_FI_DEV_POWER_INSTANT, NVML_FI_DEV_MEMORY_TEMP])
                 .map(|value| u32::try_from(value?).ok().filter(|&value| value > 0));
         let unix = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let needs_margin = !self.has_slowdown_temperature
+            && temperature.as_ref().is_ok_and(|&celsius| celsius >= MARGIN_FROM_C);
         Reading {
+            thermal_margin_c: needs_margin.then(|| condition::thermal_margin_c(device)).flatten(),
             lost: temperature.as_ref().is_err_and(is_lost),
             sample: Sample {
                 unix_ms: unix.as_millis() as u64,
@@ -123,6 +147,7 @@ impl<'a> Sensors<'a> {
             interval_s: interval.as_secs_f64(),
             throttle_s,
             pcie_width: device.current_pcie_link_width().ok().filter(|&width| width > 0),
+            pcie_generation: device.current_pcie_link_gen().ok().filter(|&generation| generation > 0),
             state: with_state.then(|| self.state()),
         }
     }
@@ -144,7 +169,13 @@ impl<'a> Sensors<'a> {
             };
             Some((*cause, time.as_secs_f64()))
         });
-        (interval, times.collect())
+        let mut times: BTreeMap<_, _> = times.collect();
+        // NVML may report this cause while the clocks change, so it counts from its second reading in a row.
+        if let Some(is_slowed) = reasons.map(|reasons| reasons.contains(ThrottleReasons::HW_SLOWDOWN)) {
+            let has_lasted = std::mem::replace(&mut self.was_slowed_by_hardware, is_slowed) && is_slowed;
+            times.insert(Throttle::HwSlowdown, if has_lasted { interval.as_secs_f64() } else { 0.0 });
+        }
+        (interval, times)
     }
 
     fn state(&self) -> State {
@@ -157,7 +188,13 @@ impl<'a> Sensors<'a> {
         let totals = own.map(|(&(counter, _), total)| (counter, total)).chain(of_links);
         State {
             totals: totals.filter_map(|(counter, total)| Some((counter, total?))).collect(),
-            power_limit_w: device.power_management_limit().ok().map(|milliwatts| milliwatts / 1000),
+            // Only the enforced limit includes one that the BMC has set.
+            power_limit_w: (device.enforced_power_limit().or_else(|_| device.power_management_limit()).ok())
+                .map(|milliwatts| milliwatts / 1000),
+            condition: Condition {
+                is_inforom_corrupt: self.is_inforom_corrupt,
+                ..condition::read(device, links)
+            },
             processes: device
                 .running_compute_processes()
                 .iter()

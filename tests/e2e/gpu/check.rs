@@ -7,7 +7,7 @@ use super::built;
 use crate::harness::{Scratch, culprits, finding};
 
 /// In an empty environment but for `variables`, on a node that is fresh from a reboot.
-fn check(scratch: &Scratch, variables: &str, flags: &str, code: i32) -> RunResult {
+pub(super) fn check(scratch: &Scratch, variables: &str, flags: &str, code: i32) -> RunResult {
     let budget = if flags.contains("--budget") { "" } else { "--budget 60s" };
     check_with_only(scratch, variables, &format!("{budget} {flags}"), code)
 }
@@ -72,12 +72,12 @@ fn a_prolog_loads_only_the_jobs_free_gpus_and_names_them_as_the_driver_does() {
 fn a_passive_check_reads_each_gpus_state_and_takes_an_idle_narrow_link_for_none() {
     let scratch = Scratch::for_load();
     let result =
-        check(&scratch, "STANDIN_FAULTS=remap-pending:1,thermal:2,low-power-limit:3", "--level passive", 0);
+        check(&scratch, "STANDIN_FAULTS=remap-pending:1,thermal:2,low-power-limit:3", "--level passive", 1);
     let found = [Code::RowRemapping, Code::ThermalThrottling, Code::LowPowerLimit, Code::PcieNarrowed]
         .map(|code| finding(&result, code).status);
     assert_eq!(
         (found, was_loaded(&scratch)),
-        ([Status::Warn, Status::Warn, Status::Warn, Status::Pass], vec![false; 4])
+        ([Status::Fail, Status::Warn, Status::Warn, Status::Pass], vec![false; 4])
     );
 }
 
@@ -138,11 +138,11 @@ fn a_site_can_drain_for_a_warning_and_an_ignored_failure_drains_nothing_and_hide
             scratch.read("out"),
         )
     };
-    assert_eq!(hook("brake:1", "", 0).1, "");
+    assert_eq!(hook("thermal:1", "", 0).1, "");
     for (fault, flags, code) in [
-        ("brake:1", "--fail-on power_brake", Code::PowerBrake),
+        ("brake:1", "", Code::PowerBrake),
         ("thermal:1", "--strict", Code::ThermalThrottling),
-        ("nvlink:1", "--fail-on nvlink_errors", Code::NvlinkErrors),
+        ("nvlink:1", "", Code::NvlinkErrors),
         ("narrow:1", "--fail-on pcie_narrowed", Code::PcieNarrowed),
     ] {
         let (result, reason) = hook(fault, flags, 2);

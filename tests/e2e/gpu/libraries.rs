@@ -72,7 +72,9 @@ fn gpus_that_cuda_cannot_start_fail_their_node_and_those_left_out_on_purpose_do_
         (culprits(&result), result.nodes[1].status, result.devices.len()),
         (vec!["n2"], Status::Fail, 4)
     );
-    assert!(finding(&result, Code::GpuUnusable).message.contains("CUDA_ERROR_SYSTEM_NOT_READY"));
+    let message = &finding(&result, Code::GpuUnusable).message;
+    assert!(message.contains("CUDA_ERROR_SYSTEM_NOT_READY") && message.contains("nvidia-fabricmanager"));
+    assert!(!message.contains("--library-path"), "{message}");
 
     for (chosen, code, finds) in [("0,1,2,3", 1, Code::GpuUnusable), ("0,1,2", 3, Code::GpusUntested)] {
         nodes.set_up(&format!("export CUDA_VISIBLE_DEVICES={chosen} STANDIN_FAULTS=unlisted:2"));

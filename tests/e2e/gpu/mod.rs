@@ -6,6 +6,7 @@ mod clocks;
 mod comparing;
 mod environment;
 mod faults;
+mod health;
 mod healthy;
 mod libraries;
 mod products;

@@ -33,6 +33,24 @@ static int user_of(int gpu) {
     return access(path, F_OK) ? 0 : gpu_state(gpu)->user;
 }
 
+// With changing-clocks, every second reading has the bit, as the header allows of a healthy GPU.
+static bool is_slowed_by_hardware(int gpu) {
+    static unsigned readings[MOST_GPUS];
+    return has_fault("hw-slowdown", gpu) || has_fault("hw-thermal", gpu) || has_fault("brake", gpu) ||
+           (has_fault("changing-clocks", gpu) && readings[gpu]++ % 2);
+}
+
+static int celsius_of(int gpu) {
+    if (has_fault("thermal", gpu) || has_fault("hw-thermal", gpu)) return 86;
+    return !user_of(gpu) ? 30 : has_fault("hot", gpu) ? 93 : 60;
+}
+
+static int state_of_link(int gpu, unsigned link) {
+    if (has_fault("nvlinks-down", gpu) || (link == 3 && (has_fault("nvlink-down", gpu) || has_fault("bridged", gpu))))
+        return NVML_NVLINK_STATE_INACTIVE;
+    return has_fault("nvlinks-asleep", gpu) ? NVML_NVLINK_STATE_SLEEP : NVML_NVLINK_STATE_ACTIVE;
+}
+
 nvmlReturn_t nvmlInit_v2(void) {
     for (int gpu = 0; gpu < MOST_GPUS; gpu++) devices[gpu].gpu = gpu;
     // With nvml-hang-once, only the first process of the node.
@@ -74,10 +92,14 @@ nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *id, nvmlDevice_t *devi
     return is_known ? nvmlDeviceGetHandleByIndex_v2(bus - 0x1a, device) : NVML_ERROR_NOT_FOUND;
 }
 
-GIVES_TEXT(nvmlDeviceGetName, "Stand-in, not a real GPU")
+GIVES_TEXT(nvmlDeviceGetName, "%s", getenv("STANDIN_MODEL") ? getenv("STANDIN_MODEL") : "Stand-in, not a real GPU")
 GIVES_TEXT(nvmlDeviceGetSerial, "SN%d-%d", setting("STANDIN_NODE", 0), GPU)
 GIVES_TEXT(nvmlDeviceGetVbiosVersion, "00.11.22")
 GIVES(nvmlDeviceGetPowerManagementLimit, unsigned, has_fault("low-power-limit", GPU) ? 300000 : 400000)
+GIVES(nvmlDeviceGetEnforcedPowerLimit, unsigned,
+      has_fault("bmc-power-limit", GPU) ? 250000 : has_fault("low-power-limit", GPU) ? 300000 : 400000)
+GIVES(nvmlDeviceGetMaxPcieLinkGeneration, unsigned, 5)
+GIVES(nvmlDeviceGetCurrPcieLinkGeneration, unsigned, !user_of(GPU) ? 1 : has_fault("old-pcie", GPU) ? 3 : 5)
 GIVES(nvmlDeviceGetPowerManagementDefaultLimit, unsigned, 400000)
 GIVES(nvmlDeviceGetPowerUsage, unsigned, 1)
 GIVES(nvmlDeviceGetMaxPcieLinkWidth, unsigned, 16)
@@ -87,6 +109,8 @@ GIVES(nvmlDeviceGetUtilizationRates, nvmlUtilization_t, ((nvmlUtilization_t){.gp
 GIVES(nvmlDeviceGetCurrentClocksThrottleReasons, unsigned long long,
       (user_of(GPU) ? nvmlClocksEventReasonSwPowerCap : nvmlClocksEventReasonGpuIdle) |
           (has_fault("thermal", GPU) ? nvmlClocksEventReasonSwThermalSlowdown : 0) |
+          (has_fault("brake", GPU) ? nvmlClocksThrottleReasonHwPowerBrakeSlowdown : 0) |
+          (is_slowed_by_hardware(GPU) ? nvmlClocksThrottleReasonHwSlowdown : 0) |
           (has_fault("locked-already", GPU) ? nvmlClocksEventReasonApplicationsClocksSetting : 0))
 
 // The counter of a GPU that always draws STANDIN_WATTS. Without that, the card has none.
@@ -129,14 +153,84 @@ nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsign
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *celsius) {
     NEEDS_GPU;
     if (has_developed("nvml-crash", GPU)) raise(SIGKILL);
-    *celsius = !user_of(GPU) ? 30 : has_fault("hot", GPU) ? 93 : has_fault("thermal", GPU) ? 86 : 60;
+    *celsius = celsius_of(GPU);
     return sensor == NVML_TEMPERATURE_GPU ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
 }
 
 nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t device, nvmlTemperatureThresholds_t kind, unsigned *celsius) {
     NEEDS_GPU;
-    *celsius = kind == NVML_TEMPERATURE_THRESHOLD_SLOWDOWN ? 92 : 100;
+    *celsius = kind == NVML_TEMPERATURE_THRESHOLD_SLOWDOWN ? 92 : kind == NVML_TEMPERATURE_THRESHOLD_MEM_MAX ? 95 : 100;
+    return has_fault("only-margins", GPU) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+}
+
+// The margin is to 90 °C, and the slowdown is at a margin of -2.
+nvmlReturn_t nvmlDeviceGetMarginTemperature(nvmlDevice_t device, nvmlMarginTemperature_t *margin) {
+    NEEDS_GPU;
+    if (margin->version != nvmlMarginTemperature_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    margin->marginTemperature = 90 - celsius_of(GPU);
     return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t clock, unsigned *mhz) {
+    NEEDS_GPU;
+    *mhz = clock == NVML_CLOCK_MEM ? 2600 : 1980;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetInforomConfigurationChecksum(nvmlDevice_t device, unsigned *checksum) {
+    NEEDS_GPU;
+    *checksum = 1;
+    return has_fault("inforom", GPU) ? NVML_ERROR_CORRUPTED_INFOROM : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t device, nvmlEccSramErrorStatus_t *status) {
+    NEEDS_GPU;
+    if (status->version != nvmlEccSramErrorStatus_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    bool is_worn = has_fault("sram", GPU);
+    *status = (nvmlEccSramErrorStatus_t){.version = status->version, .aggregateUncParity = 5 * is_worn, .aggregateCor = 9,
+                                         .bThresholdExceeded = is_worn};
+    return NVML_SUCCESS;
+}
+
+// The headers have this call and its struct from CUDA 13.1 on.
+#if NVML_API_VERSION < 13
+typedef struct {
+    unsigned bUnrepairableMemory;
+} nvmlUnrepairableMemoryStatus_v1_t;
+#endif
+GIVES(nvmlDeviceGetUnrepairableMemoryFlag_v1, nvmlUnrepairableMemoryStatus_v1_t,
+      (nvmlUnrepairableMemoryStatus_v1_t){has_fault("unrepairable", GPU)})
+
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t *is_active) {
+    NEEDS_GPU;
+    *is_active = state_of_link(GPU, link) == NVML_NVLINK_STATE_ACTIVE ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
+    return link < 4 ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *info) {
+    NEEDS_GPU;
+    *info = (nvmlGpuFabricInfo_t){
+        .state = has_fault("bridged", GPU)        ? NVML_GPU_FABRIC_STATE_NOT_SUPPORTED
+                 : has_fault("unregistered", GPU) ? NVML_GPU_FABRIC_STATE_NOT_STARTED
+                                                  : NVML_GPU_FABRIC_STATE_COMPLETED,
+        .status = has_fault("fabric-refused", GPU) ? NVML_ERROR_INSUFFICIENT_RESOURCES : NVML_SUCCESS};
+    return NVML_SUCCESS;
+}
+
+// Driver 535 stands for those that lack this call, and the field of a link's state.
+static bool is_old_driver(void) { return atoi(driver()) <= 535; }
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *info) {
+    if (is_old_driver()) return NVML_ERROR_FUNCTION_NOT_FOUND;
+    if (info->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    nvmlGpuFabricInfo_t plain = {0};
+    nvmlReturn_t result = nvmlDeviceGetGpuFabricInfo(device, &plain);
+    unsigned degraded = has_fault("fabric-degraded", GPU) ? NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_TRUE
+                                                          : NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_FALSE;
+    info->state = plain.state, info->status = plain.status;
+    info->healthMask = degraded << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW |
+                       NVML_GPU_FABRIC_HEALTH_MASK_ROUTE_UNHEALTHY_FALSE << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY;
+    return result;
 }
 
 nvmlReturn_t nvmlDeviceGetApplicationsClock(nvmlDevice_t device, nvmlClockType_t clock, unsigned *mhz) {
@@ -148,6 +242,8 @@ nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t clock, 
     NEEDS_GPU;
     int locked = gpu_state(GPU)->locked_mhz, is_loaded = user_of(GPU);
     *mhz = locked && !(is_loaded && locked > 1500) ? locked : is_loaded ? 1500 : 300;
+    if (has_fault("held-clock", GPU)) *mhz = 345;
+    if (has_fault("power-bound", GPU)) *mhz = 600;
     if (clock == NVML_CLOCK_MEM) *mhz = 2600;
     return NVML_SUCCESS;
 }
@@ -184,10 +280,12 @@ static int meaning_of(unsigned field) {
 
 static long long field_value(int gpu, nvmlFieldValue_t *field) {
     switch (meaning_of(field->fieldId)) {
-    case NVML_FI_DEV_POWER_INSTANT: return user_of(gpu) ? 390000 : 50000;
-    case NVML_FI_DEV_MEMORY_TEMP: return 45;
+    case NVML_FI_DEV_POWER_INSTANT: return !user_of(gpu) ? 50000 : has_fault("held-clock", gpu) ? 120000 : 390000;
+    case NVML_FI_DEV_MEMORY_TEMP: return has_fault("hot-memory", gpu) ? 97 : 45;
     case NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_POWER_CAP: return now_ns();
-    case NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN: return has_fault("thermal", gpu) ? now_ns() / 2 : 0;
+    case NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN:
+        return has_fault("thermal", gpu) || has_fault("cool-thermal", gpu) ? now_ns() / 2 : 0;
+    case NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN: return has_fault("hw-thermal", gpu) ? now_ns() : 0;
     case NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN: return has_fault("brake", gpu) ? now_ns() : 0;
     case NVML_FI_DEV_ECC_SBE_VOL_TOTAL: return 5 + 3 * has_developed("ecc-corrected", gpu);
     case NVML_FI_DEV_ECC_DBE_VOL_TOTAL: return has_developed("ecc", gpu);
@@ -195,9 +293,18 @@ static long long field_value(int gpu, nvmlFieldValue_t *field) {
     case NVML_FI_DEV_PCIE_REPLAY_COUNTER: return 100 * has_developed("replays", gpu);
     case NVML_FI_DEV_NVLINK_LINK_COUNT: return 4;
     case NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY: return field->scopeId == 3 && has_developed("nvlink", gpu);
-    case NVML_FI_DEV_CLOCKS_EVENT_REASON_SYNC_BOOST: case NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN:
-    case NVML_FI_DEV_REMAPPED_COR: case NVML_FI_DEV_REMAPPED_UNC: case NVML_FI_DEV_REMAPPED_FAILURE:
-    case NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: case NVML_FI_DEV_NVLINK_ERROR_DL_CRC: case NVML_FI_PWR_SMOOTHING_ENABLED:
+    // Each of the four links has 1,000 errors a second.
+    case NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS: return has_fault("nvlink-flood", gpu) ? now_ns() / 1000000 : -1;
+    case NVML_FI_DEV_NVLINK_ERROR_DL_CRC: return field->scopeId == 3 ? 100 * has_developed("nvlink-crc", gpu) : 0;
+    case NVML_FI_DEV_NVLINK_GET_STATE: return is_old_driver() ? -1 : state_of_link(gpu, field->scopeId);
+    case NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT: return has_fault("bridged", gpu) || has_fault("nvlinks-down", gpu) ? 0 : 4;
+    case NVML_FI_DEV_GET_GPU_RECOVERY_ACTION:
+        return has_fault("needs-reset", gpu) ? NVML_GPU_RECOVERY_ACTION_GPU_RESET
+               : has_fault("drain-p2p", gpu) ? NVML_GPU_RECOVERY_ACTION_DRAIN_P2P : NVML_GPU_RECOVERY_ACTION_NONE;
+    case NVML_FI_DEV_REMAPPED_COR: return has_fault("remapped-rows", gpu) ? 11 : 0;
+    case NVML_FI_DEV_RETIRED_SBE: return has_fault("retired-pages", gpu) ? 63 : -1;
+    case NVML_FI_DEV_CLOCKS_EVENT_REASON_SYNC_BOOST: case NVML_FI_DEV_REMAPPED_UNC: case NVML_FI_DEV_REMAPPED_FAILURE:
+    case NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: case NVML_FI_PWR_SMOOTHING_ENABLED:
         return 0;
     default: return -1;
     }
@@ -220,6 +327,8 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
             field->value.uiVal = value;
         }
         field->nvmlReturn = value < 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+        if (field->fieldId == NVML_FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT)
+            field->valueType = NVML_VALUE_TYPE_SIGNED_INT, field->value.siVal = -2, field->nvmlReturn = NVML_SUCCESS;
     }
     return NVML_SUCCESS;
 }
@@ -241,9 +350,9 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ki
 }
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, unsigned wait_ms) {
-    static const int XIDS[] = {43, 74, 94};
+    static const int XIDS[] = {43, 74, 94, 109};
     for (unsigned waited = 0; waited < wait_ms; waited += 10, usleep(10000)) {
-        for (int at = 0; set->device && at < 3; at++) {
+        for (int at = 0; set->device && at < 4; at++) {
             char kind[16];
             snprintf(kind, sizeof kind, "xid-%d", XIDS[at]);
             if (!has_developed(kind, set->device->gpu) || gpu_state(set->device->gpu)->xid_is_raised++) continue;

@@ -5,6 +5,7 @@
 //   STANDIN_GPUS        how many GPUs it has
 //   STANDIN_FAULTS      such as "slow:1,thermal:2"; grep for has_fault
 //   STANDIN_DRIVER      the driver's version, with STANDIN_CUDA as cuDriverGetVersion gives it
+//   STANDIN_MODEL       the name that NVML gives each GPU
 //   STANDIN_CAPABILITY  such as 80 for 8.0
 #pragma once
 #include <cuda.h>

@@ -4,6 +4,7 @@ pub(crate) mod cpu;
 mod environment;
 pub(crate) mod gpus;
 mod rails;
+pub(crate) mod tasks;
 pub(crate) mod tree;
 
 use std::path::{Path, PathBuf};

@@ -13,7 +13,11 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use crate::commands;
+use crate::inventory::tasks::{self, Task};
 use crate::inventory::tree::Tree;
+
+/// An ordinary process ends in far less time than this.
+const LONG_TEARDOWN: Duration = Duration::from_millis(500);
 
 #[derive(Serialize, Deserialize)]
 enum ChildMessage {
@@ -47,6 +51,9 @@ pub(super) async fn ask(
             std::future::pending::<()>().await;
         }
         sleep(patience).await;
+        while is_tearing_down_a_job(tree).await {
+            sleep(patience).await;
+        }
     };
     let mut first = pin!(attempt(library_path, asking));
     tokio::select! {
@@ -60,6 +67,25 @@ pub(super) async fn ask(
         answer = attempt(library_path, asking_again) => answer,
         () = stuck(on_asking_again) => Err(Unanswered::Hung),
     }
+}
+
+/// Says whether the kernel has been at work on the end of one process for a while. Freeing a job's pinned memory
+/// can take it half a minute, and the driver may not answer meanwhile. A process that is stuck in a hung driver
+/// sleeps, and does not count.
+async fn is_tearing_down_a_job(tree: &Tree) -> bool {
+    let earlier = busy_exiting(tree);
+    if earlier.is_empty() {
+        return false;
+    }
+    sleep(LONG_TEARDOWN).await;
+    busy_exiting(tree).iter().any(|id| earlier.contains(id))
+}
+
+/// A process shows as a zombie once its first thread has ended, while its last one still frees its memory.
+fn busy_exiting(tree: &Tree) -> Vec<u32> {
+    let exiting = tasks::list(tree, "proc").into_iter().filter(Task::is_exiting);
+    let threads = exiting.flat_map(|process| tasks::list(tree, &format!("proc/{}/task", process.id)));
+    threads.filter(|thread| thread.is_exiting() && thread.state == 'R').map(|thread| thread.id).collect()
 }
 
 async fn attempt(library_path: &[PathBuf], asking: oneshot::Sender<()>) -> Result<NvmlProbe, Unanswered> {
@@ -97,6 +123,21 @@ pub(super) fn has_sleeping_gpus(tree: &Tree) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_process_that_the_kernel_is_busy_ending_excuses_the_driver() {
+        let exiting = |state, flags| {
+            let (_root, tree) = Tree::of(&[
+                ("proc/7/stat", tasks::stat(7, "python3", 'Z', flags, 9)),
+                ("proc/7/task/8/stat", tasks::stat(8, "a) R (b", state, flags, 9)),
+            ]);
+            busy_exiting(&tree)
+        };
+        assert_eq!(
+            [exiting('R', 0x40_000c), exiting('D', 0x40_000c), exiting('R', 0x40_0000)],
+            [vec![8], vec![], vec![]]
+        );
+    }
 
     #[test]
     fn a_gpu_without_interrupts_is_asleep() {

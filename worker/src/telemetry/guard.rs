@@ -17,6 +17,7 @@ use super::{Monitor, State};
 
 /// This is the ceiling for a card that does not tell its own slowdown temperature.
 const DEFAULT_CEILING_C: u32 = 95;
+const NO_CEILING: u32 = u32::MAX;
 /// NVML takes seconds to start where persistence mode is off.
 const FIRST_READING_WITHIN: Duration = Duration::from_secs(30);
 const LAST_READING_WITHIN: Duration = Duration::from_secs(3);
@@ -62,8 +63,11 @@ impl Guard {
                 inventory.devices.get(gpu)?.gpu.as_ref()?.slowdown_temperature_c.unwrap_or(DEFAULT_CEILING_C);
             let ceiling_c = of_worker.into_iter().chain(oversight.max_temperature_c).fold(own, u32::min);
             // A watch has no load to stop.
-            let ceiling_c =
-                if assignment.workload.properties().extent == Extent::Passive { u32::MAX } else { ceiling_c };
+            let ceiling_c = if assignment.workload.properties().extent == Extent::Passive {
+                NO_CEILING
+            } else {
+                ceiling_c
+            };
             Some(Watched { rank, gpu, ceiling_c, heard: now() })
         });
         let watched = Some(watched.collect::<Vec<_>>()).filter(|watched| !watched.is_empty())?;
@@ -192,6 +196,10 @@ impl Guard {
                 Some((_, celsius)) if celsius >= own.ceiling_c => (
                     FaultKind::TooHot,
                     format!("it reached {celsius} °C, and the ceiling is {} °C", own.ceiling_c),
+                ),
+                Some((_, celsius)) if trace.thermal_margin_c == Some(0) && own.ceiling_c != NO_CEILING => (
+                    FaultKind::TooHot,
+                    format!("it reached its slowdown temperature, and is at {celsius} °C"),
                 ),
                 _ => return None,
             };

@@ -1,6 +1,7 @@
 //! Watching a node's GPUs: a sampler process while there is work, and a trace of each GPU.
 
 mod guard;
+mod resets;
 pub(crate) mod sampler;
 mod trace;
 
@@ -126,6 +127,7 @@ impl Monitor {
                 trace.add(at, asked_before + asked, *reading)
             }
             (Some(trace), ChildMessage::Xid(xid)) => trace.add_xid(xid),
+            (Some(trace), ChildMessage::Logged(error)) => trace.add_logged(error),
             (Some(trace), ChildMessage::Blind(why)) => trace.blind = Some(why),
             (None, _) => {}
         });

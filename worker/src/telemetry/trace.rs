@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleetramp_gpu::nvml::sensors::{Reading, State};
+use fleetramp_model::condition::{Age, Condition, LoggedError};
 use fleetramp_model::stats::spread;
 use fleetramp_model::telemetry::{Counter, Phase, PhaseTelemetry, Sample, Telemetry, Throttle};
 use fleetramp_model::time::Moment;
@@ -23,7 +24,11 @@ pub(super) struct Trace {
     pub answered: u64,
     pub lost: bool,
     pub blind: Option<String>,
+    /// This is the least since the last report.
+    pub thermal_margin_c: Option<u32>,
     xids: BTreeSet<u32>,
+    /// These stay from one report to the next, since a GPU cannot be reset while it is read.
+    logged: BTreeSet<LoggedError>,
 }
 
 #[derive(Debug, Default)]
@@ -36,6 +41,7 @@ struct Stretch {
     throttle_s: BTreeMap<Throttle, f64>,
     errors: BTreeMap<Counter, u64>,
     pcie_width: Option<u32>,
+    pcie_generation: Option<u32>,
 }
 
 impl Trace {
@@ -60,9 +66,31 @@ impl Trace {
         }
     }
 
+    pub(super) fn add_logged(&mut self, error: LoggedError) {
+        if error.age == Age::New && !error.is_of_a_switch {
+            self.add_xid(error.number);
+        }
+        if self.logged.len() < 2 * MOST_XIDS {
+            self.logged.insert(error);
+        }
+    }
+
+    /// Returns the latest state with all that has been logged. What was new then counts as earlier.
+    fn take_condition(&mut self) -> Condition {
+        let logged_errors: Vec<_> = self.logged.iter().copied().collect();
+        let aged = |&error: &LoggedError| LoggedError { age: error.age.max(Age::SinceReset), ..error };
+        self.logged = logged_errors.iter().map(aged).collect();
+        Condition {
+            logged_errors,
+            thermal_margin_c: self.thermal_margin_c.take(),
+            ..self.state.condition.clone()
+        }
+    }
+
     pub(super) fn add(&mut self, at: Moment, asked: u64, reading: Reading) {
         self.lost |= reading.lost;
         self.latest = Some((at, reading.sample));
+        self.thermal_margin_c = self.thermal_margin_c.into_iter().chain(reading.thermal_margin_c).min();
         if reading.lost || reading.state.is_some() {
             self.answered = asked;
         }
@@ -73,7 +101,7 @@ impl Trace {
             self.schedule.iter().rfind(|&&(begins, _)| begins <= at).map_or(Phase::Idle, |&(_, phase)| phase);
         let stretch = self.stretches.entry(phase).or_default();
         stretch.add(&reading);
-        if let Some(State { totals, power_limit_w, processes }) = reading.state {
+        if let Some(State { totals, power_limit_w, processes, condition }) = reading.state {
             for (counter, total) in totals {
                 if let Some(before) =
                     self.state.totals.insert(counter, total).filter(|&before| total > before)
@@ -82,6 +110,7 @@ impl Trace {
                 }
             }
             (self.state.power_limit_w, self.state.processes) = (power_limit_w, processes);
+            self.state.condition = condition;
         }
     }
 
@@ -99,7 +128,7 @@ impl Trace {
             xids: std::mem::take(&mut self.xids).into_iter().collect(),
             lost: self.lost,
             problem: self.blind.clone(),
-            condition: None,
+            condition: Some(Box::new(self.take_condition())),
         }
     }
 }
@@ -116,6 +145,7 @@ impl Stretch {
         self.count += 1;
         self.hottest_c = self.hottest_c.max(reading.sample.temperature_c);
         self.pcie_width = self.pcie_width.max(reading.pcie_width);
+        self.pcie_generation = self.pcie_generation.max(reading.pcie_generation);
         self.duration_s += reading.interval_s;
         for (&cause, seconds) in &reading.throttle_s {
             *self.throttle_s.entry(cause).or_default() += seconds;
@@ -145,7 +175,7 @@ impl Stretch {
             throttle_s: self.throttle_s,
             errors: self.errors,
             pcie_width: self.pcie_width,
-            pcie_generation: None,
+            pcie_generation: self.pcie_generation,
         }
     }
 }
@@ -186,6 +216,22 @@ mod tests {
             (65.0, Some(25.0))
         );
         assert_eq!((window.power_w, trace.report(0, 1).phases.len()), (None, 0));
+    }
+
+    #[test]
+    fn a_logged_error_is_new_in_one_report_and_earlier_in_the_next() {
+        let mut trace = Trace::default();
+        trace.add_logged(LoggedError {
+            is_of_a_switch: false,
+            number: 149,
+            is_called_fatal: true,
+            age: Age::New,
+        });
+        let reports = [trace.report(0, 0), trace.report(0, 0)];
+        assert_eq!(
+            reports.map(|report| (report.xids, report.condition.unwrap().logged_errors[0].age)),
+            [(vec![149], Age::New), (vec![], Age::SinceReset)]
+        );
     }
 
     #[test]

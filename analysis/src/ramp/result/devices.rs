@@ -84,6 +84,9 @@ fn device_result(state: &RampState, class: ClassId, id: &DeviceId, node_busbw: O
         windows.iter().map(|(&precision, window)| (precision, window.figures.flops_per_s)).collect()
     };
     let (gpu, health) = (device.gpu.as_ref(), state.evidence.gpu_health.of(id).cloned().unwrap_or_default());
+    let readings = gpu
+        .filter(|_| health.has_had_a_symptom)
+        .map(|gpu| health.vendor_readings(state.fleet.inventory(&id.node), gpu));
     let best_figures = state.evidence.best_figures.of(id).iter();
     let mut figures: BTreeMap<_, _> =
         best_figures.map(|&(metric, value)| (metric.name.to_owned(), value)).collect();
@@ -117,7 +120,7 @@ fn device_result(state: &RampState, class: ClassId, id: &DeviceId, node_busbw: O
         memory_bytes_per_s: figures.remove(MEMORY_COPY.name),
         host_to_device_bytes_per_s: figures.remove(HOST_COPY.name),
         figures,
-        readings: BTreeMap::new(),
+        readings: readings.unwrap_or_default(),
         errors: health.errors,
         xids: health.xids.into_iter().collect(),
         series: in_run_order.first().map(|(_, window)| series(window)).unwrap_or_default(),

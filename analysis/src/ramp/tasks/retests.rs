@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
+use fleetramp_model::round::Trial;
 
 use super::faster::retest_faster_parts;
 use super::screen::PairScreen;
@@ -76,8 +77,10 @@ pub(super) fn retest(class: ClassId, suspects: Vec<Suspect>, window: Duration) -
 impl Task for Retests {
     fn rounds(&mut self, state: &RampState) -> RoundQueue {
         if self.passes == 0 {
-            let suspects =
-                self.waiting.drain(..).filter(|suspect| state.evidence.is_worth_retesting(suspect));
+            let suspects = self.waiting.drain(..).filter(|suspect| {
+                state.evidence.is_worth_retesting(suspect)
+                    || state.evidence.may_be_a_further_fault(&state.fleet, suspect)
+            });
             self.queue.add(suspects, state.fleet.class(self.class).nodes.len());
         }
         self.passes += 1;
@@ -89,8 +92,13 @@ impl Task for Retests {
             Sharing::OtherMachines,
             self.queue.start_pass(),
         );
-        rounds.leave_out(|node| state.is_out(node));
+        rounds.leave_out_unless(|node| state.is_out(node), |trial| self.spares(state, trial));
         rounds
+    }
+
+    /// A retest repeats the load that its suspect was under, and a GPU that has failed may be part of that.
+    fn spares(&self, state: &RampState, trial: &Trial) -> bool {
+        !trial.workload.is_collective() && state.is_inside_a_node_under_examination(trial)
     }
 
     fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {

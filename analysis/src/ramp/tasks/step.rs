@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::result::{Stage, StepState};
-use fleetramp_model::round::Round;
+use fleetramp_model::round::{Round, Trial};
 
 use super::knee::KneeRetest;
 use super::retests::{follow_up, has_suspects};
@@ -38,14 +38,15 @@ impl StepRun {
     /// same nodes as an earlier step.
     fn members(&self, state: &RampState) -> Vec<NodeName> {
         let step = &state.steps[self.step];
+        if step.stage == Stage::Node {
+            return state.nodes_with_devices_to_test(step.class);
+        }
         let mut members = state.nodes_for(step.class, step.stage);
-        if step.stage == Stage::Fleet {
-            members.truncate(step.planned_size);
-            let mut earlier =
-                state.steps.before(self.step).iter().filter(|earlier| earlier.stage == Stage::Fleet);
-            if members.len() < 2 || earlier.any(|earlier| earlier.members == members) {
-                members.clear();
-            }
+        members.truncate(step.planned_size);
+        let mut earlier =
+            state.steps.before(self.step).iter().filter(|earlier| earlier.stage == Stage::Fleet);
+        if members.len() < 2 || earlier.any(|earlier| earlier.members == members) {
+            members.clear();
         }
         members
     }
@@ -130,8 +131,14 @@ impl Task for StepRun {
             Stage::Node => self.node_stage_rounds(state, &members),
             Stage::Fleet => self.fleet_stage_rounds(state, &members),
         };
+        rounds.leave_out_unless(|node| state.is_out(node), |trial| self.spares(state, trial));
         rounds.rest_first(state.fleet.plan.phases.idle);
         rounds
+    }
+
+    /// A failed node finishes the node stage on its other GPUs. No trial there loads a GPU that has failed.
+    fn spares(&self, state: &RampState, trial: &Trial) -> bool {
+        state.steps[self.step].stage == Stage::Node && state.loads_only_gpus_left_to_test(trial)
     }
 
     fn record_round(&mut self, fleet: &Fleet, round: &Round, outcome: &RoundOutcome) {
@@ -151,7 +158,13 @@ impl Task for StepRun {
         let window = if step.is_solo() { phases.solo } else { phases.steady };
         // The screen's retests may be too short for a GPU to get as hot as it was here.
         let can_wait = || window <= phases.solo || !has_suspects(&state.fleet, done.results());
+        // The screen retests nothing on a node that has failed.
+        let has_failed_node = state.steps[self.step]
+            .members
+            .iter()
+            .any(|node| state.evidence.has_gpus_left_to_test(&state.fleet, node));
         if self.leaves_suspects_to_screen
+            && !has_failed_node
             && done.results().iter().flatten().all(TrialResult::is_measured)
             && can_wait()
         {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::measurement::Resource;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::Stage;
+use fleetramp_model::round::Trial;
 use fleetramp_model::workload::{Extent, Workload};
 
 use super::retests::{follow_up, retest};
@@ -76,7 +76,7 @@ impl GpuLoad {
 impl Task for GpuLoad {
     fn rounds(&mut self, state: &RampState) -> RoundQueue {
         let class = state.fleet.class(self.class);
-        let mut nodes = state.nodes_for(self.class, Stage::Node);
+        let mut nodes = state.nodes_with_devices_to_test(self.class);
         nodes.retain(|node| gpu_loads::is_known_to(state.fleet.inventory(node), &self.workload));
         let groups = nodes.iter().flat_map(|node| self.groups(class, node)).collect();
         let label = match self.turns() {
@@ -86,11 +86,19 @@ impl Task for GpuLoad {
         };
         let mut rounds =
             RoundQueue::of(&state.fleet, &label, self.window(state), Sharing::OtherMachines, groups);
+        rounds.leave_out_unless(|node| state.is_out(node), |trial| self.spares(state, trial));
         // Each of these warms up with one turn of its own work.
         for round in rounds.coming_mut() {
             round.timing.warm_up = Duration::ZERO;
         }
         rounds
+    }
+
+    /// A failed node's other GPUs get the loads that test one GPU. Pairs and pulses test the node as a whole.
+    fn spares(&self, state: &RampState, trial: &Trial) -> bool {
+        let properties = self.workload.properties();
+        let tests_one_gpu = properties.extent == Extent::Device && properties.draws_steady_power;
+        tests_one_gpu && state.loads_only_gpus_left_to_test(trial)
     }
 
     fn finish(self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
