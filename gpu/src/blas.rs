@@ -15,7 +15,7 @@ use cudarc::cublaslt::sys::{
     cublasLtMatrixLayout_t as Layout, cublasLtReductionScheme_t, cublasStatus_t, cudaDataType_t as Type,
 };
 use cudarc::driver::sys::CUstream;
-use fleetramp_model::outcome::FaultKind;
+use fleetramp_model::outcome::{FaultKind, GemmAlgorithm};
 use fleetramp_model::workload::Precision;
 
 use crate::cuda::{Context, Span, Stream};
@@ -193,18 +193,11 @@ impl Product {
         Ok(found.into_iter().map(|result| Algorithm(result.algo)).collect())
     }
 
-    /// Names an algorithm by the library's own numbers, as in `id 66, tile 24, stages 35, splits 1, option 0`.
-    pub fn describe(&self, algorithm: &Algorithm) -> Result<String> {
-        let mut parts = Vec::new();
-        for (name, attribute) in [
-            ("id", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_ID),
-            ("tile", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_TILE_ID),
-            ("stages", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_STAGES_ID),
-            ("splits", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_SPLITK_NUM),
-            ("option", AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION),
-        ] {
-            let (mut value, mut written) = (0i32, 0);
-            let (to, bytes) = (from_mut(&mut value).cast(), size_of::<i32>());
+    /// Names an algorithm by the library's own numbers. Each has 32 bits, and none is negative.
+    pub fn describe(&self, algorithm: &Algorithm) -> Result<GemmAlgorithm> {
+        let read = |attribute| -> Result<u32> {
+            let (mut value, mut written) = (0u32, 0);
+            let (to, bytes) = (from_mut(&mut value).cast(), size_of::<u32>());
             // SAFETY: the library reads the algorithm, and writes at most `bytes` to a local of that size and
             // their count to another.
             unsafe {
@@ -213,9 +206,15 @@ impl Product {
                     cublasLtMatmulAlgoConfigGetAttribute(&algorithm.0, attribute, to, bytes, &mut written)
                 )
             }?;
-            parts.push(format!("{name} {value}"));
-        }
-        Ok(parts.join(", "))
+            Ok(value)
+        };
+        Ok(GemmAlgorithm {
+            id: read(AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_ID)?,
+            tile: read(AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_TILE_ID)?,
+            stages: read(AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_STAGES_ID)?,
+            splits: read(AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_SPLITK_NUM)?,
+            custom_option: read(AlgorithmAttribute::CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION)?,
+        })
     }
 
     /// Tells the library which algorithms it may propose.

@@ -121,6 +121,16 @@ pub struct ComputeFigures {
     pub burn: Option<Box<Burn>>,
 }
 
+/// An algorithm for matrix products, by cuBLASLt's own numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct GemmAlgorithm {
+    pub id: u32,
+    pub tile: u32,
+    pub stages: u32,
+    pub splits: u32,
+    pub custom_option: u32,
+}
+
 /// How a GPU was loaded, and what was measured on the way.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Burn {
@@ -129,9 +139,9 @@ pub struct Burn {
     pub depth: u64,
     pub streams: u32,
     pub algorithms_tried: u32,
-    /// The algorithm that ran, by cuBLASLt's own numbers.
+    /// The algorithm that ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub algorithm: Option<String>,
+    pub algorithm: Option<GemmAlgorithm>,
     /// The memory that the operands are spread over.
     pub operand_bytes: u64,
     /// Bits that were flipped on purpose during the warm-up, to see that verification works.

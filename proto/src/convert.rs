@@ -7,8 +7,8 @@ use fleetramp_model::fleet_status::{NodeRecord, NodeSummary, RunState, RunSummar
 use fleetramp_model::gpu::{Card, Gpu, GpuLibraries, Library, Unused, UnusedGpu};
 use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Port, Rail, RailKind};
 use fleetramp_model::outcome::{
-    Burn, ComputeFigures, Fault, FaultKind, RankEnd, RankReport, ScriptFigures, SizePoint, TrafficFigures,
-    Watched,
+    Burn, ComputeFigures, Fault, FaultKind, GemmAlgorithm, RankEnd, RankReport, ScriptFigures, SizePoint,
+    TrafficFigures, Watched,
 };
 use fleetramp_model::pace::Iteration;
 use fleetramp_model::plan::{Limits, Locate, Only, Phases, Plan, Profile, Thresholds};
@@ -95,6 +95,7 @@ messages! {
         side, depth, streams, algorithms_tried, operand_bytes, planted_errors_caught, memory_bytes_per_s,
         host_to_device_bytes_per_s, algorithm
     }
+    GemmAlgorithm { id, tile, stages, splits, custom_option }
     Rail { name, kind, address, rate_bits_per_s, port }
     Port { is_ethernet, is_passed_over, guid, bus_id, nearest_gpus, equally_near }
     RoundId { run, epoch, index }

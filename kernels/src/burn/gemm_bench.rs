@@ -8,7 +8,7 @@
 
 use fleetramp_gpu::blas::{Algorithm, Blas, Product};
 use fleetramp_gpu::cuda::{Attribute, Span};
-use fleetramp_model::outcome::{Fault, FaultKind};
+use fleetramp_model::outcome::{Fault, FaultKind, GemmAlgorithm};
 use fleetramp_model::pipe::RankGpu;
 use fleetramp_model::units::show_size;
 use fleetramp_model::workload::Precision;
@@ -117,7 +117,7 @@ impl GemmBench {
         Ok(self.gpu_context.stream.wait()?)
     }
 
-    pub(crate) fn describe_algorithm(&self) -> Result<String, Fault> {
+    pub(crate) fn describe_algorithm(&self) -> Result<GemmAlgorithm, Fault> {
         Ok(self.product.describe(&self.algorithm)?)
     }
 }

@@ -2,6 +2,7 @@
 
 use fleetramp_model::finding::Code::{NotMeasured, WrongResult};
 use fleetramp_model::finding::Status::{Fail, Inconclusive, Pass};
+use fleetramp_model::outcome::GemmAlgorithm;
 
 use super::faults::assert_only;
 use super::{Nodes, ONE_ROUND, built, marked};
@@ -51,8 +52,9 @@ fn healthy_blackwell_gpus_pass_and_all_run_one_algorithm() {
     let result = nodes.ramp("n1", "--profile prolog --only compute --duration 1s").wait().result(0);
     assert_eq!(result.overall_status, Pass, "{:#?}", result.findings);
     let algorithms: Vec<_> =
-        result.devices.iter().map(|gpu| gpu.precisions[0].burn.as_ref()?.algorithm.as_deref()).collect();
-    assert_eq!(algorithms, [Some("id 66, tile 21, stages 0, splits 1, option 0"); 2]);
+        result.devices.iter().map(|gpu| gpu.precisions[0].burn.as_ref()?.algorithm).collect();
+    let second = GemmAlgorithm { id: 66, tile: 21, stages: 0, splits: 1, custom_option: 0 };
+    assert_eq!(algorithms, [Some(second); 2]);
 }
 
 #[test]
