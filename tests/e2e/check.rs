@@ -7,11 +7,14 @@ use fleetramp_model::plan::Level;
 use fleetramp_model::result::RunKind;
 use rustix::process::Signal;
 
-use crate::harness::{Scratch, TOLERANT, finding};
+use crate::harness::{Scratch, finding};
+
+/// No CPU figure is suspect, however busy the machine is.
+const WIDE_MARGIN: &str = "--cpu-least-effect 100";
 
 /// Other tests may be using the cores.
 fn active(flags: &str) -> String {
-    format!("check --json --allow-busy --budget 60s {TOLERANT} {flags}")
+    format!("check --json --allow-busy --budget 60s {WIDE_MARGIN} {flags}")
 }
 
 #[test]
@@ -30,7 +33,7 @@ fn a_check_verifies_products_and_a_collective_and_its_own_result_makes_a_baselin
     let figure = text.lines().find(|line| line.starts_with("fp32")).unwrap();
     scratch.write("baseline.toml", text.replace(figure, "fp32 = { value = 1e15 }"));
     let result = scratch
-        .run(&active("--baseline baseline.toml --cpu-least-effect 90").replacen(TOLERANT, "", 1))
+        .run(&active("--baseline baseline.toml --cpu-least-effect 90").replacen(WIDE_MARGIN, "", 1))
         .result(1);
     assert!(finding(&result, Code::BelowBaseline).message.contains("3 trials") && result.rounds >= 4);
     scratch.assert_no_process_is_left();
