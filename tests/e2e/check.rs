@@ -7,10 +7,7 @@ use fleetramp_model::plan::Level;
 use fleetramp_model::result::RunKind;
 use rustix::process::Signal;
 
-use crate::harness::{Scratch, finding};
-
-/// No CPU figure is suspect, however busy the machine is.
-const WIDE_MARGIN: &str = "--cpu-least-effect 100";
+use crate::harness::{Scratch, WIDE_MARGIN, finding};
 
 /// Other tests may be using the cores.
 fn active(flags: &str) -> String {

@@ -17,6 +17,8 @@ use crate::cores::Reservation;
 use crate::processes::{MARK, Process, marked, wait_for};
 
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_fleetramp");
+/// No CPU figure is suspect, however busy the machine is.
+pub(crate) const WIDE_MARGIN: &str = "--cpu-least-effect 100";
 /// No CPU figure is suspect and no step is a knee, so that a busy machine cannot add retests to a run.
 pub(crate) const TOLERANT: &str = "--cpu-least-effect 100 --knee 0";
 /// Hosts that are only names, on loopback.

@@ -70,7 +70,7 @@ impl Lab {
     }
 
     fn start(&self, flags: &str) -> Running<'_> {
-        self.scratch.start(&format!("ramp --json --nodes h[1-4] --rsh 'sh rsh' {TOLERANT} {flags}"))
+        self.scratch.start(&format!("ramp --json --nodes h[1-4] --rsh 'sh rsh' {WIDE_MARGIN} {flags}"))
     }
 
     fn ramp(&self, flags: &str, code: i32) -> RunResult {

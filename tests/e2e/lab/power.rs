@@ -124,11 +124,10 @@ mod quiet {
             "{:?}",
             low.devices[0]
         );
-        assert!(
-            even.findings.is_empty()
-                && even.devices[0].notes.is_empty()
-                && (composite(&high) - 1.0).abs() < 0.01
-        );
+        // The stand-in GPU has no published figures, which is only noted.
+        assert!(even.findings.iter().all(|found| found.code == Code::NoReference), "{:#?}", even.findings);
+        assert!(even.devices[0].notes.is_empty(), "{:?}", even.devices[0].notes);
+        assert!((composite(&high) - 1.0).abs() < 0.01, "{:?}", high.devices[0]);
         assert!(finding(&high, Code::NonGpuPower).message.contains("1.40"));
 
         let sensors = &even.steps[0].power.as_ref().unwrap().sensors;
