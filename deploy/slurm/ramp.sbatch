@@ -2,7 +2,8 @@
 #SBATCH --job-name=fleetramp
 #SBATCH --nodes=2
 #SBATCH --exclusive
-#SBATCH --time=30
+#SBATCH --time=2:30:00
 # sbatch --nodes 64 --gpus-per-node 8 ramp.sbatch --profile standard
+# That takes about 2 hours, and the default profile 7 minutes. `fleetramp ramp --dry-run` estimates others.
 # The script's arguments go to the ramp. Load the modules of CUDA, NCCL or Open MPI here.
 exec fleetramp ramp --out "fleetramp-$SLURM_JOB_ID" "$@"
