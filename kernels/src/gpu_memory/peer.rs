@@ -3,6 +3,8 @@
 //! The first rank drives both GPUs, since two processes on one GPU would take turns. The second rank only
 //! holds its GPU's place in the trial, so that the worker guards that GPU too.
 
+use std::time::Duration;
+
 use fleetramp_model::measurement::{PEER_BOTH_WAYS, PEER_COPY};
 use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
 use fleetramp_model::pipe::{RankGpu, RankSpec};
@@ -12,6 +14,9 @@ use super::timing::{Rate, Start, Timer, repeat_until};
 use crate::clock::{now, sleep_until};
 use crate::gpu_context::GpuContext;
 use crate::link::{Link, Measured};
+
+/// The second rank says this often that it is alive.
+const NAP: Duration = Duration::from_millis(20);
 
 /// One GPU of the pair. It pushes its own source to the other's target.
 struct End {
@@ -27,7 +32,7 @@ struct Rates {
 
 pub(crate) fn measure(spec: &RankSpec, gpu: &RankGpu, link: &Link) -> Result<Measured, Fault> {
     if spec.rank > 0 {
-        return Ok(hold_place(link));
+        return hold_place(spec.timing.window, link);
     }
     let Some(partner) = &gpu.partner_uuid else {
         return Err(Fault::new(FaultKind::Error, "the peer workload needs two GPUs of one node"));
@@ -40,11 +45,17 @@ pub(crate) fn measure(spec: &RankSpec, gpu: &RankGpu, link: &Link) -> Result<Mea
     Ok(start.report(&[(&PEER_COPY, slower_way), (&PEER_BOTH_WAYS, rates.both_ways.sustained())]))
 }
 
-fn hold_place(link: &Link) -> Measured {
+/// Stays for the whole window, since the worker can stop a trial only through a rank that has not ended.
+fn hold_place(window: Duration, link: &Link) -> Result<Measured, Fault> {
     link.announce_ready();
     let start = *link.start().wait();
     sleep_until(start);
-    Measured { end: RankEnd::of_metrics(Default::default()), late_s: now().since(start).as_secs_f64() }
+    let late_s = now().since(start).as_secs_f64();
+    repeat_until(start + window, link, || {
+        std::thread::sleep(NAP);
+        Ok(())
+    })?;
+    Ok(Measured { end: RankEnd::of_metrics(Default::default()), late_s })
 }
 
 /// Opens both GPUs, with buffers that fit the smaller. Their seeds differ, so that their data does.

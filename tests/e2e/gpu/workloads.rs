@@ -107,6 +107,15 @@ fn the_pairs_name_a_bad_gpu_or_link_and_pass_cards_that_are_bridged_in_twos() {
 
 #[test]
 #[ignore = "needs tests/nvidia/build"]
+fn the_second_gpu_of_a_pair_stops_the_copies_when_it_gets_too_hot() {
+    let nodes = Nodes::with("export STANDIN_GPUS=2 STANDIN_FAULTS=heats-up:1");
+    let result = nodes.ramp("n1", "--profile prolog --duration 1m --workloads peer").wait().result(1);
+    assert_eq!((culprits(&result), result.culprits[0].code), (vec!["n1/gpu1"], Code::TooHot));
+    assert!(result.devices[0].figures.is_empty(), "the copies ran to their end");
+}
+
+#[test]
+#[ignore = "needs tests/nvidia/build"]
 fn a_gpu_that_is_wrong_in_its_pulses_fails() {
     let nodes = Nodes::with("export STANDIN_GPUS=3 STANDIN_FAULTS=wrong-after-rest:1");
     let result = nodes.ramp("n1", &only("pulse")).wait().result(1);

@@ -42,7 +42,11 @@ static bool is_slowed_by_hardware(int gpu) {
 
 static int celsius_of(int gpu) {
     if (has_fault("thermal", gpu) || has_fault("hw-thermal", gpu)) return 86;
-    return !user_of(gpu) ? 30 : has_fault("hot", gpu) ? 93 : 60;
+    if (!user_of(gpu)) return 30;
+    static int64_t loaded_since_ns[MOST_GPUS];
+    if (!loaded_since_ns[gpu]) loaded_since_ns[gpu] = now_ns();
+    bool has_heated = has_fault("heats-up", gpu) && now_ns() - loaded_since_ns[gpu] > 2000000000;
+    return has_heated || has_fault("hot", gpu) ? 93 : 60;
 }
 
 static int state_of_link(int gpu, unsigned link) {
