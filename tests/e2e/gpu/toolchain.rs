@@ -47,41 +47,56 @@ fn the_embedded_ptx_is_that_of_the_source() {
     assert!(is_current, "run tests/nvidia/build --write-ptx");
 }
 
+/// Runs `tests/gpu-check` with only the folder `bin` on its PATH, and returns its exit code and its output.
+fn gpu_check(nodes: &Nodes, faults: &str) -> (Option<i32>, String) {
+    let tools = "awk cat date dirname mkdir rm sleep tail tee timeout";
+    let link = format!("mkdir -p bin && for tool in {tools}; do ln -s \"$(command -v $tool)\" bin; done");
+    printed(Command::new("sh").args(["-c", &link]).current_dir(nodes.0.path("")));
+    let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu-check"))
+        .args([PROGRAM, "--window", "0.3", "--out"])
+        .arg(nodes.0.path("out"))
+        .env("PATH", nodes.0.path("bin"))
+        .env("FLEETRAMP_LIBRARY_PATH", built("stand-ins"))
+        .env("FLEETRAMP_JOURNAL", nodes.0.path("journal"))
+        .env("STANDIN_STATE", nodes.0.path("n1.gpus"))
+        .env("STANDIN_FAULTS", faults)
+        .env_remove("CUDA_VISIBLE_DEVICES")
+        .output()
+        .unwrap();
+    (output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+}
+
 #[test]
 #[ignore = "needs tests/nvidia/build"]
-fn gpu_check_passes_its_checks_of_correctness_on_a_sound_stand_in_and_changes_no_setting() {
+fn gpu_check_needs_no_python_says_what_it_skipped_and_changes_no_setting() {
     let nodes = Nodes::with("");
-    let check = |faults: &str| {
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu-check"));
-        command
-            .args([PROGRAM, "--window", "0.3", "--no-peer", "--out"])
-            .arg(nodes.0.path(&format!("out-{faults}")));
-        command
-            .env("FLEETRAMP_LIBRARY_PATH", built("stand-ins"))
-            .env("FLEETRAMP_JOURNAL", nodes.0.path("journal"));
-        let output = command
-            .env("STANDIN_STATE", nodes.0.path("n1.gpus"))
-            .env("STANDIN_FAULTS", faults)
-            .env_remove("CUDA_VISIBLE_DEVICES")
-            .output()
-            .unwrap();
-        (output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
-    };
-    let (code, text) = check("");
+    let (code, text) = gpu_check(&nodes, "");
     let count = |start| text.lines().filter(|line| line.starts_with(start)).count();
     // Without PyTorch the speed targets go unchecked, which is never a pass.
     assert_eq!(
         (code, count("FAIL"), count("ok   NCCL"), count("ok   planted")),
-        (Some(3), 0, 12, 9),
+        (Some(3), 0, 6, 9),
         "{text}"
     );
+    assert_eq!((count("skip"), text.matches("since there is no python3").count()), (11, 11), "{text}");
     assert_eq!(nodes.settings("n1"), [(0, 0); 4]);
-    let (code, text) = check("wrong:0,nccl-wrong:0,stuck-low:0");
-    assert!(
-        code == Some(1)
-            && text.contains("FAIL bf16")
-            && text.contains("FAIL memory:")
-            && text.contains("FAIL NCCL all_gather, 2 ranks"),
-        "{text}"
-    );
+}
+
+#[test]
+#[ignore = "needs tests/nvidia/build"]
+fn gpu_check_fails_wrong_data_and_a_rate_that_is_short_of_pytorchs() {
+    let nodes = Nodes::with("");
+    // The stand-ins copy 1 GB/s each way.
+    nodes.0.write_script("bin/python3", "echo 1.6e9");
+    let (code, text) = gpu_check(&nodes, "wrong:0,nccl-wrong:0,stuck-low:0");
+    assert_eq!(code, Some(1), "{text}");
+    for line in [
+        "FAIL bf16",
+        "FAIL memory:",
+        "FAIL NCCL all_gather",
+        "FAIL host_to_device_bytes_per_s: 1 GB/s, 0.625 x PyTorch",
+        "ok   host_both_ways_bytes_per_s: 2 GB/s, 1.250 x PyTorch",
+    ] {
+        assert!(text.contains(line), "no {line} in {text}");
+    }
 }
