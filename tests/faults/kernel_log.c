@@ -1,5 +1,5 @@
-// Preloaded, it shows a made-up kernel's log, with the threads and interrupts that date it. They are the files
-// under $MADE_UP_ROOT, and every other path is left as it is.
+// Preloaded, it shows a made-up kernel's log, with the threads and interrupts that date it, and made-up RDMA
+// ports. They are the files under $MADE_UP_ROOT, and every other path is left as it is.
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>
@@ -12,7 +12,8 @@ enum { LONGEST_PATH = 4096 };
 
 static const char *moved(const char *path, char *room) {
     // No real process has an id of eight digits.
-    if (strcmp(path, "/dev/kmsg") && strcmp(path, "/proc") && strncmp(path, "/proc/9000000", 13) && !strstr(path, "/00fa:"))
+    if (strcmp(path, "/dev/kmsg") && strcmp(path, "/proc") && strncmp(path, "/proc/9000000", 13) && !strstr(path, "/00fa:") &&
+        !strstr(path, "/sys/class/infiniband"))
         return path;
     snprintf(room, LONGEST_PATH, "%s%s", getenv("MADE_UP_ROOT"), path);
     return room;

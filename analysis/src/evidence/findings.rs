@@ -28,6 +28,8 @@ pub(crate) struct Findings {
     blamed_nodes: BTreeSet<NodeName>,
     /// These nodes are worse than slow, so they explain the failure of any trial that they are in.
     broken_nodes: BTreeSet<NodeName>,
+    /// Each of these nodes is itself a culprit, or has a link between two GPUs that is one.
+    blamed_beyond_a_device: BTreeSet<NodeName>,
     /// The site ignores these codes, so their culprits' nodes go on being tested.
     ignored: Vec<Code>,
     /// Each of these nodes has culprits with such codes.
@@ -108,7 +110,7 @@ impl Findings {
 
     /// Fails the node of a culprit that lies inside one. A culprit is listed once for each of its codes.
     pub(crate) fn blame(&mut self, culprit: Culprit) {
-        self.mark_blamed(&culprit.nodes, culprit.code);
+        self.mark_blamed(&culprit.nodes, culprit.kind, culprit.code);
         // A slow part still works, so it does not explain a trial that failed.
         if !Basis::of(culprit.code).is_slowness() && !self.ignored.contains(&culprit.code) {
             self.broken_nodes.extend(culprit.nodes.iter().cloned());
@@ -119,12 +121,13 @@ impl Findings {
         }
     }
 
-    fn mark_blamed(&mut self, nodes: &[NodeName], code: Code) {
+    fn mark_blamed(&mut self, nodes: &[NodeName], kind: CulpritKind, code: Code) {
         for node in nodes {
             if self.ignored.contains(&code) {
                 self.excused_nodes.entry(node.clone()).or_default().insert(code);
             } else {
                 self.blamed_nodes.insert(node.clone());
+                self.blamed_beyond_a_device.extend((kind == CulpritKind::Node).then(|| node.clone()));
             }
         }
     }
@@ -143,7 +146,7 @@ impl Findings {
 
     /// Makes a culprit of each node, with one finding for them all.
     pub(crate) fn blame_each_node(&mut self, nodes: &[NodeName], code: Code, message: &str) {
-        self.mark_blamed(nodes, code);
+        self.mark_blamed(nodes, CulpritKind::Node, code);
         self.note(Status::Fail, code, message, nodes.to_vec());
         self.culprits.extend(nodes.iter().map(|node| node_culprit(node, code, message)));
     }
@@ -215,6 +218,10 @@ impl Findings {
 
     pub(crate) fn is_blamed(&self, node: &NodeName) -> bool {
         self.blamed_nodes.contains(node)
+    }
+
+    pub(crate) fn is_blamed_beyond_a_device(&self, node: &NodeName) -> bool {
+        self.blamed_beyond_a_device.contains(node)
     }
 
     pub(crate) fn is_excused(&self, node: &NodeName) -> bool {

@@ -14,6 +14,7 @@ use super::findings::Findings;
 use super::symptoms::nvlinks::Wiring;
 use super::symptoms::{Examination, Symptom};
 use crate::fleet::{DeviceId, Fleet};
+use crate::published::PowerLimit;
 
 /// A locked clock holds if its mean is within one step of the lock, or within this share of it. A card that
 /// is only just at its power limit dips a little.
@@ -35,6 +36,8 @@ pub(crate) struct GpuRecord {
     pub(super) condition: Condition,
     pub(super) hottest_c: Option<f64>,
     pub(super) hottest_memory_c: Option<f64>,
+    /// This is the highest that any report had in force, since a GPU goes by its best figure.
+    power_limit_w: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -47,6 +50,13 @@ pub(crate) struct GpuHealth {
 impl GpuHealth {
     pub(crate) fn of(&self, device: &DeviceId) -> Option<&GpuRecord> {
         self.gpus.get(device)
+    }
+
+    /// Returns the GPU's power limit. Only its telemetry shows one that the BMC has set.
+    pub(crate) fn power_limit(&self, fleet: &Fleet, device: &DeviceId) -> Option<PowerLimit> {
+        let gpu = fleet.device(device).gpu.as_ref()?;
+        let in_force_w = self.of(device).and_then(|record| record.power_limit_w).or(gpu.power_limit_w)?;
+        Some(PowerLimit { in_force_w, default_w: gpu.default_power_limit_w })
     }
 
     /// Adds one trial's telemetry to the GPU's record, and returns the symptoms that it shows. A fatal
@@ -135,7 +145,9 @@ impl GpuRecord {
         for &counter in telemetry.totals.keys() {
             *self.errors.entry(counter).or_default() += telemetry.grown(counter);
         }
-        self.latest_totals = telemetry.totals.clone();
+        // A counter that could not be read keeps its last total, so that what grows meanwhile is still seen.
+        self.latest_totals.extend(&telemetry.totals);
+        self.power_limit_w = self.power_limit_w.max(telemetry.power_limit_w);
         self.xids.extend(&telemetry.xids);
         if let Some(condition) = &telemetry.condition {
             self.condition.clone_from(condition);
@@ -185,4 +197,18 @@ fn with_unseen_errors(telemetry: &Telemetry, earlier_totals: &BTreeMap<Counter, 
         }
     }
     complete
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_without_counters_does_not_make_a_later_error_an_old_one() {
+        let totals = BTreeMap::from([(Counter::EccUncorrected, 0)]);
+        let mut record = GpuRecord::default();
+        record.add(&Telemetry { totals: totals.clone(), ..Telemetry::default() });
+        record.add(&Telemetry::default());
+        assert_eq!(record.latest_totals, totals);
+    }
 }

@@ -20,6 +20,7 @@ mod timeline;
 mod vendor_readings;
 mod warnings;
 mod wrong_products;
+mod wrong_words;
 
 use std::collections::BTreeSet;
 
@@ -46,11 +47,13 @@ use self::symptoms::Symptom;
 use self::timeline::Timeline;
 pub(crate) use self::warnings::DeviceWarnings;
 use self::wrong_products::{Work, WrongProducts};
+use self::wrong_words::WrongWords;
 use crate::fleet::{DeviceId, Fleet};
 use crate::judge::SEVERE_UNDER_SHARE;
 use crate::power::{PowerAccount, RoundPower};
 use crate::retest::{Part, Suspect};
 use crate::trial_result::{Failure, FailureKind};
+use crate::trials::{first_node, is_inside_one_node};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Evidence {
@@ -59,6 +62,7 @@ pub(crate) struct Evidence {
     pub attendance: Attendance,
     pub incidents: Incidents,
     pub wrong_products: WrongProducts,
+    pub wrong_words: WrongWords,
     pub gpu_health: GpuHealth,
     pub best_figures: BestFigures,
     pub port_errors: PortErrors,
@@ -102,14 +106,12 @@ impl Evidence {
                 }
                 if let Some(failure) = failure {
                     self.record_failure(fleet, &round.label, trial, failure);
-                } else if tested_its_nodes
-                    && attempt.lost.is_empty()
-                    && let Some(work) = Work::of(fleet, trial)
-                {
-                    self.wrong_products.add_right(work, trial);
+                } else if tested_its_nodes && attempt.lost.is_empty() {
+                    self.record_right_data(fleet, trial);
                 }
             }
         }
+        self.wrong_words.blame_where_others_are_right(fleet, &mut self.findings);
         self.record_links_down(fleet, round);
     }
 
@@ -172,6 +174,14 @@ impl Evidence {
         }
     }
 
+    fn record_right_data(&mut self, fleet: &Fleet, trial: &Trial) {
+        if let Some(work) = Work::of(fleet, trial) {
+            self.wrong_products.add_right(work, trial);
+        } else if WrongWords::checks(fleet, trial) {
+            self.wrong_words.add_right(fleet, trial);
+        }
+    }
+
     /// Blames the origin of a failure that neither noise nor a partner can cause. Any other failure becomes
     /// an incident, which waits for retests.
     fn record_failure(&mut self, fleet: &Fleet, during: &str, trial: &Trial, failure: Failure) {
@@ -182,7 +192,11 @@ impl Evidence {
             self.wrong_products.add_wrong(work, trial, during, failure);
         } else if let (FailureKind::Wrong, Some(device)) = (failure.kind, &device) {
             let what = format!("computed a wrong result during {during}: {detail}");
-            self.findings.blame_device(fleet, device, code, &what);
+            if WrongWords::checks(fleet, trial) {
+                self.wrong_words.add_wrong(fleet, trial, what);
+            } else {
+                self.findings.blame_device(fleet, device, code, &what);
+            }
         } else if let (FailureKind::Unkillable, Some(rank)) = (failure.kind, origin) {
             let message =
                 format!("A rank on {} outlived SIGKILL during {during}. The node needs a reboot.", rank.node);
@@ -215,16 +229,29 @@ impl Evidence {
         self.attendance.has_dropped_out(node) || (!fleet.plan.keep_failed && self.is_set_aside(node))
     }
 
-    /// Says whether the node has a failed GPU, and others that can still be tested by themselves. A vendor is
-    /// called once for a node, so its ticket should have the faults of all of them.
+    /// Says whether the node has failed, and has GPUs that can still be tested. A vendor is called once for a
+    /// node, so its ticket should have the faults of all of them. A node that failed by its inventory alone gets
+    /// no load.
     pub(crate) fn has_gpus_left_to_test(&self, fleet: &Fleet, node: &NodeName) -> bool {
         if !self.findings.is_blamed(node) || self.attendance.has_dropped_out(node) {
             return false;
         }
         let inventory = fleet.inventory(node);
         let all = inventory.devices.len();
-        let failed = (0..all as u32).filter(|&index| self.findings.has_failed(&DeviceId::new(node, index)));
-        inventory.loads_gpus() && (1..all).contains(&failed.count())
+        let has_failed = |&index: &u32| self.findings.has_failed(&DeviceId::new(node, index));
+        let failed = (0..all as u32).filter(has_failed).count();
+        inventory.loads_gpus() && failed < all && (failed > 0 || self.attendance.is_tested(node))
+    }
+
+    /// Says whether the trial stays inside such a node, and needs none of its failed parts. Where a link or the
+    /// node itself has failed, traffic between its GPUs would only show that fault again.
+    pub(crate) fn loads_only_gpus_left_to_test(&self, fleet: &Fleet, trial: &Trial) -> bool {
+        let node = first_node(trial);
+        let has_failed = |index| self.findings.has_failed(&DeviceId::new(node, index));
+        is_inside_one_node(trial)
+            && self.has_gpus_left_to_test(fleet, node)
+            && !trial.ranks.iter().any(|rank| rank.device.is_some_and(has_failed))
+            && (trial.ranks.len() == 1 || !self.findings.is_blamed_beyond_a_device(node))
     }
 
     /// A node with slow links is set aside even if the site ignores that, since it would slow its partners.
@@ -255,11 +282,9 @@ impl Evidence {
         !suspect.part.nodes().iter().any(|node| self.is_settled(node)) && self.is_unanswered(suspect)
     }
 
-    /// Says whether the suspect is a GPU that could be one more fault of a node that has failed already.
+    /// Says whether the suspect could be one more fault of a node that has failed already.
     pub(crate) fn may_be_a_further_fault(&self, fleet: &Fleet, suspect: &Suspect) -> bool {
-        let Part::Device(device) = &suspect.part else { return false };
-        self.has_gpus_left_to_test(fleet, &device.node)
-            && !self.findings.has_failed(device)
+        suspect.tests.iter().any(|test| self.loads_only_gpus_left_to_test(fleet, test.first_judged_trial()))
             && self.is_unanswered(suspect)
     }
 

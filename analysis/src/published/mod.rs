@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use fleetramp_model::gpu::Gpu;
 use fleetramp_model::measurement::{MeasuredPart, Metric};
 use fleetramp_model::plan::Plan;
 use fleetramp_model::published::{PublishedFigure, PublishedGpu};
@@ -58,6 +57,13 @@ impl Subject {
         let sizes = self.collective.zip(figure.size_bytes);
         sizes.is_none_or(|((_, own), least)| own as f64 >= SAME_SIZE_SHARE * least as f64)
     }
+}
+
+/// The power limit that a GPU ran under, and the one that it is sold with.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PowerLimit {
+    pub in_force_w: u32,
+    pub default_w: Option<u32>,
 }
 
 /// Why a figure cannot be held against the table.
@@ -129,9 +135,13 @@ impl<'a> Table<'a> {
         self.of_site.iter().chain(&self.built_in).find_map(|entry| entry.has_nvlink) == Some(true)
     }
 
-    /// Finds the reference for a figure of these GPUs, of which a log knows nothing. If the site has a figure
+    /// Finds the reference for a figure of GPUs with these limits, of which a log knows none. If the site has a figure
     /// for the subject, no built-in one counts, whatever its size or power limit.
-    pub(crate) fn expect(&self, subject: &Subject, gpus: &[&Gpu]) -> Result<Expectation<'a>, NoReference> {
+    pub(crate) fn expect(
+        &self,
+        subject: &Subject,
+        limits: &[PowerLimit],
+    ) -> Result<Expectation<'a>, NoReference> {
         let like = |entries: &[&'a PublishedGpu]| -> Vec<(&'a PublishedGpu, &'a PublishedFigure)> {
             let all =
                 entries.iter().flat_map(|&entry| entry.figures.iter().map(move |figure| (entry, figure)));
@@ -152,7 +162,7 @@ impl<'a> Table<'a> {
         if found.is_empty() {
             return Err(NoReference::SmallSize);
         }
-        found.retain(|(entry, _)| gpus.iter().all(|gpu| has_full_power(gpu, entry)));
+        found.retain(|(entry, _)| limits.iter().all(|limit| is_full(limit, entry)));
         let nearest =
             found.into_iter().max_by_key(|(entry, figure)| (figure.size_bytes, entry.power_limit_w));
         let (_, figure) = nearest.ok_or(NoReference::LowPowerLimit)?;
@@ -168,9 +178,9 @@ pub(crate) fn is_ever_published(metric: &Metric) -> bool {
     BUILT_IN.iter().flat_map(|entry| &entry.figures).any(|figure| figure.metric == metric.name)
 }
 
-fn has_full_power(gpu: &Gpu, entry: &PublishedGpu) -> bool {
-    let limits = gpu.power_limit_w.zip(entry.power_limit_w.or(gpu.default_power_limit_w));
-    limits.is_none_or(|(own, full)| f64::from(own) >= FULL_POWER_SHARE * f64::from(full))
+fn is_full(limit: &PowerLimit, entry: &PublishedGpu) -> bool {
+    let full_w = entry.power_limit_w.or(limit.default_w);
+    full_w.is_none_or(|full_w| f64::from(limit.in_force_w) >= FULL_POWER_SHARE * f64::from(full_w))
 }
 
 /// Words what had no reference, as in "fp64 compute, int8 compute: the table has none…".

@@ -12,7 +12,8 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::round::{Role, Trial};
 use fleetramp_model::workload::{Backend, Memory};
 
-use crate::fleet::Fleet;
+use crate::evidence::Evidence;
+use crate::fleet::{DeviceId, Fleet};
 use crate::judge::published::status;
 use crate::links::bottleneck_inside_node;
 use crate::published::{Expectation, NoReference, Subject, Table};
@@ -84,10 +85,15 @@ impl NodeFigures {
     }
 
     /// Returns the node's lowest share of each reference that it has, by the measurement's name.
-    pub(super) fn shares_pct(&self, fleet: &Fleet, node: &NodeName) -> BTreeMap<String, f64> {
+    pub(super) fn shares_pct(
+        &self,
+        fleet: &Fleet,
+        evidence: &Evidence,
+        node: &NodeName,
+    ) -> BTreeMap<String, f64> {
         let mut lowest = BTreeMap::new();
         for ((name, device), figure) in self.of_node(node) {
-            if let Ok(expected) = figure.expectation(fleet, *device) {
+            if let Ok(expected) = figure.expectation(fleet, evidence, *device) {
                 let share_pct = figure.share_pct(&expected);
                 lowest
                     .entry(name.clone())
@@ -121,18 +127,22 @@ impl NodeFigure {
     pub(super) fn expectation<'a>(
         &self,
         fleet: &'a Fleet,
+        evidence: &Evidence,
         device: Option<u32>,
     ) -> Result<Expectation<'a>, NoReference> {
-        let all = &fleet.inventory(first_node(&self.group[0])).devices;
-        let devices = match device {
-            Some(index) if self.group[0].ranks.len() == 1 => std::slice::from_ref(&all[index as usize]),
-            Some(_) | None => &all[..],
+        let node = first_node(&self.group[0]);
+        let indices = match device {
+            Some(index) if self.group[0].ranks.len() == 1 => index..index + 1,
+            Some(_) | None => 0..fleet.inventory(node).devices.len() as u32,
         };
-        if devices.iter().any(|device| device.model != devices[0].model) {
+        let devices: Vec<_> = indices.map(|index| DeviceId::new(node, index)).collect();
+        let model = &fleet.device(&devices[0]).model;
+        if devices.iter().any(|device| fleet.device(device).model != *model) {
             return Err(NoReference::NotInTable);
         }
-        let gpus: Vec<_> = devices.iter().filter_map(|device| device.gpu.as_ref()).collect();
-        let expected = Table::of(&fleet.plan, &devices[0].model).expect(&self.subject, &gpus)?;
+        let limits: Vec<_> =
+            devices.iter().filter_map(|device| evidence.gpu_health.power_limit(fleet, device)).collect();
+        let expected = Table::of(&fleet.plan, model).expect(&self.subject, &limits)?;
         let may_share_a_link = self.bottleneck == Bottleneck::HostLink && !self.was_alone;
         if may_share_a_link && status(self.share_pct(&expected), self.bottleneck) > Status::Pass {
             return Err(NoReference::NeverAlone);

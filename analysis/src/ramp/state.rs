@@ -1,5 +1,6 @@
 //! What a ramp's tasks share: the fleet, the evidence, and the figures measured so far.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -13,13 +14,13 @@ use super::node_figures::NodeFigures;
 use super::pair_log::PairLog;
 use super::steps::{StepRecord, Steps};
 use crate::evidence::Evidence;
-use crate::fleet::{ClassId, DeviceId, Fleet};
+use crate::fleet::{ClassId, Fleet};
 use crate::links::crossing_share;
 use crate::preflight;
 use crate::schedule::GroupResults;
 use crate::scores::percent;
 use crate::trial_result::TrialResult;
-use crate::trials::{first_node, is_inside_one_node};
+use crate::trials::first_node;
 
 #[derive(Debug)]
 pub(super) struct RampState {
@@ -61,16 +62,25 @@ impl RampState {
         self.evidence.is_out(&self.fleet, node)
     }
 
-    /// Says whether the trial stays inside a failed node that has GPUs left to test.
-    pub(super) fn is_inside_a_node_under_examination(&self, trial: &Trial) -> bool {
-        is_inside_one_node(trial) && self.evidence.has_gpus_left_to_test(&self.fleet, first_node(trial))
+    pub(super) fn loads_only_gpus_left_to_test(&self, trial: &Trial) -> bool {
+        self.evidence.loads_only_gpus_left_to_test(&self.fleet, trial)
     }
 
-    /// Says whether the trial stays inside such a node, and loads none of its GPUs that have failed.
-    pub(super) fn loads_only_gpus_left_to_test(&self, trial: &Trial) -> bool {
-        let has_failed = |index| self.evidence.findings.has_failed(&DeviceId::new(first_node(trial), index));
-        self.is_inside_a_node_under_examination(trial)
-            && !trial.ranks.iter().any(|rank| rank.device.is_some_and(has_failed))
+    /// Says whether the trial can still run, with its nodes in the run or as a further test of a failed one.
+    pub(super) fn can_run(&self, trial: &Trial) -> bool {
+        !trial.nodes().any(|node| self.is_out(node)) || self.loads_only_gpus_left_to_test(trial)
+    }
+
+    /// Returns the results without those of GPUs that get no more load. A retest must not need such a GPU,
+    /// whether as a suspect's neighbour or as its control.
+    pub(super) fn without_failed_gpus<'a>(&self, results: &'a [GroupResults]) -> Cow<'a, [GroupResults]> {
+        let is_kept = |result: &&TrialResult| {
+            self.can_run(&result.trial) || !self.fleet.inventory(first_node(&result.trial)).loads_gpus()
+        };
+        if results.iter().flatten().all(|result| is_kept(&result)) {
+            return Cow::Borrowed(results);
+        }
+        results.iter().map(|group| group.iter().filter(is_kept).cloned().collect::<GroupResults>()).collect()
     }
 
     /// Returns the class's nodes that are still in the run, and the failed ones that have GPUs left to test.

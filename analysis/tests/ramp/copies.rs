@@ -5,6 +5,7 @@ use fleetramp_model::comparison::Trend;
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::gpu::Gpu;
 use fleetramp_model::outcome::FaultKind;
+use fleetramp_model::plan::{Level, Profile};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::timeline::Verdict;
 
@@ -50,6 +51,18 @@ fn a_slow_link_to_the_host_only_warns_and_is_not_retested() {
     assert_eq!(
         finding(&result, Code::SlowCopy).message,
         "n2/gpu1 has a host-to-device bandwidth of 25.0 GB/s at best, against its peers' 50.0 GB/s."
+    );
+}
+
+#[test]
+fn a_check_whose_gpus_copy_at_once_only_notes_a_slow_link_to_the_host() {
+    let mut cluster = gpus(1);
+    (cluster.plan.profile, cluster.plan.check) = (Profile::Prolog, Some(Level::Active));
+    let shared = End::Copies { memory: 1.0, from_host: 0.5 };
+    let result = cluster.run(|_, trial| if computes_on(trial, "n1", 1) { shared } else { WELL });
+    assert_eq!(
+        (result.overall_status, finding(&result, Code::SlowCopy).status),
+        (Status::Pass, Status::Pass)
     );
 }
 

@@ -6,7 +6,7 @@ use fleetramp_model::outcome::FaultKind;
 use fleetramp_model::plan::{Only, Profile};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::round::Trial;
-use fleetramp_model::workload::WorkloadName::{self, Copy, Gemm, Memory, Peer, Pulse};
+use fleetramp_model::workload::WorkloadName::{self, Collective, Copy, Gemm, Memory, Peer, Pulse};
 
 use crate::baseline::gpus;
 use crate::cluster::*;
@@ -189,4 +189,60 @@ fn a_gpu_that_is_slow_in_its_pulses_is_retested_for_whole_cycles_and_fails() {
     let result = cluster.run(|_, trial| end_if(computes_on(trial, "n1", 2), End::Speed(0.8)));
     assert_eq!(culprits(&result), ["n1/gpu2"]);
     assert!(cluster.rounds.iter().all(|round| round.timing.window.as_secs_f64() == 3.0));
+}
+
+/// Runs the workloads on a lone node of eight GPUs, and returns its culprits in order.
+fn faults_found(named: &[WorkloadName], mut rule: impl FnMut(&str, &[u32]) -> End) -> String {
+    let result = nodes_of(1, 8, "GPU", named).run(|_, trial| {
+        rule(trial.workload.label(), &Vec::from_iter(trial.ranks.iter().filter_map(|rank| rank.device)))
+    });
+    let mut blamed = culprits(&result);
+    blamed.sort_unstable();
+    blamed.join(" ")
+}
+
+#[test]
+fn a_node_with_a_failed_gpu_gets_every_workload_on_its_others_and_none_on_that_one() {
+    let found = faults_found(&[Gemm, Memory, Peer, Pulse], |workload, gpus| match (workload, gpus) {
+        ("memory" | "peer" | "pulse", _) if gpus.contains(&0) => panic!("{workload} loaded gpu0 again"),
+        ("pulse", [5]) => panic!("the pulses loaded gpu5 again"),
+        (_, [0]) | ("peer", [2, 3]) | ("memory", [5]) | ("pulse", [6]) => End::Speed(0.7),
+        _ => HEALTHY,
+    });
+    assert_eq!(found, "n1/gpu0 n1/gpu2-gpu3 n1/gpu5 n1/gpu6");
+}
+
+#[test]
+fn a_gpu_that_has_just_failed_is_not_loaded_beside_a_suspect_of_the_same_round() {
+    let mut ends = [End::All(FaultKind::Wrong)].into_iter();
+    let found = faults_found(&[Memory], |_, gpus| match gpus {
+        [0] => ends.next().expect("gpu0 was loaded again"),
+        _ => end_if(gpus == [4], End::Speed(0.7)),
+    });
+    assert_eq!(found, "n1/gpu0 n1/gpu4");
+}
+
+#[test]
+fn a_node_with_a_bad_link_has_each_gpu_tested_by_itself_and_no_collective() {
+    let found = faults_found(&[Collective, Memory, Peer], |workload, gpus| match (workload, gpus) {
+        ("all_reduce", _) => panic!("a collective ran over the bad link"),
+        ("peer", [2, 3]) | ("memory", [5]) => End::Speed(0.7),
+        _ => HEALTHY,
+    });
+    assert_eq!(found, "n1/gpu2-gpu3 n1/gpu5");
+}
+
+#[test]
+fn wrong_words_blame_a_gpu_only_if_a_like_one_was_right_or_there_is_none() {
+    const WRONG: End = End::All(FaultKind::Wrong);
+    for workload in [Memory, Copy] {
+        let result = nodes_of(3, 4, "GPU", &[workload]).run(|_, _| WRONG);
+        assert_eq!((result.overall_status, culprits(&result)), (Status::Inconclusive, vec![]));
+        assert_eq!((named(&result, Code::WrongResult), result.healthy_nodes.as_str()), ("n[1-3]".into(), ""));
+
+        let result = nodes_of(2, 2, "GPU", &[workload]).run(|_, trial| end_if(has(trial, "n2"), WRONG));
+        assert_eq!(culprits(&result), ["n2/gpu0", "n2/gpu1"]);
+        assert_eq!(faults_found(&[workload], |_, gpus| end_if(gpus == [0], WRONG)), "n1/gpu0");
+        assert_eq!(culprits(&nodes_of(1, 1, "GPU", &[workload]).run(|_, _| WRONG)), ["n1/gpu0"]);
+    }
 }

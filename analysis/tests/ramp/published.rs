@@ -120,6 +120,18 @@ fn a_gpu_that_its_peers_have_shown_up_is_not_reported_twice() {
 }
 
 #[test]
+fn a_failed_nodes_other_gpus_are_still_held_against_the_table() {
+    let result = h100s(1).run(|round, trial| {
+        let is_worst = computes_on(trial, "n1", 3);
+        assert!(!(is_worst && round.label.contains("published")), "the failed GPU was loaded again");
+        at(if is_worst { 0.2 } else { 0.5 }, 1.0)(round, trial)
+    });
+    let blamed: Vec<_> =
+        result.culprits.iter().map(|culprit| (culprit.name.as_str(), culprit.code)).collect();
+    assert_eq!(blamed, [("n1/gpu3", Code::SlowDevice), ("n1", Code::BelowPublished)]);
+}
+
+#[test]
 fn under_unlike_conditions_the_result_says_that_there_is_no_reference() {
     type Change = fn(&mut Cluster);
     let changes: [(Change, &str); 5] = [
@@ -155,6 +167,10 @@ fn what_the_user_chose_turns_a_failure_into_a_warning_that_names_it() {
     assert_eq!(result.overall_status, Status::Warn);
     assert!(finding(&result, Code::BelowPublished).message.contains("NCCL_P2P_DISABLE=1"));
     assert_eq!(cluster.run(at(0.1, 1.0)).overall_status, Status::Fail, "compute does not depend on it");
+
+    let mut cluster = h100s(1);
+    set(&mut cluster, 0..1, "env:NCCL_MAX_CTAS", "4");
+    assert_eq!(cluster.run(at(1.0, 0.3)).overall_status, Status::Warn);
 }
 
 #[test]

@@ -26,10 +26,21 @@ fn passive(scratch: &Scratch, variables: &str, code: i32) -> RunResult {
     check(scratch, variables, "--level passive", code)
 }
 
-/// Returns the variables that show the program the kernel's log and threads under the folder `root`.
-fn made_up_kernel(scratch: &Scratch) -> String {
+/// Returns the variables that show the program the kernel's log, threads and RDMA ports under the folder `root`.
+pub(super) fn made_up_kernel(scratch: &Scratch) -> String {
     let preload = scratch.compile("kernel_log", "-shared -fPIC");
     format!("LD_PRELOAD={} MADE_UP_ROOT={}", preload.display(), scratch.path("root").display())
+}
+
+/// Makes up the kernel's thread that shows when the driver last started the GPU.
+fn start_driver(scratch: &Scratch, gpu: u32, started_s: u32) {
+    let (interrupt, id) = (90 + gpu, 90_000_000 + gpu);
+    scratch
+        .write(&format!("root/sys/bus/pci/devices/00fa:{:x}:00.0/msi_irqs/{interrupt}", 0x1a + gpu), "msix");
+    let stat = format!(
+        "{id} (irq/{interrupt}-nvidia) S 2 0 0 0 -1 2129984 0 0 0 0 0 0 0 0 -51 0 1 0 {started_s}00 0"
+    );
+    scratch.write(&format!("root/proc/{id}/stat"), stat);
 }
 
 #[test]
@@ -133,15 +144,7 @@ fn an_xid_from_before_the_check_fails_a_gpu_that_has_not_been_reset_since() {
     let scratch = Scratch::for_load();
     // The driver started gpu0 and gpu2 at 10 s, and gpu1 again at 900 s. The start of gpu3 is not known.
     for (gpu, started_s) in [(0, 10), (1, 900), (2, 10)] {
-        let (interrupt, id) = (90 + gpu, 90_000_000 + gpu);
-        scratch.write(
-            &format!("root/sys/bus/pci/devices/00fa:{:x}:00.0/msi_irqs/{interrupt}", 0x1a + gpu),
-            "msix",
-        );
-        let stat = format!(
-            "{id} (irq/{interrupt}-nvidia) S 2 0 0 0 -1 2129984 0 0 0 0 0 0 0 0 -51 0 1 0 {started_s}00 0"
-        );
-        scratch.write(&format!("root/proc/{id}/stat"), stat);
+        start_driver(&scratch, gpu, started_s);
     }
     let log = [
         (500, "NVRM: Xid (PCI:00fa:1a:00): 149, NETIR Fatal XC0 i0 Link 02 (0x1 0x2)"),
@@ -166,6 +169,20 @@ fn an_xid_from_before_the_check_fails_a_gpu_that_has_not_been_reset_since() {
         "{warned:#?}"
     );
     assert!(!result.findings.iter().any(|finding| finding.code == Xid && finding.message.contains("gpu2")));
+}
+
+#[test]
+#[ignore = "needs tests/nvidia/build"]
+fn a_node_whose_nvswitch_has_failed_still_has_each_gpu_tested() {
+    let scratch = Scratch::for_load();
+    for gpu in 0..4 {
+        start_driver(&scratch, gpu, 10);
+    }
+    let sxid = "nvidia-nvswitch0: SXid (PCI:0000:c1:00.0): 20034, Fatal, Link 5 LTSSM Fault Up";
+    scratch.write("root/dev/kmsg", format!("4,1,990000000,-;{sxid}\n"));
+    let variables = format!("STANDIN_FAULTS=stuck-high:2 {}", made_up_kernel(&scratch));
+    let result = check(&scratch, &variables, "--workloads gemm,memory", 1);
+    assert_eq!(blamed(&result), [("n1", Sxid), ("n1/gpu2", WrongResult)]);
 }
 
 #[test]

@@ -102,7 +102,9 @@ static ncclResult_t set_up(ncclComm_t comm) {
     if (!dlopen("libnvidia-ml.so.1", RTLD_NOW)) return ncclSystemError;
     FILE *log = strcmp(variable("NCCL_DEBUG"), "INFO") ? NULL : fopen(variable("NCCL_DEBUG_FILE"), "w");
     if (log && own != next) {
-        const char *route = !strcmp(own->host, next->host) ? "P2P/CUMEM" : rdma_ports(comm) ? "NET/IB/0/GDRDMA" : "NET/Socket/0";
+        const char *inside = has_fault("shared-memory", 0) ? "SHM/direct/direct" : "P2P/CUMEM";
+        const char *rdma = has_fault("no-gpudirect", 0) ? "NET/IB/0" : "NET/IB/0/GDRDMA";
+        const char *route = !strcmp(own->host, next->host) ? inside : rdma_ports(comm) ? rdma : "NET/Socket/0";
         fprintf(log, "host:1:1 [0] NCCL INFO Channel 00/0 : %d[0] -> 0[0] via %s\n", comm->rank, route);
     }
     if (log) fclose(log);

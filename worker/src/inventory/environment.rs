@@ -12,7 +12,7 @@ use super::cpu;
 use super::tree::Tree;
 
 /// Variables are listed by exact name, so that no secret can be among them.
-const VARIABLES: [&str; 36] = [
+const VARIABLES: [&str; 38] = [
     "NCCL_ALGO",
     "NCCL_PROTO",
     "NCCL_NET",
@@ -29,6 +29,8 @@ const VARIABLES: [&str; 36] = [
     "NCCL_BUFFSIZE",
     "NCCL_MIN_NCHANNELS",
     "NCCL_MAX_NCHANNELS",
+    "NCCL_MAX_NRINGS",
+    "NCCL_MAX_CTAS",
     "NCCL_SOCKET_IFNAME",
     "NCCL_SOCKET_NTHREADS",
     "NCCL_IB_DISABLE",

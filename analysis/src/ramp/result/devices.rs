@@ -10,7 +10,7 @@ use fleetramp_model::plan::Plan;
 use fleetramp_model::scorecard::{DeviceResult, PrecisionDetail, Series};
 use fleetramp_model::telemetry::{PhaseTelemetry, Sample};
 use fleetramp_model::units::show_flops;
-use fleetramp_model::workload::Precision;
+use fleetramp_model::workload::{Precision, WorkloadName};
 
 use super::{nodes, power};
 use crate::evidence::{DeviceWarnings, Evidence};
@@ -39,7 +39,7 @@ pub(super) fn build(state: &RampState, evidence: &mut Evidence) -> Vec<DeviceRes
             }
         }
         warn_of_low_peak_shares(judge, &devices, &mut evidence.warnings);
-        warn_of_slow_best_figures(judge, &devices, &mut evidence.warnings);
+        warn_of_slow_best_figures(&state.fleet.plan, &devices, &mut evidence.warnings);
         power::compare_with_node_power(state, class.id, &mut devices, &mut evidence.findings);
         all.append(&mut devices);
     }
@@ -147,7 +147,16 @@ fn warn_of_low_peak_shares(judge: Judge, devices: &[DeviceResult], warnings: &mu
 
 /// Warns of each device whose best figure of the run is slow against its peers' best, by a metric that can
 /// only warn. Every other metric has had retests.
-fn warn_of_slow_best_figures(judge: Judge, devices: &[DeviceResult], warnings: &mut DeviceWarnings) {
+///
+/// In a check's burn all GPUs copy at about the same time, and those that share a PCIe switch may slow each other.
+/// `--strict` would drain a node for a warning, so that is only a note.
+fn warn_of_slow_best_figures(plan: &Plan, devices: &[DeviceResult], warnings: &mut DeviceWarnings) {
+    let judge = Judge::of(plan);
+    let (status, doubt) = if plan.kind().gates_a_job() && !plan.runs(WorkloadName::Copy) {
+        (Status::Pass, ", but it may have shared its link; --workloads copy measures each GPU alone")
+    } else {
+        (Status::Warn, "")
+    };
     let mut by_metric_and_model: BTreeMap<(&str, &str), Vec<(&DeviceResult, Measurement)>> = BTreeMap::new();
     for device in devices {
         for measurement in
@@ -167,8 +176,9 @@ fn warn_of_slow_best_figures(judge: Judge, devices: &[DeviceResult], warnings: &
         for ((device, _), &speed) in peers.iter().zip(&speeds).filter(|(_, speed)| threshold.is_slow(**speed))
         {
             let (own, reference) = (metric.show_speed(speed), metric.show_speed(threshold.reference()));
-            let what = format!("has a {} of {own} at best, against its peers' {reference}", metric.label);
-            warnings.add(&id_of(device), Status::Warn, metric.slow_device_code, what);
+            let what =
+                format!("has a {} of {own} at best, against its peers' {reference}{doubt}", metric.label);
+            warnings.add(&id_of(device), status, metric.slow_device_code, what);
         }
     }
 }

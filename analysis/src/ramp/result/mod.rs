@@ -39,6 +39,7 @@ pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> Ru
         task.report_so_far(fleet, &mut evidence);
     }
     evidence.wrong_products.report(fleet, &mut evidence.findings);
+    evidence.wrong_words.report(fleet, &mut evidence.findings);
     withdraw_outdated_clearances(&mut evidence.findings);
     evidence.incidents.report_unexplained(&mut evidence.findings);
     match progress.why_stopped {

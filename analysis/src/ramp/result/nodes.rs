@@ -39,7 +39,7 @@ pub(super) fn build(state: &RampState, run: &RunInfo, evidence: &Evidence) -> Ve
                 scalability_score: efficiency_pct.map(|pct| pct.min(100.0)),
                 busbw_bytes_per_s: collectives.get(node).and_then(|collective| collective.figure()),
                 interconnect: collectives.get(node).and_then(|collective| interconnect(collective)),
-                published_shares_pct: state.node_figures.shares_pct(fleet, node),
+                published_shares_pct: state.node_figures.shares_pct(fleet, &state.evidence, node),
                 ..without_figures(node)
             };
             results.insert(node, result);

@@ -41,6 +41,7 @@ pub(super) fn follow_up(
     }
     nodes_to_pair.dedup();
 
+    let results = &*state.without_failed_gpus(results);
     let suspects =
         inside_nodes::suspects(&state.fleet, results, &HashSet::new()).into_iter().filter(Suspect::was_bad);
     let (devices, nodes) = suspects.partition(|suspect| matches!(suspect.part, Part::Device(_)));
@@ -96,9 +97,8 @@ impl Task for Retests {
         rounds
     }
 
-    /// A retest repeats the load that its suspect was under, and a GPU that has failed may be part of that.
     fn spares(&self, state: &RampState, trial: &Trial) -> bool {
-        !trial.workload.is_collective() && state.is_inside_a_node_under_examination(trial)
+        state.loads_only_gpus_left_to_test(trial)
     }
 
     fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {

@@ -94,11 +94,9 @@ impl Task for GpuLoad {
         rounds
     }
 
-    /// A failed node's other GPUs get the loads that test one GPU. Pairs and pulses test the node as a whole.
+    /// A failed node still gets the workload on its other GPUs.
     fn spares(&self, state: &RampState, trial: &Trial) -> bool {
-        let properties = self.workload.properties();
-        let tests_one_gpu = properties.extent == Extent::Device && properties.draws_steady_power;
-        tests_one_gpu && state.loads_only_gpus_left_to_test(trial)
+        state.loads_only_gpus_left_to_test(trial)
     }
 
     fn finish(self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
@@ -112,7 +110,8 @@ impl Task for GpuLoad {
         match self.turns() {
             Turns::Together | Turns::Alone => follow_up(state, self.class, done.results(), window),
             Turns::Pairs => {
-                let suspects = peer_suspects::find(&state.fleet, done.results(), &mut state.evidence);
+                let results = state.without_failed_gpus(done.results());
+                let suspects = peer_suspects::find(&state.fleet, &results, &mut state.evidence);
                 vec![retest(self.class, suspects, window)]
             }
         }

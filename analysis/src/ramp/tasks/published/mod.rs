@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::name::NodeName;
+use fleetramp_model::round::Trial;
 
 use crate::fleet::{ClassId, DeviceId};
 use crate::judge::Basis;
@@ -68,7 +69,13 @@ impl Task for PublishedCheck {
             }
         }
         let window = state.fleet.plan.phases.steady;
-        RoundQueue::of(&state.fleet, RETEST_LABEL, window, Sharing::OtherMachines, groups)
+        let mut rounds = RoundQueue::of(&state.fleet, RETEST_LABEL, window, Sharing::OtherMachines, groups);
+        rounds.leave_out_unless(|node| state.is_out(node), |trial| self.spares(state, trial));
+        rounds
+    }
+
+    fn spares(&self, state: &RampState, trial: &Trial) -> bool {
+        state.loads_only_gpus_left_to_test(trial)
     }
 
     /// The ramp has recorded the retests' figures by now.
@@ -91,13 +98,18 @@ impl Task for PublishedCheck {
     }
 }
 
-/// Returns the node's figures that are short, apart from those that a known culprit explains.
+/// Returns the node's figures that are short, apart from those that a known culprit explains, and those of parts
+/// that get no more load.
 fn short_figures<'a>(state: &'a RampState, node: &'a NodeName) -> Vec<Short<'a>> {
     let mut all = Vec::new();
-    for (key, figure) in state.node_figures.of_node(node).filter(|_| !state.is_out(node)) {
-        let Ok(expected) = figure.expectation(&state.fleet, key.1) else { continue };
+    for (key, figure) in state.node_figures.of_node(node) {
+        let Ok(expected) = figure.expectation(&state.fleet, &state.evidence, key.1) else { continue };
         let status = status(figure.share_pct(&expected), figure.bottleneck);
-        if status > Status::Pass && !is_explained(state, node, key.1) {
+        let is_own = |trial: &&Trial| key.1.is_none() || trial.ranks.iter().any(|rank| rank.device == key.1);
+        if status > Status::Pass
+            && figure.group.iter().filter(is_own).any(|trial| state.can_run(trial))
+            && !is_explained(state, node, key.1)
+        {
             all.push(Short { node, key, figure, expected, status });
         }
     }
@@ -121,7 +133,7 @@ fn gaps(state: &RampState, nodes: &[NodeName]) -> BTreeMap<String, Vec<NodeName>
     for node in nodes {
         let mut gaps = BTreeSet::new();
         for ((_, device), figure) in state.node_figures.of_node(node) {
-            if let Err(why) = figure.expectation(&state.fleet, *device)
+            if let Err(why) = figure.expectation(&state.fleet, &state.evidence, *device)
                 && (why != NoReference::NotInTable || is_ever_published(figure.subject.metric))
             {
                 gaps.insert((why, figure.subject.label()));

@@ -16,8 +16,16 @@ use crate::judge::sharing::is_shared;
 use crate::ramp::tasks::slow_devices;
 
 /// Each of these can slow a collective inside a healthy node by more than the margin.
-const NCCL_RESTRICTIONS: [&str; 6] =
-    ["NCCL_ALGO", "NCCL_PROTO", "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_MAX_NCHANNELS", "NCCL_BUFFSIZE"];
+const NCCL_RESTRICTIONS: [&str; 8] = [
+    "NCCL_ALGO",
+    "NCCL_PROTO",
+    "NCCL_P2P_DISABLE",
+    "NCCL_P2P_LEVEL",
+    "NCCL_MAX_NCHANNELS",
+    "NCCL_MAX_NRINGS",
+    "NCCL_MAX_CTAS",
+    "NCCL_BUFFSIZE",
+];
 
 /// One node's parts that are short in one metric, with the slowest first.
 struct OfNode<'a>(Vec<&'a Short<'a>>);
