@@ -246,3 +246,17 @@ fn wrong_words_blame_a_gpu_only_if_a_like_one_was_right_or_there_is_none() {
         assert_eq!(culprits(&nodes_of(1, 1, "GPU", &[workload]).run(|_, _| WRONG)), ["n1/gpu0"]);
     }
 }
+
+#[test]
+fn nodes_that_fail_in_the_soak_still_have_their_other_suspects_retested() {
+    let (mut cluster, mut is_hot) = (nodes_of(2, 4, "GPU", &[Gemm]), false);
+    (cluster.plan.phases.soak, cluster.plan.max_parallel) = (std::time::Duration::from_secs(600), Some(1));
+    let result = cluster.run(|round, trial| {
+        is_hot |= round.label == "the soak";
+        match trial.ranks[0].device {
+            Some(0) => end_if(is_hot, End::All(FaultKind::Wrong)),
+            gpu => end_if(is_hot && gpu == Some(2), End::Speed(0.7)),
+        }
+    });
+    assert_eq!(culprits(&result), ["n1/gpu0", "n2/gpu0", "n1/gpu2", "n2/gpu2"]);
+}

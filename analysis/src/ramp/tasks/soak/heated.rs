@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleetramp_model::outcome::RoundOutcome;
-use fleetramp_model::round::Round;
+use fleetramp_model::round::{Round, Trial};
 
 use crate::evidence::Evidence;
 use crate::fleet::Fleet;
@@ -33,6 +33,10 @@ impl Task for Heated {
 
     fn record_round(&mut self, fleet: &Fleet, round: &Round, outcome: &RoundOutcome) {
         self.task.record_round(fleet, round, outcome);
+    }
+
+    fn spares(&self, state: &RampState, trial: &Trial) -> bool {
+        self.task.spares(state, trial)
     }
 
     fn finish(self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
