@@ -1,5 +1,7 @@
 //! `check` on a node of four stand-in GPUs.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::result::RunResult;
 
@@ -20,7 +22,11 @@ pub(super) fn check_with_only(scratch: &Scratch, variables: &str, flags: &str, c
         "FLEETRAMP_TEST={} FLEETRAMP_JOURNAL=journal FLEETRAMP_SYSLOG=syslog",
         folder.trim_end_matches('/')
     );
-    let prefix = shlex::split(&format!("env -i {own} STANDIN_STATE={folder}gpus {variables}")).unwrap();
+    // Checks of one machine take turns on GPUs with the same UUID, so each test's node has a number of its own.
+    let node = BuildHasherDefault::<DefaultHasher>::default().hash_one(&folder) % (1 << 24);
+    let prefix =
+        shlex::split(&format!("env -i {own} STANDIN_STATE={folder}gpus STANDIN_NODE={node} {variables}"))
+            .unwrap();
     let flags = format!(
         "check --json --name n1 --state state --library-path {} {flags}",
         built("stand-ins").display()
