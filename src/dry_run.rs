@@ -112,9 +112,14 @@ fn described(plan: &Plan, ramp: &Ramp, assumption: &str) -> String {
         text += &format!("Compute:     GEMM in {chosen}\n");
     }
     let on_gpus: Vec<_> =
-        plan.workload_names().filter(|name| !name.runs_in_steps()).map(|name| name.word()).collect();
+        plan.workload_names().filter(|name| name.is_a_gpu_load()).map(|name| name.word()).collect();
     if !on_gpus.is_empty() {
         text += &format!("On GPUs:     {}\n", on_gpus.join(", "));
+    }
+    let on_ports: Vec<_> =
+        plan.workload_names().filter(|name| name.tests_ports()).map(|name| name.word()).collect();
+    if !on_ports.is_empty() {
+        text += &format!("On RDMA:     {}\n", on_ports.join(", "));
     }
     if plan.runs_collectives() {
         text += &format!("Collective:  {}, backend {backend}\n", plan.collective);

@@ -132,7 +132,8 @@ pub(crate) fn flops_limit(text: &str) -> Result<(Precision, f64)> {
 
 pub(crate) fn setting(text: &str) -> Result<(Knob, String)> {
     let (knob, value) = text.split_once('=').context("expected KNOB=VALUE, such as env:UCX_TLS=rc")?;
-    let knob = knob.parse()?;
+    let knob: Knob = knob.parse()?;
+    knob.check_verbs_value(value)?;
     let value = if knob == Knob::GpuClock { clock(value)?.to_string() } else { value.to_owned() };
     Ok((knob, value))
 }

@@ -13,7 +13,7 @@ use crate::trials::{ends, first_device, first_node};
 
 /// Returns the share of a collective's busbw that crosses the fabric, when it runs on this many whole nodes.
 pub(crate) fn crossing_share(fleet: &Fleet, class: &Class, node_count: usize) -> f64 {
-    fabric_share(fleet.plan.collective, node_count * class.device_count, class.device_count)
+    fabric_share(fleet.plan.collective, node_count * class.ranks_per_node(), class.ranks_per_node())
 }
 
 /// Returns the share of a rail's rate that traffic between whole nodes reaches, if every node knows its rate.
@@ -28,7 +28,7 @@ pub(crate) fn link_share_pct(
     let rates = nodes.iter().map(|node| fleet.rail(node, rail)?.rate_bits_per_s);
     let rate_bits_per_s = rates.collect::<Option<Vec<_>>>()?.into_iter().max()?;
     // A ring has one rank of each node on the link, and an alltoall has them all.
-    let senders = if fleet.plan.collective == Collective::Alltoall { class.device_count } else { 1 };
+    let senders = if fleet.plan.collective == Collective::Alltoall { class.ranks_per_node() } else { 1 };
     // A GPU drives one rail, so the rails beyond the number of GPUs may stay idle.
     let driven_share = match rail {
         RailId::All => class.device_count.min(class.rail_count) as f64 / class.rail_count as f64,
@@ -47,8 +47,11 @@ pub(crate) fn pair_link_share_pct(
     busbw: f64,
 ) -> Option<f64> {
     let (collective, ranks) = (fleet.plan.collective, pair.trial.ranks.len());
-    let sending_share =
-        if collective == Collective::Alltoall { (ranks / 2) as f64 / class.device_count as f64 } else { 1.0 };
+    let sending_share = if collective == Collective::Alltoall {
+        (ranks / 2) as f64 / class.ranks_per_node() as f64
+    } else {
+        1.0
+    };
     link_share_pct(
         fleet,
         class,

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
-use fleetramp_model::knob::Knob;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::round::{KnobSetting, Round, Timing, Trial};
@@ -259,7 +258,7 @@ fn complete_round(fleet: &Fleet, round: &mut Round) {
     let mut knobs = Vec::new();
     for &node in &nodes {
         for (knob, value) in &fleet.plan.settings {
-            if *knob != Knob::GpuClock || fleet.inventory(node).loads_gpus() {
+            if fleet.inventory(node).can_have(knob) {
                 knobs.push(KnobSetting {
                     node: node.clone(),
                     knob: knob.clone(),

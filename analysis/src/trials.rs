@@ -55,16 +55,34 @@ pub(crate) fn inside_node(traffic: &Traffic, node: &NodeName, devices: impl Iter
     }
 }
 
-/// Builds a collective on one rail, with a rank on every device of the nodes.
+/// Builds a collective on one rail, between whole nodes.
 pub(crate) fn between_nodes(fleet: &Fleet, traffic: &Traffic, nodes: &[NodeName], rail: RailId) -> Trial {
     let mut ranks = Vec::new();
     for node in nodes {
         let rail = fleet.rail(node, rail).map(|rail| &rail.name);
-        for device in 0..fleet.inventory(node).devices.len() as u32 {
-            ranks.push(Rank { node: node.clone(), device: Some(device), rail: rail.cloned() });
+        for device in devices_with_a_rank(fleet, traffic, node) {
+            ranks.push(Rank { node: node.clone(), device, rail: rail.cloned() });
         }
     }
     Trial { workload: Workload::Traffic(traffic.clone()), role: Role::Measured, ranks }
+}
+
+/// Returns the device of each rank that a whole node has in the collective.
+pub(crate) fn devices_with_a_rank(fleet: &Fleet, traffic: &Traffic, node: &NodeName) -> Vec<Option<u32>> {
+    if traffic.backend.properties().has_one_rank_a_node {
+        vec![None]
+    } else {
+        (0..fleet.inventory(node).devices.len() as u32).map(Some).collect()
+    }
+}
+
+pub(crate) fn first_port(trial: &Trial) -> &str {
+    trial.ranks[0].rail.as_deref().unwrap_or_default()
+}
+
+/// Returns the other port that a loopback sends to, if it is such a trial.
+pub(crate) fn loopback_target(trial: &Trial) -> Option<&str> {
+    if let Workload::Loopback(loopback) = &trial.workload { loopback.target.as_deref() } else { None }
 }
 
 pub(crate) fn first_node(trial: &Trial) -> &NodeName {

@@ -15,6 +15,7 @@ mod script;
 mod slices;
 pub mod tcp;
 pub mod traffic;
+mod verbs;
 mod watch;
 
 use std::io;
@@ -46,6 +47,17 @@ pub fn run_rank(socket: UnixStream, rank: u32) -> io::Result<()> {
             run_on_gpu(handshake, |spec, gpu, link| burn::pulse::measure(spec, gpu, pulses.precision, link))
         }
         (Workload::Traffic(traffic), _) => run_collective(handshake, &spec, traffic),
+        (Workload::Loopback(loopback), gpu) => {
+            let prepared =
+                gpu.as_ref().map_or(Ok(()), |gpu| environment::set(environment::for_gpu_compute(gpu)));
+            handshake.run(|spec, link| {
+                prepared?;
+                verbs::on_port(spec, |rail, own| verbs::loopback::measure(spec, loopback, (rail, own), link))
+            })
+        }
+        (Workload::Latency(_), _) => handshake.run(|spec, link| {
+            verbs::on_port(spec, |rail, own| verbs::latency::measure(spec, (rail, own), link))
+        }),
         (Workload::Watch(_), _) => handshake.run(|spec, link| Ok(watch::measure(spec, link))),
         (Workload::Script(script), _) => handshake.run(|spec, link| script::measure(spec, script, link)),
     }
@@ -77,6 +89,9 @@ fn run_collective(handshake: link::Handshake, spec: &RankSpec, traffic: &Traffic
             spec.user.map_or(Ok(()), link::become_user)?;
             handshake.run(|spec, link| tcp::measure(spec, traffic, listener?, link))
         }
+        (Backend::Verbs, _) => handshake.run(|spec, link| {
+            verbs::on_port(spec, |rail, own| verbs::collective::measure(spec, traffic, (rail, own), link))
+        }),
         (Backend::Nccl, None) | (Backend::Mpi, _) => handshake.run(|_, _| {
             Err(Fault::new(FaultKind::Error, format!("this rank cannot run {}", traffic.backend)))
         }),

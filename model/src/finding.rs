@@ -128,6 +128,12 @@ word_enum! {
         SramErrors = "sram_errors",
         WornMemory = "worn_memory",
         InforomCorrupt = "inforom_corrupt",
+        SlowLoopback = "slow_loopback",
+        SlowGpudirect = "slow_gpudirect",
+        HighLatency = "high_latency",
+        PortUntested = "port_untested",
+        LowMtu = "low_mtu",
+        CounterSaturated = "counter_saturated",
     }
 }
 

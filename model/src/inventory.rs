@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::environment::Env;
 use crate::gpu::{Card, Gpu, GpuLibraries, Library, UnusedGpu};
+use crate::knob::Knob;
 use crate::name::NodeName;
 use crate::policy::Policy;
 use crate::word::word_enum;
@@ -35,6 +36,9 @@ pub struct Inventory {
     pub mpi: Option<String>,
     /// Why `mpi` is absent.
     pub mpi_problem: Option<String>,
+    /// This says why none of its RDMA ports has `has_verbs`, if it has such ports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verbs_problem: Option<String>,
     pub env: Env,
     pub env_hash: String,
     /// `None` for a worker that trusts its plan, as an embedded one does.
@@ -111,6 +115,9 @@ pub struct Port {
     /// This many GPUs at the start of that list are equally near.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub equally_near: Option<u32>,
+    /// The worker can make reliable connections on it through libibverbs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_verbs: bool,
 }
 
 impl Rail {
@@ -142,6 +149,7 @@ impl Inventory {
             gpu_libraries: None,
             mpi: None,
             mpi_problem: None,
+            verbs_problem: None,
             env: Env::new(),
             env_hash: String::new(),
             policy: None,
@@ -184,6 +192,23 @@ impl Inventory {
 
     pub fn has_rdma(&self) -> bool {
         self.rails.iter().any(|rail| rail.kind == RailKind::Rdma)
+    }
+
+    pub fn has_verbs(&self) -> bool {
+        self.rails.iter().any(|rail| rail.port.has_verbs)
+    }
+
+    /// Says why the node cannot run our own RDMA traffic, if that is so. A simulated node can run any.
+    pub fn why_no_verbs(&self) -> Option<&str> {
+        let usual =
+            if self.has_rdma() { "its worker is of an older release" } else { "it has no active RDMA port" };
+        (!self.has_verbs() && !self.simulated).then(|| self.verbs_problem.as_deref().unwrap_or(usual))
+    }
+
+    /// Says whether the node has the hardware that the knob is a setting of, where that is known beforehand.
+    pub fn can_have(&self, knob: &Knob) -> bool {
+        (*knob != Knob::GpuClock || self.loads_gpus())
+            && (!knob.is_of_verbs() || self.why_no_verbs().is_none())
     }
 
     pub fn core_count(&self) -> usize {

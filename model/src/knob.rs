@@ -6,6 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::verbs::{BadVerbsValue, VerbsSetting};
 use crate::word::word_enum;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +28,8 @@ pub enum Knob {
     Opensm(String),
     /// `template:NAME`, a place in the policy template of NVIDIA's OpenSM.
     Template(String),
+    /// `verbs:NAME`, on the queue pairs of our own RDMA traffic.
+    Verbs(VerbsSetting),
 }
 
 word_enum! {
@@ -48,8 +51,8 @@ word_enum! {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum BadKnob {
     #[error(
-        "{0:?} is not a knob; write env:NAME, file:/PATH, program:NAME, tcp:congestion_control, dcqcn:NAME, \
-         opensm:NAME, template:NAME or gpu:clock_mhz"
+        "{0:?} is not a knob; write env:NAME, file:/PATH, program:NAME, tcp:congestion_control, verbs:NAME, \
+         dcqcn:NAME, opensm:NAME, template:NAME or gpu:clock_mhz"
     )]
     Form(String),
     #[error(transparent)]
@@ -93,13 +96,22 @@ impl Knob {
         Self::Opensm(name.into())
     }
 
+    /// Sees that the value is in range, if this is one of the settings of verbs.
+    pub fn check_verbs_value(&self, value: &str) -> Result<(), BadVerbsValue> {
+        if let Self::Verbs(setting) = self { setting.parse_value(value).map(drop) } else { Ok(()) }
+    }
+
+    pub fn is_of_verbs(&self) -> bool {
+        matches!(self, Self::Verbs(_))
+    }
+
     pub fn is_of_opensm(&self) -> bool {
         matches!(self, Self::Opensm(_) | Self::Template(_))
     }
 
     /// Whether it changes the node for other processes too, and so needs a journal.
     pub fn affects_others(&self) -> bool {
-        !matches!(self, Self::Variable(_) | Self::TcpAlgorithm)
+        !matches!(self, Self::Variable(_) | Self::TcpAlgorithm | Self::Verbs(_))
     }
 
     /// Whether it needs `--allow-fabric-changes`. Clocks are locked only on GPUs that nobody is using.
@@ -125,6 +137,7 @@ impl FromStr for Knob {
             }
             Some(("opensm", name)) if is_plain_name(name) => Self::opensm(name),
             Some(("template", name)) if is_plain_name(name) => Self::Template(name.into()),
+            Some(("verbs", name)) if is_plain_name(name) => Self::Verbs(name.parse()?),
             _ => return Err(BadKnob::Form(crate::text::shortened(text, 60))),
         })
     }
@@ -155,6 +168,7 @@ impl fmt::Display for Knob {
             Self::Dcqcn(name) => write!(f, "dcqcn:{name}"),
             Self::Opensm(name) => write!(f, "opensm:{name}"),
             Self::Template(name) => write!(f, "template:{name}"),
+            Self::Verbs(name) => write!(f, "verbs:{name}"),
         }
     }
 }

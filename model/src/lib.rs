@@ -6,6 +6,7 @@ pub mod baseline;
 pub mod comparison;
 mod compat;
 pub mod condition;
+pub mod counter;
 pub mod environment;
 mod fabric;
 pub mod finding;
@@ -44,6 +45,7 @@ pub mod time;
 pub mod timeline;
 pub mod tools;
 pub mod units;
+pub mod verbs;
 pub mod word;
 pub mod workload;
 

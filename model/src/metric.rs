@@ -42,7 +42,7 @@ pub const ERROR_COUNTERS: [&str; 7] = [
 ];
 
 pub fn counters() -> impl Iterator<Item = &'static str> {
-    [RETRANSMITS].into_iter().chain(PORT_COUNTERS.map(|(_, name)| name)).chain(ERROR_COUNTERS)
+    crate::counter::all()
 }
 
 /// What the pattern can give, its usual objective first.

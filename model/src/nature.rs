@@ -46,6 +46,7 @@ impl Nature {
             | Code::NodeUnreachable
             | Code::NotEligible
             | Code::NoReference
+            | Code::PortUntested
             | Code::NoPeers => Self::LeftOut,
             Code::SlowDevice
             | Code::SlowNode
@@ -83,6 +84,11 @@ impl Nature {
             | Code::SramErrors
             | Code::WornMemory
             | Code::InforomCorrupt
+            | Code::SlowLoopback
+            | Code::SlowGpudirect
+            | Code::HighLatency
+            | Code::LowMtu
+            | Code::CounterSaturated
             | Code::ClockNotHeld => Self::OwnFault,
             Code::SlowSwitch
             | Code::SlowUplink

@@ -181,6 +181,9 @@ pub struct TrafficFigures {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ScriptFigures {
     pub metrics: Metrics,
+    /// A rank that drove a port says by how much that port's counters grew.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -208,6 +211,9 @@ pub struct SizePoint {
 pub struct Fault {
     pub kind: FaultKind,
     pub detail: String,
+    /// A rank that drove an RDMA port itself says by how much that port's counters had grown by then.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: BTreeMap<String, u64>,
 }
 
 word_enum! {
@@ -261,7 +267,7 @@ impl RoundOutcome {
 
 impl Fault {
     pub fn new(kind: FaultKind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into() }
+        Self { kind, detail: detail.into(), counters: BTreeMap::new() }
     }
 }
 
@@ -279,7 +285,18 @@ impl ComputeFigures {
     }
 }
 
+const MTU_TRANSPORT: &str = "MTU ";
+
+/// Returns the entry of `transports` by which a rank tells its own port's MTU.
+pub fn mtu_transport(bytes: u32) -> String {
+    format!("{MTU_TRANSPORT}{bytes}")
+}
+
 impl TrafficFigures {
+    pub fn mtu_bytes(&self) -> Option<u32> {
+        self.transports.iter().find_map(|transport| transport.strip_prefix(MTU_TRANSPORT)?.parse().ok())
+    }
+
     /// Returns the mean time of an iteration at the scored size, with the stalls between iterations shared out.
     pub fn sustained_s(&self) -> Option<f64> {
         let point = self.points.last()?;
@@ -291,7 +308,7 @@ impl RankEnd {
     /// Reports figures by their metrics' names. A workload that needs no more than this needs no message
     /// of its own on the wire.
     pub fn of_metrics(metrics: Metrics) -> Self {
-        Self::Scripted(ScriptFigures { metrics })
+        Self::Scripted(ScriptFigures { metrics, counters: BTreeMap::new() })
     }
 
     /// Returns a figure that this rank measured by itself. A collective's busbw depends on the whole trial.
@@ -308,7 +325,9 @@ impl RankEnd {
         match self {
             Self::Exchanged(figures) => Some(&figures.counters),
             Self::Watched(seen) => Some(&seen.counters),
-            Self::Computed(_) | Self::Scripted(_) | Self::Failed(_) => None,
+            Self::Scripted(figures) => Some(&figures.counters),
+            Self::Failed(fault) => Some(&fault.counters),
+            Self::Computed(_) => None,
         }
     }
 

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::gpu::GpuLibraries;
 use crate::inventory::Rail;
+use crate::name::NodeName;
 use crate::outcome::RankEnd;
 use crate::protocol::Offer;
 use crate::round::{Role, Timing};
 use crate::time::Moment;
+use crate::verbs::VerbsSettings;
 use crate::workload::Workload;
 
 /// Holds the path of the attempt's socket.
@@ -41,6 +43,16 @@ pub struct RankSpec {
     /// This is the round's [`series_slices`](crate::telemetry::Oversight::series_slices).
     #[serde(default)]
     pub series_slices: u32,
+    #[serde(default)]
+    pub verbs: Option<RankVerbs>,
+}
+
+/// What a rank needs in order to drive its RDMA port itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RankVerbs {
+    /// Its peers call it by this name when a connection fails.
+    pub node: NodeName,
+    pub settings: VerbsSettings,
 }
 
 /// The GPU that a rank loads.

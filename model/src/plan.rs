@@ -323,6 +323,7 @@ impl Plan {
             ("sweep", self.sweep.as_ref().is_none_or(|sweep| sweep.is_in_range(&self.nodes))),
             ("settings", !self.settings.keys().any(Knob::is_of_opensm)),
             ("thresholds", percents.iter().all(|pct| (0.0..=100.0).contains(pct))),
+            ("settings", self.settings.iter().all(|(knob, value)| knob.check_verbs_value(value).is_ok())),
             ("settings", self.settings.values().all(|value| !value.contains('\0'))),
         ];
         checks.into_iter().find(|(_, is_in_range)| !is_in_range).map(|(field, _)| field)

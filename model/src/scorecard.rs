@@ -51,6 +51,9 @@ pub struct NodeResult {
     /// For each measurement with a published reference, this has the node's lowest share of that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub published_shares_pct: BTreeMap<String, f64>,
+    /// For each RDMA port, this has its best figure of each metric of `loopback` and `latency`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub ports: BTreeMap<String, BTreeMap<String, f64>>,
 }
 
 impl NodeResult {
@@ -72,6 +75,7 @@ impl NodeResult {
             busbw_bytes_per_s: None,
             interconnect: None,
             published_shares_pct: BTreeMap::new(),
+            ports: BTreeMap::new(),
         }
     }
 }

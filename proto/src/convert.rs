@@ -25,8 +25,8 @@ use fleetramp_model::round::{KnobSetting, Role, Timing};
 use fleetramp_model::sweep::{Axis, Constraint, Goal, Pattern, SweepPlan};
 use fleetramp_model::telemetry::{Oversight, Phase, PhaseTelemetry, Sample, Spread, Telemetry};
 use fleetramp_model::workload::{
-    Algorithm, Backend, Collective, Compute, HostCopies, MemoryPatterns, PeerCopies, Precision, Pulses,
-    Reader, Script, Traffic, Watch, Workload, WorkloadName,
+    Algorithm, Backend, Collective, Compute, HostCopies, Latency, Loopback, MemoryPatterns, PeerCopies,
+    Precision, Pulses, Reader, Script, Traffic, Watch, Workload, WorkloadName,
 };
 
 use crate::v1;
@@ -43,7 +43,7 @@ enums! {
     Status { Pass, Warn, Inconclusive, Fail }
     Role { Measured, Background }
     Precision { Fp64, Fp32, Tf32, Fp16, Bf16, Fp8, Int8 }
-    Backend { Nccl, Mpi, Tcp }
+    Backend { Nccl, Mpi, Tcp, Verbs }
     Collective { AllReduce, AllGather, ReduceScatter, Alltoall, Broadcast, Sendrecv }
     Algorithm { Ring, Library }
     Reader { Lst, NcclTests, Osu, Perftest }
@@ -61,7 +61,7 @@ enums! {
 messages! {
     Inventory {
         name, boot_id, fleetramp_version, server_model, serial, memory_bytes, devices, rails, unused_gpus, gpu_libraries,
-        mpi, mpi_problem, env, env_hash, policy, simulated, gpus, workloads
+        mpi, mpi_problem, env, env_hash, policy, simulated, gpus, workloads, verbs_problem
     }
     Policy { knobs, max_trial, max_temperature_c, scripts, dcqcn, opensm }
     Device { kind, model, cores, gpu }
@@ -97,7 +97,7 @@ messages! {
     }
     GemmAlgorithm { id, tile, stages, splits, custom_option }
     Rail { name, kind, address, rate_bits_per_s, port }
-    Port { is_ethernet, is_passed_over, guid, bus_id, nearest_gpus, equally_near }
+    Port { is_ethernet, is_passed_over, guid, bus_id, nearest_gpus, equally_near, has_verbs }
     RoundId { run, epoch, index }
     AttemptId { round, trial, number }
     Assignment {
@@ -107,9 +107,10 @@ messages! {
     Slot { device, rail }
     Compute { precision, skips_memory_copy, skips_host_copy }
     Pulses { precision }
+    Loopback { target, in_gpu_memory }
     Traffic { backend, collective, algorithm, sizes_bytes, smaller_sizes_pct }
     Script { name, reader, patterns, nodes }
-    ScriptFigures { metrics }
+    ScriptFigures { metrics, counters }
     SweepPlan {
         axes, pattern, script, script_timeout, objective, goal, constraints, repeats, settle, read_back, sm_host,
         sm_host_is_idle, policy_template
@@ -127,7 +128,7 @@ messages! {
     }
     Iteration { at_s, time_s }
     SizePoint { size_bytes, iterations, median_s, mean_s, p99_s, fastest_s }
-    Fault { kind, detail }
+    Fault { kind, detail, counters }
         KnobSetting { node, knob, value, read_back }
     Offer { rank, data }
     Plan {
@@ -183,7 +184,7 @@ impl Wire<v1::Hello> for Hello {
 }
 required!(Hello);
 
-oneof! { Workload in workload { Compute, Traffic, Script, Watch, Memory, Copy, Peer, Pulse; } }
+oneof! { Workload in workload { Compute, Traffic, Script, Watch, Memory, Copy, Peer, Pulse, Loopback, Latency; } }
 oneof! { RankEnd in rank_end { Computed, Exchanged, Scripted, Watched, Failed; } }
 
 oneof! {
@@ -216,7 +217,7 @@ oneof! {
     }
 }
 
-empty_messages! { Watch, MemoryPatterns, HostCopies, PeerCopies }
+empty_messages! { Watch, MemoryPatterns, HostCopies, PeerCopies, Latency }
 
 /// A list in a message of its own can be absent as well as empty.
 impl Wire<v1::Workloads> for Vec<WorkloadName> {

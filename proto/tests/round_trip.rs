@@ -250,6 +250,7 @@ fn inventory() -> BoxedStrategy<Inventory> {
                 gpus: vec![fleetramp_model::gpu::Card { model: server_model.clone(), ..Default::default() }],
                 serial: server_model.clone(),
                 workloads: Vec::from_iter(server_model.clone()),
+                verbs_problem: server_model.clone(),
                 server_model,
                 gpu_libraries,
                 mpi,
@@ -295,7 +296,12 @@ fn report() -> BoxedStrategy<NodeReport> {
             counters: btree_map(TEXT, any::<u64>(), 0..3)
         })
         .prop_map(RankEnd::Exchanged),
-        each!(Fault { kind: select(FaultKind::ALL), detail: TEXT }).prop_map(RankEnd::Failed),
+        each!(Fault {
+            kind: select(FaultKind::ALL),
+            detail: TEXT,
+            counters: btree_map(TEXT, any::<u64>(), 0..3)
+        })
+        .prop_map(RankEnd::Failed),
     ];
     let rank = each!(RankReport { rank: any::<u32>(), end: end, late_s: option::of(figure()) });
     each!(NodeReport {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use fleetramp_batch::slurm::Slurm;
 use fleetramp_coordinator::run::now_utc;
+use fleetramp_model::knob::Knob;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::{Level, Plan, Profile};
 use fleetramp_model::result::RunResult;
@@ -49,9 +50,15 @@ pub(crate) struct Arguments {
     /// Answer within this time, whatever hangs [default: 60s; 10s if passive, or as a health check, PBS or NHC hook]
     #[arg(long, value_name = "TIME", value_parser = values::timeout)]
     budget: Option<Duration>,
-    /// What an active check measures [default: gemm,collective]
+    /// What an active check measures [default: gemm,collective,loopback]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true, value_parser = WorkloadParser)]
     workloads: Vec<WorkloadName>,
+    /// The RDMA devices or ports for the loopback, as mlx5_0 or mlx5_0:1 [default: all]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    hca: Vec<String>,
+    /// Set one of the loopback's settings, such as verbs:gid_index=3
+    #[arg(long, value_name = "KNOB=VALUE", value_parser = values::setting)]
+    set: Vec<(Knob, String)>,
     /// Fail if the node does not have this hardware, such as 'model=H100,count=8'
     #[arg(long, value_name = "SPEC|@FILE", value_parser = values::requirement)]
     expect: Option<Requirement>,
@@ -200,6 +207,12 @@ impl Arguments {
             self.hook.is_none() || self.out.is_none(),
             "--out would be written once for each job; a hook has --textfile"
         );
+        for (knob, _) in &self.set {
+            ensure!(
+                knob.is_of_verbs(),
+                "a check changes nothing on the node, so --set takes only verbs:NAME, and not {knob}"
+            );
+        }
         let name = self.node()?;
         let is_between_jobs = matches!(self.hook, Some(Hook::SlurmProlog | Hook::SlurmEpilog | Hook::Pbs))
             && share != Share::All;
@@ -220,6 +233,8 @@ impl Arguments {
             self.cpu_least_effect.unwrap_or(plan.thresholds.cpu_least_effect_pct);
         let plan = Plan {
             check: Some(level),
+            hcas: self.hca.clone(),
+            settings: self.set.iter().cloned().collect(),
             strict: self.strict,
             allow_busy: self.allow_busy,
             deadline_s: Some(self.budget().as_secs_f64()),

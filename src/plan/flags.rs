@@ -56,7 +56,7 @@ pub(crate) struct Flags {
     #[arg(long, help_heading = LOAD, value_name = "NAME")]
     #[arg(ignore_case = true, value_parser = word::<Collective>(Collective::WORDS))]
     pub collective: Option<Collective>,
-    /// The scored message size [default: 1G on NCCL and else 8M, and more for large fleets]
+    /// The scored message size [default: 1G on NCCL, 64M on verbs and else 8M, and more for large fleets]
     #[arg(long, help_heading = LOAD, value_parser = values::size)]
     pub size: Option<u64>,
     /// The IP interfaces to test [default: the fastest]
@@ -68,7 +68,7 @@ pub(crate) struct Flags {
     /// The numbers of nodes to run on [default: in a ramp 2, 4, 8, … and all; else all]
     #[arg(long, help_heading = LOAD, value_name = "COUNTS", value_delimiter = ',', value_parser = values::positive)]
     pub node_counts: Vec<usize>,
-    /// Set a knob, such as env:NAME or file:/PATH, on the nodes for each round
+    /// Set a knob, such as env:NAME, file:/PATH or verbs:NAME, on the nodes for each round
     #[arg(long, help_heading = LOAD, value_name = "KNOB=VALUE", value_parser = values::setting)]
     pub set: Vec<(Knob, String)>,
     /// Confirm settings that affect other users of the nodes

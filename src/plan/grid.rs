@@ -70,6 +70,7 @@ fn checked(knob: Knob, value: &str) -> Result<(Knob, String)> {
             })?;
             return Ok((knob, number.to_string()));
         }
+        Knob::Verbs(setting) => return Ok((knob.clone(), setting.parse_value(value)?.to_string())),
         Knob::Variable(_) | Knob::File(_) | Knob::Program(_) | Knob::Template(_) => {}
     }
     Ok((knob, value.to_owned()))

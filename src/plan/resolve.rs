@@ -77,6 +77,10 @@ fn refuse_contradictions(flags: &Flags) -> Result<()> {
     } else {
         ensure!(!flags.detach, "--detach needs a standing coordinator; give --coordinator");
     }
+    ensure!(
+        flags.interface.is_empty() || flags.backend().is_none_or(|backend| !backend.properties().needs_verbs),
+        "--interface names IP interfaces, which verbs does not use; give --hca"
+    );
     if !flags.hca.is_empty() {
         ensure!(
             flags.backend().is_none_or(|backend| backend.properties().uses_rdma),

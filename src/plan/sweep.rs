@@ -250,6 +250,12 @@ impl SweepFlags {
                         axis.knob
                     )
                 }
+                Knob::Verbs(_)
+                    if sweep.script.is_some()
+                        || !plan.backend.get_or_insert(Backend::Verbs).properties().needs_verbs =>
+                {
+                    bail!("{} reaches only the traffic of --backend verbs", axis.knob)
+                }
                 _ => {}
             }
         }

@@ -11,7 +11,7 @@ use fleetramp_model::workload::WorkloadName;
 use crate::values::word;
 
 /// These names are kept for workloads that are still to come.
-const RESERVED: [&str; 4] = ["loopback", "latency", "training", "script"];
+const RESERVED: [&str; 2] = ["training", "script"];
 
 /// Parses a workload's name. A reserved name gets an error of its own, since it is no slip of the finger.
 #[derive(Clone)]

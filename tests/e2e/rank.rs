@@ -42,6 +42,7 @@ fn a_device_runs_one_pinned_thread_on_each_core_and_waits_for_the_start() {
         user: None,
         script: None,
         series_slices: 0,
+        verbs: None,
     })));
     assert!(heard.any(|message| message == FromRank::Ready));
     for core in cores::allowed() {

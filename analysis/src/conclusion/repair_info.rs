@@ -10,7 +10,7 @@ use fleetramp_model::result::{Component, Culprit, CulpritKind};
 use fleetramp_model::workload::{Collective, WorkloadName};
 
 use crate::evidence::Evidence;
-use crate::fleet::{DeviceId, Fleet};
+use crate::fleet::{DeviceId, Fleet, rdma_ports};
 
 /// A command to reproduce a fault takes this many healthy peers: a pair to compare with, and a spare.
 const PEERS: usize = 3;
@@ -34,7 +34,7 @@ pub(super) fn with_repair_info(fleet: &Fleet, evidence: &Evidence, culprit: &Cul
     Culprit { components, reproduce: Some(command), ..culprit.clone() }
 }
 
-/// Lists the server, then its GPUs, and then its rails.
+/// Lists the server, then its GPUs, then its rails, and then its other RDMA ports.
 fn components_of(fleet: &Fleet, evidence: &Evidence, node: &NodeName) -> Vec<Component> {
     let Some(inventory) = fleet.find(node) else { return Vec::new() };
     let mut components = vec![Component {
@@ -56,13 +56,16 @@ fn components_of(fleet: &Fleet, evidence: &Evidence, node: &NodeName) -> Vec<Com
             ..Component::default()
         });
     }
-    for (id, rail) in fleet.rails(node) {
+    let in_use: Vec<_> = fleet.rails(node).map(|(id, rail)| (Some(id), rail)).collect();
+    let mut others = rdma_ports::to_test(&fleet.plan, inventory);
+    others.retain(|port| in_use.iter().all(|(_, rail)| rail.name != port.name));
+    for (id, rail) in in_use.into_iter().chain(others.into_iter().map(|port| (None, port))) {
         components.push(Component {
             name: rail.name.clone(),
             uuid: rail.port.guid.clone(),
             bus_id: rail.port.bus_id.clone(),
-            switch: fleet.leaf(node, id).map(|leaf| fleet.leaf_name(leaf).to_owned()),
-            switch_port: fleet.switch_port_number(node, id),
+            switch: id.and_then(|id| fleet.leaf(node, id)).map(|leaf| fleet.leaf_name(leaf).to_owned()),
+            switch_port: id.and_then(|id| fleet.switch_port_number(node, id)),
             errors: evidence.port_errors.of_port(node, &rail.name),
             ..Component::default()
         });
@@ -104,7 +107,10 @@ fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> 
     let load = if culprit.in_traffic {
         "--only collective".to_owned()
     } else if class.is_some_and(|class| !class.gpu_loads.is_empty()) {
-        let names = fleet.plan.workload_names().filter(|&name| name != WorkloadName::Collective);
+        let names = fleet
+            .plan
+            .workload_names()
+            .filter(|&name| name != WorkloadName::Collective && !name.tests_ports());
         format!("--workloads {}", names.map(WorkloadName::word).collect::<Vec<_>>().join(","))
     } else {
         "--only compute".to_owned()
@@ -116,11 +122,19 @@ fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> 
     if culprit.code == Code::BelowPublished {
         let figures = if fleet.plan.figures.is_empty() { "" } else { " --figures FIGURES_FILE" };
         // One culprit may be short in several workloads.
-        let names = fleet.plan.workload_names().map(WorkloadName::word).collect::<Vec<_>>().join(",");
+        let names = fleet
+            .plan
+            .workload_names()
+            .filter(|name| !name.tests_ports())
+            .map(WorkloadName::word)
+            .collect::<Vec<_>>()
+            .join(",");
         return command(fleet, &format!("ramp --profile {profile} --workloads {names}{figures}"), [node]);
     }
     // Only the thorough profiles run the collective inside a node, and the other precisions.
-    let start = if culprit.kind == CulpritKind::Rail {
+    let start = if culprit.kind == CulpritKind::Rail && !culprit.in_traffic {
+        "locate --workloads loopback,latency".to_owned()
+    } else if culprit.kind == CulpritKind::Rail {
         "locate --only collective".to_owned()
     } else if culprit.in_traffic || profile.is_thorough() {
         format!("locate {load} --profile standard")

@@ -12,6 +12,7 @@ mod incidents;
 mod knobs;
 mod net_plugin;
 mod port_errors;
+mod ports;
 mod retest_log;
 mod slow_transports;
 mod sockets;
@@ -40,6 +41,7 @@ use self::incidents::Incidents;
 use self::knobs::KnobErrors;
 use self::net_plugin::NetPlugin;
 use self::port_errors::PortErrors;
+use self::ports::Ports;
 use self::retest_log::RetestLog;
 use self::slow_transports::SlowTransports;
 use self::sockets::SocketUse;
@@ -53,7 +55,7 @@ use crate::judge::SEVERE_UNDER_SHARE;
 use crate::power::{PowerAccount, RoundPower};
 use crate::retest::{Part, Suspect};
 use crate::trial_result::{Failure, FailureKind};
-use crate::trials::{first_node, is_inside_one_node};
+use crate::trials::{first_node, is_inside_one_node, loopback_target};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Evidence {
@@ -66,6 +68,7 @@ pub(crate) struct Evidence {
     pub gpu_health: GpuHealth,
     pub best_figures: BestFigures,
     pub port_errors: PortErrors,
+    pub ports: Ports,
     pub net_plugin: NetPlugin,
     pub fabric: FabricEvidence,
     pub retests: RetestLog,
@@ -94,6 +97,7 @@ impl Evidence {
             for attempt in &trial_outcome.attempts {
                 self.record_telemetry(fleet, &round.label, trial, attempt);
                 self.record_rank_reports(fleet, &round.label, trial, attempt);
+                self.ports.record(trial, attempt);
                 let failure = Failure::of(trial, attempt);
                 let failure =
                     failure.filter(|failure| !(was_stopped && failure.kind.can_follow_from_a_stop()));
@@ -156,16 +160,18 @@ impl Evidence {
             let Some(device) = device_of(trial, report.rank) else { continue };
             let is_pair = trial.workload.properties().extent == Extent::Pair;
             let reporter = if is_pair { &attempt.ranks[0] } else { report };
-            self.best_figures.record(&device, &trial.workload, &reporter.end);
+            if !trial.workload.uses_verbs() {
+                self.best_figures.record(&device, &trial.workload, &reporter.end);
+            }
             if let Some(figures) = report.end.traffic() {
                 self.net_plugin.record(&device.node, figures);
                 self.sockets.record(fleet, &trial.ranks[report.rank as usize], figures);
                 self.slow_transports.record(&trial.ranks[report.rank as usize], figures);
             }
-            if let Some(Fault { kind: FaultKind::Busy, detail }) = report.end.fault() {
+            if let Some(Fault { kind: FaultKind::Busy, detail, .. }) = report.end.fault() {
                 let why = format!("{detail}; --allow-busy loads it anyway");
                 self.attendance.mark_absent(&device.node, Absence::Busy, why);
-            } else if let Some(Fault { kind: FaultKind::TooHot, detail }) = report.end.fault() {
+            } else if let Some(Fault { kind: FaultKind::TooHot, detail, .. }) = report.end.fault() {
                 let what =
                     format!("had its load stopped during {during}: {detail}. Its node took no further part");
                 self.attendance.mark_unusable(&device.node);
@@ -210,7 +216,7 @@ impl Evidence {
         {
             let what = format!("hung, and hung again in a fresh process: {detail}");
             self.findings.blame_device(fleet, device, code, &what);
-        } else {
+        } else if !is_left_to_the_loopback(trial, &failure) {
             self.incidents.add(during, trial, failure);
         }
     }
@@ -218,6 +224,7 @@ impl Evidence {
     /// Turns the warnings that were gathered over the run into findings.
     pub(crate) fn report_warnings(&mut self, fleet: &Fleet) {
         self.port_errors.report(&mut self.findings);
+        self.ports.report(fleet, &mut self.findings);
         self.warnings.report(fleet, &mut self.findings);
         self.gpu_health.report_switch_warnings(&mut self.findings);
         self.sockets.report(&mut self.findings);
@@ -254,6 +261,21 @@ impl Evidence {
             && (trial.ranks.len() == 1 || !self.findings.is_blamed_beyond_a_device(node))
     }
 
+    /// Says whether the node has failed by a GPU or a port, so that its other ports belong on the same ticket.
+    pub(crate) fn has_ports_left_to_test(&self, fleet: &Fleet, node: &NodeName) -> bool {
+        self.has_gpus_left_to_test(fleet, node)
+            || (self.retests.has_an_uncleared_port(node) && !self.attendance.has_dropped_out(node))
+    }
+
+    /// Says whether a trial on a failed node tests only GPUs or ports that could be a further fault.
+    pub(crate) fn loads_only_parts_left_to_test(&self, fleet: &Fleet, trial: &Trial) -> bool {
+        if trial.workload.properties().extent == Extent::Port {
+            self.has_ports_left_to_test(fleet, first_node(trial))
+        } else {
+            self.loads_only_gpus_left_to_test(fleet, trial)
+        }
+    }
+
     /// A node with slow links is set aside even if the site ignores that, since it would slow its partners.
     fn is_set_aside(&self, node: &NodeName) -> bool {
         self.findings.is_blamed(node)
@@ -284,7 +306,7 @@ impl Evidence {
 
     /// Says whether the suspect could be one more fault of a node that has failed already.
     pub(crate) fn may_be_a_further_fault(&self, fleet: &Fleet, suspect: &Suspect) -> bool {
-        suspect.tests.iter().any(|test| self.loads_only_gpus_left_to_test(fleet, test.first_judged_trial()))
+        suspect.tests.iter().any(|test| self.loads_only_parts_left_to_test(fleet, test.first_judged_trial()))
             && self.is_unanswered(suspect)
     }
 
@@ -306,6 +328,12 @@ impl Evidence {
         // A part that has only had a warning so far is retested again if it gets much worse.
         suspect.first_share < SEVERE_UNDER_SHARE || !self.retests.is_not_cleared(part)
     }
+}
+
+/// A loopback reports by itself that it could not run, or that two ports are not on one network.
+fn is_left_to_the_loopback(trial: &Trial, failure: &Failure) -> bool {
+    let is_unreached = failure.kind == FailureKind::Stalled && loopback_target(trial).is_some();
+    trial.workload.properties().extent == Extent::Port && (failure.kind == FailureKind::Error || is_unreached)
 }
 
 fn device_of(trial: &Trial, rank: u32) -> Option<DeviceId> {

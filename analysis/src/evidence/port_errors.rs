@@ -1,7 +1,10 @@
 //! The error counters of the nodes' ports. They go into a culprit's entry, and by themselves they only warn.
+//!
+//! The counters of lost packets grow at both ends of a bad path, so they are only ever evidence for a culprit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fleetramp_model::counter::{LOSS_COUNTERS, saturated_counter};
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::metric::ERROR_COUNTERS;
@@ -22,6 +25,8 @@ const MOST_SPELT_OUT: usize = 3;
 pub(crate) struct PortErrors {
     /// For each node and port, this has how much each counter has grown during the run.
     growth: BTreeMap<(NodeName, String), BTreeMap<String, u64>>,
+    /// For each counter, this has the nodes on which it has stopped at its greatest value.
+    saturated: BTreeMap<String, BTreeSet<NodeName>>,
 }
 
 impl PortErrors {
@@ -34,7 +39,11 @@ impl PortErrors {
                 let Some(rank) = trial.ranks.get(report.rank as usize) else { continue };
                 let (Some(port), Some(counters)) = (&rank.rail, report.end.port_counters()) else { continue };
                 for (counter, &grown) in counters {
-                    if grown > 0 && ERROR_COUNTERS.contains(&counter.as_str()) {
+                    if let Some(name) = saturated_counter(counter) {
+                        self.saturated.entry(name.into()).or_default().insert(rank.node.clone());
+                    } else if grown > 0
+                        && ERROR_COUNTERS.iter().chain(&LOSS_COUNTERS).any(|name| name == counter)
+                    {
                         let largest = in_round.entry((&rank.node, port, counter)).or_default();
                         *largest = grown.max(*largest);
                     }
@@ -51,13 +60,27 @@ impl PortErrors {
         self.growth.get(&(node.clone(), port.to_owned())).cloned().unwrap_or_default()
     }
 
+    /// A counter of congestion fills up on any busy port, and one of errors does not.
+    fn report_saturated(&self, findings: &mut Findings) {
+        for (name, nodes) in &self.saturated {
+            let status = if ERROR_COUNTERS.contains(&name.as_str()) { Status::Warn } else { Status::Pass };
+            let what = format!(
+                "the counter {name} has stopped at its greatest value, so it shows nothing new. `perfquery -R` \
+                 clears it."
+            );
+            findings.note_about(nodes.iter().cloned().collect(), status, Code::CounterSaturated, &what);
+        }
+    }
+
     /// Writes one warning for all ports that went down, or that had more errors than a healthy link has.
     pub(crate) fn report(&self, findings: &mut Findings) {
+        self.report_saturated(findings);
         let mut nodes = BTreeSet::new();
         let mut sentences = Vec::new();
         for ((node, port), counters) in &self.growth {
             let bad = counters.iter().filter(|&(name, &grown)| {
-                grown >= MANY_ERRORS || LINK_DOWN_COUNTERS.contains(&name.as_str())
+                (grown >= MANY_ERRORS && ERROR_COUNTERS.contains(&name.as_str()))
+                    || LINK_DOWN_COUNTERS.contains(&name.as_str())
             });
             let bad: Vec<_> = bad.map(|(name, grown)| format!("{name} by {grown}")).collect();
             if !bad.is_empty() {

@@ -40,6 +40,11 @@ impl RetestLog {
         self.not_cleared.range(rails).next().is_some()
     }
 
+    pub(crate) fn has_an_uncleared_port(&self, node: &NodeName) -> bool {
+        let first = self.not_cleared.range(Part::Port(node.clone(), String::new())..).next();
+        matches!(first, Some(Part::Port(own, _)) if own == node)
+    }
+
     /// Adds the suspect to the result's list. A large fleet clears thousands, so only the first are kept.
     pub(crate) fn list(&mut self, fleet: &Fleet, record: &RetestRecord, verdict: Verdict) {
         if verdict == Verdict::Cleared {

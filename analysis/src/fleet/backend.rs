@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::units::show_size;
-use fleetramp_model::workload::{Backend, Collective, CollectiveLibrary, Memory, Traffic};
+use fleetramp_model::workload::{Backend, BackendProperties, Collective, CollectiveLibrary, Memory, Traffic};
 
 /// A rank holds its input, its output and, for some algorithms, a copy. A fourth share is left free.
 const BUFFERS_IN_MEMORY: u64 = 4;
@@ -19,6 +19,17 @@ pub(super) fn choose(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend
         return Ok(None);
     }
     let Some(backend) = plan.backend else { return choose_by_inventory(plan, nodes) };
+    if backend.properties().needs_verbs {
+        return match nodes[0].why_no_verbs() {
+            Some(why) if nodes.iter().all(|node| node.why_no_verbs().is_some()) => {
+                Err(format!("verbs cannot run: {why}"))
+            }
+            _ if nodes.len() == 1 => {
+                Err("verbs runs only between nodes; one node has the loopback workload".into())
+            }
+            _ => Ok(Some(backend)),
+        };
+    }
     match backend.properties().library {
         Some(CollectiveLibrary::Nccl) if nodes.iter().all(|node| node.nccl().is_none()) => {
             Err(nodes[0].nccl_problem().unwrap_or("NCCL needs GPUs, and there are none to load").into())
@@ -27,7 +38,7 @@ pub(super) fn choose(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend
     }
 }
 
-/// `--backend auto` prefers NCCL, and then MPI. It never falls back to TCP on nodes that have a faster
+/// `--backend auto` prefers NCCL, then MPI, and then verbs. It never falls back to TCP on nodes that have a faster
 /// fabric, since that would score the management network.
 fn choose_by_inventory(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend>, String> {
     if nodes.iter().any(|node| node.nccl().is_some()) {
@@ -46,12 +57,16 @@ fn choose_by_inventory(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backe
         Ok(Some(Backend::Tcp))
     } else if with_mpi > 0 {
         Ok(Some(Backend::Mpi))
+    } else if nodes.len() > 1 && plan.interfaces.is_empty() && nodes.iter().any(|node| node.has_verbs()) {
+        Ok(Some(Backend::Verbs))
     } else if let Some(problem) = nccl_problem {
         Err(problem.into())
     } else {
+        let no_verbs =
+            nodes[0].verbs_problem.as_ref().map(|why| format!(" or verbs ({why})")).unwrap_or_default();
         Err(format!(
-            "the nodes have GPUs or RDMA ports but cannot run MPI ({}), and TCP might score the management \
-             network. Set MPI up with --worker-setup, or choose --backend tcp",
+            "the nodes have GPUs or RDMA ports but cannot run MPI ({}){no_verbs}, and TCP might score the \
+             management network. Set MPI up with --worker-setup, or choose --backend tcp",
             nodes[0].mpi_problem.as_deref().unwrap_or_default()
         ))
     }
@@ -59,6 +74,13 @@ fn choose_by_inventory(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backe
 
 /// Says why the node cannot take part on the backend that its peers use, if that is so.
 pub(super) fn missing_library(node: &Inventory, backend: Backend) -> Option<String> {
+    if backend.properties().needs_verbs {
+        // A node whose ports are all down is left in, to be reported as one that lacks a rail.
+        return node
+            .why_no_verbs()
+            .filter(|_| node.has_rdma())
+            .map(|why| format!("it cannot run verbs: {why}"));
+    }
     match backend.properties().library? {
         CollectiveLibrary::Mpi if node.mpi.is_some() => None,
         CollectiveLibrary::Mpi => {
@@ -78,7 +100,7 @@ pub(super) fn plan_collective(
     nodes: &[&Inventory],
 ) -> Result<Traffic, String> {
     let properties = backend.properties();
-    let ranks = nodes.len() * nodes[0].devices.len();
+    let ranks = nodes.len() * if properties.has_one_rank_a_node { 1 } else { nodes[0].devices.len() };
     if let Some(most) = properties.most_alltoall_ranks
         && plan.collective == Collective::Alltoall
         && ranks > most
@@ -89,7 +111,7 @@ pub(super) fn plan_collective(
         ));
     }
 
-    let largest_that_fits = memory_per_rank(properties.memory, nodes) / BUFFERS_IN_MEMORY;
+    let largest_that_fits = memory_per_rank(properties, nodes) / BUFFERS_IN_MEMORY;
     let defaults = properties.default_sizes;
     let default_size = (defaults.per_rank_bytes * ranks as u64)
         .next_power_of_two()
@@ -117,16 +139,17 @@ pub(super) fn plan_collective(
 }
 
 /// Returns the least memory that any rank has. In the host's memory, all ranks of a machine share it.
-fn memory_per_rank(memory: Memory, nodes: &[&Inventory]) -> u64 {
+fn memory_per_rank(backend: BackendProperties, nodes: &[&Inventory]) -> u64 {
     let gpus = nodes.iter().flat_map(|node| &node.devices).filter_map(|device| device.gpu.as_ref());
-    if memory == Memory::Gpu
+    if backend.memory == Memory::Gpu
         && let Some(least) = gpus.map(|gpu| gpu.memory_bytes).filter(|&bytes| bytes > 0).min()
     {
         return least;
     }
     let mut ranks_on_machine: HashMap<&str, u64> = HashMap::new();
     for node in nodes {
-        *ranks_on_machine.entry(&node.boot_id).or_default() += node.devices.len() as u64;
+        *ranks_on_machine.entry(&node.boot_id).or_default() +=
+            if backend.has_one_rank_a_node { 1 } else { node.devices.len() as u64 };
     }
     nodes.iter().map(|node| node.memory_bytes / ranks_on_machine[node.boot_id.as_str()]).min().unwrap_or(0)
 }

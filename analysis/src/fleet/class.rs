@@ -33,6 +33,16 @@ impl Class {
         self.collective.as_ref().ok()?.as_ref()
     }
 
+    /// Returns the collective only if its backend runs between the devices of one node.
+    pub(crate) fn traffic_inside_nodes(&self) -> Option<&Traffic> {
+        self.traffic().filter(|traffic| !traffic.backend.properties().has_one_rank_a_node)
+    }
+
+    /// Returns how many ranks each node has in a collective between whole nodes.
+    pub(crate) fn ranks_per_node(&self) -> usize {
+        if self.backend().is_some_and(|backend| backend.has_one_rank_a_node) { 1 } else { self.device_count }
+    }
+
     /// Returns the collective only if the nodes have a rail to run it between them.
     pub(crate) fn traffic_between_nodes(&self) -> Option<&Traffic> {
         if self.rail_count > 0 { self.traffic() } else { None }

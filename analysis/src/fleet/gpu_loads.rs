@@ -25,7 +25,9 @@ pub(crate) fn is_known_to(node: &Inventory, workload: &Workload) -> bool {
 pub(crate) fn on(node: &Inventory, name: WorkloadName) -> Option<Workload> {
     let all_support = |&precision: &Precision| node.devices.iter().all(|device| device.supports(precision));
     let workload = match name {
-        WorkloadName::Gemm | WorkloadName::Collective => return None,
+        WorkloadName::Gemm | WorkloadName::Collective | WorkloadName::Loopback | WorkloadName::Latency => {
+            return None;
+        }
         WorkloadName::Memory => Workload::Memory(MemoryPatterns {}),
         WorkloadName::Copy => Workload::Copy(HostCopies {}),
         WorkloadName::Peer => Workload::Peer(PeerCopies {}),

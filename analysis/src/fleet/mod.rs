@@ -10,6 +10,7 @@ mod ids;
 mod member;
 pub(crate) mod port_gpus;
 mod rails;
+pub(crate) mod rdma_ports;
 mod selection;
 
 use std::collections::{BTreeMap, HashMap};

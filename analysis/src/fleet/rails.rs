@@ -16,10 +16,11 @@ pub(super) fn choose(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Vec
     let uses_rdma = backend.properties().uses_rdma
         && plan.interfaces.is_empty()
         && (!plan.hcas.is_empty() || nodes.iter().any(|node| node.has_rdma()));
+    let insists_on_verbs = backend.properties().needs_verbs && nodes.iter().any(|node| node.has_verbs());
     let reachable = reachable_addresses(nodes);
     let is_usable = |rail: &&Rail| {
         if uses_rdma {
-            rail.kind == RailKind::Rdma
+            rail.kind == RailKind::Rdma && (rail.port.has_verbs || !insists_on_verbs)
         } else {
             rail.address.is_some_and(|address| reachable.contains(&address))
         }

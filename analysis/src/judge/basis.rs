@@ -26,6 +26,9 @@ impl Basis {
             | Code::SlowSwitch
             | Code::SlowUplink
             | Code::SlowPath
+            | Code::SlowLoopback
+            | Code::SlowGpudirect
+            | Code::HighLatency
             | Code::SlowMajority => Self::Peers,
             Code::BelowBaseline => Self::Baseline,
             Code::BelowPublished => Self::Published,
@@ -120,6 +123,9 @@ impl Basis {
             | Code::NotValidated
             | Code::NothingExchanged
             | Code::JobCancelled
+            | Code::PortUntested
+            | Code::LowMtu
+            | Code::CounterSaturated
             | Code::LibraryAlgorithm => Self::Observation,
         }
     }

@@ -39,7 +39,7 @@ pub(crate) fn is_shared_by_most(faulty: usize, all: usize) -> bool {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Consequence {
     Fail,
-    /// Another user of the cores may be the cause. The part fails only if it is severely slow in every trial.
+    /// Another user of the cores or of the port may be the cause. The part fails only if it is severely slow in every trial.
     FailIfSevere,
     /// A healthy part can be this slow by design, so no retest could tell more.
     Warn,
@@ -49,8 +49,8 @@ impl Consequence {
     pub(crate) fn of(bottleneck: Bottleneck) -> Self {
         match bottleneck {
             Bottleneck::Dedicated | Bottleneck::LinkOnSharedCores | Bottleneck::SharedLink => Self::Fail,
-            Bottleneck::CpuBoundLink | Bottleneck::Cpu => Self::FailIfSevere,
-            Bottleneck::HostLink => Self::Warn,
+            Bottleneck::CpuBoundLink | Bottleneck::Cpu | Bottleneck::Port => Self::FailIfSevere,
+            Bottleneck::HostLink | Bottleneck::Distance => Self::Warn,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | Like parts in this run | [`Judge::against_peers`] | One bad part |
 //! | Like pairs of GPUs | [`Judge::against_like_pairs`] | A bad link inside a node |
+//! | Like RDMA ports | [`Judge::against_like_ports`] | A bad adapter, or a bad PCIe path |
 //! | The site's baseline | [`Judge::against_baseline`] | A fleet that has become slow |
 //! | The same hardware under other conditions | [`Judge::has_sagged`] | A rail that is slow everywhere |
 //! | The same part earlier in a soak | [`soak`] | A part that fades or collapses |
@@ -24,6 +25,7 @@ pub(crate) mod confirmation;
 mod gpu_links;
 pub(crate) mod limits;
 pub(crate) mod outlier;
+mod ports;
 pub(crate) mod published;
 mod reference;
 mod repeats;
@@ -40,6 +42,7 @@ use fleetramp_model::plan::{Plan, Thresholds};
 pub(crate) use self::basis::Basis;
 pub(crate) use self::chance::Chance;
 pub(crate) use self::gpu_links::PairFigure;
+pub(crate) use self::ports::PortFigure;
 pub use self::reference::Reference;
 pub(crate) use self::scale::Scale;
 pub(crate) use self::threshold::{SEVERE_UNDER_SHARE, Shortfall, Threshold};
@@ -48,6 +51,8 @@ pub(crate) use self::threshold::{SEVERE_UNDER_SHARE, Shortfall, Threshold};
 const BASELINE_SIGMAS: f64 = 3.0;
 /// Healthy pairs reach more than this share of their link's rate, and pairs that are 15% slow do not.
 const FULL_LINK_FROM_PCT: f64 = 80.0;
+/// A latency stands out once it is twice that of its peers.
+const LATENCY_MARGIN_PCT: f64 = 50.0;
 /// Spines are seldom oversubscribed by more than four to one on purpose.
 const LEAST_SHARE_ACROSS_SPINES_PCT: f64 = 20.0;
 
@@ -67,9 +72,10 @@ impl Judge {
             Bottleneck::Dedicated | Bottleneck::LinkOnSharedCores | Bottleneck::SharedLink => {
                 self.thresholds.least_effect_pct
             }
-            Bottleneck::CpuBoundLink | Bottleneck::Cpu | Bottleneck::HostLink => {
+            Bottleneck::CpuBoundLink | Bottleneck::Cpu | Bottleneck::HostLink | Bottleneck::Port => {
                 self.thresholds.cpu_least_effect_pct
             }
+            Bottleneck::Distance => self.thresholds.cpu_least_effect_pct.max(LATENCY_MARGIN_PCT),
         }
     }
 

@@ -5,7 +5,7 @@ use fleetramp_model::round::{Rank, Role, Trial};
 use fleetramp_model::workload::{Traffic, Workload};
 
 use crate::fleet::{Class, Fleet, RailId, port_gpus};
-use crate::trials::TrialGroup;
+use crate::trials::{TrialGroup, devices_with_a_rank};
 
 /// Rails that a pair of nodes loads at the same time.
 #[derive(Debug, Clone)]
@@ -27,7 +27,9 @@ impl RailGroup {
             is_like_fleet_stage: class.rail_count == 1,
             traffic: traffic.clone(),
         };
-        if !class.ranks_need_own_gpu() {
+        if traffic.backend.properties().has_one_rank_a_node {
+            return rails.into_iter().map(|rail| group_of(vec![rail])).collect();
+        } else if !class.ranks_need_own_gpu() {
             return Vec::from_iter((!rails.is_empty()).then(|| group_of(rails)));
         }
         let example = class.nodes.iter().find(|node| fleet.rail_count(node) == class.rail_count);
@@ -91,8 +93,8 @@ impl RailGroup {
         let rail = fleet.rail(node, self.rails[position])?;
         let device_count = fleet.inventory(node).devices.len() as u32;
         let devices_per_rail = device_count / self.rails.len() as u32;
-        let devices = if self.is_like_fleet_stage {
-            (0..device_count).map(Some).collect()
+        let devices = if self.is_like_fleet_stage || self.traffic.backend.properties().has_one_rank_a_node {
+            devices_with_a_rank(fleet, &self.traffic, node)
         } else if self.traffic.backend.properties().needs_own_gpu {
             let ports: Vec<_> = self.rails.iter().map(|&id| Some(&fleet.rail(node, id)?.port)).collect();
             vec![port_gpus::gpu_of_each(&ports, device_count)[position]]

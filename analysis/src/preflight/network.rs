@@ -1,11 +1,16 @@
 //! What of a class's network the run will not be able to test.
 
+use std::collections::BTreeMap;
+
 use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::name::NodeName;
+use fleetramp_model::workload::WorkloadName;
 
 use crate::evidence::Findings;
-use crate::fleet::{Class, Fleet, is_named};
+use crate::fleet::{Class, Fleet, is_named, rdma_ports};
 
 pub(super) fn inspect(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    report_untested_ports(fleet, class, findings);
     match &class.collective {
         Err(why) => {
             let what = format!("no collective ran, because {why}.");
@@ -17,6 +22,42 @@ pub(super) fn inspect(fleet: &Fleet, class: &Class, findings: &mut Findings) {
             findings.note_about(class.nodes.clone(), Status::Warn, Code::NoPeers, what);
         }
         Ok(Some(_) | None) => {}
+    }
+}
+
+/// Says whether `loopback` or `latency` runs on any of the class's nodes.
+pub(super) fn tests_ports(fleet: &Fleet, class: &Class) -> bool {
+    let plan = &fleet.plan;
+    (plan.runs(WorkloadName::Loopback) || (plan.runs(WorkloadName::Latency) && class.nodes.len() > 1))
+        && class.nodes.iter().any(|node| !rdma_ports::to_test(plan, fleet.inventory(node)).is_empty())
+}
+
+/// Says on which nodes `loopback` or `latency` cannot run. That is inconclusive if the user asked for it by name.
+/// Otherwise it is said only of a node that has RDMA ports.
+fn report_untested_ports(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    let plan = &fleet.plan;
+    for name in plan.workload_names().filter(|name| name.tests_ports()) {
+        let is_named = plan.names_workload(name);
+        let mut by_reason: BTreeMap<&str, Vec<NodeName>> = BTreeMap::new();
+        for node in class.nodes.iter().map(|node| fleet.inventory(node)) {
+            let why = match node.why_no_verbs() {
+                _ if !is_named && (node.simulated || !node.has_rdma()) => continue,
+                Some(why) => why,
+                None if node.simulated => "the simulation has no such workload",
+                None if rdma_ports::to_test(plan, node).is_empty() => {
+                    "--hca or NCCL_IB_HCA leaves it no port"
+                }
+                None if is_named && name == WorkloadName::Latency && class.nodes.len() == 1 => {
+                    "it has no partner"
+                }
+                None => continue,
+            };
+            by_reason.entry(why).or_default().push(node.name.clone());
+        }
+        let status = if is_named { Status::Inconclusive } else { Status::Pass };
+        for (why, nodes) in by_reason {
+            findings.note_about(nodes, status, Code::PortUntested, &format!("{name} did not run: {why}."));
+        }
     }
 }
 

@@ -2,12 +2,13 @@
 
 use fleetramp_model::plan::{Plan, Profile};
 use fleetramp_model::result::Stage;
-use fleetramp_model::workload::{Extent, Workload};
+use fleetramp_model::workload::{Extent, Workload, WorkloadName};
 
 use super::steps::Steps;
 use super::task::Task;
 use super::tasks::{
-    BaselineCheck, DeviceWatch, GpuLoad, KneeCheck, PairScreen, PublishedCheck, Purpose, SoakRun, StepRun,
+    BaselineCheck, DeviceWatch, GpuLoad, KneeCheck, LatencyRun, LoopbackRun, PairScreen, PublishedCheck,
+    Purpose, SoakRun, StepRun,
 };
 use crate::fleet::{Class, Fleet};
 
@@ -42,6 +43,9 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
         if has_burnt {
             tasks.extend(&mut on_devices);
         }
+        if plan.runs(WorkloadName::Loopback) {
+            tasks.extend(LoopbackRun::stages(class.id).map(|stage| Box::new(stage) as Box<dyn Task>));
+        }
         // A ramp's culprits are then out before its fleet stage. A search first retests beside peers, and a
         // prolog may have no node stage.
         let checks_published_early = has_screen && plan.locate.is_none();
@@ -52,6 +56,9 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
             tasks.push(Box::new(PairScreen::new(class.id, Purpose::Reference)));
         } else if plan.look_for_s.is_some() {
             tasks.push(Box::new(DeviceWatch::new(fleet, class.id)));
+        }
+        if plan.runs(WorkloadName::Latency) && class.nodes.len() > 1 {
+            tasks.push(Box::new(LatencyRun { class: class.id }));
         }
         for nodes in node_counts {
             tasks.push(Box::new(StepRun::new(steps.add(class.id, Stage::Fleet, nodes), false)));
@@ -87,7 +94,7 @@ fn links_nodes(class: &Class) -> bool {
 fn step_sizes(plan: &Plan, class: &Class) -> (Vec<usize>, Vec<usize>) {
     if plan.locate.is_some() {
         let has_collective =
-            class.traffic().is_some() && plan.profile.is_thorough() && class.device_count > 1;
+            class.traffic_inside_nodes().is_some() && plan.profile.is_thorough() && class.device_count > 1;
         let has_load = !class.device_workloads.is_empty() || has_collective;
         return (if has_load { vec![class.device_count] } else { Vec::new() }, Vec::new());
     }
@@ -105,7 +112,7 @@ fn step_sizes(plan: &Plan, class: &Class) -> (Vec<usize>, Vec<usize>) {
 fn device_counts(class: &Class) -> Vec<usize> {
     if !class.device_workloads.is_empty() {
         [1].into_iter().chain(doublings(class.device_count)).collect()
-    } else if class.traffic().is_some() {
+    } else if class.traffic_inside_nodes().is_some() {
         doublings(class.device_count)
     } else {
         Vec::new()

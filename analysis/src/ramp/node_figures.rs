@@ -48,7 +48,10 @@ impl NodeFigures {
     pub(super) fn record(&mut self, fleet: &Fleet, results: &[GroupResults]) {
         for group in results {
             let mut by_node: BTreeMap<&NodeName, Vec<&TrialResult>> = BTreeMap::new();
-            for result in group.iter().filter(|result| is_comparable(fleet, &result.trial)) {
+            for result in group
+                .iter()
+                .filter(|result| !result.trial.workload.uses_verbs() && is_comparable(fleet, &result.trial))
+            {
                 by_node.entry(first_node(&result.trial)).or_default().push(result);
             }
             for results in by_node.values() {

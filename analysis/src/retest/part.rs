@@ -10,6 +10,8 @@ pub(crate) enum Part {
     Node(NodeName),
     Device(DeviceId),
     Rail(NodeName, RailId),
+    /// This is an RDMA port by its name, as its loopback or its latency shows it. It need not be a rail.
+    Port(NodeName, String),
     /// This is whatever joins two GPUs of a node, which are given by their indices.
     GpuLink(NodeName, [u32; 2]),
     /// This is whatever lies between two nodes.
@@ -33,6 +35,7 @@ impl Part {
             Self::Node(node)
             | Self::Device(DeviceId { node, .. })
             | Self::Rail(node, _)
+            | Self::Port(node, _)
             | Self::GpuLink(node, _) => std::slice::from_ref(node),
             Self::Path(nodes) => nodes,
             Self::Switch { .. } | Self::Uplink { .. } | Self::BothUplinks(_) => &[],
@@ -44,6 +47,7 @@ impl Part {
         let uplink = |leaf: LeafId| format!("{}/uplink", fleet.leaf_name(leaf));
         match self {
             Self::Device(device) => fleet.device_name(device),
+            Self::Port(node, port) => format!("{node}/{port}"),
             Self::GpuLink(node, gpus) => {
                 format!("{node}/{}", gpus.map(|gpu| fleet.inventory(node).device_label(gpu)).join("-"))
             }

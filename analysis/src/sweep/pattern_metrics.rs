@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fleetramp_model::counter::saturated_counter;
 use fleetramp_model::metric::{BUSBW, FAIRNESS, GOODPUT, Metrics, QUIET_VICTIM, VICTIM};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::RoundOutcome;
@@ -75,5 +76,9 @@ pub(super) fn counters(trials: &[Trial], outcome: &RoundOutcome) -> Metrics {
     for ((name, _), grown) in by_node {
         *totals.entry(name.clone()).or_default() += grown as f64;
     }
+    // A saturated counter hides its growth, and an arm must not win by that.
+    let saturated: Vec<_> =
+        totals.keys().filter_map(|key| saturated_counter(key)).map(String::from).collect();
+    totals.retain(|key, _| saturated_counter(key).is_none() && !saturated.contains(key));
     totals
 }

@@ -92,9 +92,11 @@ impl Failure {
 fn classify(trial: &Trial, fault: FaultKind) -> Option<(FailureKind, bool)> {
     // One rank drives both GPUs of a pair, so either may be what hung or crashed it.
     let has_one_device = trial.workload.properties().extent != Extent::Pair;
+    // A loopback's data passes through a port, whatever device holds it.
+    let is_alone = trial.ranks.len() == 1 && trial.workload.properties().extent != Extent::Port;
     match fault {
         FaultKind::Unkillable => Some((FailureKind::Unkillable, true)),
-        FaultKind::Wrong => Some((FailureKind::Wrong, trial.ranks.len() == 1)),
+        FaultKind::Wrong => Some((FailureKind::Wrong, is_alone)),
         FaultKind::Inexact => Some((FailureKind::Wrong, false)),
         FaultKind::Hung => Some((FailureKind::Hung, has_one_device)),
         FaultKind::Crashed => Some((FailureKind::Crashed, has_one_device)),

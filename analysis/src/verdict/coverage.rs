@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::fleet_status::{Load, NodeRecord};
+use fleetramp_model::measurement::LOOPBACK;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::RunResult;
+use fleetramp_model::result::{CulpritKind, RunResult};
 use fleetramp_model::scorecard::NodeResult;
 use fleetramp_model::workload::{Backend, Precision, WorkloadName};
 use serde::{Deserialize, Serialize};
@@ -23,7 +24,7 @@ pub(super) struct Coverage {
     /// The node was in a pair on each of these rails.
     rails: BTreeSet<String>,
     precisions: BTreeSet<Precision>,
-    /// These are the names of the metrics other than compute that its devices gave.
+    /// These are the names of the metrics other than compute that its devices gave, and those of its ports.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     metrics: BTreeSet<String>,
     /// These are the workloads outside the steps that its GPUs were given. One that failed has no metric.
@@ -110,6 +111,25 @@ impl<'a> RunCoverage<'a> {
             let names = device.further_figures().map(|(metric, _)| metric.name.to_owned());
             index.metrics.entry(&device.node).or_default().extend(names);
         }
+        for node in &result.nodes {
+            let names = node
+                .ports
+                .iter()
+                .flat_map(|(port, figures)| figures.keys().map(move |name| format!("{port}/{name}")));
+            index.metrics.entry(&node.name).or_default().extend(names);
+        }
+        // A port that failed has no figure, and a later run has to have tested it all the same.
+        for culprit in
+            result.culprits.iter().filter(|culprit| culprit.kind == CulpritKind::Rail && !culprit.in_traffic)
+        {
+            if let Some((_, port)) = culprit.name.split_once('/') {
+                index
+                    .metrics
+                    .entry(&culprit.nodes[0])
+                    .or_default()
+                    .insert(format!("{port}/{}", LOOPBACK.name));
+            }
+        }
         for pair in &result.pairs {
             for node in &pair.nodes {
                 index.rails.entry(node).or_default().insert(pair.rail.clone());
@@ -147,7 +167,7 @@ impl<'a> RunCoverage<'a> {
             metrics: self.metrics.get(&node.name).cloned().unwrap_or_default(),
             workloads: plan
                 .workload_names()
-                .filter(|name| !name.runs_in_steps() && self.with_gpus.contains(&node.name))
+                .filter(|name| name.is_a_gpu_load() && self.with_gpus.contains(&node.name))
                 .collect(),
             backend: node.backend,
             margins_pct: Judge::of(plan).margins_pct(),

@@ -89,6 +89,7 @@ impl Cluster {
             gpu_libraries: None,
             mpi: None,
             mpi_problem: Some("no MPI".into()),
+            verbs_problem: None,
             env: Default::default(),
             env_hash: String::new(),
             policy: None,

@@ -4,8 +4,8 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr::null;
 
 use cudarc::driver::sys::{
-    CUcontext, CUdevice, CUdevice_attribute as Attribute, CUdeviceptr, CUevent, CUfunction, CUmodule,
-    CUresult, CUstream, CUuuid,
+    CUcontext, CUdevice, CUdevice_attribute as Attribute, CUdeviceptr, CUevent, CUfunction,
+    CUmemRangeHandleType, CUmodule, CUresult, CUstream, CUuuid,
 };
 use fleetramp_model::outcome::FaultKind;
 
@@ -28,6 +28,7 @@ function_table! {
         cuMemcpyPeerAsync(CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, usize, CUstream) -> c_int;
         cuMemGetInfo_v2(*mut usize, *mut usize) -> c_int;
         cuMemAlloc_v2(*mut CUdeviceptr, usize) -> c_int;
+        cuMemGetHandleForAddressRange(*mut c_void, CUdeviceptr, usize, CUmemRangeHandleType, u64) -> c_int;
         cuMemFree_v2(CUdeviceptr) -> c_int;
         cuMemAllocHost_v2(*mut *mut c_void, usize) -> c_int;
         cuMemsetD8Async(CUdeviceptr, u8, usize, CUstream) -> c_int;

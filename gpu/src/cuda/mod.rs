@@ -13,6 +13,7 @@ mod context;
 mod device;
 mod driver;
 mod memory;
+mod sharing;
 mod stream;
 
 pub use cudarc::driver::sys::CUdevice_attribute as Attribute;
@@ -22,4 +23,5 @@ pub use self::device::Device;
 pub use self::driver::Driver;
 pub(crate) use self::memory::HeldSpan;
 pub use self::memory::{Pinned, Span};
+pub use self::sharing::SharedMemory;
 pub use self::stream::{Event, Stream};

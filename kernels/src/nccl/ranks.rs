@@ -197,11 +197,7 @@ impl Backend for Ranks<'_> {
     }
 
     fn verify_and_spoil(&mut self, buffers: &mut Buffers) -> Result<(), Fault> {
-        let GpuContext { kernels, stream, .. } = self.gpu_context;
-        let known: Vec<_> = buffers.layout.expected.iter().map(|stretch| stretch.words).collect();
-        kernels.check_and_spoil_words(stream, buffers.output, &known, &self.answer)?;
-        stream.wait()?;
-        self.answer.wrong().map_or(Ok(()), |wrong| Err(buffers.layout.describe(wrong)))
+        buffers.layout.verify_and_spoil_on_gpu(&self.gpu_context, buffers.output, &self.answer)
     }
 
     fn greatest(&mut self, value: u64) -> Result<u64, Fault> {

@@ -12,7 +12,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fleetramp_formats::script::{Unread, metrics};
-use fleetramp_model::outcome::{Fault, FaultKind, RankEnd, ScriptFigures};
+use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
 use fleetramp_model::pipe::RankSpec;
 use fleetramp_model::units::{show_duration, show_size};
 use fleetramp_model::workload::Script;
@@ -49,7 +49,7 @@ pub(crate) fn measure(spec: &RankSpec, script: &Script, link: &Link) -> Result<M
         )),
         (Some(status), _) if !status.success() => Err(error(format!("the script ended with {status}"))),
         (_, Err(unread)) => Err(error(unread.to_string())),
-        (_, Ok(metrics)) => Ok(Measured { end: RankEnd::Scripted(ScriptFigures { metrics }), late_s }),
+        (_, Ok(metrics)) => Ok(Measured { end: RankEnd::of_metrics(metrics), late_s }),
     }
 }
 

@@ -3,15 +3,15 @@
 mod connect;
 mod relay;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
 use fleetramp_model::pipe::RankSpec;
+use fleetramp_model::workload::schedule::{Leg, Target, barrier_distances};
 use fleetramp_model::workload::{Collective, Traffic};
 
 use self::connect::{Listener, Streams};
-use self::relay::{Leg, Relay};
+use self::relay::Relay;
 use crate::link::{Link, Measured};
 use crate::traffic::Communicator;
 use crate::traffic::host::allocate;
@@ -73,23 +73,6 @@ impl Mesh {
         Ok(Self { rank, ranks, streams, partial: Vec::new(), moved: Box::new(move || link.made_progress()) })
     }
 
-    /// The chunk of a buffer that belongs to the rank `back` places before this one.
-    fn chunk(&self, words: usize, back: usize) -> Range<usize> {
-        let owner = (self.rank + self.ranks - back % self.ranks) % self.ranks;
-        words * owner / self.ranks..words * (owner + 1) / self.ranks
-    }
-
-    /// The chunks of the ranks `back` places before this one. The last stays here, and the first
-    /// `summed` take in this rank's input.
-    fn legs(&self, words: usize, back: Range<usize>, summed: usize) -> Vec<Leg> {
-        let leg = |(position, places)| Leg {
-            words: self.chunk(words, places),
-            add: position < summed,
-            forward: places + 1 < back.end,
-        };
-        back.clone().enumerate().map(leg).collect()
-    }
-
     fn relay(&self, distance: usize, relay: Relay) -> Result<(), Fault> {
         relay.run(&self.streams.to[&distance], &self.streams.from[&distance], &self.moved).map_err(|cause| {
             let (next, previous) =
@@ -101,65 +84,46 @@ impl Mesh {
         })
     }
 
-    fn exchange(&self, distance: usize, out: &[u32], into: &mut [u32], forward: bool) -> Result<(), Fault> {
-        let legs = [Leg { words: 0..into.len(), add: false, forward }];
+    fn exchange(&self, distance: usize, out: &[u32], into: &mut [u32]) -> Result<(), Fault> {
+        let legs = [Leg { words: 0..into.len(), add: false, forward: false }];
         self.relay(distance, Relay { first: out, input: &[], buffer: into, legs: &legs })
     }
 }
 
 impl Communicator for Mesh {
     fn run(&mut self, collective: Collective, input: &mut [u32], output: &mut [u32]) -> Result<(), Fault> {
-        let (n, words) = (self.ranks, input.len().max(output.len()));
-        match collective {
-            // Once round the ring to sum each chunk, and once more to hand the sums out.
-            Collective::AllReduce => {
-                let legs = self.legs(words, 1..2 * n - 1, n - 1);
-                self.relay(
-                    1,
-                    Relay { first: &input[self.chunk(words, 0)], input, buffer: output, legs: &legs },
-                )
-            }
-            Collective::AllGather => {
-                output[self.chunk(words, 0)].copy_from_slice(input);
-                self.relay(1, Relay { first: input, input, buffer: output, legs: &self.legs(words, 1..n, 0) })
-            }
-            Collective::ReduceScatter => {
-                let mut partial = std::mem::take(&mut self.partial);
-                if partial.len() < words {
-                    partial = allocate(words)?;
+        let words = input.len().max(output.len());
+        let schedule = collective.schedule(self.rank, self.ranks, words);
+        let mut partial = std::mem::take(&mut self.partial);
+        for relay in &schedule.relays {
+            let buffer = match relay.target {
+                Target::Output => &mut *output,
+                Target::PartialSums => {
+                    if partial.len() < words {
+                        partial = allocate(words)?;
+                    }
+                    &mut partial
                 }
-                let legs = self.legs(words, 2..n + 1, n - 1);
-                self.relay(
-                    1,
-                    Relay { first: &input[self.chunk(words, 1)], input, buffer: &mut partial, legs: &legs },
-                )?;
-                output.copy_from_slice(&partial[self.chunk(words, 0)]);
-                self.partial = partial;
-                Ok(())
-            }
-            Collective::Alltoall => {
-                output[self.chunk(words, 0)].copy_from_slice(&input[self.chunk(words, 0)]);
-                for distance in 1..n {
-                    let (out, into) = (self.chunk(words, n - distance), self.chunk(words, distance));
-                    self.exchange(distance, &input[out], &mut output[into], false)?;
-                }
-                Ok(())
-            }
-            Collective::Broadcast => self.exchange(1, input, output, self.rank + 1 < n),
-            Collective::Sendrecv => self.exchange(1, input, output, false),
+            };
+            self.relay(
+                relay.distance,
+                Relay { first: &input[relay.first.clone()], input, buffer, legs: &relay.legs },
+            )?;
         }
+        schedule.own_share.copy(input, &partial, output);
+        self.partial = partial;
+        Ok(())
     }
 
     /// The ranks agree by dissemination, in log₂ n steps. The value travels with its complement, since a
     /// corrupted time would otherwise become a figure.
     fn greatest(&mut self, mut value: u64) -> Result<u64, Fault> {
-        for distance in (0..).map(|step| 1 << step).take_while(|&distance| distance < self.ranks) {
+        for distance in barrier_distances(self.ranks) {
             let mut theirs = [0u64; 2];
             self.exchange(
                 distance,
                 bytemuck::cast_slice(&[value, !value]),
                 bytemuck::cast_slice_mut(&mut theirs),
-                false,
             )?;
             if theirs[0] != !theirs[1] {
                 return Err(Fault::new(FaultKind::Wrong, "a barrier message arrived corrupted"));

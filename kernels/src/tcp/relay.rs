@@ -1,27 +1,16 @@
 //! Sending on one stream while receiving on another, and passing data on as it arrives.
-//!
-//! Every ring collective is one such relay. Data moves on before its chunk is complete, so a ring
-//! runs at the rate of its slowest link with no pause between steps.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use fleetramp_model::workload::schedule::Leg;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
 const WORD: usize = size_of::<u32>();
 /// The most that one call moves: small enough that data to be summed is still in the cache.
 const MOST_BYTES: usize = 256 << 10;
-
-/// A part of the buffer that is received next.
-pub(crate) struct Leg {
-    pub words: Range<usize>,
-    /// Add this rank's input at the same positions.
-    pub add: bool,
-    pub forward: bool,
-}
 
 pub(crate) struct Relay<'a> {
     /// Sent before anything is forwarded.

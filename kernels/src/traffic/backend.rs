@@ -13,8 +13,13 @@ pub trait Backend {
     /// Allocates the buffers, and fills in the input.
     fn buffers(&mut self, layout: Layout) -> Result<Self::Buffers, Fault>;
 
-    /// Runs the collective once.
+    /// Runs the collective, and returns the time of one run.
     fn time(&mut self, buffers: &mut Self::Buffers) -> Result<Duration, Fault>;
+
+    /// Returns how many runs the last call of `time` made back to back.
+    fn last_repeats(&self) -> u32 {
+        1
+    }
 
     /// Checks the output, and leaves every word of it wrong, so that a collective that moves
     /// nothing cannot pass on the last one's result.

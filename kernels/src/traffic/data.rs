@@ -4,9 +4,12 @@
 //! wrapping sums are exact in any order. Rank r's word i is noise(i) × (2r + 1) + r, which gives a
 //! sum over any number of ranks in closed form.
 
-use fleetramp_gpu::kernels::{Words, Wrong};
+use fleetramp_gpu::cuda::Span;
+use fleetramp_gpu::kernels::{Answer, Words, Wrong};
 use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::workload::Collective;
+
+use crate::gpu_context::GpuContext;
 
 #[derive(Clone, Copy)]
 pub struct Stretch {
@@ -73,6 +76,51 @@ impl Layout {
 
     pub fn stretch_words(&self) -> usize {
         self.output_words / self.expected.len().max(1)
+    }
+
+    pub(crate) fn fill(&self, input: &mut [u32]) {
+        for (j, word) in (0..).zip(input) {
+            *word = self.own.word(j);
+        }
+    }
+
+    /// Checks an output in the host's memory, and leaves every word of it wrong.
+    pub(crate) fn verify_and_spoil(&self, output: &mut [u32]) -> Result<(), Fault> {
+        let length = self.stretch_words();
+        for (part, stretch) in self.expected.iter().enumerate() {
+            let (words, known) = (&mut output[part * length..][..length], stretch.words);
+            let mut differences = 0;
+            pulp::Arch::new().dispatch(|| {
+                for (j, word) in words.iter_mut().enumerate() {
+                    differences |= *word ^ known.word(j as u32);
+                    *word = !*word;
+                }
+            });
+            if differences != 0 {
+                let found = words.iter().map(|spoiled| !spoiled).enumerate();
+                let mut wrong = found.filter(|&(j, word)| word != known.word(j as u32));
+                let (j, word) = wrong.next().unwrap_or_default();
+                return Err(self.describe(Wrong {
+                    count: 1 + wrong.count() as u64,
+                    index: part * length + j,
+                    word,
+                }));
+            }
+        }
+        Ok(())
+    }
+
+    /// Does the same with an output in a GPU's memory.
+    pub(crate) fn verify_and_spoil_on_gpu(
+        &self,
+        gpu: &GpuContext,
+        output: Span,
+        answer: &Answer,
+    ) -> Result<(), Fault> {
+        let known: Vec<_> = self.expected.iter().map(|stretch| stretch.words).collect();
+        gpu.kernels.check_and_spoil_words(gpu.stream, output, &known, answer)?;
+        gpu.stream.wait()?;
+        answer.wrong().map_or(Ok(()), |wrong| Err(self.describe(wrong)))
     }
 
     #[cold]

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use fleetramp_gpu::kernels::Wrong;
 use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::workload::Collective;
 
@@ -51,35 +50,12 @@ impl<C: Communicator> Backend for C {
 impl Buffers {
     pub fn new(layout: Layout) -> Result<Self, Fault> {
         let (mut input, output) = (allocate(layout.input_words)?, allocate(layout.output_words)?);
-        for (j, word) in (0..).zip(&mut input) {
-            *word = layout.own.word(j);
-        }
+        layout.fill(&mut input);
         Ok(Self { input, output, layout })
     }
 
     pub fn verify_and_spoil(&mut self) -> Result<(), Fault> {
-        let length = self.layout.stretch_words();
-        for (part, stretch) in self.layout.expected.iter().enumerate() {
-            let (words, known) = (&mut self.output[part * length..][..length], stretch.words);
-            let mut differences = 0;
-            pulp::Arch::new().dispatch(|| {
-                for (j, word) in words.iter_mut().enumerate() {
-                    differences |= *word ^ known.word(j as u32);
-                    *word = !*word;
-                }
-            });
-            if differences != 0 {
-                let found = words.iter().map(|spoiled| !spoiled).enumerate();
-                let mut wrong = found.filter(|&(j, word)| word != known.word(j as u32));
-                let (j, word) = wrong.next().unwrap_or_default();
-                return Err(self.layout.describe(Wrong {
-                    count: 1 + wrong.count() as u64,
-                    index: part * length + j,
-                    word,
-                }));
-            }
-        }
-        Ok(())
+        self.layout.verify_and_spoil(&mut self.output)
     }
 }
 

@@ -4,6 +4,7 @@ mod backend;
 pub(crate) mod data;
 pub(crate) mod host;
 mod pace;
+pub(crate) mod times;
 
 use std::time::Duration;
 
@@ -17,14 +18,13 @@ pub use self::backend::Backend;
 use self::data::Layout;
 pub use self::host::Communicator;
 use self::pace::{Lap, Pace};
+use self::times::Times;
 use crate::clock::{now, sleep_until};
 use crate::counters::Counters;
 use crate::link::{Link, Measured};
 
 /// The fewest iterations that a median is taken of, however slow the link.
 const LEAST_ITERATIONS: u64 = 3;
-
-const MOST_KEPT_TIMES: usize = 1 << 16;
 
 pub fn measure(
     spec: &RankSpec,
@@ -63,7 +63,7 @@ pub fn measure(
         let (from, to) = (counted_until, now());
         pace.record(lap, to.since(start));
         counted_until = if spec.role == Role::Measured { to.min(end) } else { to };
-        counted += counted_until.since(from).div_duration_f64(to.since(from));
+        counted += f64::from(lap.repeats) * counted_until.since(from).div_duration_f64(to.since(from));
         match spec.role {
             Role::Measured => done >= LEAST_ITERATIONS && to >= end,
             Role::Background => link.told_to_finish(),
@@ -131,7 +131,8 @@ impl<B: Backend> Series<'_, B> {
             times.record(slowest_ns);
             let verified = self.backend.verify_and_spoil(buffers);
             let lap = Lap {
-                timed: Duration::from_nanos(slowest_ns),
+                repeats: self.backend.last_repeats(),
+                timed: Duration::from_nanos(slowest_ns) * self.backend.last_repeats(),
                 waited: waited_before + released.since(arrived),
                 whole: released.since(lap_began),
             };
@@ -155,64 +156,5 @@ impl<B: Backend> Series<'_, B> {
 
     fn greatest(&mut self, value: u64) -> Result<u64, Fault> {
         self.link.waiting_for_peers(|| self.backend.greatest(value))
-    }
-}
-
-/// Iteration times in bounded memory: a long series keeps every second one, then every fourth.
-#[derive(Default)]
-struct Times {
-    kept_ns: Vec<u64>,
-    halvings: u32,
-    count: u64,
-    total_ns: u128,
-    fastest_ns: Option<u64>,
-}
-
-impl Times {
-    fn record(&mut self, ns: u64) {
-        if self.kept_ns.len() == MOST_KEPT_TIMES {
-            self.kept_ns = self.kept_ns.iter().copied().step_by(2).collect();
-            self.halvings += 1;
-        }
-        if self.count.trailing_zeros() >= self.halvings {
-            self.kept_ns.push(ns);
-        }
-        self.count += 1;
-        self.total_ns += u128::from(ns);
-        self.fastest_ns = Some(self.fastest_ns.map_or(ns, |fastest| fastest.min(ns)));
-    }
-
-    fn into_point(mut self, size_bytes: u64) -> SizePoint {
-        self.kept_ns.sort_unstable();
-        let seconds = |ns: u64| ns.max(1) as f64 / 1e9;
-        let at = |index: usize| seconds(self.kept_ns[index]);
-        SizePoint {
-            size_bytes,
-            iterations: self.count,
-            median_s: at((self.kept_ns.len() - 1) / 2).midpoint(at(self.kept_ns.len() / 2)),
-            mean_s: seconds((self.total_ns / u128::from(self.count)) as u64),
-            p99_s: at((99 * self.kept_ns.len()).div_ceil(100) - 1),
-            fastest_s: seconds(self.fastest_ns.unwrap_or_default()),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_long_series_keeps_its_median_in_bounded_memory() {
-        let mut times = Times::default();
-        for ns in (1..=1_000_000).rev() {
-            times.record(ns);
-        }
-        assert!(times.kept_ns.len() <= MOST_KEPT_TIMES);
-        let point = times.into_point(4);
-        assert_eq!((point.iterations, point.mean_s, point.fastest_s), (1_000_000, 500e-6, 1e-9));
-        assert!(
-            (point.median_s / 500e-6 - 1.0).abs() < 1e-3 && (point.p99_s / 990e-6 - 1.0).abs() < 1e-3,
-            "{point:?}"
-        );
     }
 }

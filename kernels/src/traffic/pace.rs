@@ -22,7 +22,9 @@ fn least_stall(memory: Memory) -> Duration {
 /// The times of one iteration.
 #[derive(Clone, Copy)]
 pub(super) struct Lap {
-    /// This is the slowest rank's time for the collective itself.
+    /// The collective ran this many times back to back.
+    pub repeats: u32,
+    /// This is the slowest rank's time for those runs.
     pub timed: Duration,
     /// This rank spent this long at the barriers around it.
     pub waited: Duration,
@@ -64,7 +66,7 @@ impl Pace {
 
         let (at_s, time_s) = (self.elapsed_s, (lap.timed + stall).as_secs_f64());
         self.elapsed_s = ended.as_secs_f64();
-        self.iterations.add(at_s..self.elapsed_s, 1.0);
+        self.iterations.add(at_s..self.elapsed_s, f64::from(lap.repeats));
         self.times_s.add(at_s..self.elapsed_s, time_s);
         let place = self.slowest.partition_point(|slower| slower.time_s >= time_s);
         self.slowest.insert(place, Iteration { at_s, time_s });
@@ -102,7 +104,7 @@ mod tests {
         for (timed, waited) in laps {
             let (timed, waited) = (Duration::from_millis(timed), Duration::from_millis(waited));
             ended += timed + waited;
-            pace.record(Lap { timed, waited, whole: timed + waited }, ended);
+            pace.record(Lap { repeats: 1, timed, waited, whole: timed + waited }, ended);
         }
         pace
     }

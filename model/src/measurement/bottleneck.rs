@@ -24,6 +24,10 @@ pub enum Bottleneck {
     Cpu,
     /// The figure is that of a GPU's link to its host, which differs by slot even on a healthy node.
     HostLink,
+    /// The figure is that of an RDMA port by itself, which its slot and the traffic of others can hold back.
+    Port,
+    /// The figure is a latency, which grows with each switch on the way even in a healthy fabric.
+    Distance,
 }
 
 /// A way to sum a trial's iterations up in one figure.
@@ -91,7 +95,7 @@ impl Bottleneck {
     /// Returns the bottleneck of the same traffic when many flows cross one uplink at once.
     pub fn across_uplink(self) -> Self {
         match self {
-            Self::CpuBoundLink | Self::Cpu | Self::HostLink => self,
+            Self::CpuBoundLink | Self::Cpu | Self::HostLink | Self::Port | Self::Distance => self,
             Self::Dedicated | Self::LinkOnSharedCores | Self::SharedLink => Self::SharedLink,
         }
     }
@@ -100,7 +104,12 @@ impl Bottleneck {
     pub fn is_bound_by_cores(self) -> bool {
         match self {
             Self::CpuBoundLink | Self::Cpu => true,
-            Self::Dedicated | Self::LinkOnSharedCores | Self::SharedLink | Self::HostLink => false,
+            Self::Dedicated
+            | Self::LinkOnSharedCores
+            | Self::SharedLink
+            | Self::HostLink
+            | Self::Port
+            | Self::Distance => false,
         }
     }
 
@@ -109,7 +118,7 @@ impl Bottleneck {
             Self::Dedicated | Self::LinkOnSharedCores | Self::CpuBoundLink => Statistic::Sustained,
             Self::SharedLink => Statistic::Goodput,
             Self::Cpu => Statistic::Fastest,
-            Self::HostLink => Statistic::Typical,
+            Self::HostLink | Self::Port | Self::Distance => Statistic::Typical,
         }
     }
 }

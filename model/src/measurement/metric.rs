@@ -112,6 +112,51 @@ pub const BUSBW: Metric = Metric {
     slow_device_code: Code::SlowDevice,
 };
 
+/// A port sends to itself, so this shows the adapter and its PCIe link, and not its cable.
+pub const LOOPBACK: Metric = Metric {
+    name: "loopback_bytes_per_s",
+    label: "loopback bandwidth",
+    goal: Goal::Max,
+    resource: Resource::Interconnect,
+    slow_device_code: Code::SlowLoopback,
+};
+
+/// A port sends to another of its node, through both cables and the switch.
+pub const PORT_TO_PORT: Metric = Metric {
+    name: "port_to_port_bytes_per_s",
+    label: "bandwidth to another port",
+    goal: Goal::Max,
+    resource: Resource::Interconnect,
+    slow_device_code: Code::SlowLoopback,
+};
+
+/// This is a loopback whose buffers are in the memory of the port's nearest GPU.
+pub const GPUDIRECT_LOOPBACK: Metric = Metric {
+    name: "gpudirect_bytes_per_s",
+    label: "GPUDirect bandwidth",
+    goal: Goal::Max,
+    resource: Resource::Interconnect,
+    slow_device_code: Code::SlowGpudirect,
+};
+
+/// This is half of the round trip of a small message between two nodes.
+pub const LATENCY_MEDIAN: Metric = Metric {
+    name: "latency_median_s",
+    label: "median latency",
+    goal: Goal::Min,
+    resource: Resource::Interconnect,
+    slow_device_code: Code::HighLatency,
+};
+
+/// One message in a hundred takes longer than this.
+pub const LATENCY_P99: Metric = Metric {
+    name: "latency_p99_s",
+    label: "p99 latency",
+    goal: Goal::Min,
+    resource: Resource::Interconnect,
+    slow_device_code: Code::HighLatency,
+};
+
 impl Metric {
     /// Turns a value into a speed, for which more is always better. A time becomes its reciprocal.
     pub fn speed(&self, value: f64) -> f64 {

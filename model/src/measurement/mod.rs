@@ -8,6 +8,7 @@ mod routes;
 pub use self::bottleneck::{Bottleneck, Route, Statistic};
 pub use self::in_result::{MeasuredPart, Measurement};
 pub use self::metric::{
-    BUSBW, FLOPS, HOST_BOTH_WAYS, HOST_COPY, HOST_DOWNLOAD, MEMORY_COPY, MEMORY_PATTERNS, Metric,
-    PEER_BOTH_WAYS, PEER_COPY, PULSE_FLOPS, Resource,
+    BUSBW, FLOPS, GPUDIRECT_LOOPBACK, HOST_BOTH_WAYS, HOST_COPY, HOST_DOWNLOAD, LATENCY_MEDIAN, LATENCY_P99,
+    LOOPBACK, MEMORY_COPY, MEMORY_PATTERNS, Metric, PEER_BOTH_WAYS, PEER_COPY, PORT_TO_PORT, PULSE_FLOPS,
+    Resource,
 };

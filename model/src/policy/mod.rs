@@ -50,8 +50,8 @@ impl Policy {
             Knob::File(path) => Err(Refusal::File(path.clone())),
             Knob::Program(name) => Err(Refusal::Program(name.clone())),
             Knob::GpuClock => Err(Refusal::NotSet("clock_lock")),
-            // It touches only the trial's own sockets.
-            Knob::TcpAlgorithm => Ok(()),
+            // These touch only the trial's own sockets and queue pairs.
+            Knob::TcpAlgorithm | Knob::Verbs(_) => Ok(()),
             Knob::Dcqcn(_) => self.dcqcn.then_some(()).ok_or(Refusal::NotSet("dcqcn")),
             Knob::Opensm(_) | Knob::Template(_) => {
                 self.opensm.then_some(()).ok_or(Refusal::NotSet("opensm_conf"))

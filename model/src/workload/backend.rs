@@ -9,6 +9,7 @@ word_enum! {
         Nccl = "nccl",
         Mpi = "mpi",
         Tcp = "tcp",
+        Verbs = "verbs",
     }
 }
 
@@ -33,6 +34,8 @@ pub enum Rendezvous {
     FirstRank,
     /// It needs that of each rank that it sends to.
     Peers,
+    /// It also needs that of each rank that it receives from.
+    PeersBothWays,
 }
 
 /// The message sizes that a run uses when the user gives none.
@@ -55,6 +58,9 @@ const HOST_SIZES: DefaultSizes = DefaultSizes {
 /// NCCL splits each chunk over tens of channels, on links that are a hundred times as fast.
 const GPU_SIZES: DefaultSizes =
     DefaultSizes { per_rank_bytes: 4 << 20, least_bytes: 1 << 30, most_bytes: 4 << 30, flow_bytes: 64 << 20 };
+/// One rank has the whole port, and a ring needs a megabyte in flight to keep 400 Gbit/s busy.
+const RDMA_SIZES: DefaultSizes =
+    DefaultSizes { per_rank_bytes: 1 << 20, least_bytes: 64 << 20, most_bytes: 1 << 30, flow_bytes: 8 << 20 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct BackendProperties {
@@ -69,6 +75,11 @@ pub struct BackendProperties {
     pub drives_all_rails: bool,
     /// It can use an RDMA port. Otherwise it needs an IP address.
     pub uses_rdma: bool,
+    /// It runs on nothing but RDMA ports that have reliable connections.
+    pub needs_verbs: bool,
+    /// One rank fills a port, and a second would only compete with it for the port and for the host's memory.
+    /// So a node has one rank, there is no collective inside a node, and a node's rails are tested in turn.
+    pub has_one_rank_a_node: bool,
     /// It opens TCP sockets itself, so `tcp:congestion_control` reaches its traffic.
     pub owns_tcp_sockets: bool,
     /// `mpirun` starts its ranks. Otherwise the worker does.
@@ -90,6 +101,8 @@ impl Backend {
                 needs_own_gpu: true,
                 drives_all_rails: true,
                 uses_rdma: true,
+                needs_verbs: false,
+                has_one_rank_a_node: false,
                 owns_tcp_sockets: false,
                 is_launched_by_mpirun: false,
                 rendezvous: Rendezvous::FirstRank,
@@ -104,6 +117,8 @@ impl Backend {
                 needs_own_gpu: false,
                 drives_all_rails: false,
                 uses_rdma: true,
+                needs_verbs: false,
+                has_one_rank_a_node: false,
                 owns_tcp_sockets: false,
                 is_launched_by_mpirun: true,
                 rendezvous: Rendezvous::FirstRank,
@@ -118,6 +133,8 @@ impl Backend {
                 needs_own_gpu: false,
                 drives_all_rails: false,
                 uses_rdma: false,
+                needs_verbs: false,
+                has_one_rank_a_node: false,
                 owns_tcp_sockets: true,
                 is_launched_by_mpirun: false,
                 rendezvous: Rendezvous::Peers,
@@ -125,6 +142,23 @@ impl Backend {
                 slowest_link_bytes_per_s: 5e6,
                 // Each rank holds two sockets for every other rank.
                 most_alltoall_ranks: Some(1024),
+            },
+            Self::Verbs => BackendProperties {
+                name: "verbs",
+                memory: Memory::Host,
+                library: None,
+                needs_own_gpu: false,
+                drives_all_rails: false,
+                uses_rdma: true,
+                needs_verbs: true,
+                has_one_rank_a_node: true,
+                owns_tcp_sockets: false,
+                is_launched_by_mpirun: false,
+                rendezvous: Rendezvous::PeersBothWays,
+                default_sizes: RDMA_SIZES,
+                slowest_link_bytes_per_s: 25e6,
+                // Each rank hears the numbers of every other rank's queue pairs.
+                most_alltoall_ranks: Some(256),
             },
         }
     }

@@ -12,6 +12,8 @@ word_enum! {
         Peer = "peer",
         Pulse = "pulse",
         Collective = "collective",
+        Loopback = "loopback",
+        Latency = "latency",
     }
 }
 
@@ -21,23 +23,36 @@ impl WorkloadName {
         Self::WORDS.iter().map(|&word| word.into()).collect()
     }
 
-    /// Says whether it runs in a ramp's steps, and on any device. The others run once, and only on GPUs.
+    /// Says whether it runs in a ramp's steps, and on any device. The others run once, on GPUs or on RDMA ports.
     pub fn runs_in_steps(self) -> bool {
         match self {
             Self::Gemm | Self::Collective => true,
-            Self::Memory | Self::Copy | Self::Peer | Self::Pulse => false,
+            Self::Memory | Self::Copy | Self::Peer | Self::Pulse | Self::Loopback | Self::Latency => false,
         }
+    }
+
+    /// Says whether it tests RDMA ports, whatever the node's devices are.
+    pub fn tests_ports(self) -> bool {
+        match self {
+            Self::Loopback | Self::Latency => true,
+            Self::Gemm | Self::Collective | Self::Memory | Self::Copy | Self::Peer | Self::Pulse => false,
+        }
+    }
+
+    /// Says whether it runs once on each node's GPUs, outside the steps.
+    pub fn is_a_gpu_load(self) -> bool {
+        !self.runs_in_steps() && !self.tests_ports()
     }
 }
 
 impl Profile {
     /// Every round starts CUDA afresh, so the short profiles leave out what takes a round for each GPU.
     pub fn workloads(self) -> &'static [WorkloadName] {
-        use WorkloadName::{Collective, Copy, Gemm, Memory, Peer};
+        use WorkloadName::{Collective, Copy, Gemm, Latency, Loopback, Memory, Peer};
         match self {
-            Self::Prolog => &[Gemm, Collective],
-            Self::Quick => &[Gemm, Memory, Collective],
-            Self::Standard => &[Gemm, Memory, Copy, Peer, Collective],
+            Self::Prolog => &[Gemm, Collective, Loopback],
+            Self::Quick => &[Gemm, Memory, Collective, Loopback],
+            Self::Standard => &[Gemm, Memory, Copy, Peer, Collective, Loopback, Latency],
             Self::BurnIn => WorkloadName::ALL,
         }
     }
@@ -75,7 +90,7 @@ impl Plan {
 
     /// Says whether the run gives each device figures of its own.
     pub fn loads_single_devices(&self) -> bool {
-        self.workload_names().any(|name| name != WorkloadName::Collective)
+        self.workload_names().any(|name| name != WorkloadName::Collective && !name.tests_ports())
     }
 
     /// Says whether the pulses would have no forecast to be held to `--max-power` by. A sensor gives only their

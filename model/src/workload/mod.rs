@@ -3,6 +3,7 @@
 mod backend;
 mod choice;
 mod properties;
+pub mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::backend::{Backend, BackendProperties, CollectiveLibrary, DefaultSizes, Memory, Rendezvous};
 pub use self::choice::WorkloadName;
 pub use self::properties::{Extent, WorkloadKind, WorkloadProperties};
+use crate::measurement::{GPUDIRECT_LOOPBACK, LOOPBACK, Metric, PORT_TO_PORT};
 use crate::word::word_enum;
 
 /// A message may have these sizes. MPI counts its elements in a signed 32-bit number.
@@ -81,7 +83,32 @@ pub enum Workload {
     Copy(HostCopies),
     Peer(PeerCopies),
     Pulse(Pulses),
+    Loopback(Loopback),
+    Latency(Latency),
 }
+
+/// An RDMA stream that starts at the port of its one rank, and ends on the same node.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Loopback {
+    /// The stream goes through the switch to this other port. Without one, the port sends to itself.
+    pub target: Option<String>,
+    /// Both buffers are in the memory of the rank's GPU.
+    pub in_gpu_memory: bool,
+}
+
+impl Loopback {
+    pub fn metric(&self) -> &'static Metric {
+        match (self.in_gpu_memory, &self.target) {
+            (true, _) => &GPUDIRECT_LOOPBACK,
+            (false, Some(_)) => &PORT_TO_PORT,
+            (false, None) => &LOOPBACK,
+        }
+    }
+}
+
+/// Round trips of a small RDMA message between the ports of a trial's two ranks.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Latency {}
 
 /// Copies inside a GPU's memory, and patterns over nearly all of it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -163,16 +190,6 @@ pub struct Traffic {
     pub smaller_sizes_pct: u32,
 }
 
-impl Collective {
-    /// The distances around the ring that a TCP rank sends over. Powers of two carry the barrier.
-    pub fn tcp_distances(self, ranks: usize) -> BTreeSet<usize> {
-        match self {
-            Self::Alltoall => (1..ranks).collect(),
-            _ => (0..usize::BITS).map(|power| 1 << power).take_while(|&distance| distance < ranks).collect(),
-        }
-    }
-}
-
 impl Traffic {
     /// A collective shows progress only between iterations, so deadlines allow for one iteration on
     /// the slowest link that the backend is used on.
@@ -196,7 +213,9 @@ impl Workload {
             | Self::Memory(_)
             | Self::Copy(_)
             | Self::Peer(_)
-            | Self::Pulse(_) => None,
+            | Self::Pulse(_)
+            | Self::Loopback(_)
+            | Self::Latency(_) => None,
         }
     }
 
@@ -209,7 +228,9 @@ impl Workload {
             | Self::Memory(_)
             | Self::Copy(_)
             | Self::Peer(_)
-            | Self::Pulse(_) => None,
+            | Self::Pulse(_)
+            | Self::Loopback(_)
+            | Self::Latency(_) => None,
         }
     }
 
@@ -227,7 +248,9 @@ impl Workload {
             | Self::Memory(_)
             | Self::Copy(_)
             | Self::Peer(_)
-            | Self::Pulse(_) => None,
+            | Self::Pulse(_)
+            | Self::Loopback(_)
+            | Self::Latency(_) => None,
         }
     }
 
@@ -239,15 +262,24 @@ impl Workload {
     /// Returns the ranks whose rendezvous offers the ranks in `own` need. If each node heard from all the
     /// others, a run of 10,000 nodes would send 800 million offers.
     pub fn offers_needed(&self, own: Range<u32>, rank_count: usize) -> BTreeSet<u32> {
-        let Some(traffic) = self.traffic() else { return [0].into() };
+        let Some(traffic) = self.traffic() else {
+            return if self.properties().extent == Extent::TwoPorts { [0, 1].into() } else { [0].into() };
+        };
+        let mut distances = traffic.collective.tcp_distances(rank_count);
         match traffic.backend.properties().rendezvous {
-            Rendezvous::FirstRank => [0].into(),
-            Rendezvous::Peers => {
-                let distances = traffic.collective.tcp_distances(rank_count);
-                let peer = |rank: u32, distance: usize| ((rank as usize + distance) % rank_count) as u32;
-                own.flat_map(|rank| distances.iter().map(move |&distance| peer(rank, distance))).collect()
+            Rendezvous::FirstRank => return [0].into(),
+            Rendezvous::Peers => {}
+            Rendezvous::PeersBothWays => {
+                distances.extend(distances.clone().iter().map(|ahead| rank_count - ahead))
             }
         }
+        let peer = |rank: u32, distance: usize| ((rank as usize + distance) % rank_count) as u32;
+        own.flat_map(|rank| distances.iter().map(move |&distance| peer(rank, distance))).collect()
+    }
+
+    /// Says whether its ranks drive an RDMA port through libibverbs themselves.
+    pub fn uses_verbs(&self) -> bool {
+        self.properties().extent.is_of_ports() || self.backend().is_some_and(|backend| backend.needs_verbs)
     }
 
     #[deprecated(note = "ask `Workload::backend` for the property that matters")]

@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::{Compute, Memory, Pulses, Workload, WorkloadName};
 use crate::inventory::Device;
 use crate::measurement::{
-    BUSBW, FLOPS, HOST_BOTH_WAYS, HOST_COPY, HOST_DOWNLOAD, MEMORY_COPY, MEMORY_PATTERNS, Metric,
-    PEER_BOTH_WAYS, PEER_COPY, PULSE_FLOPS,
+    BUSBW, FLOPS, GPUDIRECT_LOOPBACK, HOST_BOTH_WAYS, HOST_COPY, HOST_DOWNLOAD, LATENCY_MEDIAN, LATENCY_P99,
+    LOOPBACK, MEMORY_COPY, MEMORY_PATTERNS, Metric, PEER_BOTH_WAYS, PEER_COPY, PORT_TO_PORT, PULSE_FLOPS,
 };
 use crate::plan::Plan;
 use crate::telemetry::Phase;
@@ -26,6 +26,8 @@ word_enum! {
         Copy = "copy",
         Peer = "peer",
         Pulse = "pulse",
+        Loopback = "loopback",
+        Latency = "latency",
     }
 }
 
@@ -42,6 +44,19 @@ pub enum Extent {
     Passive,
     /// It has two ranks on the GPUs of one node, and the first reports for both.
     Pair,
+    /// It has one rank, which drives an RDMA port of its own node.
+    Port,
+    /// It has two ranks, on the RDMA ports of two nodes, and the first reports for both.
+    TwoPorts,
+}
+
+impl Extent {
+    pub fn is_of_ports(self) -> bool {
+        match self {
+            Self::Port | Self::TwoPorts => true,
+            Self::Device | Self::Collective | Self::External | Self::Passive | Self::Pair => false,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -109,6 +124,20 @@ impl WorkloadKind {
                 draws_steady_power: false,
                 phase: Phase::Steady,
             },
+            Self::Loopback => WorkloadProperties {
+                extent: Extent::Port,
+                metrics: &[LOOPBACK, PORT_TO_PORT, GPUDIRECT_LOOPBACK],
+                draws_peak_power: false,
+                draws_steady_power: true,
+                phase: Phase::Collective,
+            },
+            Self::Latency => WorkloadProperties {
+                extent: Extent::TwoPorts,
+                metrics: &[LATENCY_MEDIAN, LATENCY_P99],
+                draws_peak_power: false,
+                draws_steady_power: true,
+                phase: Phase::Collective,
+            },
             Self::Watch => WorkloadProperties {
                 extent: Extent::Passive,
                 metrics: &[],
@@ -137,7 +166,9 @@ impl WorkloadKind {
             | Self::Memory
             | Self::Copy
             | Self::Peer
-            | Self::Pulse => Vec::new(),
+            | Self::Pulse
+            | Self::Loopback
+            | Self::Latency => Vec::new(),
         }
     }
 
@@ -158,11 +189,15 @@ impl Workload {
             Self::Copy(_) => WorkloadKind::Copy,
             Self::Peer(_) => WorkloadKind::Peer,
             Self::Pulse(_) => WorkloadKind::Pulse,
+            Self::Loopback(_) => WorkloadKind::Loopback,
+            Self::Latency(_) => WorkloadKind::Latency,
         }
     }
 
+    /// One loopback gives only one of its kind's metrics.
     pub fn properties(&self) -> WorkloadProperties {
-        self.kind().properties()
+        let Self::Loopback(loopback) = self else { return self.kind().properties() };
+        WorkloadProperties { metrics: std::slice::from_ref(loopback.metric()), ..self.kind().properties() }
     }
 
     pub fn is_collective(&self) -> bool {
@@ -180,7 +215,7 @@ impl Workload {
         match self.properties().extent {
             Extent::Device | Extent::Pair => true,
             Extent::Collective => self.backend().is_some_and(|backend| backend.memory == Memory::Gpu),
-            Extent::External | Extent::Passive => false,
+            Extent::External | Extent::Passive | Extent::Port | Extent::TwoPorts => false,
         }
     }
 

@@ -7,11 +7,13 @@ use std::collections::HashMap;
 
 use fleetramp_model::finding::{Finding, Status};
 use fleetramp_model::inventory::DeviceKind;
+use fleetramp_model::metric;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::scorecard::{DeviceResult, NodeResult};
 use fleetramp_model::text::count;
 use fleetramp_model::units::{show_bandwidth, show_duration, show_size};
+use fleetramp_model::workload::WorkloadKind;
 
 use crate::markup::{self, escaped, section};
 use crate::tables::{Table, shown};
@@ -90,6 +92,7 @@ impl View<'_> {
             markup::findings("Remarks", remarks),
             devices::sections(&self.devices),
             section("Interconnect", "The collective over all of the node's devices.", &self.interconnect()),
+            section("RDMA ports", "The best figures of each port's loopback and latency.", &self.ports()),
             chart::section(&self.devices),
             self.method(),
             self.raw_files(),
@@ -159,6 +162,18 @@ impl View<'_> {
             "Transport",
         ];
         Table { header, rows: rows.collect() }
+    }
+
+    fn ports(&self) -> Table {
+        let metrics = [WorkloadKind::Loopback, WorkloadKind::Latency].map(|kind| kind.properties().metrics);
+        let mut rows = Vec::new();
+        for (port, figures) in &self.node.ports {
+            for metric in metrics.into_iter().flatten() {
+                let row = |&value| vec![port.clone(), metric.label.into(), metric::show(metric.name, value)];
+                rows.extend(figures.get(metric.name).map(row));
+            }
+        }
+        Table { header: vec!["Port", "Measurement", "Figure"], rows }
     }
 
     fn method(&self) -> String {

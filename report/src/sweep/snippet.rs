@@ -2,6 +2,7 @@
 
 use fleetramp_formats::opensm::options::Options;
 use fleetramp_model::knob::Knob;
+use fleetramp_model::verbs::VerbsSetting;
 
 use super::view::View;
 
@@ -43,6 +44,12 @@ impl View<'_> {
             Knob::Variable(name) => format!("export {name}={word}"),
             Knob::File(path) => format!("echo {word} > {}", quoted(path)),
             Knob::TcpAlgorithm => format!("sysctl -w net.ipv4.tcp_congestion_control={word}"),
+            Knob::Verbs(VerbsSetting::QueuePairs) => format!("export NCCL_IB_QPS_PER_CONNECTION={word}"),
+            Knob::Verbs(VerbsSetting::ServiceLevel) => format!("export NCCL_IB_SL={word} UCX_IB_SL={word}"),
+            Knob::Verbs(VerbsSetting::TrafficClass) => {
+                format!("export NCCL_IB_TC={word} UCX_IB_TRAFFIC_CLASS={word}")
+            }
+            Knob::Verbs(_) => format!(": give fleetramp --set {}", quoted(&format!("{knob}={value}"))),
             Knob::GpuClock => format!("nvidia-smi --lock-gpu-clocks={word},{word}"),
             Knob::Dcqcn(parameter) => format!(
                 "for f in {}; do [ ! -e \"$f\" ] || echo {word} > \"$f\"; done",

@@ -112,6 +112,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = SM_COUNT; return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO: *value = 2; return CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED: *value = !has_fault("no-dma-buf", visible[device]); return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = 0; return CUDA_SUCCESS;
     default: return CUDA_ERROR_INVALID_VALUE;
     }
@@ -215,6 +216,21 @@ CUresult cuMemFree(CUdeviceptr address) {
         return CUDA_SUCCESS;
     }
     return CUDA_ERROR_INVALID_VALUE;
+}
+
+// The file stands for the range by holding its address, which the stand-in of libibverbs reads back.
+CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr address, size_t bytes, CUmemRangeHandleType type,
+                                       unsigned long long flags) {
+    NEEDS_CONTEXT;
+    if (has_fault("no-dma-buf", current)) return CUDA_ERROR_NOT_SUPPORTED;
+    bool is_aligned = (address | bytes) % sysconf(_SC_PAGESIZE) == 0;
+    if (type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || flags || !is_aligned || !standin_is_on_device((void *)address, bytes))
+        return CUDA_ERROR_INVALID_VALUE;
+    int ends[2];
+    if (pipe(ends) || write(ends[1], &address, sizeof address) != sizeof address) return CUDA_ERROR_UNKNOWN;
+    close(ends[1]);
+    *(int *)handle = ends[0];
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemAllocHost(void **start, size_t bytes) {

@@ -6,6 +6,7 @@ pub(crate) mod gpus;
 mod rails;
 pub(crate) mod tasks;
 pub(crate) mod tree;
+mod verbs;
 
 use std::path::{Path, PathBuf};
 
@@ -69,12 +70,14 @@ pub(crate) fn assemble(
         gpu_libraries: gpus.libraries,
         mpi: mpi.clone().ok(),
         mpi_problem: mpi.err(),
+        verbs_problem: None,
         env: Default::default(),
         env_hash: String::new(),
         policy: None,
         simulated: false,
     };
     rails::place_on_the_bus(&tree, &mut inventory.rails, &inventory.devices);
+    inventory.verbs_problem = verbs::mark_ports(&mut inventory.rails).err();
     inventory.env = environment::fields(&tree, &inventory, &variables);
     inventory.env_hash = fleetramp_model::environment::hash(&inventory.env);
     inventory

@@ -102,7 +102,9 @@ fn rdma_ports(tree: &Tree, nccl_ports: Option<&str>) -> Vec<Rail> {
     for (device, port, read) in tree.rdma_ports() {
         if read("state") == "4: ACTIVE" {
             let gigabits = read("rate").split(' ').next().and_then(|rate| rate.parse::<f64>().ok());
-            let rate_bits_per_s = gigabits.map(|rate| (rate * 1e9) as u64);
+            // Soft-RoCE names the interface that it runs on as its parent, and its rate is made up.
+            let is_software = tree.exists(&format!("sys/class/infiniband/{device}/parent"));
+            let rate_bits_per_s = gigabits.filter(|_| !is_software).map(|rate| (rate * 1e9) as u64);
             rails.push(Rail {
                 name: format!("{device}:{port}"),
                 kind: RailKind::Rdma,

@@ -18,6 +18,7 @@ use fleetramp_model::knob::Knob;
 use fleetramp_model::policy::Policy;
 use fleetramp_model::round::KnobSetting;
 use fleetramp_model::tools::Tools;
+use fleetramp_model::verbs::VerbsSettings;
 use tokio::sync::watch;
 
 use self::clock::GpuClock;
@@ -36,6 +37,7 @@ pub(crate) struct KnobState {
     /// These are added to the ranks' environment.
     pub variables: BTreeMap<String, String>,
     pub tcp_algorithm: Option<String>,
+    pub verbs: VerbsSettings,
     /// This says why an old value is not back. Until it is, the node's figures would reflect the wrong
     /// settings.
     pub left_changed: Option<String>,
@@ -97,6 +99,11 @@ impl Knobs {
                     tcp::check(&value).map_err(not_set)?;
                     self.state.send_modify(|state| state.tcp_algorithm = Some(value.clone()));
                 }
+                Knob::Verbs(setting) => {
+                    let mut settings = self.state.borrow().verbs.clone();
+                    settings.set(*setting, &value).map_err(|error| not_set(error.to_string()))?;
+                    self.state.send_modify(|state| state.verbs = settings);
+                }
                 Knob::GpuClock => {
                     GpuClock::check_all(&self.clocks).await.map_err(|error| not_set(error.to_string()))?
                 }
@@ -147,7 +154,9 @@ impl Knobs {
                 self.tools.commands.get(name).ok_or(format!("{knob} has no commands"))?.clone(),
             )],
             Knob::GpuClock => self.clocks.iter().cloned().map(Target::GpuClock).collect(),
-            Knob::Variable(_) | Knob::TcpAlgorithm | Knob::Opensm(_) | Knob::Template(_) => Vec::new(),
+            Knob::Variable(_) | Knob::TcpAlgorithm | Knob::Verbs(_) | Knob::Opensm(_) | Knob::Template(_) => {
+                Vec::new()
+            }
         })
     }
 }

@@ -149,6 +149,16 @@ pub async fn prepare(
         let what = "nothing was loaded, since all of the devices are in use; --allow-busy loads them anyway";
         seen.push(request.finding(Status::Inconclusive, Code::NodeBusy, what));
     }
+    let is_shared = inventory.unused_gpus.iter().any(|gpu| gpu.kind == Unused::Hidden)
+        || seen.iter().any(|finding| finding.code == Code::NodeBusy);
+    if is_shared && !request.allow_busy && inventory.has_verbs() {
+        // Another job's traffic would make a port look slow, and ours would slow that job.
+        for rail in &mut inventory.rails {
+            rail.port.has_verbs = false;
+        }
+        inventory.verbs_problem =
+            Some("other jobs may be using its ports; --allow-busy loads them anyway".into());
+    }
     let loads = (loads_gpus && inventory.loads_gpus()) || (loads_cores && !is_all_busy);
     Ok(Prepared { inventory, level: if loads { Level::Active } else { Level::Passive }, seen, _lock: lock })
 }

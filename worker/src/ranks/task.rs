@@ -12,7 +12,7 @@ use std::time::Duration;
 use fleetramp_engine::worker::Remains;
 use fleetramp_model::gpu::GpuLibraries;
 use fleetramp_model::outcome::{Fault, FaultKind};
-use fleetramp_model::pipe::{RankGpu, RankSpec, ToRank};
+use fleetramp_model::pipe::{RankGpu, RankSpec, RankVerbs, ToRank};
 use fleetramp_model::protocol::{Assignment, Slot};
 use fleetramp_model::units::{show_duration, show_watts};
 use fleetramp_model::workload::Extent;
@@ -196,6 +196,10 @@ impl Task {
             None
         };
         let script = assignment.workload.script().and_then(|script| self.node.site.scripts.get(&script.name));
+        let verbs = assignment.workload.uses_verbs().then(|| RankVerbs {
+            node: inventory.name.clone(),
+            settings: self.node.site.knobs.borrow().verbs.clone(),
+        });
         let node_uuids: Vec<_> =
             inventory.devices.iter().filter_map(|device| Some(device.gpu.as_ref()?.uuid.clone())).collect();
         let specs = (assignment.first_rank..).zip(&assignment.slots).map(|(rank, slot)| {
@@ -227,6 +231,7 @@ impl Task {
                 user,
                 tcp_algorithm: tcp_algorithm.clone(),
                 script: script.cloned(),
+                verbs: verbs.clone(),
                 series_slices: assignment.oversight.series_slices,
             })
         });

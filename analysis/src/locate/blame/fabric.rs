@@ -32,7 +32,7 @@ impl FabricVerdicts {
             Part::Uplink { leaf, .. } => (CulpritKind::Uplink, vec![*leaf]),
             Part::BothUplinks(leaves) => (CulpritKind::Uplink, leaves.to_vec()),
             Part::Path(ends) => return self.paths.push((ends.clone(), summary)),
-            Part::Node(_) | Part::Device(_) | Part::Rail(..) | Part::GpuLink(..) => return,
+            Part::Node(_) | Part::Device(_) | Part::Rail(..) | Part::Port(..) | Part::GpuLink(..) => return,
         };
         let gravity =
             |summary: &RetestSummary| (summary.ruling.is_confirmed(), summary.status_without_blame());

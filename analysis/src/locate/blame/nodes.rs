@@ -40,7 +40,10 @@ impl NodeVerdicts {
         let (name, node) = (part.name(fleet), &part.nodes()[0]);
         let (message, of_node) =
             (format!("{name} {}.", summary.what), self.0.entry(node.clone()).or_default());
-        if !summary.ruling.is_confirmed() {
+        let stayed_bad = summary.ruling.is_confirmed() || summary.ruling == Ruling::MerelySlow;
+        if matches!(part, Part::Port(..)) && stayed_bad && !summary.is_software_error() {
+            super::rdma_ports::report(&mut evidence.findings, name, node, &summary);
+        } else if !summary.ruling.is_confirmed() {
             match summary.ruling {
                 _ if !is_new => {}
                 Ruling::MerelySlow => warn_of_shared_cores(fleet, &mut evidence.findings, part, &summary),

@@ -4,6 +4,7 @@ use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Culprit, CulpritKind};
 
+use crate::judge::confirmation::Consequence;
 use crate::retest::{Look, Part, RetestRecord, Ruling};
 use crate::trial_result::FailureKind;
 
@@ -16,6 +17,8 @@ pub(super) struct RetestSummary {
     pub what: String,
     /// A device that was slow by the suspect's metric gets a finding with this code.
     pub slow_device_code: Code,
+    /// A part that can be this slow by design is only warned of.
+    pub can_fail_for_speed: bool,
     in_traffic: bool,
     pub share_of_peers_pct: Option<f64>,
     /// Its typical retest was beyond the margin.
@@ -27,7 +30,8 @@ impl RetestSummary {
     pub(super) fn of(record: &RetestRecord, ruling: Ruling) -> Self {
         let (metric, trial, scale) = (record.metric, &record.trial, record.scale);
         let beside = match record.part {
-            Part::Rail(..) => " beside healthy partners",
+            Part::Port(..) if trial.ranks.len() == 1 => "",
+            Part::Rail(..) | Part::Port(..) => " beside healthy partners",
             Part::Device(_) if trial.ranks.len() > 1 => " beside healthy GPUs",
             Part::Switch { .. } => " between its own ports",
             Part::Uplink { .. } => " against healthy leaves",
@@ -41,6 +45,7 @@ impl RetestSummary {
             failure: None,
             what: "is suspect, and its retests gave no answer".into(),
             slow_device_code: metric.slow_device_code,
+            can_fail_for_speed: Consequence::of(record.bottleneck) != Consequence::Warn,
             in_traffic: trial.workload.is_collective(),
             share_of_peers_pct: None,
             is_slow: false,

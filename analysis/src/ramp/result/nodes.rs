@@ -40,6 +40,7 @@ pub(super) fn build(state: &RampState, run: &RunInfo, evidence: &Evidence) -> Ve
                 busbw_bytes_per_s: collectives.get(node).and_then(|collective| collective.figure()),
                 interconnect: collectives.get(node).and_then(|collective| interconnect(collective)),
                 published_shares_pct: state.node_figures.shares_pct(fleet, &state.evidence, node),
+                ports: evidence.ports.figures_of(node),
                 ..without_figures(node)
             };
             results.insert(node, result);

@@ -98,7 +98,7 @@ impl Task for Retests {
     }
 
     fn spares(&self, state: &RampState, trial: &Trial) -> bool {
-        state.loads_only_gpus_left_to_test(trial)
+        state.evidence.loads_only_parts_left_to_test(&state.fleet, trial)
     }
 
     fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {

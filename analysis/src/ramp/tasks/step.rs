@@ -89,7 +89,7 @@ impl StepRun {
             }
         }
         let is_quick_search = plan.locate.is_some() && !plan.profile.is_thorough();
-        if let Some(traffic) = class.traffic()
+        if let Some(traffic) = class.traffic_inside_nodes()
             && size > 1
             && !is_quick_search
         {

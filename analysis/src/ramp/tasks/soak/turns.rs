@@ -71,9 +71,11 @@ fn traffic_trial(
     };
     let mut trial = match nodes {
         [] => return None,
-        [node] => {
-            trials::inside_node(&at_scored_size(class.traffic()?), node, gpus.clone().unwrap_or(0..PAIR))
-        }
+        [node] => trials::inside_node(
+            &at_scored_size(class.traffic_inside_nodes()?),
+            node,
+            gpus.clone().unwrap_or(0..PAIR),
+        ),
         _ => trials::between_nodes(
             fleet,
             &at_scored_size(class.traffic_between_nodes()?),
