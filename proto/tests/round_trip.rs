@@ -23,7 +23,9 @@ use fleetramp_model::telemetry::{
     Counter, Oversight, Phase, PhaseTelemetry, Sample, Spread, Telemetry, Throttle,
 };
 use fleetramp_model::time::Moment;
-use fleetramp_model::workload::{Algorithm, Backend, Collective, Compute, Precision, Traffic, Workload};
+use fleetramp_model::workload::{
+    Algorithm, Backend, Collective, Compute, Loopback, Precision, Traffic, Workload,
+};
 use fleetramp_proto::{Wire, WireError, v1};
 use proptest::collection::{btree_map, vec};
 use proptest::option;
@@ -85,7 +87,12 @@ fn assignment() -> BoxedStrategy<Assignment> {
     });
     each!(Assignment {
         attempt: attempt(),
-        workload: prop_oneof![compute.prop_map(Workload::Compute), traffic.prop_map(Workload::Traffic)],
+        workload: prop_oneof![
+            compute.prop_map(Workload::Compute),
+            traffic.prop_map(Workload::Traffic),
+            each!(Loopback { target: option::of(TEXT), in_gpu_memory: any::<bool>() })
+                .prop_map(Workload::Loopback)
+        ],
         role: select(Role::ALL),
         timing: each!(Timing {
             warm_up: duration(),

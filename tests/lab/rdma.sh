@@ -16,13 +16,13 @@ set -euo pipefail
 NAME=${NAME:-rdma}
 STATE=${STATE:-/tmp/lab-$NAME}
 KERNEL=${KERNEL:-${XDG_CACHE_HOME:-$HOME/.cache}/fleetramp-tests/rdma} # made on first use
-RATE=${RATE:-20mbit} # keep it well under what emulation can carry
-BURST=${BURST:-64kb}
+RATE=${RATE:-10mbit} # keep it well under what emulation can carry
+BURST=${BURST:-32kb}
 QUEUE=${QUEUE:-4mb} # RoCE has no congestion control here, and recovers badly from drops
 MTU=${MTU:-4200}    # room for RoCE's largest packet, 4096
 MEMORY=${MEMORY:-1G}
 CPUS=${CPUS:-1}
-CPU=${CPU:-max}
+CPU=${CPU:-Nehalem} # emulating wider vectors is slower than doing without
 LIMIT=${LIMIT:-1800} # seconds, after which a forgotten guest is stopped
 
 download() { # folder

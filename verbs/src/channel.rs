@@ -20,7 +20,8 @@ pub(crate) const BATCH: usize = 16;
 pub(crate) const MESSAGE_BYTES: usize = 16;
 /// The id of a request has its channel in the upper half. A write has its own count in the lower.
 pub(crate) const IS_A_RECEIVE: u64 = 1 << 63;
-const MOST_RETRIES: u8 = 7;
+/// The field allows 7, but Soft-RoCE takes that to mean for ever.
+const MOST_RETRIES: u8 = 6;
 /// As a number of retries for a receiver that is not ready, 7 means for ever.
 const RETRY_FOR_EVER: u8 = 7;
 /// This code stands for 0.08 ms.

@@ -108,6 +108,11 @@ impl Port {
         &self.folder
     }
 
+    /// Soft-RoCE names the interface that it runs on as its parent.
+    pub(crate) fn is_software(&self) -> bool {
+        self.folder.join("parent").exists()
+    }
+
     pub(crate) fn check_is_active(&self) -> Result<()> {
         self.device.active_port(self.number, &self.address.name).map(drop)
     }

@@ -38,6 +38,8 @@ pub(super) enum PartKind {
     Device,
     OwnCollective,
     Rail,
+    /// This is an RDMA port by itself, in its loopback or its latency.
+    Port,
     Uplink,
 }
 
@@ -90,7 +92,7 @@ impl Quantity {
         match self.of {
             PartKind::Device => self.precision.is_some(),
             PartKind::OwnCollective => true,
-            PartKind::Rail | PartKind::Uplink => false,
+            PartKind::Rail | PartKind::Port | PartKind::Uplink => false,
         }
     }
 
@@ -99,7 +101,7 @@ impl Quantity {
         match self.of {
             PartKind::Device => self.precision.is_some(),
             PartKind::OwnCollective | PartKind::Rail => true,
-            PartKind::Uplink => false,
+            PartKind::Port | PartKind::Uplink => false,
         }
     }
 
@@ -109,6 +111,7 @@ impl Quantity {
             PartKind::Device => MeasuredPart::Device(0).name_of(metric, self.precision),
             PartKind::OwnCollective => MeasuredPart::OwnCollective.name_of(metric, None),
             PartKind::Rail => MeasuredPart::Rail.name_of(metric, None),
+            PartKind::Port => metric.name.into(),
             PartKind::Uplink => format!("uplink_{}", metric.name),
         }
     }
@@ -151,6 +154,9 @@ pub(super) fn of<'a>(run: &'a RunResult, other: &RunResult) -> Vec<Figure<'a>> {
     }
     for (rail, own) in &rails {
         figures.add(Part::Rail { node: own.node, rail }, PartKind::Rail, None, own);
+    }
+    for (rail, own) in run.port_measurements() {
+        figures.add(Part::Rail { node: own.node, rail }, PartKind::Port, None, &own);
     }
     // An uplink is limited by whatever limits the pairs on its rail.
     let bottlenecks: HashMap<_, _> = rails.iter().map(|(rail, own)| (*rail, own.bottleneck)).collect();

@@ -185,9 +185,16 @@ fn measured(trial: &Trial, speed: f64, latency_s: f64) -> RankEnd {
     let Some(traffic) = trial.workload.traffic() else {
         if trial.workload.precision().is_none() {
             let metrics = trial.workload.properties().metrics.iter();
-            let figure = |name: &str| speed * if name.starts_with("peer") { NVLINK } else { 3e12 };
+            let healthy = |name: &str| match trial.workload.kind() {
+                WorkloadKind::Loopback => BUSBW,
+                WorkloadKind::Latency => 1.0 / 2e-6,
+                _ if name.starts_with("peer") => NVLINK,
+                _ => 3e12,
+            };
             return RankEnd::of_metrics(
-                metrics.map(|metric| (metric.name.into(), figure(metric.name))).collect(),
+                metrics
+                    .map(|metric| (metric.name.into(), metric.value(speed * healthy(metric.name))))
+                    .collect(),
             );
         }
         let flops_per_s = FLOPS * speed;

@@ -11,6 +11,7 @@ mod gpu_nodes;
 mod hard_cases;
 mod locate;
 mod policy;
+mod ports;
 mod published;
 mod scoring;
 mod shape;

@@ -9,6 +9,7 @@ use crate::name::NodeName;
 use crate::outcome::ComputeFigures;
 use crate::result::RunResult;
 use crate::scorecard::{DeviceResult, NodeResult, PrecisionDetail};
+use crate::sweep::Goal;
 use crate::workload::{Precision, WorkloadKind};
 
 /// The part of a node that a measurement is of.
@@ -179,6 +180,34 @@ impl RunResult {
                 rail,
                 Measurement { judged_value, ..pair_measurement(node, MeasuredPart::Rail, value, bottleneck) },
             ));
+        }
+        all
+    }
+
+    /// Returns each RDMA port's best figure of its loopback and of its latency, with the port's name.
+    pub fn port_measurements(&self) -> Vec<(&str, Measurement<'_>)> {
+        let mut all = Vec::new();
+        for (node, (port, figures)) in
+            self.nodes.iter().flat_map(|node| node.ports.iter().map(|port| (&node.name, port)))
+        {
+            for (name, &value) in figures {
+                let Some(metric) = WorkloadKind::metric_named(name) else { continue };
+                let bottleneck =
+                    if metric.goal == Goal::Min { Bottleneck::Distance } else { Bottleneck::Port };
+                let part = MeasuredPart::Rail;
+                all.push((
+                    port.as_str(),
+                    Measurement {
+                        node,
+                        part,
+                        metric,
+                        precision: None,
+                        value,
+                        judged_value: value,
+                        bottleneck,
+                    },
+                ));
+            }
         }
         all
     }

@@ -7,6 +7,7 @@ mod mishaps;
 mod mpi;
 mod opensm;
 mod power;
+mod rdma;
 mod slurm;
 mod soak;
 mod ssh;

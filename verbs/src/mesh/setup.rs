@@ -39,7 +39,7 @@ impl Unconnected {
         buffers: Buffers,
         shared: Arc<Shared>,
     ) -> Result<Self> {
-        let tuning = Tuning::new(&port.settings, place.collective, place.ranks);
+        let tuning = Tuning::new(port, place.collective, place.ranks);
         let distances = place.collective.map_or(0..0, |collective| collective.data_distances(place.ranks));
         let data_depth =
             tuning.depth.min((MOST_REQUESTS_IN_FLIGHT / (distances.len() * tuning.lanes).max(1)) as u32);

@@ -1,0 +1,172 @@
+//! The verdicts on RDMA ports: the verbs backend, the loopback and the latency.
+
+use fleetramp_analysis::compare::compare;
+use fleetramp_model::comparison::Trend;
+use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::inventory::{Port, Rail, RailKind};
+use fleetramp_model::outcome::FaultKind;
+use fleetramp_model::plan::Profile;
+use fleetramp_model::round::Trial;
+use fleetramp_model::workload::{Backend, Workload, WorkloadKind, WorkloadName};
+
+use crate::cluster::*;
+
+/// Each node has this many ports, named p0:1 and so on, and runs these workloads.
+fn cluster(nodes: usize, ports: usize, workloads: &[WorkloadName]) -> Cluster {
+    let mut cluster = Cluster::of(nodes);
+    let port = |number| Rail {
+        name: format!("p{number}:1"),
+        kind: RailKind::Rdma,
+        address: None,
+        rate_bits_per_s: Some(8 * BUSBW as u64),
+        port: Port { has_verbs: true, ..Port::default() },
+    };
+    for node in &mut cluster.roster.nodes {
+        node.rails.extend((0..ports).map(port));
+    }
+    cluster.plan.workloads = Some(workloads.to_vec());
+    cluster
+}
+
+fn target(trial: &Trial) -> Option<&str> {
+    if let Workload::Loopback(loopback) = &trial.workload { loopback.target.as_deref() } else { None }
+}
+
+fn uses(trial: &Trial, node: &str, port: &str) -> bool {
+    has(trial, node) && (trial.ranks[0].rail.as_deref() == Some(port) || target(trial) == Some(port))
+}
+
+const LOOPBACK: &[WorkloadName] = &[WorkloadName::Loopback];
+
+#[test]
+fn without_mpi_the_collectives_run_on_verbs_with_one_rank_a_node_and_one_rail_at_a_time() {
+    let mut cluster = cluster(4, 2, &[]);
+    let result = cluster.run(|_, trial| {
+        if crosses(trial, "n3") && uses(trial, "n3", "p1:1") { End::Speed(0.5) } else { HEALTHY }
+    });
+    assert_eq!((result.backend, culprits(&result)), (Some(Backend::Verbs), vec!["n3/p1:1"]));
+    for round in cluster.rounds.iter().filter(|round| round.trials[0].workload.is_collective()) {
+        assert!(
+            round
+                .trials
+                .iter()
+                .all(|trial| trial.ranks.len() == trial.nodes().count() && trial.ranks.len() > 1)
+        );
+    }
+    assert_near(result.steps.last().unwrap().link_share_pct, 100.0);
+}
+
+#[test]
+fn a_node_whose_worker_lacks_verbs_is_not_tested_and_does_not_pass() {
+    let mut cluster = cluster(4, 1, &[]);
+    cluster.roster.nodes[1].rails[1].port.has_verbs = false;
+    let result = cluster.run(|_, _| HEALTHY);
+    assert_eq!(result.overall_status, Status::Inconclusive);
+    assert!(result.coverage.skipped[0].reason.contains("cannot run verbs"), "{:?}", result.coverage);
+}
+
+#[test]
+fn a_lone_nodes_port_fails_under_half_of_its_neighbours_and_warns_above_that() {
+    let with_speed = |speed| {
+        cluster(1, 4, LOOPBACK)
+            .run(|_, trial| if uses(trial, "n1", "p2:1") { End::Speed(speed) } else { HEALTHY })
+    };
+    let (severe, slow, near) = (with_speed(0.3), with_speed(0.6), with_speed(0.85));
+    assert_eq!((culprits(&severe), severe.culprits[0].code), (vec!["n1/p2:1"], Code::SlowLoopback));
+    assert_eq!(
+        (slow.overall_status, slow.findings.len(), named(&slow, Code::SlowLoopback)),
+        (Status::Warn, 1, "n1".into())
+    );
+    assert_eq!(near.overall_status, Status::Pass);
+}
+
+#[test]
+fn a_port_that_is_as_slow_on_every_node_is_no_culprit_and_is_held_against_its_rate() {
+    let result = cluster(3, 4, LOOPBACK).run(|_, trial| {
+        if trial.ranks[0].rail.as_deref() == Some("p3:1") { End::Speed(0.4) } else { HEALTHY }
+    });
+    assert_eq!((result.overall_status, named(&result, Code::BelowCeiling)), (Status::Warn, "n[1-3]".into()));
+}
+
+#[test]
+fn a_bad_cable_shows_only_between_ports_and_is_laid_to_the_port_that_all_bad_pairs_share() {
+    let with_ports = |ports| {
+        cluster(2, ports, LOOPBACK).run(|_, trial| {
+            if target(trial).is_some() && uses(trial, "n2", "p1:1") { End::Speed(0.2) } else { HEALTHY }
+        })
+    };
+    assert_eq!(culprits(&with_ports(4)), ["n2/p1:1"]);
+    let two = with_ports(2);
+    assert_eq!((two.overall_status, named(&two, Code::SlowLoopback)), (Status::Warn, "n2".into()));
+}
+
+#[test]
+fn ports_on_separate_networks_are_no_fault_unless_they_are_joined_on_like_nodes() {
+    let cut = |is_cut: fn(&Trial) -> bool| {
+        let mut cluster = cluster(2, 8, LOOPBACK);
+        let result = cluster.run(|_, trial| {
+            if target(trial).is_some() && is_cut(trial) { End::All(FaultKind::Disconnected) } else { HEALTHY }
+        });
+        (result.overall_status, cluster.rounds.len())
+    };
+    assert_eq!(cut(|_| true), (Status::Pass, 8 + 1));
+    assert_eq!(cut(|trial| uses(trial, "n1", "p5:1") || uses(trial, "n2", "p5:1")).0, Status::Pass);
+    assert_eq!(
+        [cut(|trial| has(trial, "n2")).0, cut(|trial| uses(trial, "n2", "p5:1")).0],
+        [Status::Warn; 2]
+    );
+}
+
+#[test]
+fn a_nodes_only_port_does_not_pass_when_it_is_dead_and_fails_when_it_is_wrong() {
+    let with_fault = |kind| cluster(1, 1, LOOPBACK).run(|_, _| End::All(kind));
+    assert_eq!(with_fault(FaultKind::Disconnected).overall_status, Status::Inconclusive);
+    assert_eq!(culprits(&with_fault(FaultKind::Wrong)), ["n1/p0:1"]);
+}
+
+#[test]
+fn a_loopback_that_cannot_run_warns_by_default_and_is_inconclusive_when_asked_for() {
+    let status = |workloads| {
+        let mut cluster = cluster(1, 2, workloads);
+        let result = cluster
+            .run(|_, trial| if trial.workload.uses_verbs() { End::All(FaultKind::Error) } else { HEALTHY });
+        assert!(
+            result.culprits.is_empty() && finding(&result, Code::PortUntested).message.contains("p0:1, p1:1")
+        );
+        result.overall_status
+    };
+    assert_eq!([status(&[]), status(LOOPBACK)], [Status::Warn, Status::Inconclusive]);
+    assert_eq!(cluster(1, 0, LOOPBACK).run(|_, _| HEALTHY).overall_status, Status::Inconclusive);
+}
+
+#[test]
+fn a_port_with_three_times_the_latency_is_warned_of_alone_and_a_comparison_sees_it() {
+    let with_speed = |speed| {
+        let mut cluster = cluster(12, 2, &[]);
+        cluster.plan.profile = Profile::Standard;
+        cluster.run(|_, trial| {
+            let is_hit = trial.workload.kind() == WorkloadKind::Latency && uses(trial, "n5", "p1:1");
+            if is_hit { End::Speed(speed) } else { HEALTHY }
+        })
+    };
+    let (healthy, one_switch_further, late) = (with_speed(1.0), with_speed(0.6), with_speed(1.0 / 3.0));
+    assert_eq!([healthy.overall_status, one_switch_further.overall_status], [Status::Pass; 2]);
+    assert_eq!(
+        (late.overall_status, late.findings.iter().filter(|finding| finding.status > Status::Pass).count()),
+        (Status::Warn, 1)
+    );
+    let message = &finding(&late, Code::HighLatency).message;
+    assert!(
+        message.starts_with("n5/p1:1 ")
+            && message.contains("median latency of 6.00 µs against its peers' 2.00 µs"),
+        "{message}"
+    );
+
+    let changes = compare(&healthy, &late, false).figures;
+    let worse: Vec<_> = changes
+        .iter()
+        .filter(|change| change.trend == Trend::Worse)
+        .map(|change| (change.name.as_str(), change.metric.as_str()))
+        .collect();
+    assert_eq!(worse, [("n5", "latency_median_s"), ("n5", "latency_p99_s")]);
+}
