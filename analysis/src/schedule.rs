@@ -99,8 +99,7 @@ impl RoundQueue {
             pending
                 .slots
                 .extend((0..group.len()).map(|trial| ResultSlot { group: self.results.len(), trial }));
-            pending.starts_cuda |=
-                group.iter().flat_map(Trial::nodes).any(|node| fleet.inventory(node).gpu_libraries.is_some());
+            pending.starts_cuda |= group.iter().any(|trial| starts_cuda(fleet, trial));
             let windows = group.iter().map(|trial| trial.workload.window(window));
             pending.round.timing.window = windows.fold(pending.round.timing.window, Duration::max);
             pending.round.trials.extend(group.iter().cloned());
@@ -189,6 +188,12 @@ impl RoundQueue {
     pub(crate) fn widest_start_skew_s(&self) -> Option<f64> {
         self.widest_start_skew_s
     }
+}
+
+fn starts_cuda(fleet: &Fleet, trial: &Trial) -> bool {
+    let stays_on_the_host =
+        trial.workload.uses_verbs() && trial.ranks.iter().all(|rank| rank.device.is_none());
+    !stays_on_the_host && trial.nodes().any(|node| fleet.inventory(node).gpu_libraries.is_some())
 }
 
 /// Returns the number of the round for each group. A group goes into the first round that has room, and that

@@ -1,25 +1,36 @@
 //! The counters of a network port that a rank reads, and what each says.
 //!
-//! An RDMA port's names and widths are those of the Linux drivers: `core/sysfs.c`, mlx5 and rxe.
+//! An RDMA port's names and widths are those of the Linux drivers: `core/sysfs.c`, mlx5, bnxt_re and rxe.
 
 use crate::metric::{ERROR_COUNTERS, PORT_COUNTERS, RETRANSMITS};
 
 /// Each of these counts a time that a port went back and sent packets again. Their sum is its `retransmits`.
-pub const RESENT: [&str; 4] =
-    ["packet_seq_err", "local_ack_timeout_err", "roce_adp_retrans", "completer_retry_err"];
+pub const RESENT: [&str; 6] = [
+    "packet_seq_err",
+    "local_ack_timeout_err",
+    "roce_adp_retrans",
+    "seq_err_naks_rcvd",
+    "to_retransmits",
+    "completer_retry_err",
+];
 
 /// These grow when packets are lost, at both ends of the path, so they are evidence and never a verdict.
-pub const LOSS_COUNTERS: [&str; 9] = [
+pub const LOSS_COUNTERS: [&str; 11] = [
     "packet_seq_err",
     "local_ack_timeout_err",
     "roce_adp_retrans",
     "out_of_sequence",
     "duplicate_request",
+    "seq_err_naks_rcvd",
+    "to_retransmits",
     "completer_retry_err",
     "retry_exceeded_err",
     "rcvd_seq_err",
     "out_of_seq_request",
 ];
+
+/// These are Broadcom's names for CNPs and ECN marks.
+const FURTHER_CONGESTION: [&str; 4] = ["tx_cnp_pkts", "np_cnp_pkts", "rx_cnp_pkts", "rx_ecn_marked_pkts"];
 
 /// These are the pause frames of a RoCE port, over all priorities.
 pub const PAUSES_RECEIVED: &str = "pauses_received";
@@ -37,6 +48,7 @@ pub fn all() -> impl Iterator<Item = &'static str> {
         .chain(congestion)
         .chain(ERROR_COUNTERS)
         .chain(further)
+        .chain(FURTHER_CONGESTION)
         .chain([PAUSES_RECEIVED, PAUSES_SENT])
 }
 

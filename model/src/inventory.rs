@@ -118,6 +118,15 @@ pub struct Port {
     /// The worker can make reliable connections on it through libibverbs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_verbs: bool,
+    /// It is behind the same PCIe switch as its nearest GPU, which is what GPUDirect is built for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shares_a_switch_with_a_gpu: bool,
+    /// This is the raw rate of its PCIe link, each way, over the lanes that are up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pcie_bits_per_s: Option<u64>,
+    /// Fewer of its PCIe lanes are up than the adapter has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pcie_narrowed: bool,
 }
 
 impl Rail {

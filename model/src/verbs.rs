@@ -69,7 +69,7 @@ impl VerbsSettings {
         Ok(())
     }
 
-    /// Gives the setting a default of the caller's own, which must be in its range.
+    /// Gives the setting a default of the caller's own. One that is out of range, such as NCCL's -1, is none.
     pub fn set_unless_given(&mut self, setting: VerbsSetting, value: &str) {
         if let Ok(value) = setting.parse_value(value) {
             self.0.entry(setting).or_insert(value);

@@ -97,7 +97,10 @@ messages! {
     }
     GemmAlgorithm { id, tile, stages, splits, custom_option }
     Rail { name, kind, address, rate_bits_per_s, port }
-    Port { is_ethernet, is_passed_over, guid, bus_id, nearest_gpus, equally_near, has_verbs }
+    Port {
+        is_ethernet, is_passed_over, guid, bus_id, nearest_gpus, equally_near, has_verbs,
+        shares_a_switch_with_a_gpu, pcie_bits_per_s, is_pcie_narrowed
+    }
     RoundId { run, epoch, index }
     AttemptId { round, trial, number }
     Assignment {

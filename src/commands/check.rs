@@ -53,7 +53,7 @@ pub(crate) struct Arguments {
     /// What an active check measures [default: gemm,collective,loopback]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true, value_parser = WorkloadParser)]
     workloads: Vec<WorkloadName>,
-    /// The RDMA devices or ports for the loopback, as mlx5_0 or mlx5_0:1 [default: all]
+    /// The RDMA devices or ports for the loopback, as mlx5_0 or mlx5_0:1 [default: the fastest]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     hca: Vec<String>,
     /// Set one of the loopback's settings, such as verbs:gid_index=3
@@ -254,6 +254,8 @@ impl Arguments {
             allow_busy: self.allow_busy,
             library_path,
             patience,
+            has_time_for_ports: self.budget() >= BUDGET_FOR_LOAD
+                || plan.names_workload(WorkloadName::Loopback),
         };
         Ok(Order { id: start::run_id(None)?, run_at_utc: now_utc(), plan, request, time: self.budget() })
     }

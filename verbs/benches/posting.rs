@@ -2,7 +2,7 @@
 //!
 //! The provider is a stand-in that completes at once and moves no data, so the figure is the cost of our own
 //! code, and says nothing of any adapter. One thread is both the sender and the receiver.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::disallowed_methods, clippy::unwrap_used)]
 
 #[allow(dead_code)]
 #[path = "../tests/stand_in/mod.rs"]

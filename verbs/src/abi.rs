@@ -148,7 +148,7 @@ structures! {
         handle: u32,
         qp_num: u32,
     }
-    whole QueuePairShape = ibv_qp_init_attr {
+    whole QueuePairInitAttributes = ibv_qp_init_attr {
         qp_context: *mut c_void,
         send_cq: *mut c_void,
         recv_cq: *mut c_void,
@@ -246,7 +246,7 @@ macro_rules! zero_by_default {
 
 zero_by_default!(
     PortAttributes,
-    QueuePairShape,
+    QueuePairInitAttributes,
     Path,
     QueuePairAttributes,
     Segment,
@@ -256,6 +256,7 @@ zero_by_default!(
 );
 
 #[cfg(test)]
+#[allow(clippy::disallowed_methods)]
 mod tests {
     use std::process::Command;
 

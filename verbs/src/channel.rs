@@ -7,10 +7,12 @@ use std::sync::Arc;
 use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::verbs::VerbsSetting;
 
-use crate::abi::{self, Path, QueuePairAttributes, QueuePairShape, ReceiveRequest, Segment, SendRequest};
+use crate::abi::{
+    self, Path, QueuePairAttributes, QueuePairInitAttributes, ReceiveRequest, Segment, SendRequest,
+};
 use crate::address::Address;
 use crate::library::{created, succeeded};
-use crate::memory::Keyed;
+use crate::memory::AddressAndKey;
 use crate::port::Port;
 use crate::{Result, memlock, software_error};
 
@@ -30,8 +32,8 @@ const RECEIVER_NOT_READY_PAUSE: u8 = 6;
 /// One RDMA write.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Write {
-    pub from: Keyed,
-    pub to: Keyed,
+    pub from: AddressAndKey,
+    pub to: AddressAndKey,
     pub bytes: u32,
     /// The receiver is told when this write, and so every earlier one, has arrived.
     pub notifies: bool,
@@ -73,7 +75,7 @@ impl Channel {
         index: usize,
         depths: Depths,
     ) -> Result<Self> {
-        let mut shape = QueuePairShape {
+        let mut shape = QueuePairInitAttributes {
             send_cq: completions.as_ptr(),
             recv_cq: completions.as_ptr(),
             max_send_wr: depths.writes,
@@ -82,7 +84,7 @@ impl Channel {
             max_recv_sge: 1,
             max_inline_data: MESSAGE_BYTES as u32,
             qp_type: abi::IBV_QPT_RC,
-            ..QueuePairShape::default()
+            ..QueuePairInitAttributes::default()
         };
         // SAFETY: the domain and the completion queue are open, and the shape is a local.
         let pair =
@@ -124,12 +126,12 @@ impl Channel {
         unsafe { self.pair.as_ref() }.qp_num
     }
 
-    /// `first_packets` has the sequence number that this end starts at, and then the peer's.
+    /// `start_psns` has the sequence number that this end starts at, and then the peer's.
     pub(crate) fn connect(
         &mut self,
         peer: &Arc<Address>,
         number: u32,
-        first_packets: [u32; 2],
+        start_psns: [u32; 2],
         timeout: u8,
     ) -> Result<()> {
         let port = self.port.clone();
@@ -137,8 +139,8 @@ impl Channel {
         let attributes = QueuePairAttributes {
             path_mtu: abi::IBV_MTU_256 + (port.address.mtu_bytes.min(peer.mtu_bytes) / 256).max(1).ilog2(),
             dest_qp_num: number,
-            sq_psn: first_packets[0],
-            rq_psn: first_packets[1],
+            sq_psn: start_psns[0],
+            rq_psn: start_psns[1],
             max_rd_atomic: 1,
             max_dest_rd_atomic: 1,
             min_rnr_timer: RECEIVER_NOT_READY_PAUSE,
@@ -215,8 +217,8 @@ impl Channel {
     }
 
     /// Posts a small message, whose bytes are copied before this returns.
-    pub(crate) fn post_message(&mut self, message: [u8; MESSAGE_BYTES], to: Keyed) -> Result<()> {
-        let from = Keyed { address: message.as_ptr() as u64, key: 0 };
+    pub(crate) fn post_message(&mut self, message: [u8; MESSAGE_BYTES], to: AddressAndKey) -> Result<()> {
+        let from = AddressAndKey { address: message.as_ptr() as u64, key: 0 };
         let write = Write { from, to, bytes: MESSAGE_BYTES as u32, notifies: true, is_awaited: true };
         self.post_with_flags([write].into_iter(), abi::IBV_SEND_INLINE)
     }

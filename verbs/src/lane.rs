@@ -9,7 +9,7 @@ use fleetramp_model::workload::schedule::{Leg, Relay, Target};
 
 use crate::Result;
 use crate::channel::Write;
-use crate::memory::{Buffers, Keyed, WORD};
+use crate::memory::{AddressAndKey, Buffers, WORD};
 use crate::queues::Queues;
 use crate::tuning::Tuning;
 
@@ -42,7 +42,7 @@ pub(crate) struct Route<'a> {
     pub receiving_channel: usize,
     /// This is the same relay as the rank that is sent to runs it, which says where everything goes.
     pub peers_relay: &'a Relay,
-    pub peers_target: Keyed,
+    pub peers_target: AddressAndKey,
 }
 
 /// Returns the parts of the legs that are this lane's, in order.

@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use crate::abi::{
     CompletionChannel, Context, Device, Gid, IBV_TRANSPORT_IB, MemoryRegion, PortAttributes, QueuePair,
-    QueuePairAttributes, QueuePairShape,
+    QueuePairAttributes, QueuePairInitAttributes,
 };
 use crate::{Result, software_error};
 
@@ -69,7 +69,7 @@ functions! {
         ibv_get_cq_event(*mut CompletionChannel, *mut *mut c_void, *mut *mut c_void) -> c_int =
             "int(struct ibv_comp_channel *, struct ibv_cq **, void **)";
         ibv_ack_cq_events(*mut c_void, c_uint) -> () = "void(struct ibv_cq *, unsigned)";
-        ibv_create_qp(*mut c_void, *mut QueuePairShape) -> *mut QueuePair =
+        ibv_create_qp(*mut c_void, *mut QueuePairInitAttributes) -> *mut QueuePair =
             "struct ibv_qp *(struct ibv_pd *, struct ibv_qp_init_attr *)";
         ibv_modify_qp(*mut QueuePair, *mut QueuePairAttributes, c_int) -> c_int =
             "int(struct ibv_qp *, struct ibv_qp_attr *, int)";

@@ -26,12 +26,12 @@ const ACCESS: u32 = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
 
 /// Where registered memory is, and the key that lets a port use it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Keyed {
+pub(crate) struct AddressAndKey {
     pub address: u64,
     pub key: u32,
 }
 
-impl Keyed {
+impl AddressAndKey {
     pub(crate) fn at_word(self, word: usize) -> Self {
         Self { address: self.address + (word * WORD) as u64, ..self }
     }
@@ -140,14 +140,14 @@ impl Region {
         host.expect("the words lie in host memory").start.as_ptr().wrapping_add(words.start)
     }
 
-    pub(crate) fn for_own_port(&self) -> Keyed {
+    pub(crate) fn for_own_port(&self) -> AddressAndKey {
         // SAFETY: the registration lasts as long as this value.
-        Keyed { address: self.address, key: unsafe { self.registration.as_ref() }.lkey }
+        AddressAndKey { address: self.address, key: unsafe { self.registration.as_ref() }.lkey }
     }
 
-    pub(crate) fn for_peers(&self) -> Keyed {
+    pub(crate) fn for_peers(&self) -> AddressAndKey {
         // SAFETY: the registration lasts as long as this value.
-        Keyed { address: self.address, key: unsafe { self.registration.as_ref() }.rkey }
+        AddressAndKey { address: self.address, key: unsafe { self.registration.as_ref() }.rkey }
     }
 }
 

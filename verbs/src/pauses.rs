@@ -13,7 +13,7 @@ const ETH_GSTRING_LEN: usize = 32;
 /// So a buffer of this size is safe whatever the driver says, and only the pages that it writes cost anything.
 const MOST_BYTES: usize = i32::MAX as usize;
 
-/// Returns the pause frames that the interface has received and sent, if its driver counts them as mlx5 does.
+/// Returns the pause frames that the interface has received and sent, if its driver counts them as mlx5 or bnxt does.
 pub fn received_and_sent(interface: &str) -> Option<[u64; 2]> {
     count_pauses(&statistics(interface)?)
 }
@@ -21,8 +21,8 @@ pub fn received_and_sent(interface: &str) -> Option<[u64; 2]> {
 fn count_pauses(statistics: &[(String, u64)]) -> Option<[u64; 2]> {
     let total = |direction: &str| {
         let is_pause = |name: &str| {
-            let priority = name.strip_prefix(direction).and_then(|rest| rest.strip_suffix("_pause"));
-            priority.is_some_and(|priority| priority == "global" || priority.starts_with("prio"))
+            let name = name.strip_prefix(direction).unwrap_or_default().replace(char::is_numeric, "");
+            ["global_pause", "prio_pause", "pfc_ena_frames_pri"].contains(&name.as_str())
         };
         statistics
             .iter()
@@ -87,6 +87,8 @@ mod tests {
             ("tx_prio3_pause", 1),
         ];
         assert_eq!(count_pauses(&statistics.map(|(name, count)| (name.to_owned(), count))), Some([7, 1]));
+        let of_bnxt = [("rx_pfc_ena_frames_pri3".into(), 4), ("tx_pfc_ena_frames_pri3".into(), 6)];
+        assert_eq!(count_pauses(&of_bnxt), Some([4, 6]));
         assert_eq!(count_pauses(&[("rx_packets".into(), 9)]), None);
         assert_eq!(received_and_sent("no such interface at all"), None);
     }

@@ -14,7 +14,7 @@ use crate::abi::{Completion, CompletionChannel, IBV_WC_SUCCESS};
 use crate::causes::{History, likely_cause};
 use crate::channel::{Channel, Depths, IS_A_RECEIVE, Write};
 use crate::library::created;
-use crate::memory::Keyed;
+use crate::memory::AddressAndKey;
 use crate::port::Port;
 use crate::{Result, memlock};
 
@@ -113,8 +113,8 @@ impl Queues {
             self.quiet_since = None;
             self.completions.port.check_is_active()?;
             let probe = Write {
-                from: Keyed::default(),
-                to: Keyed::default(),
+                from: AddressAndKey::default(),
+                to: AddressAndKey::default(),
                 bytes: 0,
                 notifies: false,
                 is_awaited: true,

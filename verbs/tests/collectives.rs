@@ -1,6 +1,6 @@
 //! The collectives on a stand-in of libibverbs, which aborts if a queue overflows, if a write leaves its
 //! registered memory, or if anything outlives its port.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::disallowed_methods, clippy::unwrap_used)]
 
 mod stand_in;
 

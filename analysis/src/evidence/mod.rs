@@ -55,7 +55,7 @@ use crate::judge::SEVERE_UNDER_SHARE;
 use crate::power::{PowerAccount, RoundPower};
 use crate::retest::{Part, Suspect};
 use crate::trial_result::{Failure, FailureKind};
-use crate::trials::{first_node, is_inside_one_node, loopback_target};
+use crate::trials::{first_node, is_inside_one_node};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Evidence {
@@ -216,7 +216,7 @@ impl Evidence {
         {
             let what = format!("hung, and hung again in a fresh process: {detail}");
             self.findings.blame_device(fleet, device, code, &what);
-        } else if !is_left_to_the_loopback(trial, &failure) {
+        } else if !is_reported_as_untested(trial, &failure) {
             self.incidents.add(during, trial, failure);
         }
     }
@@ -330,10 +330,12 @@ impl Evidence {
     }
 }
 
-/// A loopback reports by itself that it could not run, or that two ports are not on one network.
-fn is_left_to_the_loopback(trial: &Trial, failure: &Failure) -> bool {
-    let is_unreached = failure.kind == FailureKind::Stalled && loopback_target(trial).is_some();
-    trial.workload.properties().extent == Extent::Port && (failure.kind == FailureKind::Error || is_unreached)
+/// The tasks of `loopback` and `latency` report by themselves what could not run. Whether two nodes can exchange
+/// data at all is for the pair screen to judge.
+fn is_reported_as_untested(trial: &Trial, failure: &Failure) -> bool {
+    let extent = trial.workload.properties().extent;
+    (extent.is_of_ports() && failure.kind == FailureKind::Error)
+        || (extent == Extent::TwoPorts && failure.kind == FailureKind::Stalled)
 }
 
 fn device_of(trial: &Trial, rank: u32) -> Option<DeviceId> {

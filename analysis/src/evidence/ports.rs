@@ -1,4 +1,4 @@
-//! What the run has learnt of each RDMA port: its best figures, its MTU, and what it cannot be tested by.
+//! What the run has learnt of each RDMA port: its best figures, its MTU, and which tests to skip.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use fleetramp_model::outcome::AttemptOutcome;
 use fleetramp_model::round::Trial;
 
 use super::findings::Findings;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, rdma_ports};
 use crate::judge::Judge;
 use crate::scores::percent;
 
@@ -80,53 +80,58 @@ impl Ports {
     }
 
     pub(super) fn report(&self, fleet: &Fleet, findings: &mut Findings) {
-        self.report_low_mtus(findings);
+        self.report_low_mtus(fleet, findings);
         self.report_ports_far_under_their_rate(fleet, findings);
     }
 
     /// Two ports agree on the smaller of their MTUs, so a wrong one costs too little bandwidth to be seen.
-    fn report_low_mtus(&self, findings: &mut Findings) {
-        let mut greatest: BTreeMap<&String, u32> = BTreeMap::new();
-        let known = || self.all().filter_map(|(node, name, port)| Some((node, name, port.mtu_bytes?)));
-        for (_, name, bytes) in known() {
-            greatest.entry(name).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
+    fn report_low_mtus(&self, fleet: &Fleet, findings: &mut Findings) {
+        let mut known = Vec::new();
+        for (node, name, port) in self.all() {
+            let kind = fleet.inventory(node).rail(name).map(rdma_ports::kind);
+            known.extend(port.mtu_bytes.map(|bytes| (node, (name, kind), bytes)));
+        }
+        let mut greatest = BTreeMap::new();
+        for &(_, port, bytes) in &known {
+            greatest.entry(port).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
         }
         let mut alike: BTreeMap<_, Vec<NodeName>> = BTreeMap::new();
-        for (node, name, bytes) in known().filter(|&(_, name, bytes)| bytes < greatest[name]) {
-            alike.entry((name, bytes)).or_default().push(node.clone());
+        for (node, port, bytes) in known.into_iter().filter(|(_, port, bytes)| *bytes < greatest[port]) {
+            alike.entry((port.0, bytes, greatest[&port])).or_default().push(node.clone());
         }
-        for ((name, bytes), nodes) in alike {
+        for ((name, bytes, usual), nodes) in alike {
             let what = format!(
-                "{name} has an RDMA MTU of {bytes}, where other nodes have {}. On RoCE, raise the MTU of its network \
-                 interface.",
-                greatest[name]
+                "{name} has an RDMA MTU of {bytes}, where other nodes have {usual}. On RoCE, raise the MTU of its network \
+                 interface."
             );
             findings.note_about(nodes, Status::Warn, Code::LowMtu, &what);
         }
     }
 
-    /// This sees ports that are all slow alike. A port may be built to reach its rate only with its GPU.
+    /// These need no peer, so they see a node's only port, and ports that are all slow alike.
     fn report_ports_far_under_their_rate(&self, fleet: &Fleet, findings: &mut Findings) {
-        let mut by_node: BTreeMap<&NodeName, Vec<&str>> = BTreeMap::new();
+        let mut alike: BTreeMap<_, Vec<NodeName>> = BTreeMap::new();
         for (node, name, port) in self.all().filter(|(node, ..)| !findings.is_blamed(node)) {
+            let Some(rail) = fleet.inventory(node).rail(name) else { continue };
+            let Some((link, pcie)) = rail.rate_bits_per_s.zip(rail.port.pcie_bits_per_s) else { continue };
+            // A port may be built to reach its rate only with its GPU.
             let value = |metric: &Metric| port.best_values.get(metric.name).copied();
             let best = [&LOOPBACK, &GPUDIRECT_LOOPBACK].into_iter().filter_map(value).reduce(f64::max);
-            let rate = fleet.inventory(node).rail(name).and_then(|rail| rail.rate_bits_per_s);
-            let share_pct = best.zip(rate).and_then(|(best, rate)| percent(best, rate as f64 / 8.0));
-            if share_pct.is_some_and(|pct| Judge::of(&fleet.plan).is_under_ceiling(pct)) {
-                by_node.entry(node).or_default().push(name);
-            }
+            let share_pct = best.and_then(|best| percent(best, link.min(pcie) as f64 / 8.0));
+            let (code, what) = if rail.port.is_pcie_narrowed && pcie < link {
+                (
+                    Code::PcieNarrowed,
+                    "has fewer PCIe lanes up than it could, and too few for its rate. Reseat the adapter",
+                )
+            } else if share_pct.is_some_and(|pct| Judge::of(&fleet.plan).is_under_ceiling(pct)) {
+                (Code::BelowCeiling, "is far under the rate of both its link and its PCIe link in a loopback")
+            } else {
+                continue;
+            };
+            alike.entry((code, format!("{name} {what}."))).or_default().push(node.clone());
         }
-        let mut alike: BTreeMap<_, Vec<NodeName>> = BTreeMap::new();
-        for (node, ports) in by_node {
-            alike.entry(ports.join(", ")).or_default().push(node.clone());
-        }
-        for (ports, nodes) in alike {
-            let pct = fleet.plan.thresholds.ceiling_pct;
-            let what = format!(
-                "the loopback of {ports} is under {pct:.0}% of the link's rate. Look at the PCIe link."
-            );
-            findings.note_about(nodes, Status::Warn, Code::BelowCeiling, &what);
+        for ((code, what), nodes) in alike {
+            findings.note_about(nodes, Status::Warn, code, &what);
         }
     }
 }

@@ -76,7 +76,11 @@ fn most_common<'a>(preferences: &'a [Vec<&'a str>]) -> &'a [&'a str] {
 }
 
 /// Returns the ports that the node would choose by itself: those that the user named, or else its best.
-fn preferred_rails<'a>(node: &Inventory, mut usable: Vec<&'a Rail>, wanted: &[String]) -> Vec<&'a str> {
+pub(super) fn preferred_rails<'a>(
+    node: &Inventory,
+    mut usable: Vec<&'a Rail>,
+    wanted: &[String],
+) -> Vec<&'a str> {
     if wanted.is_empty() {
         // Ports of two link layers are two networks, and the one with more ports is the compute fabric.
         let network = |rail: &Rail| (rail.kind, rail.rate_bits_per_s, rail.port.is_ethernet);

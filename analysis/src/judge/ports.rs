@@ -9,14 +9,15 @@ use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::name::NodeName;
 
 use super::{Judge, Threshold};
+use crate::fleet::rdma_ports::PortKind;
 
 /// One port's figure of one metric.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PortFigure<'a> {
     pub node: &'a NodeName,
     pub port: &'a str,
-    /// The node's ports with the same link layer and rate have the same kind. One that is like no other has none.
-    pub kind: Option<(bool, Option<u64>)>,
+    /// A port that is like none of its node's others has no kind.
+    pub kind: Option<PortKind>,
     pub speed: f64,
 }
 
@@ -29,10 +30,10 @@ impl Judge {
             by_kind.entry((figure.node, figure.kind)).or_default().push(figure.speed);
         }
         let against = |speeds: &[f64]| self.against_peers(speeds, Bottleneck::Port);
-        let elsewhere: BTreeMap<_, _> =
+        let on_like_nodes: BTreeMap<_, _> =
             by_name.iter().map(|(port, speeds)| (port, against(speeds))).collect();
-        let at_home =
+        let on_own_node =
             |figure: &PortFigure| figure.kind.and_then(|_| against(&by_kind[&(figure.node, figure.kind)]));
-        figures.iter().map(|figure| elsewhere[&figure.port].or_else(|| at_home(figure))).collect()
+        figures.iter().map(|figure| on_like_nodes[&figure.port].or_else(|| on_own_node(figure))).collect()
     }
 }

@@ -63,10 +63,6 @@ impl TrialResult {
         if let Outcome::Failed(failure) = &self.outcome { Some(failure) } else { None }
     }
 
-    pub(crate) fn failure_kind(&self) -> Option<FailureKind> {
-        self.failure().map(|failure| failure.kind)
-    }
-
     /// Says whether the trial failed in a way that hardware could cause, which is worth a search.
     pub(crate) fn may_have_failed_in_hardware(&self) -> bool {
         self.failure().is_some_and(|failure| failure.kind != FailureKind::Error)

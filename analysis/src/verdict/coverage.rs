@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::fleet_status::{Load, NodeRecord};
-use fleetramp_model::measurement::LOOPBACK;
+use fleetramp_model::measurement::{GPUDIRECT_LOOPBACK, LOOPBACK, PORT_TO_PORT};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{CulpritKind, RunResult};
 use fleetramp_model::scorecard::NodeResult;
+use fleetramp_model::timeline::Verdict;
 use fleetramp_model::workload::{Backend, Precision, WorkloadName};
 use serde::{Deserialize, Serialize};
 
@@ -128,6 +129,17 @@ impl<'a> RunCoverage<'a> {
                     .entry(&culprit.nodes[0])
                     .or_default()
                     .insert(format!("{port}/{}", LOOPBACK.name));
+            }
+        }
+        for suspect in result.suspects.iter().filter(|suspect| suspect.verdict == Verdict::Confirmed) {
+            let is_of_a_port =
+                [&PORT_TO_PORT, &GPUDIRECT_LOOPBACK].iter().any(|metric| metric.name == suspect.metric);
+            if let Some((_, port)) = suspect.name.split_once('/').filter(|_| is_of_a_port) {
+                index
+                    .metrics
+                    .entry(&suspect.nodes[0])
+                    .or_default()
+                    .insert(format!("{port}/{}", suspect.metric));
             }
         }
         for pair in &result.pairs {

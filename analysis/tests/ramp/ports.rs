@@ -19,7 +19,7 @@ fn cluster(nodes: usize, ports: usize, workloads: &[WorkloadName]) -> Cluster {
         kind: RailKind::Rdma,
         address: None,
         rate_bits_per_s: Some(8 * BUSBW as u64),
-        port: Port { has_verbs: true, ..Port::default() },
+        port: Port { has_verbs: true, pcie_bits_per_s: Some(10 * BUSBW as u64), ..Port::default() },
     };
     for node in &mut cluster.roster.nodes {
         node.rails.extend((0..ports).map(port));
@@ -105,7 +105,7 @@ fn ports_on_separate_networks_are_no_fault_unless_they_are_joined_on_like_nodes(
     let cut = |is_cut: fn(&Trial) -> bool| {
         let mut cluster = cluster(2, 8, LOOPBACK);
         let result = cluster.run(|_, trial| {
-            if target(trial).is_some() && is_cut(trial) { End::All(FaultKind::Disconnected) } else { HEALTHY }
+            if target(trial).is_some() && is_cut(trial) { End::All(FaultKind::Error) } else { HEALTHY }
         });
         (result.overall_status, cluster.rounds.len())
     };
@@ -115,6 +115,58 @@ fn ports_on_separate_networks_are_no_fault_unless_they_are_joined_on_like_nodes(
         [cut(|trial| has(trial, "n2")).0, cut(|trial| uses(trial, "n2", "p5:1")).0],
         [Status::Warn; 2]
     );
+}
+
+#[test]
+fn a_lone_nodes_port_that_reaches_no_other_warns_and_one_that_breaks_off_fails() {
+    let with_fault = |kind| {
+        cluster(1, 4, LOOPBACK).run(|_, trial| {
+            if target(trial).is_some() && uses(trial, "n1", "p1:1") { End::All(kind) } else { HEALTHY }
+        })
+    };
+    assert_eq!(with_fault(FaultKind::Error).overall_status, Status::Warn);
+    assert_eq!(culprits(&with_fault(FaultKind::Disconnected)), ["n1/p1:1"]);
+}
+
+#[test]
+fn a_slower_management_port_is_left_alone_and_a_port_that_is_dead_on_every_node_blames_none() {
+    let rule = |_: &_, trial: &Trial| {
+        if trial.ranks[0].rail.as_deref() == Some("p2:1") {
+            End::All(FaultKind::Disconnected)
+        } else {
+            HEALTHY
+        }
+    };
+    let everywhere = cluster(3, 3, LOOPBACK).run(rule);
+    assert_eq!((everywhere.overall_status, everywhere.culprits.len()), (Status::Inconclusive, 0));
+    let mut lone = cluster(1, 3, LOOPBACK);
+    lone.roster.nodes[0].rails[3].rate_bits_per_s = Some(BUSBW as u64);
+    assert_eq!(lone.run(rule).overall_status, Status::Pass);
+}
+
+#[test]
+fn a_nodes_only_port_warns_of_lost_pcie_lanes_and_not_of_a_slot_that_is_slow_by_design() {
+    let with_lanes_lost = |is_pcie_narrowed| {
+        let mut cluster = cluster(1, 1, LOOPBACK);
+        let port = &mut cluster.roster.nodes[0].rails[1].port;
+        (port.pcie_bits_per_s, port.is_pcie_narrowed) = (Some(4 * BUSBW as u64), is_pcie_narrowed);
+        cluster.run(|_, _| End::Speed(0.45))
+    };
+    assert_eq!(named(&with_lanes_lost(true), Code::PcieNarrowed), "n1");
+    assert_eq!(with_lanes_lost(false).overall_status, Status::Pass);
+}
+
+#[test]
+fn a_latency_that_was_not_asked_for_keeps_to_the_rails_and_only_warns_when_it_cannot_run() {
+    let on = |backend| {
+        let mut cluster = cluster(4, 1, &[]);
+        (cluster.plan.profile, cluster.plan.backend) = (Profile::Standard, Some(backend));
+        let is_latency = |trial: &Trial| trial.workload.kind() == WorkloadKind::Latency;
+        cluster
+            .run(|_, trial| if is_latency(trial) { End::All(FaultKind::Disconnected) } else { HEALTHY })
+            .overall_status
+    };
+    assert_eq!([on(Backend::Tcp), on(Backend::Verbs)], [Status::Pass, Status::Warn]);
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::link::{Link, Measured};
 
 /// A packet that comes before its queue pair is connected is lost, and is sent again only after a time-out. The
 /// peers get their offers at about the same time, so this pause usually saves that.
-const LET_PEERS_CONNECT: Duration = Duration::from_millis(50);
+const PAUSE_AFTER_CONNECTING: Duration = Duration::from_millis(50);
 
 /// Runs a measurement on the rank's port. A failure carries the growth of the port's counters as its evidence.
 pub(crate) fn on_port(
@@ -39,7 +39,7 @@ fn join(unconnected: Unconnected, link: &Arc<Link>) -> Result<Mesh, Fault> {
         Some(offers[place].data.as_str())
     };
     let mesh = link.waiting_for_peers(|| unconnected.connect(offer_of))?;
-    std::thread::sleep(LET_PEERS_CONNECT);
+    std::thread::sleep(PAUSE_AFTER_CONNECTING);
     Ok(mesh)
 }
 

@@ -60,7 +60,7 @@ const GPU_SIZES: DefaultSizes =
     DefaultSizes { per_rank_bytes: 4 << 20, least_bytes: 1 << 30, most_bytes: 4 << 30, flow_bytes: 64 << 20 };
 /// One rank has the whole port, and a ring needs a megabyte in flight to keep 400 Gbit/s busy.
 const RDMA_SIZES: DefaultSizes =
-    DefaultSizes { per_rank_bytes: 1 << 20, least_bytes: 64 << 20, most_bytes: 1 << 30, flow_bytes: 8 << 20 };
+    DefaultSizes { per_rank_bytes: 1 << 20, least_bytes: 64 << 20, most_bytes: 4 << 30, flow_bytes: 8 << 20 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct BackendProperties {
@@ -156,7 +156,7 @@ impl Backend {
                 is_launched_by_mpirun: false,
                 rendezvous: Rendezvous::PeersBothWays,
                 default_sizes: RDMA_SIZES,
-                slowest_link_bytes_per_s: 25e6,
+                slowest_link_bytes_per_s: 10e6,
                 // Each rank hears the numbers of every other rank's queue pairs.
                 most_alltoall_ranks: Some(256),
             },

@@ -5,19 +5,19 @@
 
 use fleetramp_model::outcome::{Fault, FaultKind};
 
-use super::Link;
+use super::ChannelPair;
 use crate::Result;
 use crate::channel::MESSAGE_BYTES;
-use crate::memory::{Keyed, Region, WORD};
+use crate::memory::{AddressAndKey, Region, WORD};
 use crate::queues::Queues;
 
 const MESSAGE_WORDS: usize = MESSAGE_BYTES / WORD;
 
 pub(super) struct Messages {
-    pub links: Vec<Link>,
+    pub links: Vec<ChannelPair>,
     pub own_mailboxes: Region,
     /// For each link, this has the mailboxes of the rank that it leads to, and how many messages went there.
-    pub outboxes: Vec<(Keyed, u32)>,
+    pub outboxes: Vec<(AddressAndKey, u32)>,
 }
 
 impl Messages {

@@ -32,9 +32,9 @@ pub struct Place {
     pub threads: usize,
 }
 
-/// Two channels of one thread: one to the rank that is `distance` places ahead, and one from that as far behind.
+/// A link is two channels of one thread: one to the rank that is `distance` places ahead, and one from that as far behind.
 #[derive(Debug, Clone, Copy)]
-struct Link {
+struct ChannelPair {
     distance: usize,
     thread: usize,
     sending: usize,
@@ -47,7 +47,7 @@ pub struct Mesh {
     /// Each thread has its own. They are declared first, so that they are gone before the memory is.
     queues: Vec<Queues>,
     /// These are by distance, and then by lane.
-    data_links: Vec<Link>,
+    data_links: Vec<ChannelPair>,
     messages: Messages,
     peers: BTreeMap<usize, Offer>,
     shared: Arc<Shared>,
@@ -107,7 +107,7 @@ impl Mesh {
         Ok(Transfer { lanes_of_each_thread, own_share: schedule.own_share })
     }
 
-    /// Runs the collective, back to back as often as the keenest rank asks, and returns that number and the time.
+    /// Runs the collective, back to back by the largest count that any rank asks for, and returns that number and the time.
     /// A collective that sums must be asked for once, since a repeat would overwrite words that are in use.
     ///
     /// The threads start before a barrier, and the time runs from its end.

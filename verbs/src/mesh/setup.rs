@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fleetramp_model::workload::schedule::barrier_distances;
 
 use super::messages::Messages;
-use super::{Link, Mesh, Place};
+use super::{ChannelPair, Mesh, Place};
 use crate::channel::Depths;
 use crate::memory::{Buffers, Region};
 use crate::offer::Offer;
@@ -50,7 +50,12 @@ impl Unconnected {
             // The receiving end sends nothing but probes.
             let receives = (2 * depth).max(MESSAGE_DEPTH);
             depths[thread].extend([Depths { writes: depth, receives: 0 }, Depths { writes: 1, receives }]);
-            Link { distance, thread, sending: depths[thread].len() - 2, receiving: depths[thread].len() - 1 }
+            ChannelPair {
+                distance,
+                thread,
+                sending: depths[thread].len() - 2,
+                receiving: depths[thread].len() - 1,
+            }
         };
         let links: Vec<_> =
             barrier_distances(place.ranks).map(|distance| add_link(distance, 0, MESSAGE_DEPTH)).collect();
@@ -62,12 +67,12 @@ impl Unconnected {
             depths.iter().map(|depths| Queues::new(port, depths, &shared)).collect::<Result<Vec<_>>>()?;
 
         let own_mailboxes = Region::on_host(port, Messages::mailbox_words(links.len()))?;
-        let numbers = |link: &Link| {
+        let numbers = |link: &ChannelPair| {
             [link.sending, link.receiving].map(|channel| queues[link.thread].channels[channel].number())
         };
         let offer = Offer {
             address: port.address.clone(),
-            first_packet: fastrand::u32(..PACKET_NUMBERS),
+            start_psn: fastrand::u32(..PACKET_NUMBERS),
             output: buffers.output.for_peers(),
             partial_sums: buffers.partial_sums.for_peers(),
             mailboxes: own_mailboxes.for_peers(),
@@ -102,12 +107,12 @@ impl Unconnected {
                 mesh.queues[link.thread].channels[channel].connect(
                     &Arc::new(peer.address.clone()),
                     peer.queue_pairs[position][their_end],
-                    [own.first_packet, peer.first_packet],
+                    [own.start_psn, peer.start_psn],
                     mesh.tuning.timeout,
                 )?;
             }
         }
-        let mailboxes = |link: &Link| (mesh.peers[&mesh.place.ahead(link.distance)].mailboxes, 0);
+        let mailboxes = |link: &ChannelPair| (mesh.peers[&mesh.place.ahead(link.distance)].mailboxes, 0);
         mesh.messages.outboxes = mesh.messages.links.iter().map(mailboxes).collect();
         Ok(mesh)
     }

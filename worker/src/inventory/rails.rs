@@ -58,10 +58,27 @@ pub(super) fn place_on_the_bus(tree: &Tree, rails: &mut [Rail], devices: &[Devic
             })
             .collect();
         gpus.sort();
+        // Two devices that share a root port, or more of their path than that, are behind one switch.
+        let last_shared = gpus.first().and_then(|(nearness, _)| nic.iter().nth(nearness.0.0.checked_sub(1)?));
+        rail.port.shares_a_switch_with_a_gpu =
+            last_shared.is_some_and(|name| name.to_string_lossy().matches(':').count() == 2);
+        read_pcie_link(tree, &folder, &mut rail.port);
         rail.port.equally_near = gpus.chunk_by(|a, b| a.0 == b.0).next().map(|nearest| nearest.len() as u32);
         rail.port.nearest_gpus = gpus.into_iter().map(|(_, index)| index).collect();
         rail.port.bus_id = tree.link_name(&folder).filter(|name| name.contains(':'));
     }
+}
+
+/// A virtual function has no link of its own, and gives its speed as `Unknown`.
+fn read_pcie_link(tree: &Tree, folder: &str, port: &mut Port) {
+    let number = |file| tree.read(&format!("{folder}/{file}"))?.split(' ').next()?.parse::<f64>().ok();
+    let (Some(lanes @ 1.0..), Some(gigatransfers)) =
+        (number("current_link_width"), number("current_link_speed"))
+    else {
+        return;
+    };
+    port.pcie_bits_per_s = Some((lanes * gigatransfers * 1e9) as u64);
+    port.is_pcie_narrowed = number("max_link_width").is_some_and(|most| lanes < most);
 }
 
 /// Returns the best port under an interface. A bond's rate is one member's, which is all that a flow gets.
@@ -146,12 +163,14 @@ mod tests {
             ("sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE"),
             ("sys/class/infiniband/mlx5_0/ports/1/link_layer", "InfiniBand"),
             ("sys/class/infiniband/mlx5_0/ports/1/gids/0", "fe80:0000:0000:0000:0002:c903:00aa:00b1"),
-            ("sys/class/infiniband/mlx5_0/device", "->../../../devices/root/b2/0:9"),
-            ("sys/devices/root/b2/0:9/class", ""),
+            ("sys/class/infiniband/mlx5_0/device", "->../../../devices/root/0:0:2/0:9"),
+            ("sys/devices/root/0:0:2/0:9/current_link_width", "8"),
+            ("sys/devices/root/0:0:2/0:9/max_link_width", "16"),
+            ("sys/devices/root/0:0:2/0:9/current_link_speed", "32.0 GT/s PCIe"),
             ("sys/devices/root/b1/g0/class", ""),
-            ("sys/devices/root/b2/g1/class", ""),
+            ("sys/devices/root/0:0:2/g1/class", ""),
             ("sys/bus/pci/devices/g0", "->../../../devices/root/b1/g0"),
-            ("sys/bus/pci/devices/g1", "->../../../devices/root/b2/g1"),
+            ("sys/bus/pci/devices/g1", "->../../../devices/root/0:0:2/g1"),
         ]);
         let gpu = |bus_id: &str| Device {
             kind: fleetramp_model::inventory::DeviceKind::Gpu,
@@ -167,7 +186,13 @@ mod tests {
             (Some("0x0002c90300aa00b1"), Some("0:9"), &[1, 0][..])
         );
         assert_eq!(rails[0].port.equally_near, Some(1));
+        assert_eq!(
+            (rails[0].port.pcie_bits_per_s, rails[0].port.is_pcie_narrowed),
+            (Some(256_000_000_000), true)
+        );
+        assert!(rails[0].port.shares_a_switch_with_a_gpu);
         place_on_the_bus(&tree, &mut rails, &["g0", "g0"].map(gpu));
+        assert!(!rails[0].port.shares_a_switch_with_a_gpu);
         assert_eq!(rails[0].port.equally_near, Some(2));
     }
 

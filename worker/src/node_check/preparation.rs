@@ -36,6 +36,8 @@ pub struct Request {
     pub library_path: Vec<PathBuf>,
     /// A call to the driver may take this long.
     pub patience: Duration,
+    /// The budget leaves room for the loopback, or the user has asked for that by name.
+    pub has_time_for_ports: bool,
 }
 
 pub struct Prepared {
@@ -149,15 +151,11 @@ pub async fn prepare(
         let what = "nothing was loaded, since all of the devices are in use; --allow-busy loads them anyway";
         seen.push(request.finding(Status::Inconclusive, Code::NodeBusy, what));
     }
-    let is_shared = inventory.unused_gpus.iter().any(|gpu| gpu.kind == Unused::Hidden)
-        || seen.iter().any(|finding| finding.code == Code::NodeBusy);
-    if is_shared && !request.allow_busy && inventory.has_verbs() {
-        // Another job's traffic would make a port look slow, and ours would slow that job.
+    if let Some(why) = request.why_not_load_ports(&inventory, &seen).filter(|_| inventory.has_verbs()) {
         for rail in &mut inventory.rails {
             rail.port.has_verbs = false;
         }
-        inventory.verbs_problem =
-            Some("other jobs may be using its ports; --allow-busy loads them anyway".into());
+        inventory.verbs_problem = Some(why.into());
     }
     let loads = (loads_gpus && inventory.loads_gpus()) || (loads_cores && !is_all_busy);
     Ok(Prepared { inventory, level: if loads { Level::Active } else { Level::Passive }, seen, _lock: lock })
@@ -169,6 +167,18 @@ type Looked = Result<NvmlProbe, String>;
 impl Request {
     fn finding(&self, status: Status, code: Code, what: &str) -> Finding {
         Finding::new(status, code, &format!("{}: {what}.", self.name), vec![self.name.clone()])
+    }
+
+    /// Another job's traffic would make a port look slow, and ours would slow that job.
+    fn why_not_load_ports(&self, node: &Inventory, seen: &[Finding]) -> Option<&'static str> {
+        let is_shared = node.unused_gpus.iter().any(|gpu| gpu.kind == Unused::Hidden)
+            || seen.iter().any(|finding| finding.code == Code::NodeBusy);
+        if is_shared && !self.allow_busy {
+            Some("other jobs may be using its ports; --allow-busy loads them anyway")
+        } else {
+            (!self.has_time_for_ports)
+                .then_some("the budget is too short; name it in --workloads to run it anyway")
+        }
     }
 
     async fn glance(&self, tree: &Tree) -> Result<Looked, Finding> {

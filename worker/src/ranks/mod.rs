@@ -6,3 +6,4 @@ mod processes;
 pub(crate) mod supervisor;
 mod task;
 pub(crate) mod user;
+mod verbs;

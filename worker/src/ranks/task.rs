@@ -12,7 +12,7 @@ use std::time::Duration;
 use fleetramp_engine::worker::Remains;
 use fleetramp_model::gpu::GpuLibraries;
 use fleetramp_model::outcome::{Fault, FaultKind};
-use fleetramp_model::pipe::{RankGpu, RankSpec, RankVerbs, ToRank};
+use fleetramp_model::pipe::{RankGpu, RankSpec, ToRank};
 use fleetramp_model::protocol::{Assignment, Slot};
 use fleetramp_model::units::{show_duration, show_watts};
 use fleetramp_model::workload::Extent;
@@ -25,6 +25,7 @@ use tokio::time::sleep;
 use super::events::{Event, Events, Order};
 use super::pipe::Pipes;
 use super::processes::{Processes, describe, fault_of};
+use super::verbs;
 use crate::commands;
 use crate::mpi::{self, Caller};
 use crate::node::Node;
@@ -196,10 +197,6 @@ impl Task {
             None
         };
         let script = assignment.workload.script().and_then(|script| self.node.site.scripts.get(&script.name));
-        let verbs = assignment.workload.uses_verbs().then(|| RankVerbs {
-            node: inventory.name.clone(),
-            settings: self.node.site.knobs.borrow().verbs.clone(),
-        });
         let node_uuids: Vec<_> =
             inventory.devices.iter().filter_map(|device| Some(device.gpu.as_ref()?.uuid.clone())).collect();
         let specs = (assignment.first_rank..).zip(&assignment.slots).map(|(rank, slot)| {
@@ -231,7 +228,10 @@ impl Task {
                 user,
                 tcp_algorithm: tcp_algorithm.clone(),
                 script: script.cloned(),
-                verbs: verbs.clone(),
+                verbs: assignment
+                    .workload
+                    .uses_verbs()
+                    .then(|| verbs::of_rank(inventory, slot, &self.node.site.knobs.borrow())),
                 series_slices: assignment.oversight.series_slices,
             })
         });

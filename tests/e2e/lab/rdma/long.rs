@@ -6,7 +6,7 @@ mod quiet {
     use fleetramp_model::workload::Collective;
 
     use crate::harness::*;
-    use crate::lab::rdma::Guests;
+    use crate::lab::rdma::{Guests, LINK_BYTES_PER_S};
 
     const SEARCH: &str = "locate --nodes h[1-4] --only collective --size 512K --duration 1s";
 
@@ -90,7 +90,7 @@ mod quiet {
 
     #[test]
     #[ignore = "needs root"]
-    fn an_incast_is_swept_over_the_depth_and_a_deep_queue_retransmits_more() {
+    fn an_incast_is_swept_over_the_depth_and_its_flows_share_one_link() {
         let guests = Guests::up(4);
         let sweep = "sweep --nodes h[1-4] --pattern incast --vary verbs:depth=1,32 --objective retransmits --size 1M \
                      --duration 1s --repeats 3";
@@ -107,7 +107,8 @@ mod quiet {
                 mean(depth, "retransmits")
             );
         }
-        assert!(mean("32", "retransmits") > mean("1", "retransmits"));
+        let share = mean("32", "goodput_bytes_per_s") / LINK_BYTES_PER_S;
+        assert!((0.85..1.1).contains(&share) && mean("32", "fairness") > 0.8, "{arms:#?}");
     }
 
     #[test]

@@ -3,13 +3,16 @@
 mod long;
 mod stand_ins;
 
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::process::Command;
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::workload::Backend;
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::own_name;
+use super::{Lab, own_name};
 use crate::harness::*;
 
 const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/rdma.sh");
@@ -88,6 +91,24 @@ impl Drop for Guests {
     fn drop(&mut self) {
         let _ = Command::new("env").args([&self.name, LAB, "down"]).status();
     }
+}
+
+/// No driver here counts pauses, but a veth's statistics start with the index of its other end.
+#[test]
+#[ignore = "needs root"]
+fn the_statistics_of_a_real_driver_are_read_with_their_names() {
+    let lab = Lab::of(1, &[]);
+    let namespace = File::open(format!("/run/netns/{}-h1", lab.name.trim_start_matches("NAME="))).unwrap();
+    let in_the_host = std::thread::spawn(move || {
+        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+        fleetramp_verbs::pauses::statistics("eth0").unwrap()
+    });
+    let other_end = lab.scratch.shell("ip -o link show eth0").stdout;
+    let (name, index) = in_the_host.join().unwrap().remove(0);
+    assert!(
+        name == "peer_ifindex" && other_end.contains(&format!("eth0@if{index}:")),
+        "{name} {index} {other_end}"
+    );
 }
 
 mod quiet {

@@ -7,20 +7,32 @@ use fleetramp_model::result::RunResult;
 use crate::gpu::built;
 use crate::harness::*;
 
-/// The check sees its own folder in the place of `/sys/class`.
+/// The check sees its own folders in the place of `/sys/class` and `/sys/bus`.
 fn check(variables: &str, flags: &str, code: i32) -> (RunResult, String) {
     let scratch = Scratch::for_load();
+    std::fs::create_dir_all(scratch.path("bus/pci/devices")).unwrap();
     for device in 0..4 {
         for (file, text) in [("state", "4: ACTIVE"), ("link_layer", "InfiniBand")] {
             scratch.write(&format!("class/infiniband/ib{device}/ports/1/{file}"), text);
         }
-        scratch.write(&format!("class/infiniband/ib{device}/device/numa_node"), "0");
+        // Each of the first two ports shares a switch with the GPU of its number.
+        let switch = format!("pci0000:00/0000:00:0{device}.0");
+        let link = |target: &str, name: String| {
+            scratch.write(&format!("{switch}/{target}/numa_node"), "0");
+            std::os::unix::fs::symlink(scratch.path(&format!("{switch}/{target}")), scratch.path(&name))
+                .unwrap();
+        };
+        link("port", format!("class/infiniband/ib{device}/device"));
+        if device < 2 {
+            link("gpu", format!("bus/pci/devices/00fa:{:x}:00.0", 0x1a + device));
+        }
     }
     std::fs::rename(scratch.compile("ibverbs", "-O2 -shared -fPIC -ldl"), scratch.path("libibverbs.so.1"))
         .unwrap();
     scratch.write("registered", "");
     let setup = format!(
-        "mount --bind class /sys/class; unset CUDA_VISIBLE_DEVICES; export LD_LIBRARY_PATH=$PWD IBV_LOG=registered \
+        "mount --bind class /sys/class; mount --bind bus /sys/bus; \
+         unset CUDA_VISIBLE_DEVICES; export LD_LIBRARY_PATH=$PWD IBV_LOG=registered \
          IBV_BYTES_PER_S=40e6 STANDIN_GPUS=2 STANDIN_NODE=$$ STANDIN_STATE=$PWD/gpus FLEETRAMP_LIBRARY_PATH={} \
          {variables}; exec \"$@\"",
         built("stand-ins").display()

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::measurement::{Bottleneck, LATENCY_MEDIAN, LATENCY_P99, Metric};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::Stage;
 use fleetramp_model::round::{Rank, Role, Trial};
-use fleetramp_model::workload::{Latency, Workload};
+use fleetramp_model::workload::{Latency, Workload, WorkloadName};
 
-use super::window;
+use super::{untested, window};
 use crate::fleet::{ClassId, Fleet, rdma_ports};
 use crate::judge::Judge;
 use crate::locate::pairing;
@@ -31,13 +30,18 @@ fn trial(pair: [&NodeName; 2], port: &str) -> Trial {
     Trial { workload: Workload::Latency(Latency {}), role: Role::Measured, ranks: ranks.into() }
 }
 
-/// Builds a trial for each port that both nodes have. Where the class has a collective on RDMA, its rails are the
-/// only ports that are known to lead to other nodes.
-fn on_each_port(fleet: &Fleet, pair: [&NodeName; 2]) -> TrialGroup {
+/// Builds a trial for each port that both nodes have. Only the rails of a collective on RDMA are known to lead to
+/// other nodes, so other ports take part only if the user asked for the workload by name.
+fn on_each_port(state: &RampState, pair: [&NodeName; 2]) -> TrialGroup {
+    let fleet = &state.fleet;
     let [near, far] = pair.map(|node| {
-        let rails: Vec<_> =
+        let mut ports: Vec<_> =
             fleet.rails(node).map(|(_, rail)| rail).filter(|rail| rail.port.has_verbs).collect();
-        if rails.is_empty() { rdma_ports::to_test(&fleet.plan, fleet.inventory(node)) } else { rails }
+        if ports.is_empty() && fleet.plan.names_workload(WorkloadName::Latency) {
+            ports = rdma_ports::to_test(&fleet.plan, fleet.inventory(node));
+        }
+        ports.retain(|port| !state.evidence.ports.is_left_out(node, &port.name));
+        ports
     });
     let shared = near.iter().filter(|port| far.iter().any(|other| other.name == port.name));
     shared.map(|port| trial(pair, &port.name)).collect()
@@ -51,11 +55,8 @@ fn suspects(fleet: &Fleet, port: &str, pairs: &[&TrialResult], metric: &'static 
     let Some(threshold) = Judge::of(&fleet.plan).against_peers(&speeds, Bottleneck::Distance) else {
         return Vec::new();
     };
-    let judged = pairs
-        .iter()
-        .filter_map(|&pair| Some((pair, speed(pair).or(pair.may_have_failed_in_hardware().then_some(0.0))?)));
-    let (bad, good): (Vec<_>, Vec<_>) =
-        judged.partition(|&(_, speed)| speed == 0.0 || threshold.is_slow(speed));
+    let measured = pairs.iter().filter_map(|&pair| Some((pair, speed(pair)?)));
+    let (bad, good): (Vec<_>, Vec<_>) = measured.partition(|&(_, speed)| threshold.is_slow(speed));
     let good_nodes: BTreeSet<_> = good.iter().flat_map(|(pair, _)| ends(&pair.trial)).collect();
 
     let mut suspects = BTreeMap::new();
@@ -84,28 +85,19 @@ impl Task for LatencyRun {
         });
         let groups = pairs
             .into_iter()
-            .map(|pair| on_each_port(fleet, pair))
+            .map(|pair| on_each_port(state, pair))
             .filter(|group| !group.is_empty())
             .collect();
         RoundQueue::of(fleet, "latency between pairs", window(&fleet.plan), Sharing::OtherNodes, groups)
     }
 
     fn finish(self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
+        let results: Vec<_> = done.results().iter().flatten().collect();
+        untested::report_latency(state, &results);
         let mut by_port: BTreeMap<&str, Vec<&TrialResult>> = BTreeMap::new();
-        let mut gaps = BTreeSet::new();
-        for result in done.results().iter().flatten() {
+        for result in results {
             by_port.entry(first_port(&result.trial)).or_default().push(result);
-            if result.has_no_result() && !result.trial.nodes().any(|node| state.evidence.is_settled(node)) {
-                gaps.extend(result.nodes());
-            }
         }
-        let what = "the latency workload gave no result on some ports.";
-        state.evidence.findings.note_about(
-            gaps.into_iter().collect(),
-            Status::Inconclusive,
-            Code::NotMeasured,
-            what,
-        );
 
         // A port whose median stands out is told of by that figure, which is the plainer.
         let mut found = BTreeMap::new();

@@ -1,32 +1,27 @@
 //! The loopback of each node's RDMA ports, stage by stage. A port that is bad in one stage is left out of the
 //! later ones, so a port that is slow in a GPU's memory is known to be fast in the host's.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::inventory::Rail;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::round::{Rank, Role, Trial};
-use fleetramp_model::workload::{Loopback, Workload, WorkloadName};
+use fleetramp_model::workload::{Loopback, Workload};
 
-use super::{loopback_suspects, window};
-use crate::fleet::{ClassId, DeviceId, Fleet, rdma_ports};
-use crate::published::Table;
+use super::{loopback_suspects, untested, window};
+use crate::fleet::{ClassId, DeviceId, rdma_ports};
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
 use crate::ramp::tasks::retests::retest;
 use crate::retest::Part;
 use crate::schedule::{RoundQueue, Sharing};
-use crate::trial_result::{FailureKind, TrialResult};
-use crate::trials::{TrialGroup, first_node, first_port};
+use crate::trials::{TrialGroup, first_node};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum LoopbackStage {
     /// Each port sends to itself. They take turns, since together they would outrun the host's memory.
     OwnPort,
     /// Many fabrics keep their rails apart, and each pair of ports would take seconds to give up there. So two
     /// pairs first show whether the ports reach each other at all.
-    Reach,
+    RouteCheck,
     OtherPorts,
     /// All ports send to themselves at once, each in the memory of its own GPU.
     GpuMemory,
@@ -35,7 +30,7 @@ enum Stage {
 #[derive(Debug)]
 pub(crate) struct LoopbackRun {
     class: ClassId,
-    stage: Stage,
+    stage: LoopbackStage,
 }
 
 fn trial(node: &NodeName, port: &Rail, target: Option<&Rail>, gpu: Option<u32>) -> Trial {
@@ -46,9 +41,14 @@ fn trial(node: &NodeName, port: &Rail, target: Option<&Rail>, gpu: Option<u32>) 
 
 impl LoopbackRun {
     pub(crate) fn stages(class: ClassId) -> impl Iterator<Item = Self> {
-        [Stage::OwnPort, Stage::Reach, Stage::OtherPorts, Stage::GpuMemory]
-            .into_iter()
-            .map(move |stage| Self { class, stage })
+        [
+            LoopbackStage::OwnPort,
+            LoopbackStage::RouteCheck,
+            LoopbackStage::OtherPorts,
+            LoopbackStage::GpuMemory,
+        ]
+        .into_iter()
+        .map(move |stage| Self { class, stage })
     }
 
     /// Returns the node's groups, each of which takes a round.
@@ -63,13 +63,13 @@ impl LoopbackRun {
         let between = |&[from, to]: &[&Rail; 2]| trial(node, from, Some(to), None);
         let rings = rdma_ports::rings(&good);
         match self.stage {
-            Stage::OwnPort => all.iter().map(|port| vec![trial(node, port, None, None)]).collect(),
-            Stage::Reach => {
+            LoopbackStage::OwnPort => all.iter().map(|port| vec![trial(node, port, None, None)]).collect(),
+            LoopbackStage::RouteCheck => {
                 vec![rings.iter().flat_map(|ring| ring.iter().step_by(2).take(2)).map(between).collect()]
             }
-            Stage::OtherPorts if evidence.ports.has_separate_rails(node) => Vec::new(),
-            Stage::OtherPorts => rings.iter().flatten().map(|pair| vec![between(pair)]).collect(),
-            Stage::GpuMemory => {
+            LoopbackStage::OtherPorts if evidence.ports.has_separate_rails(node) => Vec::new(),
+            LoopbackStage::OtherPorts => rings.iter().flatten().map(|pair| vec![between(pair)]).collect(),
+            LoopbackStage::GpuMemory => {
                 let mut pairs = rdma_ports::with_their_gpus(&fleet.plan, inventory, &all);
                 pairs.retain(|&(port, gpu)| {
                     is_good(port) && !evidence.findings.has_failed(&DeviceId::new(node, gpu))
@@ -79,77 +79,14 @@ impl LoopbackRun {
         }
     }
 
-    /// Says which ports could not be tested for a reason that is software's, such as a low memlock limit.
-    fn report_errors(&self, state: &mut RampState, results: &[&TrialResult]) {
-        let RampState { fleet, evidence, .. } = state;
-        let works_elsewhere = results.iter().any(|result| result.is_measured());
-        let mut by_node: BTreeMap<&NodeName, (Vec<&str>, &str)> = BTreeMap::new();
-        for result in results {
-            let (node, port) = (first_node(&result.trial), first_port(&result.trial));
-            let why = match result.failure() {
-                Some(failure) if failure.kind == FailureKind::Error => failure.detail.as_str(),
-                None if result.has_no_result() && !evidence.is_settled(node) => "it gave no result",
-                Some(_) | None => continue,
-            };
-            by_node.entry(node).or_insert((Vec::new(), why)).0.push(port);
-            if self.stage == Stage::OwnPort {
-                evidence.ports.leave_out(node, port);
-            }
-        }
-        // Nodes whose messages differ only in their own names share a finding.
-        let mut alike: BTreeMap<_, Vec<NodeName>> = BTreeMap::new();
-        for (node, (ports, why)) in by_node {
-            let status = if fleet.plan.names_workload(WorkloadName::Loopback) {
-                Status::Inconclusive
-            } else if self.stage == Stage::OwnPort || works_elsewhere || is_built_for_gpudirect(fleet, node) {
-                Status::Warn
-            } else {
-                Status::Pass
-            };
-            let why = why.replace(&format!("{node}/"), "");
-            let what = format!(
-                "{} did not run on {}: {}.",
-                self.label(),
-                ports.join(", "),
-                why.trim_end_matches('.')
-            );
-            alike.entry((status, what)).or_default().push(node.clone());
-        }
-        for ((status, what), nodes) in alike {
-            evidence.findings.note_about(nodes, status, Code::PortUntested, &what);
-        }
-    }
-
     fn label(&self) -> &'static str {
         match self.stage {
-            Stage::OwnPort => "loopback",
-            Stage::Reach => "a first loopback between ports",
-            Stage::OtherPorts => "loopback between ports",
-            Stage::GpuMemory => "loopback in GPU memory",
+            LoopbackStage::OwnPort => "loopback",
+            LoopbackStage::RouteCheck => "a first loopback between ports",
+            LoopbackStage::OtherPorts => "loopback between ports",
+            LoopbackStage::GpuMemory => "loopback in GPU memory",
         }
     }
-}
-
-fn is_built_for_gpudirect(fleet: &Fleet, node: &NodeName) -> bool {
-    fleet.inventory(node).devices.iter().all(|device| Table::of(&fleet.plan, &device.model).has_nvlink())
-}
-
-/// Notes the nodes on which no port reached another. That is a warning only where like nodes' ports do.
-fn record_separate_rails(state: &mut RampState, results: &[&TrialResult]) {
-    let has_reached =
-        |result: &&&TrialResult| result.is_measured() || result.failure_kind() == Some(FailureKind::Wrong);
-    let joined: BTreeSet<_> =
-        results.iter().filter(has_reached).map(|result| first_node(&result.trial)).collect();
-    let all: BTreeSet<_> = results.iter().map(|result| first_node(&result.trial)).collect();
-    let separate: Vec<_> = all.difference(&joined).map(|&node| node.clone()).collect();
-    state.evidence.ports.note_separate_rails(&separate);
-    let (status, why) = match joined.len() {
-        0 => (Status::Pass, "as is usual where the rails are separate networks"),
-        _ => (Status::Warn, "although those of like nodes do"),
-    };
-    let what =
-        format!("the RDMA ports do not reach each other, {why}. The loopback did not cross their cables.");
-    state.evidence.findings.note_about(separate, status, Code::PortUntested, &what);
 }
 
 impl Task for LoopbackRun {
@@ -160,7 +97,7 @@ impl Task for LoopbackRun {
             .filter(|node| !state.is_out(node) || state.evidence.has_ports_left_to_test(fleet, node));
         let groups =
             nodes.flat_map(|node| self.groups(state, node)).filter(|group| !group.is_empty()).collect();
-        let window = if self.stage == Stage::Reach {
+        let window = if self.stage == LoopbackStage::RouteCheck {
             fleetramp_model::plan::LEAST_WINDOW
         } else {
             window(&fleet.plan)
@@ -174,11 +111,15 @@ impl Task for LoopbackRun {
 
     fn finish(self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
         let results: Vec<_> = done.results().iter().flatten().collect();
-        if self.stage == Stage::Reach {
-            record_separate_rails(state, &results);
-            return Vec::new();
+        match self.stage {
+            LoopbackStage::OwnPort => untested::report_own_ports(state, self.label(), &results),
+            LoopbackStage::RouteCheck => {
+                untested::report_separate_rails(state, &results);
+                return Vec::new();
+            }
+            LoopbackStage::OtherPorts => untested::report_unreached_ports(state, &results),
+            LoopbackStage::GpuMemory => untested::report_gpudirect(state, self.label(), &results),
         }
-        self.report_errors(state, &results);
         let suspects = loopback_suspects::find(&state.fleet, &results, &mut state.evidence);
         vec![retest(self.class, suspects, window(&state.fleet.plan))]
     }

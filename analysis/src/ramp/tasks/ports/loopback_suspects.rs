@@ -9,6 +9,7 @@ use fleetramp_model::result::{Culprit, CulpritKind};
 
 use crate::evidence::Evidence;
 use crate::fleet::{Fleet, rdma_ports};
+use crate::judge::confirmation::is_shared_by_most;
 use crate::judge::{Judge, PortFigure, Threshold};
 use crate::retest::{Part, Suspect, Test};
 use crate::trial_result::{FailureKind, TrialResult};
@@ -31,6 +32,19 @@ impl<'a> Stream<'a> {
         [first_port(&self.result.trial)].into_iter().chain(loopback_target(&self.result.trial))
     }
 
+    /// Streams in GPU memory ran together, and may be slow only then, so they are retested together.
+    fn test(&self, all: &[Stream]) -> Test {
+        let own = &self.result.trial;
+        let ran_beside = |stream: &&Stream| {
+            own.ranks[0].device.is_some() && stream.node() == self.node() && stream.result.trial != *own
+        };
+        let others = all.iter().filter(ran_beside).map(|stream| stream.result.trial.clone());
+        let mut group: Vec<_> = others.chain([own.clone()]).collect();
+        group.sort_by_key(|trial| trial.ranks[0].device);
+        let position = group.iter().position(|trial| trial == own).unwrap_or_default();
+        Test::of_one_in(group, position)
+    }
+
     fn is_bad(&self) -> bool {
         self.share == 0.0
             || self.threshold.is_some_and(|threshold| threshold.is_slow(self.share * threshold.reference()))
@@ -41,12 +55,7 @@ impl<'a> Stream<'a> {
 pub(super) fn find(fleet: &Fleet, results: &[&TrialResult], evidence: &mut Evidence) -> Vec<Suspect> {
     let Some(first) = results.first() else { return Vec::new() };
     let metric = &first.trial.workload.properties().metrics[0];
-    let (unreached, results): (Vec<&TrialResult>, Vec<_>) = results.iter().partition(|result| {
-        loopback_target(&result.trial).is_some() && result.failure_kind() == Some(FailureKind::Stalled)
-    });
-    report_unreached(&unreached, &results, evidence);
-
-    let streams = judged(fleet, metric, &results);
+    let streams = judged(fleet, metric, results);
     let good: Vec<_> = streams.iter().filter(|stream| !stream.is_bad()).collect();
     let cleared: BTreeSet<_> =
         good.iter().flat_map(|stream| stream.ports().map(|port| (stream.node(), port))).collect();
@@ -78,24 +87,33 @@ pub(super) fn find(fleet: &Fleet, results: &[&TrialResult], evidence: &mut Evide
             evidence.retests.mark_not_cleared(&part);
             continue;
         }
-        // The control is what the figure was held against: the same port of another node, or else a neighbour.
-        let drawbacks = |stream: &&&Stream| {
-            (first_port(&stream.result.trial) != first_port(&worst.result.trial), stream.node() != node)
-        };
-        let Some(control) = good.iter().min_by_key(drawbacks) else { continue };
+        let Some(control) = control_for(worst, &streams) else { continue };
         let like_worst =
             bad.iter().filter(|stream| stream.result.is_measured() == worst.result.is_measured());
         suspects.push(Suspect {
             part,
             metric,
-            tests: like_worst.map(|stream| Test::of_trial(stream.result.trial.clone())).collect(),
-            control: Test::of_trial(control.result.trial.clone()),
+            tests: like_worst.map(|stream| stream.test(&streams)).collect(),
+            control: control.test(&streams),
             threshold: worst.threshold,
             first_share: worst.share,
             figures_screened: streams.len(),
         });
     }
     suspects
+}
+
+/// Returns a good stream like the bad one: that of the same port on another node, or else one of its own node.
+/// There is none if most nodes' streams of that port fail, since the cause is then something that they share.
+fn control_for<'a>(bad: &Stream, all: &'a [Stream<'a>]) -> Option<&'a Stream<'a>> {
+    let same_port: Vec<_> = all.iter().filter(|stream| stream.ports().eq(bad.ports())).collect();
+    if is_shared_by_most(same_port.iter().filter(|stream| stream.share == 0.0).count(), same_port.len()) {
+        return None;
+    }
+    same_port
+        .into_iter()
+        .chain(all.iter().filter(|stream| stream.node() == bad.node()))
+        .find(|stream| !stream.is_bad())
 }
 
 fn judged<'a>(fleet: &'a Fleet, metric: &Metric, results: &[&'a TrialResult]) -> Vec<Stream<'a>> {
@@ -107,7 +125,7 @@ fn judged<'a>(fleet: &'a Fleet, metric: &Metric, results: &[&'a TrialResult]) ->
         else {
             continue;
         };
-        let is_comparable = result.trial.ranks[0].device.is_none() || rdma_ports::has_a_known_place(rail);
+        let is_comparable = result.trial.ranks[0].device.is_none() || rail.port.shares_a_switch_with_a_gpu;
         figures.push(PortFigure { node, port, kind: is_comparable.then(|| rdma_ports::kind(rail)), speed });
         measured.push((result, speed));
     }
@@ -130,32 +148,5 @@ fn report_slow_pair(stream: &Stream, evidence: &mut Evidence) {
             "the loopback from {ports} has {pct:.0}% of its peers' bandwidth, and neither port stands out."
         );
         evidence.findings.note_about(vec![stream.node().clone()], Status::Warn, Code::SlowLoopback, &what);
-    }
-}
-
-/// Two ports may be on different networks by design, so no port is blamed for not reaching another. It is a
-/// warning where the same two reach each other on a like node.
-fn report_unreached(unreached: &[&TrialResult], others: &[&TrialResult], evidence: &mut Evidence) {
-    let pair = |result: &TrialResult| {
-        format!("{} to {}", first_port(&result.trial), loopback_target(&result.trial).unwrap_or_default())
-    };
-    let reached: BTreeSet<_> =
-        others.iter().filter(|result| result.is_measured()).map(|result| pair(result)).collect();
-    let mut by_node: BTreeMap<&NodeName, Vec<String>> = BTreeMap::new();
-    for result in unreached {
-        by_node.entry(first_node(&result.trial)).or_default().push(pair(result));
-    }
-    let mut alike: BTreeMap<Vec<String>, Vec<NodeName>> = BTreeMap::new();
-    for (node, pairs) in by_node {
-        alike.entry(pairs).or_default().push(node.clone());
-    }
-    for (pairs, nodes) in alike {
-        let (status, why) = if pairs.iter().any(|pair| reached.contains(pair)) {
-            (Status::Warn, "although it does on like nodes")
-        } else {
-            (Status::Pass, "which is a fault only if those ports should be on one network")
-        };
-        let what = format!("nothing gets from {}, {why}.", pairs.join(" or from "));
-        evidence.findings.note_about(nodes, status, Code::PortUntested, &what);
     }
 }

@@ -3,6 +3,7 @@
 mod latency;
 mod loopback;
 mod loopback_suspects;
+mod untested;
 
 use std::time::Duration;
 
