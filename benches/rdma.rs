@@ -1,5 +1,5 @@
-//! A stream of ours beside `ib_write_bw`, on two Soft-RoCE guests: `cargo bench --bench rdma`. It needs root,
-//! and the package perftest.
+//! A stream of ours beside `ib_write_bw`, on two Soft-RoCE guests: `cargo bench --bench rdma [20mbit|none]`.
+//! It needs root and the package perftest.
 //!
 //! The contenders take turns, and the peer is represented by its best configuration. The guests are emulated, so
 //! the figures say nothing of any adapter.
@@ -61,6 +61,9 @@ fn main() {
     assert!(guests.command(&["up", "2"]).status().unwrap().success());
     println!("| Link | fleetramp | ib_write_bw | Ratio |\n|---|---|---|---|");
     for (rate, size) in [("20mbit", "4M"), ("none", "16M")] {
+        if std::env::args().nth(1).is_some_and(|wanted| !wanted.starts_with('-') && wanted != rate) {
+            continue;
+        }
         for host in ["h1", "h2"] {
             guests.output(&["rate", host, rate]);
         }

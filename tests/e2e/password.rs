@@ -7,6 +7,8 @@ const PASSWORD: &str = "n0t-for-children";
 const WITH_A_BMC: &str = "--power ipmi --bmc 127.0.0.1 --bmc-user monitor";
 const SWEEP: &str =
     "--script bin/load --metric 'rate=rate: (.*)' --goal max --repeats 2 --settle 0 --allow-fabric-changes";
+/// A sweep of stand-ins could otherwise end before its sensors are first read.
+const WAIT_FOR_IPMITOOL: &str = r#"until [ -s "$(dirname "$0")/../ipmitool.env" ]; do sleep 0.05; done"#;
 
 /// Sets the password, and puts stand-ins on the PATH that record their environment and then run their text.
 fn with_stand_ins(mut scratch: Scratch, programs: &[(&str, &str)]) -> Scratch {
@@ -39,7 +41,8 @@ fn assert_never_seen_by(scratch: &Scratch, programs: &[&str]) {
 
 #[test]
 fn ipmitool_gets_it_and_a_script_and_a_knobs_programs_do_not() {
-    let scratch = with_stand_ins(Scratch::for_load(), &[("get", "echo 1"), ("set", "")]);
+    let get = format!("{WAIT_FOR_IPMITOOL}; echo 1");
+    let scratch = with_stand_ins(Scratch::for_load(), &[("get", &get), ("set", "")]);
     let knob = "--vary program:tune=1 --getter tune=bin/get --setter 'tune=bin/set {}'";
     scratch.run(&format!("sweep {SWEEP} {WITH_A_BMC} {knob}"));
     assert_eq!(holders(&scratch, "ipmitool"), ["IPMI_PASSWORD"]);
@@ -48,7 +51,8 @@ fn ipmitool_gets_it_and_a_script_and_a_knobs_programs_do_not() {
 
 #[test]
 fn an_opensm_of_our_own_and_its_tools_do_not_get_it() {
-    let scratch = with_stand_ins(Scratch::for_load(), &[("sminfo", "exit 1"), ("opensm", "exit 1")]);
+    let sminfo = format!("{WAIT_FOR_IPMITOOL}; exit 1");
+    let scratch = with_stand_ins(Scratch::for_load(), &[("sminfo", &sminfo), ("opensm", "exit 1")]);
     scratch.write("site", "sm_priority 2\n");
     scratch.run(&format!(
         "sweep --vary opensm:threshold=9 --opensm bin/opensm --opensm-conf site {SWEEP} {WITH_A_BMC}"

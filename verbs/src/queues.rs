@@ -18,8 +18,9 @@ use crate::memory::AddressAndKey;
 use crate::port::Port;
 use crate::{Result, memlock};
 
-/// A thread polls for this long before it sleeps. On a fast link that has traffic, it never sleeps.
-const SPIN: Duration = Duration::from_micros(500);
+/// A thread polls for this long before it sleeps. On a link of 200 Mbit/s or more that has traffic, it never
+/// sleeps, and so never pays for waking up.
+const SPIN: Duration = Duration::from_millis(5);
 const NAP: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 /// After this much silence a rank looks at its own port, and probes the peers that it waits for.
 const PROBE_AFTER: Duration = Duration::from_secs(1);

@@ -58,7 +58,8 @@ impl Guests {
     }
 
     fn start(&self, command: &str) -> Running<'_> {
-        self.scratch.start(&format!("{command} --json --rsh 'sh rsh' --progress-timeout 30s"))
+        self.scratch
+            .start(&format!("{command} --json --rsh 'sh rsh' --launch-timeout 3m --progress-timeout 30s"))
     }
 
     fn run(&self, command: &str, code: i32) -> RunResult {
