@@ -8,6 +8,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure()
+        // prost derives these only for a message without a map, and the released `Fault` had none.
+        .message_attribute(".fleetramp.v1.Fault", "#[derive(Eq, Hash)]")
         .btree_map(".")
         .codec_path("crate::codec::Lean")
         .compile_fds(compiler.file_descriptor_set())?;
