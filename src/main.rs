@@ -24,6 +24,7 @@ mod remote;
 mod source;
 mod start;
 mod stop;
+mod topology_files;
 mod values;
 mod watchdog;
 

@@ -4,7 +4,6 @@ use anyhow::{Context, Result, anyhow};
 use fleetramp_coordinator::run::{Run, now_utc};
 use fleetramp_coordinator::service::roster;
 use fleetramp_coordinator::store::StoredRun;
-use fleetramp_formats::topology;
 use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::{NodeName, RunId};
@@ -22,7 +21,7 @@ use crate::output::Form;
 use crate::plan::{self, Allocation, Flags};
 use crate::remote::follow;
 use crate::stop::Stop;
-use crate::{arm_files, dry_run, input, output, process};
+use crate::{arm_files, dry_run, output, process, topology_files};
 
 /// `finish` adds the command's own flags to the plan.
 pub(crate) fn run(flags: &Flags, finish: impl FnOnce(Plan) -> Result<Plan>) -> Ended {
@@ -38,19 +37,9 @@ pub(crate) fn for_result(
     is_a_hook: bool,
     finish: impl FnOnce(Plan) -> Result<Plan>,
 ) -> Started {
-    let topology = flags.topology.as_ref().map(|path| input::read_list(path, topology::read)).transpose();
-    let (topology, id) = (
-        topology.context("--topology").map_err(WrongInput)?.unwrap_or_default(),
-        run_id(flags.ramp_run_id.clone())?,
-    );
-    // A pipe cannot be read again, so a suggested command has a name in its place.
-    let name = |path: &std::path::PathBuf| {
-        path.canonicalize()
-            .ok()
-            .filter(|path| path.is_file())
-            .map_or("TOPOLOGY_FILE".into(), |path| path.to_string_lossy().into_owned())
-    };
-    let topology = Topology { file: flags.topology.as_ref().map(name), ..topology };
+    let topology =
+        topology_files::read(flags.topology.as_deref(), flags.routes.as_deref()).map_err(WrongInput)?;
+    let id = run_id(flags.ramp_run_id.clone())?;
     process::on_threads(async {
         let allocation = Allocation::find(flags, is_a_hook).await.map_err(WrongInput)?;
         let plan_on = |connected| {

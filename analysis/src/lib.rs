@@ -21,6 +21,7 @@ mod passive;
 mod peak;
 pub mod policy;
 mod power;
+mod prediction;
 mod preflight;
 mod published;
 pub mod ramp;

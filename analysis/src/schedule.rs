@@ -79,6 +79,12 @@ impl RoundQueue {
         queue
     }
 
+    /// Makes one round of trials that must all run together, or none if there are no trials.
+    pub(crate) fn at_once(fleet: &Fleet, label: &str, window: Duration, trials: TrialGroup) -> Self {
+        let groups = if trials.is_empty() { Vec::new() } else { vec![trials] };
+        Self::of(fleet, label, window, Sharing::OtherNodes, groups)
+    }
+
     /// Adds rounds for the groups, after all rounds that were added before.
     pub(crate) fn add(
         &mut self,

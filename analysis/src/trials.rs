@@ -107,3 +107,8 @@ pub(crate) fn is_on_rail(fleet: &Fleet, trial: &Trial, rail: RailId) -> bool {
     let rank = &trial.ranks[0];
     fleet.rail(&rank.node, rail).is_some_and(|rail| Some(&rail.name) == rank.rail.as_ref())
 }
+
+/// Says whether the trial is a collective between the nodes of an NVLink domain.
+pub(crate) fn is_over_nvlink(trial: &Trial) -> bool {
+    trial.workload.traffic().is_some_and(|traffic| traffic.over_nvlink)
+}

@@ -2,7 +2,6 @@
 
 pub mod figures;
 pub mod hosts;
-mod ibnetdiscover;
 pub mod inventories;
 pub mod ipmi;
 pub mod lst;
@@ -12,6 +11,7 @@ pub mod osu;
 pub mod perftest;
 pub mod redfish;
 pub mod script;
+pub mod switch_port;
 pub mod table;
 pub mod text;
 pub mod topology;

@@ -78,7 +78,7 @@ fn unused(bus_id: String, kind: Unused, reason: &str) -> UnusedGpu {
     UnusedGpu { bus_id: Some(bus_id), kind, reason: reason.into() }
 }
 
-fn card(nvml: &Nvml, model: &str, gpu: &Gpu) -> Card {
+fn card(nvml: &Nvml, model: &str, gpu: &Gpu, nvlink_clique: Option<String>) -> Card {
     Card {
         vendor: Some("NVIDIA".into()),
         model: Some(model.into()),
@@ -90,6 +90,7 @@ fn card(nvml: &Nvml, model: &str, gpu: &Gpu) -> Card {
             .map(|version| format!("{}.{}", version / 1000, version % 1000 / 10)),
         driver_version: nvml.sys_driver_version().ok(),
         bus_id: Some(gpu.bus_id.clone()),
+        nvlink_clique,
     }
 }
 
@@ -102,8 +103,9 @@ pub(crate) fn list(nvml: &Nvml) -> Probe {
         let bus_id = found.as_ref().ok().and_then(|found| device::bus_id(found).ok());
         let is_split =
             found.as_ref().is_ok_and(|device| device.mig_mode().is_ok_and(|mode| mode.current == 1));
+        let clique = found.as_ref().ok().and_then(nvml::condition::nvlink_clique);
         let identity = found.and_then(|found| device::identify(&found));
-        probe.cards.extend(identity.iter().map(|(model, gpu)| card(nvml, model, gpu)));
+        probe.cards.extend(identity.iter().map(|(model, gpu)| card(nvml, model, gpu, clique.clone())));
         let (kind, reason) = match identity {
             // A cgroup hides this GPU. The worker finds it on the PCI bus instead.
             Err(NvmlError::NoPermission) => continue,

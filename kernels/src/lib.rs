@@ -11,6 +11,7 @@ mod gpu_context;
 mod gpu_memory;
 pub mod link;
 mod nccl;
+mod port_query;
 mod script;
 mod slices;
 pub mod tcp;
@@ -59,6 +60,9 @@ pub fn run_rank(socket: UnixStream, rank: u32) -> io::Result<()> {
             verbs::on_port(spec, |rail, own| verbs::latency::measure(spec, (rail, own), link))
         }),
         (Workload::Watch(_), _) => handshake.run(|spec, link| Ok(watch::measure(spec, link))),
+        (Workload::PortQuery(query), _) => {
+            handshake.run(|spec, link| Ok(port_query::measure(spec, query, link)))
+        }
         (Workload::Script(script), _) => handshake.run(|spec, link| script::measure(spec, script, link)),
     }
 }

@@ -56,9 +56,9 @@ word_enum! {
         BelowMinFlops = "below_min_flops",
         LimitUnchecked = "limit_unchecked",
         MaxPower = "max_power",
- PowerShortfall = "power_shortfall",
- NonGpuPower = "non_gpu_power",
- KnobFailed = "knob_failed",
+        PowerShortfall = "power_shortfall",
+        NonGpuPower = "non_gpu_power",
+        KnobFailed = "knob_failed",
         KnobNotRestored = "knob_not_restored",
         NotApplied = "not_applied",
         ArmFailed = "arm_failed",
@@ -134,6 +134,15 @@ word_enum! {
         PortUntested = "port_untested",
         LowMtu = "low_mtu",
         CounterSaturated = "counter_saturated",
+        SlowCable = "slow_cable",
+        SlowSpine = "slow_spine",
+        SlowPod = "slow_pod",
+        StaleRoutes = "stale_routes",
+        SlowNvlink = "slow_nvlink",
+        SlowNvlinkDomain = "slow_nvlink_domain",
+        ImexBroken = "imex_broken",
+        SplitClique = "split_clique",
+        RaisedByTrees = "raised_by_trees",
     }
 }
 

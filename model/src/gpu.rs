@@ -50,6 +50,10 @@ pub struct Card {
     pub framework_version: Option<String>,
     pub driver_version: Option<String>,
     pub bus_id: Option<String>,
+    /// GPUs with the same value reach each other over NVLink, even on different nodes. It is the cluster's UUID
+    /// and the clique's id, with a dot between them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nvlink_clique: Option<String>,
 }
 
 impl Gpu {

@@ -44,6 +44,7 @@ pub mod text;
 pub mod time;
 pub mod timeline;
 pub mod tools;
+pub mod topology;
 pub mod units;
 pub mod verbs;
 pub mod word;

@@ -89,9 +89,18 @@ impl Nature {
             | Code::HighLatency
             | Code::LowMtu
             | Code::CounterSaturated
+            | Code::SlowNvlink
             | Code::ClockNotHeld => Self::OwnFault,
             Code::SlowSwitch
             | Code::SlowUplink
+            | Code::SlowCable
+            | Code::SlowSpine
+            | Code::SlowPod
+            | Code::StaleRoutes
+            | Code::SlowNvlinkDomain
+            | Code::ImexBroken
+            | Code::SplitClique
+            | Code::RaisedByTrees
             | Code::SlowPath
             | Code::SlowReference
             | Code::SlowRepeat

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Environment;
-pub use crate::fabric::{Pair, PairStage, Uplink};
+pub use crate::fabric::{Fabric, FabricSwitch, LossCause, Pair, PairStage, Tier, TierKind, Uplink};
 use crate::finding::{Code, Finding, Status};
 use crate::hostlist::HostSet;
 use crate::name::{NodeName, RunId};
@@ -66,6 +66,9 @@ pub struct RunResult {
     pub pairs: Vec<Pair>,
     #[serde(default)]
     pub uplinks: Vec<Uplink>,
+    /// This is absent without a topology.
+    #[serde(default)]
+    pub fabric: Option<Fabric>,
     pub soaks: Vec<Soak>,
     /// Absent from a check and from imported logs.
     pub power: Option<RunPower>,
@@ -112,6 +115,7 @@ impl RunResult {
             steps: Vec::new(),
             pairs: Vec::new(),
             uplinks: Vec::new(),
+            fabric: None,
             soaks: Vec::new(),
             power: None,
             environments: Vec::new(),
@@ -167,6 +171,8 @@ word_enum! {
     Stage {
         Node = "node",
         Fleet = "fleet",
+        /// The nodes of each NVLink domain work together over NVLink. It comes between the other two.
+        Domain = "domain",
     }
 }
 
@@ -182,6 +188,7 @@ word_enum! {
 }
 
 /// A node-stage step describes one node: its figures are the mean over `nodes`, which each ran it.
+/// Likewise a domain-stage step describes the typical NVLink domain.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     pub ramp_run_id: RunId,
@@ -205,6 +212,12 @@ pub struct Step {
     /// At the last of `sizes`.
     pub busbw_bytes_per_s: Option<f64>,
     pub collective_efficiency_pct: Option<f64>,
+    /// This is the busbw that a healthy fabric of this design would give.
+    #[serde(default)]
+    pub predicted_busbw_bytes_per_s: Option<f64>,
+    /// This is absent where the collective lost too little to speak of.
+    #[serde(default)]
+    pub loss_cause: Option<LossCause>,
     /// The traffic between nodes as a share of the link's rate, where that is known.
     pub link_share_pct: Option<f64>,
     pub sizes: Vec<SizeResult>,
@@ -245,6 +258,14 @@ word_enum! {
         Rail = "rail",
         Switch = "switch",
         Uplink = "uplink",
+        /// Any switch above the leaves.
+        Spine = "spine",
+        /// A cable between two switches.
+        Cable = "cable",
+        /// A pod's cables to the tier above it.
+        Pod = "pod",
+        /// A node's NVLink to the other nodes of its domain.
+        Nvlink = "nvlink",
     }
 }
 
@@ -253,8 +274,8 @@ impl CulpritKind {
     /// allow-list for draining. The `nodes` of any other culprit are only those that it affects.
     pub fn is_inside_a_node(self) -> bool {
         match self {
-            Self::Node | Self::Device | Self::Rail => true,
-            Self::Switch | Self::Uplink => false,
+            Self::Node | Self::Device | Self::Rail | Self::Nvlink => true,
+            Self::Switch | Self::Uplink | Self::Spine | Self::Cable | Self::Pod => false,
         }
     }
 
@@ -263,7 +284,7 @@ impl CulpritKind {
     pub(crate) fn always_slows_traffic(self) -> bool {
         match self {
             Self::Node | Self::Rail | Self::Switch | Self::Uplink => true,
-            Self::Device => false,
+            Self::Device | Self::Spine | Self::Cable | Self::Pod | Self::Nvlink => false,
         }
     }
 }
@@ -271,7 +292,7 @@ impl CulpritKind {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Culprit {
     pub kind: CulpritKind,
-    /// `n17`, `n17/gpu3`, `n17/eth1`, or a leaf switch's name.
+    /// `n17`, `n17/gpu3`, `n17/eth1`, a switch's or a pod's name, or a cable's, such as `leaf3/spine2`.
     pub name: String,
     pub nodes: Vec<NodeName>,
     /// The code of the finding that gives the evidence.
@@ -300,6 +321,18 @@ impl Culprit {
             reproduce: None,
         }
     }
+
+    /// Names it in a sentence. A leaf's name alone would not say whether its switch or its uplink is meant.
+    pub fn in_words(&self) -> String {
+        let name = &self.name;
+        match self.kind {
+            CulpritKind::Uplink | CulpritKind::Pod => format!("the uplink of {name}"),
+            CulpritKind::Switch | CulpritKind::Spine => format!("the switch {name}"),
+            CulpritKind::Cable => format!("the cable {name}"),
+            CulpritKind::Nvlink => format!("the NVLink of {name}"),
+            CulpritKind::Node | CulpritKind::Device | CulpritKind::Rail => name.clone(),
+        }
+    }
 }
 
 /// A server, a GPU or a port, as its vendor knows it.
@@ -315,7 +348,8 @@ pub struct Component {
     pub switch_port: Option<u32>,
     /// The port's error counters that grew during the run.
     pub errors: BTreeMap<String, u64>,
-    /// What a vendor asks for of a GPU, such as its VBIOS, its error counts and its Xids.
+    /// What a vendor asks for of a GPU, such as its VBIOS, its error counts and its Xids. A switch's
+    /// port has its link's width and its error counts here.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub readings: BTreeMap<String, String>,
 }

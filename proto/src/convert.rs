@@ -19,14 +19,14 @@ use fleetramp_model::protocol::{
 };
 use fleetramp_model::published::{PublishedFigure, PublishedGpu};
 use fleetramp_model::result::RunKind;
-use fleetramp_model::roster::{Cable, Leaf, Topology};
 use fleetramp_model::round::{KnobSetting, Role, Timing};
 
 use fleetramp_model::sweep::{Axis, Constraint, Goal, Pattern, SweepPlan};
 use fleetramp_model::telemetry::{Oversight, Phase, PhaseTelemetry, Sample, Spread, Telemetry};
+use fleetramp_model::topology::{Block, Cable, Leaf, Switch, SwitchCable, Topology};
 use fleetramp_model::workload::{
     Algorithm, Backend, Collective, Compute, HostCopies, Latency, Loopback, MemoryPatterns, PeerCopies,
-    Precision, Pulses, Reader, Script, Traffic, Watch, Workload, WorkloadName,
+    PortAddress, PortQuery, Precision, Pulses, Reader, Script, Traffic, Watch, Workload, WorkloadName,
 };
 
 use crate::v1;
@@ -71,7 +71,7 @@ messages! {
         application_clock_mhz, application_memory_clock_mhz, max_pcie_generation, max_sm_clock_mhz,
         max_memory_temperature_c, unread, index
     }
-    Card { vendor, model, vram, architecture, framework_version, driver_version, bus_id }
+    Card { vendor, model, vram, architecture, framework_version, driver_version, bus_id, nvlink_clique }
     Library { path, version }
     GpuLibraries { cuda, nvml, cublas_lt, nccl, nccl_problem }
     UnusedGpu { bus_id, kind, reason }
@@ -111,7 +111,9 @@ messages! {
     Compute { precision, skips_memory_copy, skips_host_copy }
     Pulses { precision }
     Loopback { target, in_gpu_memory }
-    Traffic { backend, collective, algorithm, sizes_bytes, smaller_sizes_pct }
+    Traffic { backend, collective, algorithm, sizes_bytes, smaller_sizes_pct, over_nvlink }
+    PortQuery { ports }
+    PortAddress { lid, port }
     Script { name, reader, patterns, nodes }
     ScriptFigures { metrics, counters }
     SweepPlan {
@@ -156,9 +158,12 @@ messages! {
     Phases { idle, warm_up, steady, solo, soak, stagger_s, setup_timeout, progress_timeout }
     Limits { min_score_pct, min_busbw_bytes_per_s, min_flops_per_s }
     Thresholds { knee_pct, least_effect_pct, cpu_least_effect_pct, ceiling_pct }
-    Topology { leaves, file }
+    Topology { leaves, file, switches, switch_cables, blocks, routes_file }
+    Switch { name, guid, lid, out_ports }
+    SwitchCable { near, far, near_port, far_port, rate }
+    Block { name, nodes }
     Leaf { name, nodes, cables }
-    Cable { switch_port, guid, host, rail }
+    Cable { switch_port, guid, host, rail, lid }
     Watched { counters, rate_bits_per_s, cpu_clock_mhz }
     NodeSummary { inventory, connected, run, warning }
     RunSummary {
@@ -187,7 +192,9 @@ impl Wire<v1::Hello> for Hello {
 }
 required!(Hello);
 
-oneof! { Workload in workload { Compute, Traffic, Script, Watch, Memory, Copy, Peer, Pulse, Loopback, Latency; } }
+oneof! {
+    Workload in workload { Compute, Traffic, Script, Watch, Memory, Copy, Peer, Pulse, Loopback, Latency, PortQuery; }
+}
 oneof! { RankEnd in rank_end { Computed, Exchanged, Scripted, Watched, Failed; } }
 
 oneof! {

@@ -57,6 +57,7 @@ fn finite(number: f64) -> Result<f64, WireError> {
 
 scalar! {
     u32 => u32, |value| value, Ok;
+    u16 => u32, u32::from, |wire: u32| u16::try_from(wire).map_err(|error| WireError::Invalid(error.to_string()));
     u64 => u64, |value| value, Ok;
     f64 => f64, |value| value, finite;
     String => String, |value| value, Ok;

@@ -79,6 +79,7 @@ fn assignment() -> BoxedStrategy<Assignment> {
         algorithm: select(Algorithm::ALL),
         sizes_bytes: vec(any::<u64>(), 0..3),
         smaller_sizes_pct: any::<u32>(),
+        over_nvlink: any::<bool>(),
     });
     let compute = each!(Compute {
         precision: select(Precision::ALL),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::hostlist::fold;
-use fleetramp_model::result::{Culprit, CulpritKind, RunKind, RunResult};
+use fleetramp_model::result::{Culprit, RunKind, RunResult};
 use fleetramp_model::text::{count, one_line, shortened};
 
 /// Of a host list in a sentence.
@@ -72,20 +72,20 @@ fn restore(result: &RunResult) -> Option<Advice> {
 }
 
 fn keep_away(result: &RunResult) -> Option<Advice> {
-    let name = |culprit: &Culprit| match culprit.kind {
-        CulpritKind::Uplink => format!("the uplink of {}", culprit.name),
-        CulpritKind::Switch => format!("the switch {}", culprit.name),
-        CulpritKind::Node | CulpritKind::Device | CulpritKind::Rail => culprit.name.clone(),
-    };
     let names = match &result.culprits[..] {
         [] => return None,
-        few @ ([_] | [_, _] | [_, _, _]) => few.iter().map(name).collect::<Vec<_>>().join(", "),
+        few @ ([_] | [_, _] | [_, _, _]) => few.iter().map(Culprit::in_words).collect::<Vec<_>>().join(", "),
         many => format!("the {} culprits", many.len()),
     };
     let nodes = one_line(&result.exclude_nodes);
-    let text =
-        format!("Have {names} repaired: the evidence and the parts are below. Until then, keep jobs away:");
-    Some(run(text, format!("sbatch --exclude {} job.sh", shlex::try_quote(&nodes).ok()?)))
+    let text = format!("Have {names} repaired: the evidence and the parts are below.");
+    if nodes.is_empty() {
+        return Some(say(text));
+    }
+    Some(run(
+        text + " Until then, keep jobs away:",
+        format!("sbatch --exclude {} job.sh", shlex::try_quote(&nodes).ok()?),
+    ))
 }
 
 /// Nodes that failed and are no culprits.

@@ -1,7 +1,7 @@
 //! What a search has found, for whoever has to act on it.
 
 use fleetramp_model::metric;
-use fleetramp_model::result::{Component, Culprit, RunResult};
+use fleetramp_model::result::{Component, Culprit, CulpritKind, RunResult};
 use fleetramp_model::text::{count, one_line};
 
 use crate::layout::wrapped;
@@ -109,8 +109,10 @@ pub(crate) fn terminal(result: &RunResult) -> String {
             let facts = [
                 part.serial.as_ref().map(|serial| format!("serial {serial}")),
                 part.uuid.clone(),
-                Some(place(part)),
+                Some(place(part)).filter(|place| *place != part.name),
                 Some(errors(part)),
+                // A GPU has too many readings for the terminal.
+                Some(readings(part)).filter(|_| culprit.kind == CulpritKind::Cable),
             ];
             let facts: Vec<_> = facts.into_iter().flatten().filter(|fact| !fact.is_empty()).collect();
             (!facts.is_empty()).then(|| format!("{} ({})", part.name, facts.join(", ")))
@@ -127,5 +129,8 @@ pub(crate) fn terminal(result: &RunResult) -> String {
         text +=
             &format!("report.md has {}.\n", count(result.culprits.len() - MOST_IN_TERMINAL, "more culprit"));
     }
-    text + &format!("To keep jobs away: sbatch --exclude '{}'\n", one_line(&result.exclude_nodes))
+    if !result.exclude_nodes.is_empty() {
+        text += &format!("To keep jobs away: sbatch --exclude '{}'\n", one_line(&result.exclude_nodes));
+    }
+    text
 }

@@ -18,7 +18,8 @@ const STEPS: &str = "Compute efficiency is the members' throughput against their
                      node is typical of its members, which each ran it.";
 
 pub(crate) fn steps_preface(result: &RunResult) -> String {
-    tables::busbw_note(result).map_or(STEPS.into(), |note| format!("{STEPS} {note}"))
+    let notes = tables::busbw_note(result).into_iter().chain(tables::prediction_notes(result));
+    notes.fold(STEPS.into(), |text, note| format!("{text} {note}"))
 }
 
 pub(crate) fn seconds(seconds: f64) -> String {
@@ -27,9 +28,11 @@ pub(crate) fn seconds(seconds: f64) -> String {
 
 pub(crate) fn steps(result: &RunResult) -> Table {
     let mut table = tables::steps(result);
-    table.header.extend(["Of link rate", "Start skew", "Transport", "Class", "Members"]);
+    table.header.extend(["Predicted", "Loss", "Of link rate", "Start skew", "Transport", "Class", "Members"]);
     for (row, step) in table.rows.iter_mut().zip(&result.steps) {
         row.extend([
+            shown(step.predicted_busbw_bytes_per_s, show_bandwidth),
+            step.loss_cause.map(|cause| cause.to_string()).unwrap_or_default(),
             shown(step.link_share_pct, percent),
             shown(step.start_skew_s, seconds),
             step.transports.join(", "),

@@ -5,6 +5,7 @@ pub mod comparison;
 pub mod csv;
 mod culprits;
 mod details;
+mod fabric;
 pub mod html;
 pub mod junit;
 mod layout;

@@ -32,11 +32,13 @@ pub fn render(result: &RunResult) -> String {
     let commands = culprits::commands(result, usize::MAX);
     text.extend((!commands.is_empty()).then(|| format!("\nTo see each fault again:\n\n{commands}")));
     let steps_preface = details::steps_preface(result);
+    let fabric_preface = crate::fabric::preface(result);
     let sections = [
         ("Their parts", "", culprits::components(&result.culprits)),
         ("Suspects", "", details::suspects(result)),
         ("Odd readings", "The oddest first.", culprits::oddities(result)),
         ("Steps", &steps_preface, details::steps(result)),
+        ("Fabric", &fabric_preface, crate::fabric::tiers(result)),
         ("Message sizes", "Each step is scored at its largest size.", details::sizes(result)),
         ("Pairs", "The slowest first.", details::pairs(result)),
         ("Soak", "", details::soaks(result)),

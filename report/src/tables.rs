@@ -2,7 +2,7 @@
 
 use fleetramp_model::finding::{Finding, Status};
 use fleetramp_model::plan::Locate;
-use fleetramp_model::result::{RunKind, RunResult, Step, StepState};
+use fleetramp_model::result::{LossCause, RunKind, RunResult, Stage, Step, StepState};
 use fleetramp_model::scorecard::DeviceResult;
 use fleetramp_model::text::count;
 use fleetramp_model::units::{show_bandwidth, show_flops, show_size};
@@ -32,6 +32,7 @@ pub(crate) fn steps(result: &RunResult) -> Table {
     let row = |step: &Step| {
         let note = match step.state {
             StepState::Measured if result.knee_step == Some(step.ramp_step) => "knee",
+            StepState::Measured if step.stage == Stage::Domain => "NVLink",
             StepState::Measured => "",
             StepState::Incomplete => "incomplete",
             StepState::Skipped => "skipped",
@@ -52,6 +53,29 @@ pub(crate) fn steps(result: &RunResult) -> Table {
         header: vec!["Step", "Nodes", "Devices", "Compute", "Eff.", "busbw", "Eff.", ""],
         rows: result.steps.iter().map(row).collect(),
     }
+}
+
+/// Says what was predicted for each class's last step between nodes, and why that step lost what it did.
+pub(crate) fn prediction_notes(result: &RunResult) -> Vec<String> {
+    let note = |steps: &[Step]| {
+        let last = steps
+            .iter()
+            .rfind(|step| step.stage == Stage::Fleet && step.predicted_busbw_bytes_per_s.is_some())?;
+        let why = match last.loss_cause? {
+            LossCause::Latency => "latency, as expected at this size",
+            LossCause::Design => "the fabric's design",
+            LossCause::Spread => "that of the slowest among many healthy links",
+            LossCause::Fault => "a culprit's",
+            LossCause::Unexplained => "unexplained",
+        };
+        let [measured, predicted] =
+            [last.busbw_bytes_per_s?, last.predicted_busbw_bytes_per_s?].map(show_bandwidth);
+        Some(format!(
+            "Step {} gave {measured}, and {predicted} was predicted. Its loss is {why}.",
+            last.ramp_step
+        ))
+    };
+    result.steps.chunk_by(|a, b| a.class == b.class).filter_map(note).collect()
 }
 
 /// Says what the busbw of NCCL was measured with, since people hold it against figures that were taken otherwise.

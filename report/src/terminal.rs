@@ -25,7 +25,14 @@ pub fn render(result: &RunResult) -> String {
             parts.push(if is_named { wrapped(&steps[0].class, "") } else { String::new() } + &aligned(&own));
         }
         parts.extend(tables::busbw_note(result).map(|note| wrapped(&note, "")));
+        parts.extend(tables::prediction_notes(result).iter().map(|note| wrapped(note, "")));
     }
+    parts.extend(
+        Some(crate::fabric::tiers(result))
+            .filter(|table| !table.rows.is_empty())
+            .map(|table| aligned(&table)),
+    );
+    parts.extend(crate::fabric::cable_coverage(result).map(|sentence| wrapped(&sentence, "")));
     let soaks: String = crate::soak::sentences(result).iter().map(|line| wrapped(line, "    ")).collect();
     parts.extend((!soaks.is_empty()).then_some(soaks));
     parts.extend(

@@ -14,6 +14,7 @@ const PASSIVE_WINDOW: Duration = Duration::from_secs(5);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleetramp locate --nodes 'gpu[001-256]' --topology /etc/slurm/topology.conf
+  fleetramp locate --nodes @hosts --topology <(ibnetdiscover) --routes <(dump_fts)
   fleetramp locate --nodes @hosts --topology <(ibnetdiscover) --out run; sbatch --exclude \"$(cat run/exclude.txt)\" job.sh
   fleetramp locate --nodes @hosts --for 30m
   fleetramp locate --passive --job 4711")]

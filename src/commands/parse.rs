@@ -7,6 +7,7 @@ use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::metric;
 use fleetramp_model::text::{count, one_line};
+use fleetramp_model::topology::{SwitchGraph, SwitchId, Topology, show_guid};
 use fleetramp_model::units::{show_bandwidth, show_size};
 use serde_json::{Value, json};
 
@@ -19,8 +20,10 @@ use crate::output;
 enum Kind {
     /// A host file, as for --nodes @FILE
     Hosts,
-    /// Slurm's topology.conf, or the output of ibnetdiscover
+    /// Slurm's topology.conf or topology.yaml, or the output of `scontrol show topology` or ibnetdiscover
     Topology,
+    /// The output of dump_fts or ibroute, or OpenSM's opensm-lfts.dump
+    Routes,
     /// The output of `lst stat`
     Lst,
     /// The output of nccl-tests or rccl-tests
@@ -145,14 +148,44 @@ fn read(Arguments { kind, file, json }: &Arguments) -> Result<Option<(String, Va
             ensure!(!hosts.names().is_empty(), "{} names no host; put one on each line", file.display());
             Ok((format!("{}\n", fold(hosts.names())), json!({"hosts": hosts.names()})))
         }
-        Kind::Topology => {
-            let mut leaves: BTreeMap<String, Vec<_>> = BTreeMap::new();
-            for leaf in read_list(file, topology::read)?.leaves {
-                leaves.entry(leaf.name).or_default().extend(leaf.nodes);
-            }
-            let lines = leaves.iter().map(|(name, nodes)| format!("{}: {}\n", one_line(name), fold(nodes)));
-            Ok((lines.collect(), json!({"leaves": leaves})))
+        Kind::Topology => Ok(describe_topology(read_list(file, topology::read)?)),
+        Kind::Routes => {
+            let tables = crate::topology_files::read_routes(file)?.tables;
+            let counts: BTreeMap<_, _> = tables
+                .iter()
+                .map(|(&guid, table)| (show_guid(guid), table.iter().filter(|&&port| port > 0).count()))
+                .collect();
+            let lines = counts.iter().map(|(guid, &routes)| format!("{guid}: {}\n", count(routes, "route")));
+            Ok((lines.collect(), json!({"routes": counts})))
         }
     };
     found.map(Some)
+}
+
+fn describe_topology(topology: Topology) -> (String, Value) {
+    let graph = SwitchGraph::new(&topology.leaves, topology.switches, topology.switch_cables);
+    let mut leaves: BTreeMap<String, Vec<_>> = BTreeMap::new();
+    for leaf in topology.leaves {
+        leaves.entry(leaf.name).or_default().extend(leaf.nodes);
+    }
+    let name = |id: &SwitchId| graph.switch(*id).name.as_str();
+    let pods: BTreeMap<_, Vec<_>> =
+        graph.pods().iter().map(|pod| (&pod.name, pod.switches.iter().map(name).collect())).collect();
+    let blocks: BTreeMap<_, _> = topology.blocks.iter().map(|block| (&block.name, &block.nodes)).collect();
+    let switch = |id| json!({"name": name(&id), "guid": graph.switch(id).guid, "tier": graph.tier(id)});
+    let cable = |id| {
+        let (own, ends) = (graph.cable(id), graph.ends(id));
+        json!({"switches": ends.each_ref().map(name), "ports": [own.near_port, own.far_port], "rate": own.rate})
+    };
+
+    let mut text: String =
+        leaves.iter().map(|(name, nodes)| format!("{}: {}\n", one_line(name), fold(nodes))).collect();
+    if graph.cable_ids().len() > 0 {
+        let above = graph.switch_ids().filter(|&id| graph.tier(id) > Some(0)).count();
+        let (cables, pods) = (count(graph.cable_ids().len(), "cable"), count(pods.len().max(1), "pod"));
+        text += &format!("The switches above the leaves number {above}, with {cables}, in {pods}.\n");
+    }
+    let (switches, cables): (Vec<_>, Vec<_>) =
+        (graph.switch_ids().map(switch).collect(), graph.cable_ids().map(cable).collect());
+    (text, json!({"leaves": leaves, "switches": switches, "cables": cables, "pods": pods, "blocks": blocks}))
 }

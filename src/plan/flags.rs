@@ -106,9 +106,12 @@ pub(crate) struct Flags {
     /// Fail a node that does not have this hardware
     #[arg(long, help_heading = VERDICT, value_name = "SPEC|@FILE", value_parser = values::requirement)]
     pub expect: Option<Requirement>,
-    /// Slurm's topology.conf or the output of ibnetdiscover, for the order, the pairs and the blame
+    /// Slurm's topology or the output of ibnetdiscover, for the order, the pairs and the blame
     #[arg(long, help_heading = NODES, value_name = "FILE")]
     pub topology: Option<PathBuf>,
+    /// The forwarding tables, from dump_fts, ibroute or OpenSM, to name a slow cable or spine
+    #[arg(long, help_heading = NODES, value_name = "FILE")]
+    pub routes: Option<PathBuf>,
     /// How workers are started [default: slurm or pbs inside a job, ssh with --nodes, else local]
     #[arg(long, help_heading = NODES, ignore_case = true, value_parser = word::<Launcher>(Launcher::WORDS))]
     pub launch: Option<Launcher>,

@@ -123,3 +123,26 @@ fn pairs_that_fail_before_their_first_row_name_their_node_and_a_newly_slow_pair_
     }
     assert_eq!(scratch.run("compare before after --strict").code, Some(1));
 }
+
+#[test]
+fn a_figure_of_two_nodes_that_trees_have_raised_is_no_reference() {
+    let scratch = Scratch::new();
+    let import = |busbws: [f64; 3]| {
+        scratch.write(
+            "logs",
+            [2, 4, 8].into_iter().zip(busbws).map(|(nodes, busbw)| log(1..=nodes, busbw)).collect::<String>(),
+        );
+        scratch.run("import nccl-tests logs --json").result(0)
+    };
+    let flat = import([60.0, 40.0, 40.0]);
+    assert_eq!(
+        (flat.knee_step, flat.scalability_score, flat.overall_status),
+        (None, Some(100.0), Status::Pass)
+    );
+    assert!((flat.steps[2].predicted_busbw_bytes_per_s.unwrap() / 40e9 - 1.0).abs() < 0.01);
+    finding(&flat, Code::RaisedByTrees);
+
+    // Four ranks that reach a busbw of 60 have sent 40 across the network, whatever the algorithm.
+    let fallen = import([60.0, 20.0, 20.0]);
+    assert_eq!((fallen.knee_step, fallen.scalability_score), (Some(2), Some(50.0)));
+}

@@ -32,6 +32,7 @@ pub(super) fn compare(
     for old in before.steps.iter().filter(|step| step.state == StepState::Measured) {
         let size = match old.stage {
             Stage::Node => count(old.device_count, "device"),
+            Stage::Domain => format!("{} over NVLink", count(old.node_count, "node")),
             Stage::Fleet => count(old.node_count, "node"),
         };
         let name = if has_several_classes { format!("{size}, {}", old.class) } else { size };
@@ -71,7 +72,7 @@ fn matching_step<'a>(old: &Step, after: &'a RunResult) -> Option<&'a Step> {
             .filter(|new| new.state != StepState::Skipped && new.class == old.class && new.stage == old.stage)
     };
     let is_about_as_large =
-        |new: &&Step| new.stage == Stage::Fleet && is_about_as_many(new.node_count, old.node_count);
+        |new: &&Step| new.stage != Stage::Node && is_about_as_many(new.node_count, old.node_count);
     like().find(|new| new.device_count == old.device_count).or_else(|| like().rfind(is_about_as_large))
 }
 
@@ -94,6 +95,7 @@ impl StepBottlenecks {
                 .map_or(Bottleneck::Dedicated, |device| Bottleneck::of_device(device.kind, &FLOPS)),
             collective: match step.stage {
                 Stage::Node => run.bottleneck_inside(node),
+                Stage::Domain => Bottleneck::Dedicated,
                 Stage::Fleet => between_nodes.get(&node.name).copied().unwrap_or(Bottleneck::Dedicated),
             },
         }
@@ -147,7 +149,7 @@ impl StepPair<'_> {
         // A node-stage figure is a mean over all the nodes.
         let devices = match old.stage {
             Stage::Node => old.device_count * self.members.fewest,
-            Stage::Fleet => old.device_count,
+            Stage::Domain | Stage::Fleet => old.device_count,
         };
         let margin_pct = self.judge.margin_of_a_sum_pct(self.bottlenecks.compute, devices, self.class_size);
         for then in &old.precisions {
@@ -179,6 +181,7 @@ impl StepPair<'_> {
         // A node-stage figure is the median of the nodes' collectives, and a fleet step has only one.
         let (noise, trials) = match self.old.stage {
             Stage::Node => (self.noise_of(PartKind::OwnCollective), self.members.fewest),
+            Stage::Domain => (self.noise_of(PartKind::OwnCollective), 1),
             Stage::Fleet => (self.noise_of(PartKind::Rail), 1),
         };
         let margin_pct = self.judge.margin_pct(self.bottlenecks.collective);

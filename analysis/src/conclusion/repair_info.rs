@@ -10,7 +10,7 @@ use fleetramp_model::result::{Component, Culprit, CulpritKind};
 use fleetramp_model::workload::{Collective, WorkloadName};
 
 use crate::evidence::Evidence;
-use crate::fleet::{DeviceId, Fleet, rdma_ports};
+use crate::fleet::{DeviceId, Fleet, nvlink, rdma_ports};
 
 /// A command to reproduce a fault takes this many healthy peers: a pair to compare with, and a spare.
 const PEERS: usize = 3;
@@ -29,7 +29,12 @@ pub(super) fn with_repair_info(fleet: &Fleet, evidence: &Evidence, culprit: &Cul
         }
         (components, command_for_a_node(fleet, evidence, culprit))
     } else {
-        (ports_on_the_switch(fleet, evidence, culprit), command_for_the_fabric(fleet, evidence, culprit))
+        let components = if culprit.components.is_empty() {
+            ports_on_the_switch(fleet, evidence, culprit)
+        } else {
+            culprit.components.clone()
+        };
+        (components, command_for_the_fabric(fleet, evidence, culprit))
     };
     Culprit { components, reproduce: Some(command), ..culprit.clone() }
 }
@@ -86,8 +91,12 @@ fn ports_on_the_switch(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) ->
     ports
 }
 
-/// Builds a search over the nodes behind the culprit, and the healthy nodes of a few other leaves.
+/// Builds a search over the nodes behind the culprit, and the healthy nodes of a few other leaves. A part
+/// further up takes every node, since those leaves may all be in one pod.
 fn command_for_the_fabric(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> String {
+    if culprit.nodes.is_empty() || culprit.kind == CulpritKind::Pod {
+        return command(fleet, "locate --only collective", fleet.nodes());
+    }
     let healthy: Vec<_> =
         fleet.nodes().filter(|node| !culprit.nodes.contains(node) && evidence.is_healthy(node)).collect();
     let mut groups: Vec<_> = healthy.iter().filter_map(|node| fleet.leaf_group(node)).collect();
@@ -134,7 +143,7 @@ fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> 
     // Only the thorough profiles run the collective inside a node, and the other precisions.
     let start = if culprit.kind == CulpritKind::Rail && !culprit.in_traffic {
         "locate --workloads loopback,latency".to_owned()
-    } else if culprit.kind == CulpritKind::Rail {
+    } else if matches!(culprit.kind, CulpritKind::Rail | CulpritKind::Nvlink) {
         "locate --only collective".to_owned()
     } else if culprit.in_traffic || profile.is_thorough() {
         format!("locate {load} --profile standard")
@@ -143,7 +152,9 @@ fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> 
     };
     let mut peers: Vec<_> =
         class.iter().flat_map(|class| &class.nodes).filter(|peer| evidence.is_healthy(peer)).collect();
-    peers.sort_by_key(|peer| fleet.distance(node, peer));
+    let clique =
+        |node| nvlink::clique_of(fleet.inventory(node)).filter(|_| culprit.kind == CulpritKind::Nvlink);
+    peers.sort_by_key(|peer| (clique(peer) != clique(node), fleet.distance(node, peer)));
     peers.truncate(PEERS);
     command(fleet, &start, [node].into_iter().chain(peers))
 }
@@ -168,6 +179,7 @@ fn command<'a>(fleet: &Fleet, start: &str, nodes: impl IntoIterator<Item = &'a N
 
     flag("nodes", Some(fold(nodes)));
     flag("topology", fleet.topology_file.clone());
+    flag("routes", fleet.routes_file.clone());
     flag("backend", plan.backend.map(|backend| backend.to_string()));
     flag("collective", (plan.collective != Collective::AllReduce).then(|| plan.collective.to_string()));
     flag("size", plan.size_bytes.map(|size| size.to_string()));

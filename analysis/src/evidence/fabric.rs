@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
+use fleetramp_model::topology::CableId;
 
 use super::findings::Findings;
 use crate::fleet::{Fleet, LeafGroupId, LeafId, RailId};
@@ -36,6 +37,9 @@ pub(crate) struct FabricEvidence {
     compared_groups: BTreeSet<LeafGroupId>,
     /// The best pairing across leaves got this share of what a pair inside a leaf gets, and that was slow.
     best_share_across_pct: Option<f64>,
+    /// A fast flow has crossed each of these. There are none unless a search has followed the routes.
+    fast_cables: Option<BTreeSet<CableId>>,
+    healthy_pods: BTreeSet<String>,
 }
 
 impl FabricEvidence {
@@ -72,6 +76,27 @@ impl FabricEvidence {
         self.best_share_across_pct = best_share_across_pct.or(self.best_share_across_pct);
     }
 
+    pub(crate) fn record_fast_cables(&mut self, cables: impl Iterator<Item = CableId>) {
+        self.fast_cables.get_or_insert_default().extend(cables);
+    }
+
+    pub(crate) fn has_been_fast(&self, cable: CableId) -> bool {
+        self.fast_cables.as_ref().is_some_and(|cables| cables.contains(&cable))
+    }
+
+    /// Says whether a search has crossed the cables by the routes, and found those to be right.
+    pub(crate) fn has_followed_routes(&self) -> bool {
+        self.fast_cables.is_some()
+    }
+
+    pub(crate) fn record_healthy_pods(&mut self, pods: impl Iterator<Item = String>) {
+        self.healthy_pods.extend(pods);
+    }
+
+    pub(crate) fn healthy_pods(&self) -> impl Iterator<Item = &String> {
+        self.healthy_pods.iter()
+    }
+
     /// Says what the trials across leaves could not show: uplinks that had no peers to be compared with, and
     /// a loss that all uplinks share.
     pub(crate) fn report_limits(&self, fleet: &Fleet, findings: &mut Findings) {
@@ -96,6 +121,13 @@ impl FabricEvidence {
                 fold(untested)
             );
             findings.note_for_run(Status::Pass, Code::UplinkUntested, &message);
+        }
+
+        if has_uplinks && fleet.has_routes && !self.has_followed_routes() && !findings.has(Code::StaleRoutes)
+        {
+            let message = "The routes were not used, since none of the ports under test is in them. The cables above the \
+                           leaves went untested.";
+            findings.note_for_run(Status::Warn, Code::UplinkUntested, message);
         }
 
         if let Some(share) = self.best_share_across_pct

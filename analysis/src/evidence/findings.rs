@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{Culprit, CulpritKind, RunResult};
+use fleetramp_model::result::{Component, Culprit, CulpritKind, RunResult};
 
 use crate::fleet::{DeviceId, Fleet};
 use crate::judge::Basis;
@@ -151,7 +151,7 @@ impl Findings {
         self.culprits.extend(nodes.iter().map(|node| node_culprit(node, code, message)));
     }
 
-    /// Lists a switch or an uplink: as a culprit if the status is `fail`, and otherwise as unresolved. The
+    /// Lists a part of the fabric: as a culprit if the status is `fail`, and otherwise as unresolved. The
     /// nodes behind it only get a warning.
     pub(crate) fn blame_fabric(&mut self, status: Status, culprit: Culprit) {
         self.note_shared(
@@ -196,6 +196,15 @@ impl Findings {
 
     pub(crate) fn unresolved(&self) -> &[Culprit] {
         &self.unresolved
+    }
+
+    /// Says whether a part of the fabric is a culprit, or is unresolved.
+    pub(crate) fn has_a_fault_between_nodes(&self) -> bool {
+        self.culprits.iter().chain(&self.unresolved).any(|culprit| !culprit.kind.is_inside_a_node())
+    }
+
+    pub(crate) fn components_mut(&mut self) -> impl Iterator<Item = &mut Component> {
+        self.culprits.iter_mut().chain(&mut self.unresolved).flat_map(|culprit| &mut culprit.components)
     }
 
     pub(crate) fn node_status(&self, node: &NodeName) -> Status {

@@ -56,6 +56,15 @@ impl Incidents {
         });
     }
 
+    /// Forgets the failures of this kind between two nodes, since a culprit on their way explains them.
+    pub(crate) fn explain_between(&mut self, nodes: [&NodeName; 2], code: Code) {
+        self.all.retain(|incident| {
+            incident.failure.kind.code() != code
+                || incident.failure.origin.is_some()
+                || !incident.trial_nodes.iter().eq(nodes)
+        });
+    }
+
     /// Says whether the same rank has failed in the same way before.
     pub(crate) fn has_seen(&self, failure: &Failure) -> bool {
         self.all

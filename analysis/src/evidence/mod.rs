@@ -29,7 +29,7 @@ use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::{AttemptOutcome, Fault, FaultKind, KnobErrorKind, RoundOutcome};
 use fleetramp_model::round::{Round, Trial};
-use fleetramp_model::workload::Extent;
+use fleetramp_model::workload::{Extent, WorkloadKind};
 
 pub(crate) use self::attendance::{Absence, Attendance};
 use self::best_figures::BestFigures;
@@ -55,7 +55,7 @@ use crate::judge::SEVERE_UNDER_SHARE;
 use crate::power::{PowerAccount, RoundPower};
 use crate::retest::{Part, Suspect};
 use crate::trial_result::{Failure, FailureKind};
-use crate::trials::{first_node, is_inside_one_node};
+use crate::trials::{first_node, is_inside_one_node, is_over_nvlink};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Evidence {
@@ -331,10 +331,12 @@ impl Evidence {
 }
 
 /// The tasks of `loopback` and `latency` report by themselves what could not run. Whether two nodes can exchange
-/// data at all is for the pair screen to judge.
+/// data at all is for the pair screen to judge. The NVLink screen reports IMEX, and a switch need not answer a query.
 fn is_reported_as_untested(trial: &Trial, failure: &Failure) -> bool {
     let extent = trial.workload.properties().extent;
     (extent.is_of_ports() && failure.kind == FailureKind::Error)
+        || (is_over_nvlink(trial) && failure.is_of_imex())
+        || trial.workload.kind() == WorkloadKind::PortQuery
         || (extent == Extent::TwoPorts && failure.kind == FailureKind::Stalled)
 }
 

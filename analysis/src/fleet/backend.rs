@@ -135,6 +135,7 @@ pub(super) fn plan_collective(
         algorithm: plan.algorithm,
         sizes_bytes: smaller.chain([size]).collect(),
         smaller_sizes_pct: SMALLER_SIZES_PCT,
+        over_nvlink: false,
     })
 }
 

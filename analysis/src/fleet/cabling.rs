@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use fleetramp_model::hostlist::HostSet;
 use fleetramp_model::inventory::{Inventory, Rail};
 use fleetramp_model::name::NodeName;
-use fleetramp_model::roster::Topology;
+use fleetramp_model::topology::Topology;
 
 use super::ids::LeafId;
 
@@ -14,6 +14,8 @@ use super::ids::LeafId;
 pub(super) struct SwitchPort {
     pub leaf: LeafId,
     pub number: Option<u32>,
+    /// This is the LID of the rail's own port.
+    pub lid: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -43,7 +45,7 @@ impl Cabling {
                 }
             }
             for cable in &leaf.cables {
-                let port = SwitchPort { leaf: id, number: Some(cable.switch_port) };
+                let port = SwitchPort { leaf: id, number: Some(cable.switch_port), lid: cable.lid };
                 cabling.by_guid.insert(cable.guid.clone(), port);
                 if let (Some(node), Some(rail)) = (cable.host.as_ref().and_then(roster_name), &cable.rail) {
                     cabling.by_rail.insert((node, rail.clone()), port);
@@ -56,6 +58,10 @@ impl Cabling {
     fn add_leaf(&mut self, name: &str) -> LeafId {
         self.names.push(name.to_owned());
         LeafId(self.names.len() - 1)
+    }
+
+    pub(super) fn leaves(&self) -> impl Iterator<Item = LeafId> {
+        (0..self.names.len()).map(LeafId)
     }
 
     pub(super) fn name(&self, leaf: LeafId) -> &str {
@@ -76,12 +82,17 @@ impl Cabling {
         rail_count: usize,
     ) -> Option<SwitchPort> {
         let by_guid = rail.port.guid.as_ref().and_then(|guid| self.by_guid.get(guid));
-        if let Some(port) = by_guid.or_else(|| self.by_rail.get(&(node.clone(), rail.name.clone()))) {
+        // A topology gives every port its number, and an interface's name has none.
+        let name = if rail.name.contains(':') { rail.name.clone() } else { format!("{}:1", rail.name) };
+        let by_name = || {
+            [&rail.name, &name].into_iter().find_map(|name| self.by_rail.get(&(node.clone(), name.clone())))
+        };
+        if let Some(port) = by_guid.or_else(by_name) {
             return Some(*port);
         }
         let leaves = self.by_node.get(node)?;
         if rail_count == 1 || leaves.len() < rail_count {
-            return Some(SwitchPort { leaf: leaves[0], number: None });
+            return Some(SwitchPort { leaf: leaves[0], number: None, lid: None });
         }
         // On a rail-optimised fabric, Slurm lists a node under each of its leaves, and does not say which
         // port is on which. The rail then gets a leaf of its own, whose name says as much as is known.
@@ -92,6 +103,6 @@ impl Cabling {
             None => self.add_leaf(&name),
         };
         self.unnamed.insert(name, leaf);
-        Some(SwitchPort { leaf, number: None })
+        Some(SwitchPort { leaf, number: None, lid: None })
     }
 }

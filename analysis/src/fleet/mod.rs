@@ -8,18 +8,20 @@ mod class;
 pub(crate) mod gpu_loads;
 mod ids;
 mod member;
+pub(crate) mod nvlink;
 pub(crate) mod port_gpus;
 mod rails;
 pub(crate) mod rdma_ports;
 mod selection;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use fleetramp_model::environment::{Env, LOCKED_CLOCK};
 use fleetramp_model::inventory::{Device, Inventory, Rail};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::roster::{Roster, Skipped};
+use fleetramp_model::topology::{Block, SwitchGraph, SwitchId};
 use fleetramp_model::workload::Backend;
 
 use self::cabling::Cabling;
@@ -40,6 +42,10 @@ pub(crate) struct Fleet {
     /// The user gave a topology, whether or not it has any of the nodes.
     pub has_topology: bool,
     pub topology_file: Option<String>,
+    pub routes_file: Option<String>,
+    pub has_routes: bool,
+    pub switches: SwitchGraph,
+    pub blocks: Vec<Block>,
     pub is_simulated: bool,
     cabling: Cabling,
     /// This has every node whose worker answered, so some of them are in no class.
@@ -66,7 +72,15 @@ impl Fleet {
             has_topology: !roster.topology.leaves.is_empty(),
             is_simulated,
             cabling: Cabling::new(&roster.topology, &roster.nodes),
+            has_routes: roster.topology.has_routes(),
             topology_file: roster.topology.file,
+            routes_file: roster.topology.routes_file,
+            switches: SwitchGraph::new(
+                &roster.topology.leaves,
+                roster.topology.switches,
+                roster.topology.switch_cables,
+            ),
+            blocks: roster.topology.blocks,
             members: HashMap::new(),
             sorted_names: Vec::new(),
             plan,
@@ -227,6 +241,26 @@ impl Fleet {
 
     pub(crate) fn switch_port_number(&self, node: &NodeName, rail: RailId) -> Option<u32> {
         self.members[node].switch_port(rail)?.number
+    }
+
+    pub(crate) fn lid(&self, node: &NodeName, rail: RailId) -> Option<u32> {
+        self.members[node].switch_port(rail)?.lid
+    }
+
+    /// Returns the leaf's place among the switches of every tier.
+    pub(crate) fn switch_of(&self, leaf: LeafId) -> Option<SwitchId> {
+        self.switches.find(self.leaf_name(leaf))
+    }
+
+    /// Returns the nodes that have a rail on one of these switches.
+    pub(crate) fn nodes_on(&self, switches: &[SwitchId]) -> Vec<NodeName> {
+        let leaves = self.leaves_among(switches);
+        self.nodes().filter(|node| self.leaves(node).any(|leaf| leaves.contains(&leaf))).cloned().collect()
+    }
+
+    pub(crate) fn leaves_among(&self, switches: &[SwitchId]) -> BTreeSet<LeafId> {
+        let is_among = |leaf: &LeafId| self.switch_of(*leaf).is_some_and(|switch| switches.contains(&switch));
+        self.cabling.leaves().filter(is_among).collect()
     }
 
     pub(crate) fn leaf_name(&self, leaf: LeafId) -> &str {

@@ -6,7 +6,7 @@ use fleetramp_model::environment::{Difference, differences, listed};
 use fleetramp_model::plan::Plan;
 use fleetramp_model::result::{RunKind, RunResult, Step, StepState};
 
-use super::series::{ScoredSeries, crossing_share, cut_to_a_shared_size};
+use super::series::{ScoredSeries, Source, crossing_share, cut_to_a_shared_size};
 use super::{merge, scoring};
 use crate::compare::{settings, workload_differences};
 use crate::judge::{Judge, Reference};
@@ -107,5 +107,10 @@ fn score_class(judge: Judge, mut trials: Vec<Step>) -> ScoredSeries {
             pair_busbws.push(100.0 * busbw * crossing_share(trial) / efficiency_pct);
         }
     }
-    ScoredSeries::new(judge, trials, has_shared_size, Reference::of(&pair_busbws).map(|pair| pair.value))
+    ScoredSeries::new(
+        judge,
+        trials,
+        has_shared_size,
+        Source::Runs { healthy_pair: Reference::of(&pair_busbws).map(|pair| pair.value) },
+    )
 }

@@ -12,7 +12,7 @@ use fleetramp_model::text::{count, shortened};
 
 use super::blame::{self, SetResult, is_blamed};
 use super::log_series::{Repeats, Series, SeriesKey};
-use super::series::{ScoredSeries, cut_to_a_shared_size};
+use super::series::{ScoredSeries, Source, cut_to_a_shared_size};
 use super::{gaps, outliers, published};
 use crate::judge::Judge;
 
@@ -102,7 +102,7 @@ pub(super) fn judge_series<'a>(
     result.findings.extend(gaps::scored_at_a_small_size(&trials, &largest_sizes));
 
     let slowest_of_last_step = outliers::slowest_of_last_step(series, &trials);
-    let mut scored = ScoredSeries::new(Judge::of(&result.plan), trials, has_shared_size, None);
+    let mut scored = ScoredSeries::new(Judge::of(&result.plan), trials, has_shared_size, Source::Logs);
     scored.slowest_of_last_step = slowest_of_last_step;
     scored
 }

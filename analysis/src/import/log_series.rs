@@ -135,6 +135,8 @@ impl Repeats {
             collective: series.collective.clone(),
             busbw_bytes_per_s: None,
             collective_efficiency_pct: None,
+            predicted_busbw_bytes_per_s: None,
+            loss_cause: None,
             link_share_pct: None,
             sizes: self.rows.values().map(size).collect(),
             transports: Vec::new(),

@@ -15,6 +15,7 @@ mod published;
 mod scoring;
 mod series;
 mod slow_reference;
+mod trees;
 
 pub use self::joined_runs::{Unlike, join};
 pub use self::log_collective::Unplaced;

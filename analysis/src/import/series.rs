@@ -7,14 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleetramp_model::finding::{Code, Finding, Status};
 use fleetramp_model::hostlist::{expand, fold};
-use fleetramp_model::result::{Stage, Step, StepState};
+use fleetramp_model::result::{LossCause, Stage, Step, StepState};
 use fleetramp_model::text::{count, shortened};
 use fleetramp_model::units::{show_bandwidth, show_size};
 use fleetramp_model::workload::Collective;
 
-use super::slow_reference;
+use super::{slow_reference, trees};
 use crate::judge::limits::NamedFigure;
 use crate::judge::{Judge, Reference};
+use crate::prediction::{Job, LinkModel, Prediction};
 use crate::scores::{
     fabric_share, knee, latency_or_bandwidth, marginal_busbw, median_position, percent, size_rung,
 };
@@ -58,28 +59,41 @@ pub(super) fn crossing_share(step: &Step) -> f64 {
     }
 }
 
+/// Where a series' trials come from.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    Logs,
+    /// Our own runs have pair screens, in which a healthy pair carried this much across the fabric.
+    Runs {
+        healthy_pair: Option<f64>,
+    },
+}
+
 pub(super) struct ScoredSeries {
     pub steps: Vec<Step>,
     /// A step shows only its typical trial, and `--min-busbw` holds for every trial.
     pub(crate) slowest_of_last_step: Option<NamedFigure>,
     /// This says that the smallest step was too slow to be the reference.
     pub slow_reference: Option<Finding>,
+    raised_by_trees: Option<Finding>,
     has_shared_size: bool,
 }
 
 impl ScoredSeries {
-    /// Makes one step of each size of job, and gives those between nodes an efficiency. The reference is
-    /// `healthy_pair`, which is what a healthy pair carries across the fabric. Without that, it is the
-    /// smallest step between nodes, unless a larger one is clearly faster.
-    pub(super) fn new(
-        judge: Judge,
-        trials: Vec<Step>,
-        has_shared_size: bool,
-        healthy_pair: Option<f64>,
-    ) -> Self {
+    /// Makes one step of each size of job, and gives those between nodes an efficiency. The reference is a
+    /// healthy pair. Without one, it is the smallest step between nodes, unless trees have raised that or a
+    /// larger one is clearly faster.
+    pub(super) fn new(judge: Judge, trials: Vec<Step>, has_shared_size: bool, source: Source) -> Self {
+        let healthy_pair = match source {
+            Source::Logs => None,
+            Source::Runs { healthy_pair } => healthy_pair,
+        };
         let mut by_size: BTreeMap<_, Vec<Step>> = BTreeMap::new();
         for trial in trials {
-            by_size.entry((trial.node_count, trial.device_count)).or_default().push(trial);
+            by_size
+                .entry((trial.stage == Stage::Fleet, trial.node_count, trial.device_count))
+                .or_default()
+                .push(trial);
         }
         let slowest_of_last_step = by_size.values().last().and_then(|trials| slowest(trials));
         let (mut steps, mut crossing_busbws, mut reference) = (Vec::new(), Vec::new(), healthy_pair);
@@ -99,15 +113,20 @@ impl ScoredSeries {
         }
         let mut comparable: Vec<_> =
             steps.iter_mut().zip(crossing_busbws).filter_map(|(step, busbw)| Some((step, busbw?))).collect();
+        let raised_by_trees =
+            if source == Source::Logs { trees::drop_as_reference(judge, &mut comparable) } else { None };
         let slow_reference =
             if healthy_pair.is_none() { slow_reference::replace(judge, &mut comparable) } else { None };
-        Self { steps, slowest_of_last_step, slow_reference, has_shared_size }
+        if source == Source::Logs && slow_reference.is_none() {
+            predict(judge, &mut comparable);
+        }
+        Self { steps, slowest_of_last_step, slow_reference, raised_by_trees, has_shared_size }
     }
 
     /// Says if the steps could not be compared for want of a shared message size, and warns if the series has
     /// a knee.
     pub(super) fn findings(&self, knee_pct: f64) -> Vec<Finding> {
-        let mut findings = Vec::new();
+        let mut findings = Vec::from_iter(self.raised_by_trees.clone());
         if let Some(first) = self.first_between_nodes()
             && !self.has_shared_size
         {
@@ -135,7 +154,14 @@ impl ScoredSeries {
 
     fn reference_step(&self) -> Option<&Step> {
         if self.slow_reference.is_none() {
-            return self.first_between_nodes();
+            let is_a_reference =
+                |step: &&Step| step.stage == Stage::Fleet && step.collective_efficiency_pct.is_none();
+            let with_figures = self.steps.iter().filter(|step| step.busbw_bytes_per_s.is_some());
+            return with_figures
+                .filter(is_a_reference)
+                .next_back()
+                .filter(|_| self.raised_by_trees.is_some())
+                .or(self.first_between_nodes());
         }
         let efficiency = |step: &Step| step.collective_efficiency_pct.unwrap_or(0.0);
         self.steps.iter().max_by(|a, b| efficiency(a).total_cmp(&efficiency(b)))
@@ -162,6 +188,26 @@ impl ScoredSeries {
             efficiency(knee).unwrap_or_default()
         )
     }
+}
+
+/// Predicts each step from the ladder of the first, which is the reference. A log does not say which algorithm ran,
+/// so a loss is put down to latency only if the step's further bytes also moved as fast as the reference's.
+fn predict(judge: Judge, steps: &mut [(&mut Step, f64)]) -> Option<()> {
+    let ((first, _), larger) = steps.split_first_mut()?;
+    let collective = first.collective.as_ref()?.parse().ok()?;
+    let job = |step: &Step| Job { collective, nodes: step.node_count, ranks: step.device_count };
+    let marginal = |step: &Step| Some(marginal_busbw(&step.sizes)? * crossing_share(step));
+    let model = LinkModel::fit(job(first), &first.sizes)?;
+    for (step, _) in larger {
+        let prediction = model.predict(job(step), step.sizes.last()?.size_bytes, 1.0);
+        let has_lost_bandwidth = marginal(step)
+            .zip(marginal(first))
+            .is_some_and(|(own, first)| judge.is_under_knee(100.0 * own / first));
+        let cause = prediction.loss_cause(judge, step.busbw_bytes_per_s?, step.collective_efficiency_pct?);
+        step.predicted_busbw_bytes_per_s = Some(prediction.busbw);
+        step.loss_cause = cause.map(|cause| if has_lost_bandwidth { LossCause::Unexplained } else { cause });
+    }
+    Some(())
 }
 
 /// Returns the lowest busbw of these trials, under the name of that trial's nodes and series.
@@ -203,8 +249,11 @@ fn collective_cause(step: &Step, first: &Step, knee_pct: f64) -> String {
     let marginal = |step: &Step| Some(marginal_busbw(&step.sizes)? * crossing_share(step));
     let size_bytes = step.sizes.last().map_or(0, |size| size.size_bytes);
     let advice = "`fleetramp locate` on those nodes can name a slow member or uplink.";
+    let predicted = step.predicted_busbw_bytes_per_s.zip(step.loss_cause);
+    let predicted =
+        predicted.map(|(busbw, cause)| Prediction::in_words(busbw, cause) + " ").unwrap_or_default();
     format!(
-        "At {} its busbw is {}, against {} on {}. {}",
+        "At {} its busbw is {}, against {} on {}. {predicted}{}",
         show_size(size_bytes),
         show_bandwidth(step.busbw_bytes_per_s.unwrap_or_default()),
         show_bandwidth(first.busbw_bytes_per_s.unwrap_or_default()),

@@ -25,6 +25,11 @@ impl Basis {
             | Code::SlowRail
             | Code::SlowSwitch
             | Code::SlowUplink
+            | Code::SlowCable
+            | Code::SlowSpine
+            | Code::SlowPod
+            | Code::SlowNvlink
+            | Code::SlowNvlinkDomain
             | Code::SlowPath
             | Code::SlowLoopback
             | Code::SlowGpudirect
@@ -125,6 +130,10 @@ impl Basis {
             | Code::JobCancelled
             | Code::PortUntested
             | Code::LowMtu
+            | Code::StaleRoutes
+            | Code::ImexBroken
+            | Code::SplitClique
+            | Code::RaisedByTrees
             | Code::CounterSaturated
             | Code::LibraryAlgorithm => Self::Observation,
         }

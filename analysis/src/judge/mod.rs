@@ -5,6 +5,7 @@
 //! | Like parts in this run | [`Judge::against_peers`] | One bad part |
 //! | Like pairs of GPUs | [`Judge::against_like_pairs`] | A bad link inside a node |
 //! | Like RDMA ports | [`Judge::against_like_ports`] | A bad adapter, or a bad PCIe path |
+//! | Like flows across the fabric | [`cables`] | A bad cable, spine or pod |
 //! | The site's baseline | [`Judge::against_baseline`] | A fleet that has become slow |
 //! | The same hardware under other conditions | [`Judge::has_sagged`] | A rail that is slow everywhere |
 //! | The same part earlier in a soak | [`soak`] | A part that fades or collapses |
@@ -19,6 +20,7 @@
 //! A slow figure makes a suspect, and never a culprit. [`confirmation`] says what it takes to fail a part.
 
 mod basis;
+pub(crate) mod cables;
 mod chance;
 pub(crate) mod change;
 pub(crate) mod confirmation;
@@ -125,6 +127,11 @@ impl Judge {
     /// Says whether a step has lost too much of what the same parts give at a smaller scale.
     pub(crate) fn is_under_knee(self, efficiency_pct: f64) -> bool {
         efficiency_pct < self.thresholds.knee_pct
+    }
+
+    /// Says whether a step has lost enough to deserve a reason, which is half of the way to the knee.
+    pub(crate) fn is_a_notable_loss(self, efficiency_pct: f64) -> bool {
+        efficiency_pct < self.thresholds.knee_pct.midpoint(100.0)
     }
 
     /// Says whether an efficiency is under the knee even against an earlier one, which may have been low

@@ -59,6 +59,11 @@ impl Scale {
         Self { margin: (WIDE_MARGINS * self.margin).min(0.5).max(self.margin), ..self }
     }
 
+    /// Returns the standard deviation among healthy parts themselves, without the noise of their trials.
+    pub(crate) fn spread_of_the_parts(self) -> f64 {
+        self.sigma * VARIANCE_OF_THE_PARTS.sqrt()
+    }
+
     pub(crate) fn is_slow(self, share: f64) -> bool {
         self.is_short_by(1.0, share)
     }

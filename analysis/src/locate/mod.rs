@@ -8,6 +8,7 @@
 
 mod across;
 pub(crate) mod blame;
+mod cables;
 mod doubt;
 pub(crate) mod faster;
 pub(crate) mod gpu_pairs;
@@ -18,9 +19,12 @@ mod ports;
 mod rail_group;
 mod rail_screen;
 mod search;
+mod tiers;
 mod uplinks;
 
+pub(crate) use self::cables::CableSearch;
 pub(crate) use self::doubt::Doubt;
 pub(crate) use self::rail_group::RailGroup;
 pub(crate) use self::rail_screen::RailScreen;
 pub(crate) use self::search::{CrossingExample, LinkSearch, Scope, Turn};
+pub(crate) use self::tiers::TierSearch;

@@ -68,7 +68,7 @@ pub(crate) fn of_step(rounds: &[RoundPower], stage: Stage, busbw: Option<f64>) -
     let loaded = means(|machine| machine.power.loaded_w);
     let (machines_summed, machines_averaged) = match stage {
         Stage::Node => (1, loaded.len().max(1)),
-        Stage::Fleet => (loaded.len(), 1),
+        Stage::Domain | Stage::Fleet => (loaded.len(), 1),
     };
     let idle_w = mean(&means(|machine| machine.power.idle_w)).map(|watts| watts * machines_summed as f64);
     let loaded_w = mean(&loaded).map(|watts| watts * machines_summed as f64);

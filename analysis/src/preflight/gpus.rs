@@ -12,15 +12,12 @@ use fleetramp_model::workload::{Memory, Precision, WorkloadName};
 use crate::evidence::Findings;
 use crate::fleet::{Class, Fleet, gpu_loads};
 
-/// These models come in racks whose nodes are joined by NVLink.
-const RACK_MODELS: [&str; 2] = ["GB200", "GB300"];
-
 pub(super) fn inspect(fleet: &Fleet, findings: &mut Findings) {
     report_unused_gpus(fleet, findings);
     for class in &fleet.classes {
         report_unsupported_precisions(fleet, class, findings);
         report_fallback_from_nccl(fleet, class, findings);
-        report_untested_nvlink(fleet, class, findings);
+        super::nvlink::inspect(fleet, class, findings);
         report_workloads_left_out(fleet, class, findings);
         report_older_workers(fleet, class, findings);
     }
@@ -125,14 +122,5 @@ fn report_fallback_from_nccl(fleet: &Fleet, class: &Class, findings: &mut Findin
     {
         let what = format!("collectives ran on {} in the hosts' memory, since {problem}.", backend.name);
         findings.note_about(class.nodes.clone(), Status::Warn, Code::NcclMissing, &what);
-    }
-}
-
-fn report_untested_nvlink(fleet: &Fleet, class: &Class, findings: &mut Findings) {
-    let model = &fleet.inventory(&class.nodes[0]).devices[0].model;
-    if class.nodes.len() > 1 && RACK_MODELS.iter().any(|name| model.contains(name)) {
-        let what =
-            "any NVLink between these nodes went untested, since their traffic is kept to the network.";
-        findings.note_about(class.nodes.clone(), Status::Pass, Code::NvlinkUntested, what);
     }
 }

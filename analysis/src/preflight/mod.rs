@@ -2,6 +2,7 @@
 
 mod gpus;
 mod network;
+mod nvlink;
 
 use std::collections::BTreeMap;
 

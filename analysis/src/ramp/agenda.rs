@@ -7,10 +7,10 @@ use fleetramp_model::workload::{Extent, Workload, WorkloadName};
 use super::steps::Steps;
 use super::task::Task;
 use super::tasks::{
-    BaselineCheck, DeviceWatch, GpuLoad, KneeCheck, LatencyRun, LoopbackRun, PairScreen, PublishedCheck,
-    Purpose, SoakRun, StepRun,
+    BaselineCheck, DeviceWatch, DomainCheck, GpuLoad, KneeCheck, LatencyRun, LoopbackRun, NvlinkScreen,
+    PairScreen, PublishedCheck, Purpose, SoakRun, StepRun, SwitchPortQuery,
 };
-use crate::fleet::{Class, Fleet};
+use crate::fleet::{Class, Fleet, nvlink};
 
 /// A smaller class has too few pairs to load the spines.
 const LEAST_NODES_ACROSS_LEAVES: usize = 4;
@@ -52,10 +52,17 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
         if checks_published_early {
             tasks.push(Box::new(PublishedCheck::new(class.id)));
         }
+        // A search has not ruled on its slow nodes before its screen, and would take them for slow NVLinks.
+        if plan.locate.is_none() {
+            tasks.extend(nvlink_tasks(fleet, class, steps));
+        }
         if has_screen {
             tasks.push(Box::new(PairScreen::new(class.id, Purpose::Reference)));
         } else if plan.look_for_s.is_some() {
             tasks.push(Box::new(DeviceWatch::new(fleet, class.id)));
+        }
+        if plan.locate.is_some() {
+            tasks.extend(nvlink_tasks(fleet, class, steps));
         }
         if plan.runs(WorkloadName::Latency) && class.nodes.len() > 1 {
             tasks.push(Box::new(LatencyRun { class: class.id }));
@@ -81,6 +88,21 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
             tasks.push(Box::new(SoakRun { class: class.id }));
         }
     }
+    tasks.push(Box::new(SwitchPortQuery::default()));
+    tasks
+}
+
+/// Returns the screen of the class's NVLink domains, a ramp's domain stage, and the check of whole domains.
+fn nvlink_tasks(fleet: &Fleet, class: &Class, steps: &mut Steps) -> Vec<Box<dyn Task>> {
+    let largest = nvlink::domains(fleet, &class.nodes).iter().map(Vec::len).max().unwrap_or(0);
+    if largest == 0 || nvlink::traffic(fleet, class).is_none() || fleet.plan.profile == Profile::Prolog {
+        return Vec::new();
+    }
+    let mut tasks: Vec<Box<dyn Task>> = vec![Box::new(NvlinkScreen { class: class.id })];
+    for nodes in doublings(largest).into_iter().filter(|_| fleet.plan.locate.is_none()) {
+        tasks.push(Box::new(StepRun::new(steps.add(class.id, Stage::Domain, nodes), false)));
+    }
+    tasks.push(Box::new(DomainCheck::new(class.id)));
     tasks
 }
 

@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Culprit, CulpritKind};
 
+use super::state::RampState;
+
 /// What running the knee's step again has shown.
 #[derive(Debug, Clone)]
 pub(super) struct KneeCause {
@@ -20,17 +22,19 @@ pub(super) struct KneeCause {
 pub(super) fn is_crossed(culprit: &Culprit, members: &HashSet<&NodeName>) -> bool {
     let behind = culprit.nodes.iter().filter(|node| members.contains(node)).count();
     match culprit.kind {
-        CulpritKind::Uplink => behind > 0 && behind < members.len(),
+        CulpritKind::Uplink | CulpritKind::Cable | CulpritKind::Spine | CulpritKind::Pod => {
+            behind > 0 && behind < members.len()
+        }
         CulpritKind::Node | CulpritKind::Rail | CulpritKind::Switch => behind > 0,
         CulpritKind::Device => behind > 0 && culprit.in_traffic,
+        CulpritKind::Nvlink => false,
     }
 }
 
-/// Names a culprit in a sentence. A leaf's name alone would not say whether its switch or its uplink is meant.
-pub(super) fn in_words(culprit: &Culprit) -> String {
-    match culprit.kind {
-        CulpritKind::Uplink => format!("the uplink of {}", culprit.name),
-        CulpritKind::Switch => format!("the switch {}", culprit.name),
-        CulpritKind::Node | CulpritKind::Device | CulpritKind::Rail => culprit.name.clone(),
-    }
+/// Returns a spine or a cable that has no nodes of its own, if a collective of these nodes leaves a leaf. No step
+/// can be run without such a culprit.
+pub(super) fn shared_culprit<'a>(state: &'a RampState, members: &[NodeName]) -> Option<&'a Culprit> {
+    let leaves_a_leaf =
+        members.iter().any(|node| state.fleet.leaf_group(node) != state.fleet.leaf_group(&members[0]));
+    state.evidence.findings.culprits().iter().find(|culprit| leaves_a_leaf && culprit.nodes.is_empty())
 }

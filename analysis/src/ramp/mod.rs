@@ -1,5 +1,6 @@
-//! The ramp. Each class of node gets a node stage, a pair screen and a fleet stage. `locate` is a ramp of one
-//! step and the screen, and an active `check` is a ramp of one step on one node.
+//! The ramp. Each class of node gets a node stage, a domain stage if it has NVLink between nodes, a pair screen
+//! and a fleet stage. `locate` is a ramp of one step and the screens, and an active `check`
+//! is a ramp of one step on one node.
 //!
 //! The ramp works through an agenda of tasks. A task makes some rounds, and their results may put further
 //! tasks, such as retests, at the front of the agenda.

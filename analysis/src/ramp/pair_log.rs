@@ -2,20 +2,24 @@
 
 use std::collections::BTreeMap;
 
+use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::result::{Pair, PairStage};
 use fleetramp_model::stats::median;
 
 use crate::fleet::{Class, ClassId, Fleet};
-use crate::judge::Reference;
+use crate::judge::{Judge, Reference};
 use crate::links::{crossing_share, pair_link_share_pct};
 use crate::locate::RailScreen;
+use crate::prediction::{Job, LinkModel};
 use crate::scores::{marginal_busbw, percent};
+use crate::trial_result::TrialResult;
 
 /// What a healthy pair gives on the main rail. Its figures count only the traffic that crosses the fabric.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct PairReference {
     pub busbw: f64,
     pub marginal_busbw: Option<f64>,
+    pub model: Option<LinkModel>,
     /// The class has two nodes, so its one fleet step would be its own reference.
     pub is_the_only_pair: bool,
 }
@@ -24,6 +28,7 @@ pub(super) struct PairReference {
 pub(super) struct PairLog {
     listed: Vec<Pair>,
     references: BTreeMap<ClassId, PairReference>,
+    nvlink_models: BTreeMap<ClassId, LinkModel>,
     /// For each class, this has the efficiency of the last step that was slow enough to get its nodes
     /// screened again.
     rescreened_at_pct: BTreeMap<ClassId, f64>,
@@ -53,6 +58,38 @@ impl PairLog {
         }
     }
 
+    /// Adds the pairs of an NVLink screen to the list, and makes the healthy ones the domain stage's reference.
+    pub(super) fn list_on_nvlink(
+        &mut self,
+        fleet: &Fleet,
+        class: &Class,
+        pairs: &[&TrialResult],
+        healthy: Option<Reference>,
+    ) {
+        for pair in pairs {
+            self.listed.push(Pair {
+                stage: PairStage::Nvlink,
+                nodes: pair.nodes(),
+                rail: PairStage::Nvlink.to_string(),
+                busbw_bytes_per_s: pair.figure(),
+                pace: pair.pace(),
+                link_share_pct: None,
+                share_of_reference_pct: pair
+                    .figure()
+                    .zip(healthy)
+                    .filter(|_| pairs.len() > 1)
+                    .and_then(|(busbw, healthy)| percent(busbw, healthy.value)),
+            });
+        }
+        self.nvlink_models.extend(
+            healthy.and_then(|healthy| link_model(fleet, pairs, healthy)).map(|model| (class.id, model)),
+        );
+    }
+
+    pub(super) fn nvlink_model(&self, class: ClassId) -> Option<LinkModel> {
+        self.nvlink_models.get(&class).copied()
+    }
+
     pub(super) fn listed(&self) -> &[Pair] {
         &self.listed
     }
@@ -74,6 +111,7 @@ impl PairLog {
         let reference = PairReference {
             busbw: healthy.value * crossing,
             marginal_busbw: median(&marginals).map(|busbw| busbw * crossing),
+            model: link_model(fleet, &screen.pairs, healthy),
             is_the_only_pair: screen.pairs.len() == 1,
         };
         self.references.insert(class.id, reference);
@@ -97,4 +135,23 @@ impl PairLog {
     pub(super) fn forget_rescreens(&mut self, class: ClassId) {
         self.rescreened_at_pct.remove(&class);
     }
+}
+
+/// Fits each healthy pair's ladder of sizes, and takes the medians.
+fn link_model(fleet: &Fleet, pairs: &[&TrialResult], healthy: Reference) -> Option<LinkModel> {
+    let examples =
+        pairs.iter().filter(|pair| pair.figure().is_some_and(|busbw| healthy.is_healthy_example(busbw)));
+    let job = |pair: &TrialResult| Job {
+        collective: fleet.plan.collective,
+        nodes: 2,
+        ranks: pair.trial.ranks.len(),
+    };
+    let fits: Vec<_> = examples.filter_map(|pair| LinkModel::fit(job(pair), &pair.sizes())).collect();
+    let median_of = |figure: fn(&LinkModel) -> f64| median(&fits.iter().map(figure).collect::<Vec<_>>());
+    let scale = Judge::of(&fleet.plan).against(healthy, Bottleneck::Dedicated).scale(pairs.len());
+    Some(LinkModel {
+        latency_s: median_of(|fit| fit.latency_s)?,
+        bytes_per_s: median_of(|fit| fit.bytes_per_s)?,
+        spread: scale.spread_of_the_parts(),
+    })
 }

@@ -1,11 +1,11 @@
 //! What a ramp's tasks share: the fleet, the evidence, and the figures measured so far.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{Soak, Stage, Uplink};
+use fleetramp_model::result::{Soak, Stage, Tier, Uplink};
 use fleetramp_model::round::Trial;
 
 use super::healthy_links::HealthyLink;
@@ -14,8 +14,9 @@ use super::node_figures::NodeFigures;
 use super::pair_log::PairLog;
 use super::steps::{StepRecord, Steps};
 use crate::evidence::Evidence;
-use crate::fleet::{ClassId, Fleet};
+use crate::fleet::{ClassId, Fleet, RailId};
 use crate::links::crossing_share;
+use crate::prediction::{Job, Prediction, share_left_by};
 use crate::preflight;
 use crate::schedule::GroupResults;
 use crate::scores::percent;
@@ -30,6 +31,9 @@ pub(super) struct RampState {
     pub node_figures: NodeFigures,
     pub pairs: PairLog,
     pub uplinks: Vec<Uplink>,
+    pub tiers: Vec<Tier>,
+    /// No pair of these nodes' NVLink domains could run over NVLink.
+    pub without_nvlink: BTreeSet<NodeName>,
     pub healthy_links: BTreeMap<ClassId, Vec<HealthyLink>>,
     pub knee_causes: BTreeMap<ClassId, KneeCause>,
     pub soaks: Vec<Soak>,
@@ -51,6 +55,8 @@ impl RampState {
             node_figures: NodeFigures::default(),
             pairs: PairLog::default(),
             uplinks: Vec::new(),
+            tiers: Vec::new(),
+            without_nvlink: BTreeSet::new(),
             healthy_links: BTreeMap::new(),
             knee_causes: BTreeMap::new(),
             soaks: Vec::new(),
@@ -91,12 +97,14 @@ impl RampState {
     }
 
     /// Returns the class's nodes that are still in the run and can take part in the stage, in leaf order. The
-    /// fleet stage's collective needs the main rail.
+    /// fleet stage's collective needs the main rail, and the domain stage's needs NVLink that works.
     pub(super) fn nodes_for(&self, class: ClassId, stage: Stage) -> Vec<NodeName> {
         let class = self.fleet.class(class);
         let needs_rail = stage == Stage::Fleet && class.traffic_between_nodes().is_some();
         let can_take_part = |node: &&NodeName| {
-            !self.is_out(node) && (!needs_rail || self.fleet.rail(node, class.main_rail()).is_some())
+            !self.is_out(node)
+                && (!needs_rail || self.fleet.rail(node, class.main_rail()).is_some())
+                && (stage != Stage::Domain || !self.without_nvlink.contains(node))
         };
         class.nodes.iter().filter(can_take_part).cloned().collect()
     }
@@ -106,7 +114,37 @@ impl RampState {
         self.efficiency_pct_of(step.class, step.collectives.first().filter(|_| step.stage == Stage::Fleet)?)
     }
 
-    /// Does the same for any collective between the class's nodes.
+    /// Predicts a collective between the class's nodes, from its healthy pairs and from the tiers' figures.
+    pub(super) fn predict(
+        &self,
+        class: ClassId,
+        stage: Stage,
+        collective: &TrialResult,
+    ) -> Option<Prediction> {
+        let (trial, class) = (&collective.trial, self.fleet.class(class));
+        let job = Job {
+            collective: self.fleet.plan.collective,
+            nodes: trial.nodes().count(),
+            ranks: trial.ranks.len(),
+        };
+        let (model, design_share) = match stage {
+            Stage::Node => return None,
+            Stage::Domain => (self.pairs.nvlink_model(class.id)?, 1.0),
+            Stage::Fleet => {
+                let tiers = self.tiers.iter().filter(|tier| tier.class == class.name);
+                let shares = tiers.map(|tier| share_left_by(tier, job, class.main_rail() == RailId::All));
+                // A known fault narrows its tier too, and is no design.
+                let has_fault = self.evidence.findings.has_a_fault_between_nodes();
+                (
+                    self.pairs.reference(class.id)?.model?,
+                    if has_fault { 1.0 } else { shares.fold(1.0, f64::min) },
+                )
+            }
+        };
+        Some(model.predict(job, collective.sizes().last()?.size_bytes, design_share))
+    }
+
+    /// Returns the efficiency of any collective between the class's nodes.
     pub(super) fn efficiency_pct_of(&self, class: ClassId, collective: &TrialResult) -> Option<f64> {
         let pair = self.pairs.reference(class).filter(|pair| !pair.is_the_only_pair)?;
         let crossing = crossing_share(&self.fleet, self.fleet.class(class), collective.trial.nodes().count());

@@ -81,13 +81,14 @@ impl ComputeWindows {
 pub(super) struct StepRecord {
     pub class: ClassId,
     pub stage: Stage,
-    /// In the node stage this is the number of devices on each node, and in the fleet stage the number of
+    /// In the node stage this is the number of devices on each node, and in the other stages the number of
     /// nodes. Fewer nodes may be left by the time that the step runs.
     pub planned_size: usize,
     pub state: StepState,
     pub members: Vec<NodeName>,
     pub compute: ComputeWindows,
-    /// The node stage has one collective for each node, and the fleet stage has one in all.
+    /// The node stage has one collective for each node, the domain stage one for each domain, and the
+    /// fleet stage has one in all.
     pub collectives: Vec<TrialResult>,
     pub start_skew_s: Option<f64>,
     pub power: Vec<RoundPower>,
@@ -103,6 +104,7 @@ impl StepRecord {
         match self.stage {
             Stage::Node if self.is_solo() => "each device alone".into(),
             Stage::Node => format!("{} of each node together", count(self.planned_size, "device")),
+            Stage::Domain => format!("{} of each NVLink domain together", count(self.node_count(), "node")),
             Stage::Fleet => count(self.node_count(), "node"),
         }
     }
@@ -112,6 +114,12 @@ impl StepRecord {
     pub(super) fn node_count(&self) -> usize {
         match self.stage {
             Stage::Node => 1,
+            Stage::Domain => self
+                .collectives
+                .iter()
+                .map(|result| result.trial.nodes().count())
+                .max()
+                .unwrap_or(self.planned_size),
             Stage::Fleet if self.members.is_empty() => self.planned_size,
             Stage::Fleet => self.members.len(),
         }

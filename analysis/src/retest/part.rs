@@ -14,6 +14,8 @@ pub(crate) enum Part {
     Port(NodeName, String),
     /// This is whatever joins two GPUs of a node, which are given by their indices.
     GpuLink(NodeName, [u32; 2]),
+    /// This is a node's NVLink to the other nodes of its domain.
+    Nvlink(NodeName),
     /// This is whatever lies between two nodes.
     Path([NodeName; 2]),
     Switch {
@@ -33,6 +35,7 @@ impl Part {
     pub(crate) fn nodes(&self) -> &[NodeName] {
         match self {
             Self::Node(node)
+            | Self::Nvlink(node)
             | Self::Device(DeviceId { node, .. })
             | Self::Rail(node, _)
             | Self::Port(node, _)
@@ -54,6 +57,7 @@ impl Part {
             Self::Rail(node, rail) if fleet.rail_count(node) > 1 => {
                 format!("{node}/{}", fleet.rail(node, *rail).map_or("", |rail| &rail.name))
             }
+            Self::Nvlink(node) => format!("{node}/nvlink"),
             Self::Node(_) | Self::Rail(..) | Self::Path(_) => fold(self.nodes()),
             Self::Switch { leaf, .. } => fleet.leaf_name(*leaf).into(),
             Self::Uplink { leaf, .. } => uplink(*leaf),

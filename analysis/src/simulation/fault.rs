@@ -5,8 +5,9 @@ use std::str::FromStr;
 use fleetramp_model::units::parse_percent;
 
 use super::shape::Shape;
+use super::tree::Tree;
 
-/// A part of the fleet. Nodes, devices, rails and leaves are numbered from 0.
+/// A part of the fleet. All are numbered from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Part {
     Node(usize),
@@ -14,7 +15,37 @@ pub(super) enum Part {
     Rail(usize, usize),
     Switch(usize),
     Uplink(usize),
+    /// This is a leaf's cable to the spine at this position in its pod.
+    LeafCable(usize, usize),
+    Spine(usize),
+    /// This is a spine's cable to the core at this position among its own.
+    SpineCable(usize, usize),
+    Core(usize),
+    /// These are all of a pod's cables to the cores.
+    Pod(usize),
+    /// This is a node's NVLink to the other nodes of its domain.
+    Nvlink(usize),
 }
+
+impl Part {
+    /// Returns the word that a fault of it starts with.
+    fn kind(self) -> &'static str {
+        match self {
+            Self::Node(_) => "node",
+            Self::Device(..) => "device",
+            Self::Rail(..) => "rail",
+            Self::Switch(_) => "switch",
+            Self::Uplink(_) => "uplink",
+            Self::LeafCable(..) | Self::SpineCable(..) => "cable",
+            Self::Spine(_) | Self::Core(_) => "spine",
+            Self::Pod(_) => "pod",
+            Self::Nvlink(_) => "nvlink",
+        }
+    }
+}
+
+const SLOW_KINDS: [&str; 9] =
+    ["node", "device", "rail", "switch", "uplink", "cable", "spine", "pod", "nvlink"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Harm {
@@ -57,15 +88,17 @@ pub struct Fault {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum BadFault {
     #[error(
-        "expected node:NAME, device:NAME/N, rail:NAME/N, switch:LEAF or uplink:LEAF, each with an optional \
-         slowdown such as :30%, or wrong:NAME or hang:NAME. Any may end in a share of the rounds, \
-         such as @30%, and a slowdown in @stall or @heat"
+        "expected node:NAME, device:NAME/N, rail:NAME/N, nvlink:NAME, switch:LEAF, uplink:LEAF, cable:LEAF/SPINE, \
+         spine:SPINE or pod:POD, each with an optional slowdown such as :30%, or wrong:NAME or hang:NAME. Any may \
+         end in a share of the rounds, such as @30%, and a slowdown in @stall or @heat"
     )]
     Form,
     #[error(
         "the fleet has no {kind} {name:?}; its first node is {first}, and its first leaf is {first_leaf}"
     )]
     NoSuchPart { kind: String, name: String, first: String, first_leaf: String },
+    #[error("a fault of the kind {kind} needs a fleet with {flag}")]
+    NoSuchKind { kind: String, flag: &'static str },
 }
 
 impl FromStr for Fault {
@@ -84,10 +117,10 @@ impl FromStr for Fault {
             ["wrong" | "hang", _] if matches!(when, When::Stalling | When::Hot) => {
                 return Err(BadFault::Form);
             }
-            [kind @ ("node" | "device" | "rail" | "switch" | "uplink" | "wrong" | "hang"), name] => {
+            [kind, name] if SLOW_KINDS.contains(&kind) || ["wrong", "hang"].contains(&kind) => {
                 (kind, name, None)
             }
-            [kind @ ("node" | "device" | "rail" | "switch" | "uplink"), name, percent] => {
+            [kind, name, percent] if SLOW_KINDS.contains(&kind) => {
                 let percent = parse_percent(percent).ok().filter(|&pct| pct < 100.0).ok_or(BadFault::Form)?;
                 (kind, name, Some(percent / 100.0))
             }
@@ -111,12 +144,20 @@ impl Fault {
             node(name).zip(index.parse().ok().filter(|&index| index < count))
         };
         let slow = |part| Harm::Slow(part, self.slowdown);
+        let needs = |flag| BadFault::NoSuchKind { kind: self.kind.clone(), flag };
         let harm = match self.kind.as_str() {
             "node" => node(&self.name).map(Part::Node).map(slow),
             "device" => within(shape.devices).map(|(node, device)| slow(Part::Device(node, device))),
             "rail" => within(shape.rails).map(|(node, rail)| slow(Part::Rail(node, rail))),
             "switch" => leaf().map(Part::Switch).map(slow),
             "uplink" => leaf().map(Part::Uplink).map(slow),
+            "cable" | "spine" | "pod" if shape.spines == 0 => return Err(needs("--spines")),
+            "cable" | "spine" | "pod" => {
+                let is_it = |(part, name): &(Part, String)| part.kind() == self.kind && *name == self.name;
+                Tree(shape).parts().into_iter().find(is_it).map(|(part, _)| slow(part))
+            }
+            "nvlink" if shape.nodes_per_nvlink_domain.is_none() => return Err(needs("--nvlink-domain")),
+            "nvlink" => node(&self.name).map(Part::Nvlink).map(slow),
             "wrong" => node(&self.name).map(Harm::Wrong),
             _ => node(&self.name).map(Harm::Hang),
         };

@@ -14,6 +14,7 @@ use super::speeds::Pace;
 const HOT_AFTER: Duration = Duration::from_secs(60);
 const FLOPS_PER_S: f64 = 50e12;
 const RAIL_BYTES_PER_S: f64 = 45e9;
+/// This is the busbw over NVLink, inside a node and between the nodes of a domain.
 const INSIDE_BYTES_PER_S: f64 = 400e9;
 /// This is the nominal speed of any metric that has none of its own here.
 const OTHER_SPEED: f64 = 1e9;
@@ -83,6 +84,7 @@ pub(super) fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, 
     let senders = if traffic.collective == Collective::Alltoall { ranks_per_node } else { 1 };
     let nominal_busbw = match node_count {
         0 | 1 => INSIDE_BYTES_PER_S,
+        _ if traffic.over_nvlink => INSIDE_BYTES_PER_S,
         _ => RAIL_BYTES_PER_S / senders as f64 / fabric_share(traffic.collective, ranks, ranks_per_node),
     };
     let point = |&size_bytes: &u64| {

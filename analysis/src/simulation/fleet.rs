@@ -10,9 +10,11 @@ use fleetramp_model::roster::Topology;
 use fleetramp_model::workload::{Extent, Workload};
 
 use super::fault::{BadFault, Effect, Fault, Harm, Part};
-use super::shape::{Shape, rail_index};
-use super::sharing::{self, Flow};
+use super::paths::Paths;
+use super::shape::Shape;
+use super::sharing;
 use super::speeds::{Occasion, Pace, Speeds};
+use super::tree::Tree;
 use super::{figures, hardware};
 
 const SPEED_OF_THE_SECOND_CLASS: f64 = 0.6;
@@ -75,6 +77,15 @@ impl SimulatedFleet {
         hardware::topology(&self.shape, &self.names)
     }
 
+    /// Returns the topology with its switches' static routes. The `stale_share` of those that lead upwards is wrong.
+    pub fn topology_with_routes(&self, stale_share: f64) -> Topology {
+        let mut topology = self.topology();
+        if self.shape.spines > 0 {
+            Tree(&self.shape).add_routes(&mut topology, stale_share, self.speeds.rng(&[]));
+        }
+        topology
+    }
+
     pub fn inventory(&self, node: usize) -> Inventory {
         hardware::inventory(&self.shape, node, &self.names[node])
     }
@@ -90,10 +101,12 @@ impl SimulatedFleet {
     pub fn run_together(&self, trials: &[SimulatedTrial], settings: RoundSettings) -> Vec<Ending> {
         let round = trials.first().map_or(0, |trial| trial.attempt.round.index);
         let occasion = Occasion { run_seed: settings.run_seed, round };
-        let (paces, flows): (Vec<_>, Vec<_>) =
-            trials.iter().map(|trial| self.alone(trial.members, occasion)).unzip();
+        let paths = Paths { shape: &self.shape, speeds: &self.speeds, occasion };
+        let (paces, flows): (Vec<_>, Vec<_>) = trials.iter().map(|trial| paths.of_trial(trial)).unzip();
         let mut endings = Vec::new();
-        for ((trial, pace), rate) in trials.iter().zip(paces).zip(sharing::rates(&flows)) {
+        for ((trial, pace), rate) in
+            trials.iter().zip(paces).zip(sharing::rates(&flows, |link| paths.capacity(link)))
+        {
             let noise = self.speeds.noise(&self.shape, occasion, trial.attempt);
             endings.push(self.ending(trial, occasion, pace.times(noise * rate / pace.cold), settings));
         }
@@ -149,41 +162,6 @@ impl SimulatedFleet {
             Harm::Hang(_) | Harm::Wrong(_) | Harm::Slow(..) => None,
         })
     }
-
-    /// Returns the pace that a trial would have by itself, which is that of its slowest part, and the links
-    /// that it may have to share. Inside a node its parts are its devices. Between nodes they are the rails and
-    /// their switches, and the uplinks too if the nodes are on different leaves.
-    fn alone(&self, members: &[Member], occasion: Occasion) -> (Pace, Flow) {
-        let pace_of = |part| self.speeds.of_part(part, occasion);
-        let leaf_group = |node: usize| node / self.shape.nodes_per_leaf;
-        let spans_leaves = members.iter().any(|(node, _)| leaf_group(*node) != leaf_group(members[0].0));
-        let (mut pace, mut links) = (Pace::steady(f64::MAX), Vec::new());
-        for &(node, ref slots) in members {
-            let of_node = pace_of(Part::Node(node));
-            if members.len() == 1 {
-                let devices = slots.iter().filter_map(|slot| Some(Part::Device(node, slot.device? as usize)));
-                pace = devices.map(pace_of).fold(of_node, Pace::min);
-                continue;
-            }
-            let rail = slots.first().and_then(|slot| rail_index(slot.rail.as_ref()?)).unwrap_or(0);
-            let leaf = self.shape.leaf(node, rail);
-            let of_port = of_node.min(pace_of(Part::Rail(node, rail))).min(pace_of(Part::Switch(leaf)));
-            pace = pace.min(of_port);
-            links.push((Part::Rail(node, rail), of_port.cold));
-            if spans_leaves
-                && !links
-                    .iter()
-                    .rev()
-                    .take(self.shape.nodes_per_leaf + 1)
-                    .any(|link| link.0 == Part::Uplink(leaf))
-            {
-                let of_uplink = pace_of(Part::Uplink(leaf));
-                pace = pace.min(of_uplink);
-                links.push((Part::Uplink(leaf), of_uplink.cold * self.shape.uplink_width()));
-            }
-        }
-        (pace, Flow { demand: pace.cold, links })
-    }
 }
 
 fn failure(kind: FaultKind, detail: &str) -> Ending {
@@ -192,6 +170,9 @@ fn failure(kind: FaultKind, detail: &str) -> Ending {
 
 #[cfg(test)]
 mod tests {
+    use fleetramp_model::protocol::RoundId;
+    use fleetramp_model::workload::{Algorithm, Backend, Collective, Traffic};
+
     use super::*;
     use crate::simulation::shape::rail_name;
 
@@ -203,14 +184,58 @@ mod tests {
         )
     }
 
+    /// Returns each pair's busbw as a share of the nominal one, when they all run at once on the first rail.
+    fn shares(fleet: &SimulatedFleet, pairs: &[[usize; 2]]) -> Vec<f64> {
+        let workload = Workload::Traffic(Traffic {
+            backend: Backend::Mpi,
+            collective: Collective::Sendrecv,
+            algorithm: Algorithm::Ring,
+            sizes_bytes: vec![45_000_000_000],
+            smaller_sizes_pct: 0,
+            over_nvlink: false,
+        });
+        let attempt = AttemptId {
+            round: RoundId { run: "r".parse().unwrap(), epoch: 1, index: 0 },
+            trial: 0,
+            number: 1,
+        };
+        let on_the_rail = |node| (node, vec![Slot { device: None, rail: Some(rail_name(0)) }]);
+        let members: Vec<_> = pairs.iter().map(|pair| pair.map(on_the_rail)).collect();
+        let trials: Vec<_> = members
+            .iter()
+            .map(|members| SimulatedTrial { attempt: &attempt, workload: &workload, members })
+            .collect();
+        let share = |ending| match ending {
+            Ending::All(RankEnd::Exchanged(figures)) => (4.0 / figures.points[0].mean_s).round() / 4.0,
+            other => panic!("{other:?}"),
+        };
+        fleet.run_together(&trials, RoundSettings::default()).into_iter().map(share).collect()
+    }
+
     #[test]
     fn an_uplink_slows_only_what_leaves_its_leaf() {
         let fleet = fleet(&["uplink:leaf2:50%"]).unwrap();
-        let slowest = |a, b| {
-            let members = [a, b].map(|node| (node, vec![Slot { device: None, rail: Some(rail_name(0)) }]));
-            fleet.alone(&members, Occasion { run_seed: 0, round: 0 }).0.cold
+        assert_eq!(shares(&fleet, &[[31, 32], [33, 34], [0, 64]]), [0.5, 1.0, 1.0]);
+    }
+
+    #[test]
+    fn flows_share_a_cable_only_if_their_routes_meet_on_it() {
+        let shape = Shape {
+            nodes: 16,
+            nodes_per_leaf: 2,
+            rails: 1,
+            spines: 2,
+            leaves_per_pod: Some(4),
+            ..Shape::standard()
         };
-        assert!(slowest(31, 32) < 0.55 && slowest(32, 33) > 0.9 && slowest(0, 64) > 0.9);
+        let fleet = SimulatedFleet::new(shape, 1, &["cable:spine2/core6:50%".parse().unwrap()]).unwrap();
+        assert_eq!(shares(&fleet, &[[0, 2], [1, 3]]), [1.0, 1.0]);
+        assert_eq!(shares(&fleet, &[[0, 2], [1, 4]]), [0.5, 0.5], "both go up to the first spine");
+        assert_eq!(
+            shares(&fleet, &[[3, 11], [1, 9]]),
+            [0.5, 1.0],
+            "the second leaf of a pod has the second core"
+        );
     }
 
     #[test]

@@ -4,34 +4,39 @@ use fleetramp_model::environment::{Env, GPU_COUNT, hash};
 use fleetramp_model::gpu::Card;
 use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Port, Rail, RailKind};
 use fleetramp_model::name::NodeName;
-use fleetramp_model::roster::{Cable, Leaf, Topology};
+use fleetramp_model::topology::{Cable, Leaf, Topology, show_guid};
 
 use super::shape::{Shape, rail_name};
+use super::tree::Tree;
 
 const RAIL_BITS_PER_S: u64 = 400_000_000_000;
 
-/// Lists each node under its leaves. Where each rail has leaves of its own, it also says which port is on
-/// which.
+/// Lists each node under its leaves. Where there are spines, or each rail has leaves of its own, it also has the
+/// switches and says which port is on which.
 pub(super) fn topology(shape: &Shape, names: &[NodeName]) -> Topology {
+    let has_ports = shape.is_rail_optimised || shape.spines > 0;
     let leaf_count = shape.leaves() * shape.planes();
     let mut leaves: Vec<_> =
         (0..leaf_count).map(|leaf| Leaf { name: shape.leaf_name(leaf), ..Leaf::default() }).collect();
     for (node, name) in names.iter().enumerate() {
-        for rail in 0..shape.planes() {
-            let leaf = &mut leaves[shape.leaf(node, rail)];
-            leaf.nodes.push(name.clone());
-            if shape.is_rail_optimised {
-                let switch_port = leaf.nodes.len() as u32;
-                leaf.cables.push(Cable {
-                    switch_port,
-                    guid: guid(node, rail),
-                    host: Some(name.clone()),
-                    rail: Some(rail_name(rail)),
-                });
-            }
+        for plane in 0..shape.planes() {
+            leaves[shape.leaf(node, plane)].nodes.push(name.clone());
+        }
+        for rail in (0..shape.rails).filter(|_| has_ports) {
+            leaves[shape.leaf(node, rail)].cables.push(Cable {
+                switch_port: shape.position_on_leaf(node, rail) as u32 + 1,
+                guid: guid(node, rail),
+                host: Some(name.clone()),
+                rail: Some(rail_name(rail)),
+                lid: Some(shape.position_in_plane(node, rail) as u32 + 1),
+            });
         }
     }
-    Topology { leaves, file: None }
+    let mut topology = Topology { leaves, ..Topology::default() };
+    if has_ports {
+        Tree(shape).add_switches(&mut topology);
+    }
+    topology
 }
 
 /// Builds the inventory of one node, which is marked as simulated so that no result can pass for a real one.
@@ -51,8 +56,9 @@ pub(super) fn inventory(shape: &Shape, node: usize, name: &NodeName) -> Inventor
         ("rails", format!("{} × 400 Gbit/s", shape.rails)),
     ];
     let env: Env = env.map(|(key, value)| (key.into(), value)).into();
+    let nvlink_clique = shape.nodes_per_nvlink_domain.map(|size| format!("rack{}.1", node / size + 1));
     Inventory {
-        gpus: vec![Card { model: Some(model.into()), ..Card::default() }; shape.devices],
+        gpus: vec![Card { model: Some(model.into()), nvlink_clique, ..Card::default() }; shape.devices],
         boot_id: format!("simulated {name}"),
         memory_bytes: 2 << 40,
         devices: vec![device; shape.devices],
@@ -67,5 +73,5 @@ pub(super) fn inventory(shape: &Shape, node: usize, name: &NodeName) -> Inventor
 
 /// Makes up a GUID that no other port of the fleet has.
 fn guid(node: usize, rail: usize) -> String {
-    format!("{:#018x}", (node + 1) << 8 | rail)
+    show_guid(((node + 1) << 8 | rail) as u64)
 }

@@ -9,11 +9,14 @@ mod fault;
 mod figures;
 mod fleet;
 mod hardware;
+mod paths;
 mod shape;
 mod sharing;
 mod speeds;
+mod tree;
 mod whole_run;
 
 pub use self::fault::{BadFault, Fault};
 pub use self::fleet::{BadFleet, Ending, Member, RoundSettings, SimulatedFleet, SimulatedTrial};
 pub use self::shape::Shape;
+pub use self::tree::Routing;

@@ -1,5 +1,7 @@
 //! How many parts a simulated fleet has, how they are cabled, and what they are called.
 
+use super::tree::Routing;
+
 #[derive(Debug, Clone)]
 pub struct Shape {
     pub prefix: String,
@@ -11,6 +13,12 @@ pub struct Shape {
     pub is_rail_optimised: bool,
     /// A leaf's ports together have this many times the capacity of its uplink.
     pub oversubscription: f64,
+    /// Each pod has this many spines. With none, a leaf's uplink is one wide link to all other leaves.
+    pub spines: usize,
+    /// Without this, all leaves are in one pod.
+    pub leaves_per_pod: Option<usize>,
+    pub routing: Routing,
+    pub nodes_per_nvlink_domain: Option<usize>,
     /// A trial's noise is Student's t with three degrees of freedom, on the same scale.
     pub has_heavy_tails: bool,
     /// Each slow part is slow in only half of the rounds.
@@ -30,6 +38,10 @@ impl Shape {
             rails: 8,
             is_rail_optimised: false,
             oversubscription: 1.0,
+            spines: 0,
+            leaves_per_pod: None,
+            routing: Routing::Static,
+            nodes_per_nvlink_domain: None,
             has_heavy_tails: false,
             faults_come_and_go: false,
             has_two_classes: false,
@@ -58,7 +70,20 @@ impl Shape {
 
     /// Returns the capacity of a leaf's uplink, as a number of ports at their full rate.
     pub(super) fn uplink_width(&self) -> f64 {
-        (self.nodes_per_leaf * self.rails / self.planes()) as f64 / self.oversubscription
+        self.ports_per_leaf() as f64 / self.oversubscription
+    }
+
+    pub(super) fn ports_per_leaf(&self) -> usize {
+        self.nodes_per_leaf * self.rails / self.planes()
+    }
+
+    /// Returns the position of a node's rail among all the ports of its own plane.
+    pub(super) fn position_in_plane(&self, node: usize, rail: usize) -> usize {
+        if self.is_rail_optimised { node } else { node * self.rails + rail }
+    }
+
+    pub(super) fn position_on_leaf(&self, node: usize, rail: usize) -> usize {
+        self.position_in_plane(node, rail) % self.ports_per_leaf()
     }
 
     /// Returns the number of the leaf that this rail of this node is cabled to.

@@ -105,8 +105,19 @@ impl Speeds {
         (1.0 + TRIAL_SIGMA * draw(0) / divisor).max(0.01)
     }
 
+    /// Returns the source of one attempt's other random choices.
+    pub(super) fn rng_of_attempt(&self, occasion: Occasion, attempt: &AttemptId) -> fastrand::Rng {
+        self.rng(&[
+            u64::MAX,
+            occasion.run_seed,
+            occasion.round.into(),
+            attempt.trial.into(),
+            attempt.number.into(),
+        ])
+    }
+
     /// The same seed and key always give the same numbers, so workers agree without talking.
-    fn rng(&self, key: &[u64]) -> fastrand::Rng {
+    pub(super) fn rng(&self, key: &[u64]) -> fastrand::Rng {
         let mixed = key.iter().fold(self.seed, |seed, word| fastrand::Rng::with_seed(seed).u64(..) ^ word);
         fastrand::Rng::with_seed(fastrand::Rng::with_seed(mixed).u64(..))
     }
@@ -119,6 +130,12 @@ fn key_of(part: Part) -> [u64; 4] {
         Part::Rail(node, rail) => [3, node, rail],
         Part::Switch(leaf) => [4, leaf, 0],
         Part::Uplink(leaf) => [5, leaf, 0],
+        Part::LeafCable(leaf, position) => [6, leaf, position],
+        Part::Spine(spine) => [7, spine, 0],
+        Part::SpineCable(spine, position) => [8, spine, position],
+        Part::Core(core) => [9, core, 0],
+        Part::Pod(pod) => [10, pod, 0],
+        Part::Nvlink(node) => [11, node, 0],
     };
     [kind as u64, outer as u64, inner as u64, 0]
 }

@@ -108,6 +108,7 @@ impl PatternBuilder<'_> {
             algorithm: Algorithm::Library,
             sizes_bytes,
             smaller_sizes_pct: SMALLER_SIZES_PCT,
+            over_nvlink: false,
             ..self.traffic.clone()
         };
         Trial { workload: Workload::Traffic(traffic), role, ranks: ends.map(rank).into() }

@@ -54,6 +54,11 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    /// Says whether NCCL has refused multi-node NVLink for want of IMEX, which shares GPU memory between nodes.
+    pub(crate) fn is_of_imex(&self) -> bool {
+        self.kind >= FailureKind::Error && self.detail.contains("IMEX")
+    }
+
     /// Returns the attempt's failure. It returns `None` if no rank failed, and also if the ranks failed only
     /// because a node dropped out or because they were stopped.
     pub(crate) fn of(trial: &Trial, attempt: &AttemptOutcome) -> Option<Self> {

@@ -1,4 +1,4 @@
-//! Which faults of switches and uplinks still stand. They fail no node, so the nodes' own verdicts would lose
+//! Which faults of the fabric still stand. They fail no node, so the nodes' own verdicts would lose
 //! them at the next run, even one that never crossed the uplink.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,7 +8,7 @@ use fleetramp_model::fleet_status::FabricFault;
 use fleetramp_model::hostlist::expand;
 use fleetramp_model::measurement::Bottleneck;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{Culprit, CulpritKind, RunResult, Uplink};
+use fleetramp_model::result::{Culprit, CulpritKind, FabricSwitch, RunResult, Uplink};
 use fleetramp_model::workload::Backend;
 use serde::{Deserialize, Serialize};
 
@@ -77,9 +77,25 @@ impl OpenFault {
         let has_loaded_it = match self.fault.kind {
             CulpritKind::Switch => self.was_switch_compared(result, all_open),
             CulpritKind::Uplink => self.was_uplink_compared(result, all_open),
-            CulpritKind::Node | CulpritKind::Device | CulpritKind::Rail => false,
+            CulpritKind::Spine | CulpritKind::Cable | CulpritKind::Pod => {
+                self.has_carried_a_fast_flow(result)
+            }
+            CulpritKind::Node | CulpritKind::Device | CulpritKind::Rail | CulpritKind::Nvlink => false,
         };
         has_loaded_it && self.looks_as_closely(result) && !self.may_linger_in(result)
+    }
+
+    /// A cable's name starts with that of its lower switch.
+    fn has_carried_a_fast_flow(&self, result: &RunResult) -> bool {
+        let (Some(fabric), name) = (&result.fabric, &self.fault.name) else { return false };
+        let is_proven_by = |switch: &FabricSwitch| {
+            let is_its_cable = name.strip_prefix(&switch.name).is_some_and(|rest| rest.starts_with('/'));
+            switch.name == *name || (is_its_cable && !switch.unproven_cables.contains(name))
+        };
+        let is_unresolved = result.unresolved.iter().any(|set| set.name.contains(name));
+        !is_unresolved
+            && (fabric.healthy_pods.contains(name)
+                || fabric.switches.iter().any(|switch| switch.carried_a_fast_flow && is_proven_by(switch)))
     }
 
     fn looks_as_closely(&self, result: &RunResult) -> bool {

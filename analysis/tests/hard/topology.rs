@@ -77,6 +77,6 @@ impl Claim {
             });
         }
         leaves.retain(|leaf| !leaf.nodes.is_empty());
-        Topology { leaves, file: None }
+        Topology { leaves, ..Topology::default() }
     }
 }

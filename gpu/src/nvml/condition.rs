@@ -109,7 +109,7 @@ fn has_unrepairable_memory(device: &Device) -> Option<bool> {
 }
 
 fn fabric_faults(device: &Device) -> Option<Vec<FabricFault>> {
-    let (state, status, mask) = fabric_with_health(device).or_else(|| fabric_without_health(device))?;
+    let Fabric { state, status, health_mask: mask, .. } = fabric(device)?;
     let mut faults = match u32::from(state) {
         NVML_GPU_FABRIC_STATE_NOT_STARTED => vec![FabricFault::NotRegistered],
         NVML_GPU_FABRIC_STATE_IN_PROGRESS => vec![FabricFault::Registering],
@@ -127,8 +127,29 @@ fn fabric_faults(device: &Device) -> Option<Vec<FabricFault>> {
     Some(faults)
 }
 
-/// This has the state of the GPU's registration, the status that it ended with, and the health mask.
-type Fabric = (nvmlGpuFabricState_t, nvmlReturn_t, u32);
+/// Returns the GPU's NVLink clique, by NCCL's rule: it has none until it has registered, or if its cluster's
+/// UUID is zero, as it is where NVLink stays inside the node.
+pub(crate) fn nvlink_clique(device: &Device) -> Option<String> {
+    let Fabric { state, status, cluster_uuid, clique_id, .. } = fabric(device)?;
+    let cluster = u128::from_be_bytes(cluster_uuid);
+    (u32::from(state) == NVML_GPU_FABRIC_STATE_COMPLETED && status == 0 && cluster != 0)
+        .then(|| format!("{cluster:032x}.{clique_id}"))
+}
+
+/// A GPU's place in a fabric of NVSwitches.
+struct Fabric {
+    /// This says how far its registration has got.
+    state: nvmlGpuFabricState_t,
+    /// The registration ended with this.
+    status: nvmlReturn_t,
+    health_mask: u32,
+    cluster_uuid: [u8; 16],
+    clique_id: u32,
+}
+
+fn fabric(device: &Device) -> Option<Fabric> {
+    fabric_with_health(device).or_else(|| fabric_without_health(device))
+}
 
 /// Asks for version 2, which has all that we need and which more drivers know than version 3.
 fn fabric_with_health(device: &Device) -> Option<Fabric> {
@@ -137,11 +158,13 @@ fn fabric_with_health(device: &Device) -> Option<Fabric> {
     let mut info: nvmlGpuFabricInfo_v3_t = unsafe { std::mem::zeroed() };
     info.version = version::<nvmlGpuFabricInfo_v2_t>(2);
     // SAFETY: the handle is a live device's, and version 3 is version 2 with one more field at its end.
-    (unsafe { function(device.handle(), &mut info) } == 0).then_some((
-        info.state,
-        info.status,
-        info.healthMask,
-    ))
+    (unsafe { function(device.handle(), &mut info) } == 0).then_some(Fabric {
+        state: info.state,
+        status: info.status,
+        health_mask: info.healthMask,
+        cluster_uuid: info.clusterUuid,
+        clique_id: info.cliqueId,
+    })
 }
 
 fn fabric_without_health(device: &Device) -> Option<Fabric> {
@@ -149,5 +172,11 @@ fn fabric_without_health(device: &Device) -> Option<Fabric> {
     // SAFETY: it is a C struct of numbers, for which zeros are valid.
     let mut info: nvmlGpuFabricInfo_t = unsafe { std::mem::zeroed() };
     // SAFETY: the handle is a live device's, and the struct is a local.
-    (unsafe { function(device.handle(), &mut info) } == 0).then_some((info.state, info.status, 0))
+    (unsafe { function(device.handle(), &mut info) } == 0).then_some(Fabric {
+        state: info.state,
+        status: info.status,
+        health_mask: 0,
+        cluster_uuid: info.clusterUuid,
+        clique_id: info.cliqueId,
+    })
 }

@@ -1,7 +1,7 @@
 //! NVML: which GPU this is, what its sensors show, and the lock on its clock.
 
 pub mod clock;
-mod condition;
+pub(crate) mod condition;
 pub(crate) mod device;
 mod fields;
 pub mod kernel_log;

@@ -34,9 +34,14 @@ pub(crate) fn variables(spec: &RankSpec, gpu: &RankGpu, traffic: &Traffic, log: 
     if traffic.algorithm == Algorithm::Ring {
         variables.push(set("NCCL_ALGO", "Ring"));
     }
-    if let Some(rail) = &spec.rail {
+    if spec.rail.is_some() || traffic.over_nvlink {
         // Containers of one machine would otherwise try to share memory.
         variables.push(set("NCCL_HOSTID", &gpu.host_id));
+    }
+    if traffic.over_nvlink {
+        // Without cuMem, NCCL silently takes the network.
+        variables.extend([set("NCCL_MNNVL_ENABLE", "1"), set("NCCL_CUMEM_ENABLE", "1")]);
+    } else if let Some(rail) = &spec.rail {
         // Inside an NVLink rack, the traffic would pass the rail by.
         variables.push(set("NCCL_MNNVL_ENABLE", "0"));
         // Without the `=`, mlx5_1 would also match mlx5_10.

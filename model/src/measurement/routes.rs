@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::bottleneck::{Bottleneck, Route};
 use crate::finding::Code;
 use crate::name::NodeName;
-use crate::result::RunResult;
+use crate::result::{PairStage, RunResult};
 use crate::scorecard::NodeResult;
 use crate::stats::percentile;
 use crate::workload::Memory;
@@ -28,7 +28,8 @@ impl<'a> Routes<'a> {
         let shared_machines = run.findings.iter().filter(|finding| finding.code == Code::SharedMachine);
         // An RDMA port is named for its device and its number, as in `mlx5_0:1`, and an interface has no
         // colon.
-        let ip_pairs = run.pairs.iter().filter(|pair| !pair.rail.contains(':'));
+        let ip_pairs =
+            run.pairs.iter().filter(|pair| pair.stage != PairStage::Nvlink && !pair.rail.contains(':'));
         let mut step_shares_pct = HashMap::new();
         for step in &run.steps {
             if let Some(share_pct) = step.link_share_pct {

@@ -61,6 +61,34 @@ impl Collective {
             Self::Broadcast | Self::Sendrecv => 1.0,
         }
     }
+
+    /// Returns how often its data has to pass from one node to another in turn, on a ring of this many.
+    pub fn stages(self, nodes: usize) -> usize {
+        let others = nodes.saturating_sub(1);
+        match self {
+            Self::AllReduce => 2 * others,
+            Self::AllGather | Self::ReduceScatter | Self::Broadcast => others,
+            Self::Alltoall | Self::Sendrecv => others.min(1),
+        }
+    }
+
+    /// Says whether each rank sends to other nodes. A ring leaves a node by one rank only.
+    pub fn sends_from_every_rank(self) -> bool {
+        match self {
+            Self::Alltoall => true,
+            Self::AllReduce | Self::AllGather | Self::ReduceScatter | Self::Broadcast | Self::Sendrecv => {
+                false
+            }
+        }
+    }
+
+    /// Says whether two nodes that run it both send.
+    pub fn goes_both_ways(self) -> bool {
+        match self {
+            Self::AllReduce | Self::AllGather | Self::ReduceScatter | Self::Alltoall | Self::Sendrecv => true,
+            Self::Broadcast => false,
+        }
+    }
 }
 
 word_enum! {
@@ -85,6 +113,32 @@ pub enum Workload {
     Pulse(Pulses),
     Loopback(Loopback),
     Latency(Latency),
+    PortQuery(PortQuery),
+}
+
+/// Its one rank asks switches for the state of some ports, through its rail. It changes and clears nothing.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PortQuery {
+    pub ports: Vec<PortAddress>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PortAddress {
+    /// This is the switch's LID.
+    pub lid: u32,
+    pub port: u32,
+}
+
+impl PortQuery {
+    /// A rank asks for no more ports than this, since management packets share the switches' small processors.
+    pub const MOST_PORTS: usize = 64;
+}
+
+impl PortAddress {
+    /// A rank reports each reading of the port under its name, after this prefix.
+    pub fn prefix(self) -> String {
+        format!("{}/{}/", self.lid, self.port)
+    }
 }
 
 /// An RDMA stream that starts at the port of its one rank, and ends on the same node.
@@ -188,6 +242,9 @@ pub struct Traffic {
     pub sizes_bytes: Vec<u64>,
     /// The share of the window that the other sizes get between them.
     pub smaller_sizes_pct: u32,
+    /// Its ranks are on several nodes of one NVLink domain, and have no rail.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub over_nvlink: bool,
 }
 
 impl Traffic {
@@ -215,7 +272,8 @@ impl Workload {
             | Self::Peer(_)
             | Self::Pulse(_)
             | Self::Loopback(_)
-            | Self::Latency(_) => None,
+            | Self::Latency(_)
+            | Self::PortQuery(_) => None,
         }
     }
 
@@ -230,7 +288,8 @@ impl Workload {
             | Self::Peer(_)
             | Self::Pulse(_)
             | Self::Loopback(_)
-            | Self::Latency(_) => None,
+            | Self::Latency(_)
+            | Self::PortQuery(_) => None,
         }
     }
 
@@ -250,7 +309,8 @@ impl Workload {
             | Self::Peer(_)
             | Self::Pulse(_)
             | Self::Loopback(_)
-            | Self::Latency(_) => None,
+            | Self::Latency(_)
+            | Self::PortQuery(_) => None,
         }
     }
 

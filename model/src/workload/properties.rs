@@ -28,6 +28,7 @@ word_enum! {
         Pulse = "pulse",
         Loopback = "loopback",
         Latency = "latency",
+        PortQuery = "port_query",
     }
 }
 
@@ -138,7 +139,7 @@ impl WorkloadKind {
                 draws_steady_power: true,
                 phase: Phase::Collective,
             },
-            Self::Watch => WorkloadProperties {
+            Self::Watch | Self::PortQuery => WorkloadProperties {
                 extent: Extent::Passive,
                 metrics: &[],
                 draws_peak_power: false,
@@ -168,7 +169,8 @@ impl WorkloadKind {
             | Self::Peer
             | Self::Pulse
             | Self::Loopback
-            | Self::Latency => Vec::new(),
+            | Self::Latency
+            | Self::PortQuery => Vec::new(),
         }
     }
 
@@ -191,6 +193,7 @@ impl Workload {
             Self::Pulse(_) => WorkloadKind::Pulse,
             Self::Loopback(_) => WorkloadKind::Loopback,
             Self::Latency(_) => WorkloadKind::Latency,
+            Self::PortQuery(_) => WorkloadKind::PortQuery,
         }
     }
 

@@ -9,7 +9,7 @@ use std::fmt::Write;
 use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{Culprit, RunResult};
+use fleetramp_model::result::{Culprit, CulpritKind, RunResult};
 use fleetramp_model::scorecard::NodeResult;
 use fleetramp_model::text::{one_line, shortened};
 use maud::{Markup, html};
@@ -196,7 +196,7 @@ impl<'a> Map<'a> {
             figure.blamed[!block.culprits.is_empty()] {
                 figcaption {
                     // Where each rail has a leaf of its own, the first rail's may be a healthy one.
-                    @if let Some(leaf) = block.culprits.first().map(|culprit| culprit.name.as_str()).or(block.leaf) { b { (shortened(&one_line(leaf), 60)) } " " }
+                    @if let Some(leaf) = block.culprits.iter().find(|culprit| culprit.kind != CulpritKind::Pod).map(|culprit| culprit.name.as_str()).or(block.leaf) { b { (shortened(&one_line(leaf), 60)) } " " }
                     @if !self.is_large { span.note { (names) } }
                 }
                 svg width=(left + across + 3) height=(self.floor() + 3) {

@@ -6,6 +6,7 @@
 mod chart;
 mod comparison;
 pub mod dashboard;
+mod fabric;
 mod heat;
 mod page;
 mod run;

@@ -7,7 +7,7 @@ use fleetramp_model::units::{show_bandwidth, show_flops, show_watts};
 use maud::{Markup, html};
 
 use super::page::{self, Opening, Tile, folded, section, tile};
-use super::{heat, scaling, scorecards, search, soak, table, timeline};
+use super::{fabric, heat, scaling, scorecards, search, soak, table, timeline};
 use crate::{advice, culprits, details, power, shares, sweep, tables};
 
 const MOST_FINDINGS_OPEN: usize = 8;
@@ -56,6 +56,7 @@ pub(super) fn body(result: &RunResult, is_open: bool) -> Markup {
         @if let Some(sweep) = sweep { (sweep.html()) } @else {
             (section("Scaling", "", first_charts))
             (section("Soak", "", soak::section(result)))
+            (section("Fabric", &crate::fabric::preface(result), html! { (fabric::drawing(result)) (table::plain(&crate::fabric::tiers(result))) }))
             (section("Nodes and devices", HEAT, heat::map(result, &shares)))
             (section("Culprits", "", search::culprits(result)))
             (section("Odd readings", "The oddest first.", table::plain(&culprits::oddities(result))))

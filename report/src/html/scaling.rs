@@ -25,6 +25,7 @@ pub(crate) fn charts(result: &RunResult) -> [Markup; 2] {
             class.traffic(),
             class.compute(),
             class.sizes(Stage::Fleet),
+            class.sizes(Stage::Domain),
             class.sizes(Stage::Node),
         ];
         let mut all = all.into_iter().flatten();
@@ -115,10 +116,18 @@ impl Class<'_> {
             |step| Some(100.0 * step.busbw_bytes_per_s? / step.collective_efficiency_pct?),
             show_bandwidth,
         );
+        let predicted = self.points(
+            |step| step.predicted_busbw_bytes_per_s.filter(|_| step.stage == Stage::Fleet),
+            show_bandwidth,
+        );
         measured.first()?;
         let mut plot = self.plot(
             &[&measured],
-            Axis::from_zero("busbw", "B/s", measured.iter().chain(&ideal).map(|point| point.y)),
+            Axis::from_zero(
+                "busbw",
+                "B/s",
+                measured.iter().chain(&ideal).chain(&predicted).map(|point| point.y),
+            ),
         );
         let reference = if self.result.is_of_logs() {
             "ideal: as between the fewest nodes"
@@ -126,6 +135,7 @@ impl Class<'_> {
             "ideal: as between a healthy pair"
         };
         plot.series(Look::Reference, reference, &ideal);
+        plot.series(Look::Series(2), "predicted", &predicted);
         plot.series(Look::Series(1), "measured", &measured);
         Some(plot.render(&format!("{} between nodes, against the ideal", self.collective())))
     }
@@ -162,7 +172,11 @@ impl Class<'_> {
             });
             plot.series(Look::Series(number), &size(step), &points.collect::<Vec<_>>());
         }
-        let place = if stage == Stage::Node { "inside a node" } else { "between nodes" };
+        let place = match stage {
+            Stage::Node => "inside a node",
+            Stage::Domain => "inside an NVLink domain",
+            Stage::Fleet => "between nodes",
+        };
         Some(plot.render(&format!("{} {place}, by message size", self.collective())))
     }
 }

@@ -11,6 +11,7 @@ mod healthy;
 mod libraries;
 mod products;
 mod prolog;
+mod racks;
 mod references;
 mod toolchain;
 mod wall_clock;

@@ -8,12 +8,14 @@ mod mpi;
 mod opensm;
 mod power;
 mod rdma;
+mod routes;
 mod slurm;
 mod soak;
 mod ssh;
 mod sweep;
 mod tcp;
 mod time;
+mod tree;
 
 use std::process::Command;
 

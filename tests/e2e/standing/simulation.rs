@@ -84,3 +84,27 @@ fn a_policy_reaches_the_coordinator_and_an_ignored_fault_clears_no_standing_fail
     let forgotten = site.run_as("first", "nodes --json --forget-failures sim[1-6]").json();
     assert_eq!(forgotten["forgotten"][0], "sim3");
 }
+
+#[test]
+fn a_cable_and_a_core_are_named_from_the_files_of_a_simulated_tree_and_drawn_in_the_report() {
+    let scratch = Scratch::for_load();
+    let site = Site::start(&scratch, "");
+    let tree = "--rails 1 --devices 1 --leaf-size 4 --spines 4 --pod-size 3 --write-topology cables --write-routes routes";
+    let _fleet = site.simulate(36, &format!("{tree} --fault cable:leaf3/spine2:40%,spine:core9:40%"));
+    let result = site
+        .run_as("first", "locate --json --out run --topology cables --routes routes --progress-timeout 1m")
+        .result(1);
+    assert_eq!(culprits(&result), ["core9", "leaf3/spine2"]);
+    assert!(result.culprits[0].reproduce.as_ref().unwrap().contains("--routes /"));
+    let page = scratch.read("run/report.html");
+    assert!(page.contains("1: the switch core9") && page.contains("2: the cable leaf3/spine2"));
+
+    scratch.write("slurm", "SwitchName=leaf1 Nodes=sim[01-36]");
+    for (flags, why) in [
+        ("--routes routes", "--routes needs --topology"),
+        ("--routes routes --topology slurm", "has to be the output of ibnetdiscover"),
+        ("--routes cables --topology cables", "it has no forwarding table"),
+    ] {
+        site.run_as("first", &format!("locate {flags}")).assert_refused(why);
+    }
+}

@@ -203,7 +203,7 @@ static bool multiply(void *argument) {
     // This GPU is hot once one process has loaded it for two seconds.
     static int64_t began_ns;
     if (!began_ns) began_ns = now_ns();
-    if (has_fault("heat-soak", gpu) && now_ns() - began_ns > 2000000000) own->milliseconds *= 1.4;
+    if (has_fault("heat-soak", gpu) && now_ns() - began_ns > 4000000000) own->milliseconds *= 1.4;
     standin_spend(own->milliseconds * (has_fault("slow", gpu) ? 1.25 : 1));
     usleep(1000);
     return true;

@@ -1,5 +1,6 @@
 // NCCL, over a file that the ranks map. It keeps the rules of a non-blocking communicator, and every
-// collective runs at a busbw of 1 GB/s for each RDMA port, or for none. Setting up takes STANDIN_NCCL_SETUP_MS.
+// collective runs at a busbw of 1 GB/s for each RDMA port, or for none, and at 8 GB/s over NVLink between nodes.
+// Setting up takes STANDIN_NCCL_SETUP_MS.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <nccl.h>
@@ -16,6 +17,7 @@ enum { MOST_RANKS = 16 };
 typedef struct {
     _Atomic int has_joined, posted, finished, has_finalized;
     char host[64], uuid[41];
+    int rack, clique, nvlink_gb_per_s;
     // Where its message for each peer starts.
     size_t offsets[MOST_RANKS];
     _Alignas(8) char data[MEMORY_BYTES];
@@ -54,7 +56,8 @@ ncclResult_t ncclGetVersion(int *version) {
 }
 
 const char *ncclGetErrorString(ncclResult_t result) { return result == ncclInvalidUsage ? "invalid usage" : "an error"; }
-const char *ncclGetLastError(ncclComm_t comm) { return (void)comm, ""; }
+static const char *last_error = "";
+const char *ncclGetLastError(ncclComm_t comm) { return (void)comm, last_error; }
 
 // Its last byte is not zero, so that an id that is cut short is seen.
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
@@ -81,11 +84,25 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *made, int ranks, ncclUniqueId id
     comm->set_up_at_ns = now_ns() + setting("STANDIN_NCCL_SETUP_MS", 0) * 1000000ll;
     snprintf(comm->boxes[rank].host, sizeof comm->boxes->host, "%s", variable("NCCL_HOSTID"));
     uuid_of(comm->gpu, comm->boxes[rank].uuid);
+    comm->boxes[rank].rack = setting("STANDIN_RACK", 0), comm->boxes[rank].clique = setting("STANDIN_CLIQUE", 1);
+    comm->boxes[rank].nvlink_gb_per_s = has_fault("slow-rack-nvlink", 0) ? 4 : 8;
     comm->boxes[rank].has_joined = !has_fault("nccl-setup-hang", comm->gpu);
     return ncclInProgress;
 }
 
 static bool is_between_hosts(ncclComm_t comm) { return strcmp(comm->boxes[0].host, comm->boxes[comm->ranks - 1].host); }
+
+// Returns the rate of the slowest rank's NVLink, or 0 if the traffic between hosts does not take NVLink.
+static int nvlink_gb_per_s(ncclComm_t comm) {
+    if (!is_between_hosts(comm) || !strcmp(variable("NCCL_MNNVL_ENABLE"), "0")) return 0;
+    if (!strcmp(variable("NCCL_CUMEM_ENABLE"), "0") || has_fault("no-mnnvl", 0)) return 0;
+    int least = comm->boxes[0].nvlink_gb_per_s;
+    for (Mailbox *box = comm->boxes; box < comm->boxes + comm->ranks; box++) {
+        if (!box->rack || box->rack != comm->boxes->rack || box->clique != comm->boxes->clique) misuse("NVLink does not join these ranks");
+        if (box->nvlink_gb_per_s < least) least = box->nvlink_gb_per_s;
+    }
+    return least;
+}
 
 static int rdma_ports(ncclComm_t comm) {
     int ports = 0;
@@ -98,13 +115,22 @@ static ncclResult_t set_up(ncclComm_t comm) {
     if (own != next && !strcmp(own->host, next->host) && !strcmp(own->uuid, next->uuid)) return ncclInvalidUsage;
     if (is_between_hosts(comm) && strcmp(variable("NCCL_ALGO"), "Ring") && !setting("STANDIN_ANY_ALGORITHM", 0))
         misuse("a scored step needs the ring");
-    if (is_between_hosts(comm) && strcmp(variable("NCCL_MNNVL_ENABLE"), "0")) misuse("NVLink may pass the rail by");
+    bool has_a_rail = *variable("NCCL_IB_HCA") == '=' || *variable("NCCL_SOCKET_IFNAME") == '=';
+    if (is_between_hosts(comm) && strcmp(variable("NCCL_MNNVL_ENABLE"), has_a_rail ? "0" : "1"))
+        misuse("NVLink between nodes has to be off on a rail, and on otherwise");
+    if (nvlink_gb_per_s(comm) && has_fault("no-imex", 0)) {
+        last_error = "MNNVL cannot be used here; see the IMEX daemon";
+        return ncclSystemError;
+    }
     if (!dlopen("libnvidia-ml.so.1", RTLD_NOW)) return ncclSystemError;
     FILE *log = strcmp(variable("NCCL_DEBUG"), "INFO") ? NULL : fopen(variable("NCCL_DEBUG_FILE"), "w");
     if (log && own != next) {
         const char *inside = has_fault("shared-memory", 0) ? "SHM/direct/direct" : "P2P/CUMEM";
         const char *rdma = has_fault("no-gpudirect", 0) ? "NET/IB/0" : "NET/IB/0/GDRDMA";
-        const char *route = !strcmp(own->host, next->host) ? inside : rdma_ports(comm) ? rdma : "NET/Socket/0";
+        const char *route = !strcmp(own->host, next->host) ? inside
+                            : nvlink_gb_per_s(comm)        ? "P2P/MNNVL"
+                            : rdma_ports(comm)             ? rdma
+                                                           : "NET/Socket/0";
         fprintf(log, "host:1:1 [0] NCCL INFO Channel 00/0 : %d[0] -> 0[0] via %s\n", comm->rank, route);
     }
     if (log) fclose(log);
@@ -210,7 +236,8 @@ static bool exchange_data(void *argument) {
     for (int peer = 0; peer < comm->ranks; peer++) {
         if (comm->boxes[peer].posted < own->number) return false;
     }
-    standin_spend(collect(own) / 1e6 / (rdma_ports(comm) ? rdma_ports(comm) : 1));
+    int gb_per_s = nvlink_gb_per_s(comm) ? nvlink_gb_per_s(comm) : rdma_ports(comm) ? rdma_ports(comm) : 1;
+    standin_spend(collect(own) / 1e6 / gb_per_s);
     box->finished = own->number;
     return true;
 }

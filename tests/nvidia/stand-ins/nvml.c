@@ -217,7 +217,9 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t
         .state = has_fault("bridged", GPU)        ? NVML_GPU_FABRIC_STATE_NOT_SUPPORTED
                  : has_fault("unregistered", GPU) ? NVML_GPU_FABRIC_STATE_NOT_STARTED
                                                   : NVML_GPU_FABRIC_STATE_COMPLETED,
-        .status = has_fault("fabric-refused", GPU) ? NVML_ERROR_INSUFFICIENT_RESOURCES : NVML_SUCCESS};
+        .status = has_fault("fabric-refused", GPU) ? NVML_ERROR_INSUFFICIENT_RESOURCES : NVML_SUCCESS,
+        .clusterUuid = {setting("STANDIN_RACK", 0)},
+        .cliqueId = has_fault("other-clique", GPU) ? 2 : setting("STANDIN_CLIQUE", 1)};
     return NVML_SUCCESS;
 }
 
@@ -231,7 +233,8 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV
     nvmlReturn_t result = nvmlDeviceGetGpuFabricInfo(device, &plain);
     unsigned degraded = has_fault("fabric-degraded", GPU) ? NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_TRUE
                                                           : NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_FALSE;
-    info->state = plain.state, info->status = plain.status;
+    info->state = plain.state, info->status = plain.status, info->cliqueId = plain.cliqueId;
+    memcpy(info->clusterUuid, plain.clusterUuid, sizeof plain.clusterUuid);
     info->healthMask = degraded << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW |
                        NVML_GPU_FABRIC_HEALTH_MASK_ROUTE_UNHEALTHY_FALSE << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY;
     return result;

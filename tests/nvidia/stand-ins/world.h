@@ -6,6 +6,7 @@
 //   STANDIN_FAULTS      such as "slow:1,thermal:2"; grep for has_fault
 //   STANDIN_DRIVER      the driver's version, with STANDIN_CUDA as cuDriverGetVersion gives it
 //   STANDIN_MODEL       the name that NVML gives each GPU
+//   STANDIN_RACK        a number above 0 joins it to others by NVLink, within their STANDIN_CLIQUE
 //   STANDIN_CAPABILITY  such as 80 for 8.0
 #pragma once
 #include <cuda.h>

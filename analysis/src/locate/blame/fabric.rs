@@ -32,7 +32,12 @@ impl FabricVerdicts {
             Part::Uplink { leaf, .. } => (CulpritKind::Uplink, vec![*leaf]),
             Part::BothUplinks(leaves) => (CulpritKind::Uplink, leaves.to_vec()),
             Part::Path(ends) => return self.paths.push((ends.clone(), summary)),
-            Part::Node(_) | Part::Device(_) | Part::Rail(..) | Part::Port(..) | Part::GpuLink(..) => return,
+            Part::Node(_)
+            | Part::Device(_)
+            | Part::Rail(..)
+            | Part::Port(..)
+            | Part::GpuLink(..)
+            | Part::Nvlink(_) => return,
         };
         let gravity =
             |summary: &RetestSummary| (summary.ruling.is_confirmed(), summary.status_without_blame());
@@ -84,7 +89,17 @@ fn report_part(fleet: &Fleet, evidence: &mut Evidence, (kind, leaves): &FabricPa
     } else if is_switch {
         (Status::Fail, format!("The switch {name} {what}. It has {}.", fold(&nodes)))
     } else {
-        (Status::Fail, format!("The uplink of {name} {what}. It serves {}.", fold(&nodes)))
+        let missing = summary
+            .share_of_peers_pct
+            .map(|pct| format!(" So {:.0}% of its bandwidth is missing.", 100.0 - pct));
+        (
+            Status::Fail,
+            format!(
+                "The uplink of {name} {what}.{} It serves {}.",
+                missing.unwrap_or_default(),
+                fold(&nodes)
+            ),
+        )
     };
 
     evidence.fabric.doubt(leaves.iter().copied());

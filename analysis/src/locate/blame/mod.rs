@@ -38,9 +38,12 @@ pub(crate) fn record_rulings(fleet: &Fleet, evidence: &mut Evidence, rulings: &[
             (evidence.retests.mark_not_cleared(&record.part), RetestSummary::of(record, *ruling));
         match &record.part {
             _ if is_in_doubt => doubts.add(record, doubt.as_ref().filter(|_| is_new), summary),
-            Part::Node(_) | Part::Device(_) | Part::Rail(..) | Part::Port(..) | Part::GpuLink(..) => {
-                on_nodes.add(fleet, evidence, &record.part, summary, is_new)
-            }
+            Part::Node(_)
+            | Part::Device(_)
+            | Part::Rail(..)
+            | Part::Port(..)
+            | Part::GpuLink(..)
+            | Part::Nvlink(_) => on_nodes.add(fleet, evidence, &record.part, summary, is_new),
             Part::Path(_) | Part::Switch { .. } | Part::Uplink { .. } | Part::BothUplinks(_) if is_new => {
                 on_fabric.add(&record.part, summary)
             }

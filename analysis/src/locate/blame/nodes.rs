@@ -49,6 +49,8 @@ impl NodeVerdicts {
                 Ruling::MerelySlow => warn_of_shared_cores(fleet, &mut evidence.findings, part, &summary),
                 _ => of_node.unconfirmed.push((part.clone(), summary)),
             }
+        } else if matches!(part, Part::Nvlink(_)) && (summary.is_of_imex || !summary.is_software_error()) {
+            blame_nvlink(&mut evidence.findings, node, &summary);
         } else if summary.is_software_error() {
             // The node is not blamed for what may be its software, but the others are measured without it.
             evidence.findings.mark_broken(node);
@@ -179,6 +181,17 @@ fn warn_of_shared_cores(fleet: &Fleet, findings: &mut Findings, part: &Part, sum
     }
     let message = format!("{} {}. Something else may be using its cores.", part.name(fleet), summary.what);
     findings.note(Status::Warn, code, &message, part.nodes().to_vec());
+}
+
+/// A broken IMEX is the node's own fault where its neighbours' works, and would fail every job in the domain.
+fn blame_nvlink(findings: &mut Findings, node: &NodeName, summary: &RetestSummary) {
+    let message = format!("Over NVLink, {node} {}.", summary.what);
+    let mut culprit =
+        summary.culprit(CulpritKind::Nvlink, node.to_string(), node, Code::SlowNvlink, &message);
+    if summary.is_of_imex {
+        culprit.code = Code::ImexBroken;
+    }
+    findings.blame(culprit);
 }
 
 fn blame_device(fleet: &Fleet, findings: &mut Findings, device: &DeviceId, summary: &RetestSummary) {

@@ -6,13 +6,14 @@ use fleetramp_model::result::{Culprit, CulpritKind};
 
 use crate::judge::confirmation::Consequence;
 use crate::retest::{Look, Part, RetestRecord, Ruling};
-use crate::trial_result::FailureKind;
+use crate::trial_result::{Failure, FailureKind};
 
 #[derive(Debug, Clone)]
 pub(super) struct RetestSummary {
     pub ruling: Ruling,
     /// This is `None` if the part was only slow.
     pub failure: Option<FailureKind>,
+    pub is_of_imex: bool,
     /// This completes a sentence that starts with the part's name.
     pub what: String,
     /// A device that was slow by the suspect's metric gets a finding with this code.
@@ -31,7 +32,7 @@ impl RetestSummary {
         let (metric, trial, scale) = (record.metric, &record.trial, record.scale);
         let beside = match record.part {
             Part::Port(..) if trial.ranks.len() == 1 => "",
-            Part::Rail(..) | Part::Port(..) => " beside healthy partners",
+            Part::Rail(..) | Part::Port(..) | Part::Nvlink(_) => " beside healthy partners",
             Part::Device(_) if trial.ranks.len() > 1 => " beside healthy GPUs",
             Part::Switch { .. } => " between its own ports",
             Part::Uplink { .. } => " against healthy leaves",
@@ -43,6 +44,7 @@ impl RetestSummary {
         let mut summary = Self {
             ruling,
             failure: None,
+            is_of_imex: record.failures().any(Failure::is_of_imex),
             what: "is suspect, and its retests gave no answer".into(),
             slow_device_code: metric.slow_device_code,
             can_fail_for_speed: Consequence::of(record.bottleneck) != Consequence::Warn,

@@ -3,7 +3,7 @@
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::{Stage, Step};
+use fleetramp_model::result::{Culprit, LossCause, Stage, Step};
 use fleetramp_model::stats::mean;
 use fleetramp_model::telemetry::{PhaseTelemetry, Throttle};
 use fleetramp_model::text::count;
@@ -13,7 +13,8 @@ use crate::evidence::Findings;
 use crate::fleet::Class;
 use crate::judge::{Judge, Reference};
 use crate::links::crossing_share;
-use crate::ramp::knee_cause::{KneeCause, in_words, is_crossed};
+use crate::prediction::Prediction;
+use crate::ramp::knee_cause::{KneeCause, is_crossed, shared_culprit};
 use crate::ramp::state::RampState;
 use crate::ramp::steps::StepRecord;
 use crate::scores::{knee, latency_or_bandwidth, marginal_busbw};
@@ -140,7 +141,9 @@ fn compute_cause(state: &RampState, class: &Class, step: &StepRecord) -> Cause {
             "The devices of a node slow each other down: lower clocks under full load, a power or heat \
              limit, or other work on the same cores."
         }
-        Stage::Fleet => "All nodes slow down alike, which points at power or cooling that they share.",
+        Stage::Domain | Stage::Fleet => {
+            "All nodes slow down alike, which points at power or cooling that they share."
+        }
     };
     Cause::shared_by_all(text.into())
 }
@@ -174,7 +177,7 @@ fn mean_over_windows(step: &StepRecord, reading: fn(&PhaseTelemetry) -> Option<f
 }
 
 /// Says why a step's collective is slower than a pair's. A culprit explains it if the step is well without
-/// it. Otherwise the figures at the two largest sizes tell growing latency from lost bandwidth.
+/// it. If the prediction does not either, the figures at the two largest sizes tell growing latency from lost bandwidth.
 fn collective_cause(state: &RampState, class: &Class, step: &Step) -> Cause {
     let Some(pair) = state.pairs.reference(class.id) else { return Cause::default() };
     let members = &state.steps.with_number(step.ramp_step).members;
@@ -189,14 +192,24 @@ fn collective_cause(state: &RampState, class: &Class, step: &Step) -> Cause {
         let Cause { text, nodes } = what_the_step_gave_without(state, cause);
         return Cause { text: format!("{figures} {text}"), nodes };
     }
+    if let Some(culprit) = shared_culprit(state, members) {
+        return Cause::shared_by_all(format!("{figures} Its traffic may cross {}.", culprit.in_words()));
+    }
     let members = members.iter().collect();
     if let Some(culprit) =
         state.evidence.findings.culprits().iter().find(|culprit| is_crossed(culprit, &members))
     {
         return Cause::shared_by_all(format!(
             "{figures} The step includes {}, and could not be run without it.",
-            in_words(culprit)
+            culprit.in_words()
         ));
+    }
+    let predicted = step.predicted_busbw_bytes_per_s.zip(step.loss_cause);
+    let figures = predicted.map_or(figures.clone(), |(busbw, cause)| {
+        format!("{figures} {}", Prediction::in_words(busbw, cause))
+    });
+    if predicted.is_some_and(|(_, cause)| cause != LossCause::Unexplained) {
+        return Cause::shared_by_all(figures);
     }
     let marginals = marginal_busbw(&step.sizes).map(|busbw| busbw * crossing).zip(pair.marginal_busbw);
     let advice = "No member was found slow in a pair, so look at what they share, such as uplinks.";
@@ -207,7 +220,8 @@ fn collective_cause(state: &RampState, class: &Class, step: &Step) -> Cause {
 
 /// Names the culprits that entered at the knee as its cause, if the step is over the knee without them.
 fn what_the_step_gave_without(state: &RampState, cause: &KneeCause) -> Cause {
-    let names = cause.culprits.iter().take(MOST_NAMED).map(in_words).collect::<Vec<_>>().join(" and ");
+    let names =
+        cause.culprits.iter().take(MOST_NAMED).map(Culprit::in_words).collect::<Vec<_>>().join(" and ");
     let names = match cause.culprits.len().saturating_sub(MOST_NAMED) {
         0 => names,
         others => format!("{names} and {}", count(others, "other culprit")),

@@ -4,6 +4,7 @@
 //! after any round and still go on.
 
 mod devices;
+mod fabric;
 mod knee;
 mod limits;
 mod nodes;
@@ -67,6 +68,7 @@ pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> Ru
         steps,
         pairs: state.pairs.listed().to_vec(),
         uplinks: state.uplinks.clone(),
+        fabric: fabric::build(state),
         soaks: state.soaks.clone(),
         nodes: nodes::build(state, run, &evidence),
         devices,

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::RunId;
-use fleetramp_model::result::{PrecisionResult, SizeResult, Stage, Step};
+use fleetramp_model::result::{LossCause, PrecisionResult, Stage, Step};
 use fleetramp_model::workload::Precision;
 
+use crate::judge::Judge;
 use crate::links::{crossing_share, link_share_pct};
 use crate::power;
+use crate::prediction::Prediction;
+use crate::ramp::knee_cause::{is_crossed, shared_culprit};
 use crate::ramp::state::RampState;
 use crate::ramp::steps::{StepId, StepRecord};
 use crate::scores::{median_position, percent};
@@ -22,10 +25,13 @@ fn step_result(state: &RampState, run_id: &RunId, id: StepId, record: &StepRecor
     let (fleet, class, node_count) = (&state.fleet, state.fleet.class(record.class), record.node_count());
     let precisions: Vec<_> =
         class.precisions().filter_map(|precision| precision_result(state, record, precision)).collect();
-    let sizes = sizes_of_median_trial(&record.collectives);
+    let typical = median_trial(record);
+    let sizes = typical.map(TrialResult::sizes).unwrap_or_default();
+    let prediction = typical.and_then(|result| state.predict(record.class, record.stage, result));
     let busbw = sizes.last().map(|size| size.busbw_bytes_per_s);
     let (device_count, crossing_busbw) = match record.stage {
         Stage::Node => (record.planned_size, None),
+        Stage::Domain => (node_count * class.device_count, None),
         Stage::Fleet => (
             node_count * class.device_count,
             busbw.map(|busbw| busbw * crossing_share(fleet, class, node_count)),
@@ -53,6 +59,10 @@ fn step_result(state: &RampState, run_id: &RunId, id: StepId, record: &StepRecor
         collective: class.traffic().map(|traffic| traffic.collective.to_string()),
         busbw_bytes_per_s: busbw,
         collective_efficiency_pct: state.collective_efficiency_pct(record),
+        predicted_busbw_bytes_per_s: prediction.map(|prediction| prediction.busbw),
+        loss_cause: prediction
+            .zip(busbw)
+            .and_then(|(prediction, busbw)| loss_cause(state, record, prediction, busbw)),
         link_share_pct: crossing_busbw
             .and_then(|busbw| link_share_pct(fleet, class, class.main_rail(), &record.members, busbw)),
         sizes,
@@ -78,16 +88,35 @@ fn precision_result(state: &RampState, record: &StepRecord, precision: Precision
         precision,
         flops_per_s: match record.stage {
             Stage::Node => total * record.planned_size as f64 / figures.len() as f64,
-            Stage::Fleet => total,
+            Stage::Domain | Stage::Fleet => total,
         },
         efficiency_pct: sums.and_then(|(together, alone)| percent(together, alone)),
     })
 }
 
-/// Returns the figures at each message size of the collective whose busbw is the median.
-fn sizes_of_median_trial(collectives: &[TrialResult]) -> Vec<SizeResult> {
-    let mut measured: Vec<_> =
-        collectives.iter().filter_map(|result| Some((result.figure()?, result))).collect();
+/// Returns the collective whose busbw is the median, among those of the step's own size.
+fn median_trial(record: &StepRecord) -> Option<&TrialResult> {
+    let node_count = record.node_count();
+    let of_its_size = record.collectives.iter().filter(|result| result.trial.nodes().count() == node_count);
+    let mut measured: Vec<_> = of_its_size.filter_map(|result| Some((result.figure()?, result))).collect();
     measured.sort_by(|a, b| a.0.total_cmp(&b.0));
-    measured.get(median_position(measured.len())).map(|(_, result)| result.sizes()).unwrap_or_default()
+    measured.get(median_position(measured.len())).map(|&(_, result)| result)
+}
+
+/// A loss that the prediction does not explain is put down to a culprit that the step may have crossed.
+fn loss_cause(
+    state: &RampState,
+    record: &StepRecord,
+    prediction: Prediction,
+    busbw: f64,
+) -> Option<LossCause> {
+    let cause = prediction.loss_cause(
+        Judge::of(&state.fleet.plan),
+        busbw,
+        state.collective_efficiency_pct(record)?,
+    )?;
+    let members = record.members.iter().collect();
+    let has_culprit = state.evidence.findings.culprits().iter().any(|culprit| is_crossed(culprit, &members))
+        || shared_culprit(state, &record.members).is_some();
+    Some(if cause == LossCause::Unexplained && has_culprit { LossCause::Fault } else { cause })
 }

@@ -2,10 +2,13 @@
 
 mod baseline;
 mod best_pairs;
+mod cables;
 mod device_watch;
 mod faster;
 mod gpu_loads;
 mod knee;
+mod nvlink;
+mod port_query;
 mod ports;
 mod published;
 mod rail_findings;
@@ -17,12 +20,15 @@ mod second_looks;
 mod slow_devices;
 mod soak;
 mod step;
+mod tiers;
 mod watch;
 
 pub(super) use self::baseline::BaselineCheck;
 pub(super) use self::device_watch::DeviceWatch;
 pub(super) use self::gpu_loads::GpuLoad;
 pub(super) use self::knee::KneeCheck;
+pub(super) use self::nvlink::{DomainCheck, NvlinkScreen};
+pub(super) use self::port_query::SwitchPortQuery;
 pub(super) use self::ports::{LatencyRun, LoopbackRun};
 pub(super) use self::published::PublishedCheck;
 pub(super) use self::screen::PairScreen;

@@ -15,7 +15,7 @@ use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
 use crate::retest::{Part, Patience, RetestQueue, Suspect};
 use crate::schedule::{GroupResults, RoundQueue, Sharing};
-use crate::trials::{first_node, is_inside_one_node};
+use crate::trials::{first_node, is_inside_one_node, is_over_nvlink};
 
 /// Returns the tasks that look into what was slow or failed among these results. Devices go before their
 /// nodes, since a bad device also makes its node's collective look bad. A failure between nodes gets a screen
@@ -35,7 +35,8 @@ pub(super) fn follow_up(
             if can_pair_gpus && trial.workload.is_collective() && trial.workload.loads_its_gpu() {
                 nodes_to_pair.push(first_node(trial).clone());
             }
-        } else if !trial.nodes().any(|node| state.evidence.findings.is_broken(node)) {
+        } else if !is_over_nvlink(trial) && !trial.nodes().any(|node| state.evidence.findings.is_broken(node))
+        {
             screens.push(Box::new(PairScreen::diagnosis(class, failed.nodes(), window)));
         }
     }

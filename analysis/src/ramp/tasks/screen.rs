@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use fleetramp_model::name::NodeName;
-use fleetramp_model::result::PairStage;
+use fleetramp_model::result::{PairStage, TierKind};
 
 use super::best_pairs::BestPairsAgain;
+use super::cables::CableRounds;
 use super::faster::retest_faster_parts;
 use super::rail_findings;
 use super::screen_rounds::Purpose;
 use super::search::Search;
+use super::tiers::TierRounds;
 use crate::fleet::{Class, ClassId, Fleet};
 use crate::judge::Judge;
 use crate::links::{bottleneck_between_nodes, joins_two_machines, pair_link_share_pct};
-use crate::locate::{LinkSearch, RailGroup, RailScreen, Scope, inside_nodes};
+use crate::locate::{CableSearch, LinkSearch, RailGroup, RailScreen, Scope, TierSearch, inside_nodes};
 use crate::ramp::healthy_links::{HealthyLink, LinkKind};
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
@@ -119,7 +121,7 @@ impl PairScreen {
                             &mut evidence.findings,
                         );
                     }
-                    (PairStage::CrossLeaf, false) => {}
+                    (PairStage::CrossLeaf, false) | (PairStage::Nvlink, _) => {}
                 }
             }
         }
@@ -135,6 +137,30 @@ impl PairScreen {
         };
         let examples: Vec<_> = screen.rails.iter().filter_map(example).collect();
         state.healthy_links.entry(self.class).or_default().extend(examples);
+    }
+
+    /// Returns the main search with those above the leaves around it. The cables come first, so that it knows which
+    /// uplinks to keep off. The tiers come last, when every slow link is known.
+    fn across_the_fabric(
+        &self,
+        fleet: &Fleet,
+        screen: &GroupScreen,
+        main: Search,
+        window: Duration,
+    ) -> FollowUps {
+        let mut tasks = FollowUps::new();
+        if fleet.has_routes
+            && let Some(search) = CableSearch::new(fleet, screen.group, &screen.rails)
+        {
+            tasks.push(Box::new(CableRounds { search, window }));
+        }
+        tasks.push(Box::new(main));
+        for &kind in TierKind::ALL {
+            if let Some(search) = TierSearch::new(kind, self.class, screen.group, &screen.rails) {
+                tasks.push(Box::new(TierRounds { search, window }));
+            }
+        }
+        tasks
     }
 
     /// Returns the searches that follow the screen: one among any parts that were faster than most, and one for
@@ -162,8 +188,15 @@ impl PairScreen {
             };
             let links = LinkSearch::new(fleet, class, &nodes, screen.group, &screen.rails, scope);
             let search = Search::new(self.class, window, links, std::mem::take(&mut inside));
-            searches.push(Box::new(if is_main { search.into_the_main_one(fleet) } else { search }));
-            if is_main {
+            if !is_main {
+                searches.push(Box::new(search));
+            } else {
+                searches.extend(self.across_the_fabric(
+                    fleet,
+                    screen,
+                    search.into_the_main_one(fleet),
+                    window,
+                ));
                 faster.extend(
                     screen.rails.iter().filter_map(|rail| rail.faster_than_most(fleet, screen.group, &nodes)),
                 );

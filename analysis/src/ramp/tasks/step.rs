@@ -10,7 +10,7 @@ use fleetramp_model::round::{Round, Trial};
 use super::knee::KneeRetest;
 use super::retests::{follow_up, has_suspects};
 use super::screen::PairScreen;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, nvlink};
 use crate::judge::Judge;
 use crate::power::RoundPower;
 use crate::ramp::state::RampState;
@@ -42,6 +42,9 @@ impl StepRun {
             return state.nodes_with_devices_to_test(step.class);
         }
         let mut members = state.nodes_for(step.class, step.stage);
+        if step.stage == Stage::Domain {
+            return members;
+        }
         members.truncate(step.planned_size);
         let mut earlier =
             state.steps.before(self.step).iter().filter(|earlier| earlier.stage == Stage::Fleet);
@@ -100,6 +103,25 @@ impl StepRun {
         rounds
     }
 
+    /// Builds the round of a step in which the first nodes of each NVLink domain run one collective over NVLink. A
+    /// domain that is too small for the step has been whole in an earlier one, and runs again only in the last.
+    fn domain_stage_rounds(&self, state: &RampState, members: &[NodeName]) -> RoundQueue {
+        let (fleet, step) = (&state.fleet, &state.steps[self.step]);
+        let Some(traffic) = nvlink::traffic(fleet, fleet.class(step.class)) else {
+            return RoundQueue::default();
+        };
+        let last = state.steps.of_class(step.class).rfind(|other| other.stage == Stage::Domain);
+        let is_last = last.is_some_and(|last| last.planned_size == step.planned_size);
+        let mut domains = nvlink::domains(fleet, members);
+        domains.retain(|nodes| is_last || nodes.len() >= step.planned_size);
+        let trial = |nodes: &Vec<NodeName>| {
+            super::nvlink::trial(fleet, &traffic, &nodes[..nodes.len().min(step.planned_size)])
+        };
+        let label =
+            self.label(state, &format!("{} over NVLink on {} nodes", traffic.collective, step.planned_size));
+        RoundQueue::at_once(fleet, &label, fleet.plan.phases.steady, domains.iter().map(trial).collect())
+    }
+
     /// Builds the rounds of a step in which all members work at once: every device workload, and then one
     /// collective between them.
     fn fleet_stage_rounds(&self, state: &RampState, members: &[NodeName]) -> RoundQueue {
@@ -129,6 +151,7 @@ impl Task for StepRun {
         let mut rounds = match state.steps[self.step].stage {
             _ if members.is_empty() => RoundQueue::default(),
             Stage::Node => self.node_stage_rounds(state, &members),
+            Stage::Domain => self.domain_stage_rounds(state, &members),
             Stage::Fleet => self.fleet_stage_rounds(state, &members),
         };
         rounds.leave_out_unless(|node| state.is_out(node), |trial| self.spares(state, trial));

@@ -130,10 +130,9 @@ pub(super) fn of_collectives(
     coverage: &mut Coverage,
 ) -> Vec<BelowBaseline> {
     let (fleet, judge) = (&state.fleet, Judge::of(&state.fleet.plan));
-    let steps = state
-        .steps
-        .of_class(class.id)
-        .filter(|step| step.stage == Stage::Fleet || step.planned_size == class.device_count);
+    let steps = state.steps.of_class(class.id).filter(|step| {
+        step.stage == Stage::Fleet || (step.stage == Stage::Node && step.planned_size == class.device_count)
+    });
     let (mut inside_nodes, mut speeds_inside, mut first_fleet_step) = (Vec::new(), Vec::new(), None);
     for result in steps.flat_map(|step| &step.collectives) {
         let trial = &result.trial;

@@ -1,0 +1,23 @@
+//! A topology, from Slurm's files or from `ibnetdiscover`, and the routes that go with it.
+
+mod ibnetdiscover;
+pub mod routes;
+mod slurm;
+pub mod write;
+
+use fleetramp_model::topology::Topology;
+
+use crate::LineError;
+use crate::text::as_shown;
+
+/// Reads `topology.conf`, `topology.yaml`, or the output of `scontrol show topology` or of `ibnetdiscover`.
+pub fn read(text: &str) -> Result<Topology, LineError> {
+    let text = &as_shown(text);
+    if ibnetdiscover::is_its_output(text) {
+        ibnetdiscover::read(text)
+    } else if slurm::is_yaml(text) {
+        slurm::read_yaml(text)
+    } else {
+        slurm::read_conf(text)
+    }
+}

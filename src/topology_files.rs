@@ -1,0 +1,40 @@
+//! Reading the files of `--topology` and `--routes`.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use fleetramp_formats::topology::routes::{self, Routes};
+use fleetramp_model::topology::Topology;
+
+use crate::input;
+
+pub(crate) fn read(topology_path: Option<&Path>, routes_path: Option<&Path>) -> Result<Topology> {
+    let Some(path) = topology_path else {
+        ensure!(
+            routes_path.is_none(),
+            "--routes needs --topology with the output of ibnetdiscover, which says where each port leads"
+        );
+        return Ok(Topology::default());
+    };
+    let mut topology = input::read_list(path, fleetramp_formats::topology::read).context("--topology")?;
+    topology.file = Some(name_for_commands(path, "TOPOLOGY_FILE"));
+    if let Some(path) = routes_path {
+        let added = read_routes(path)
+            .and_then(|routes| routes.add_to(&mut topology).with_context(|| path.display().to_string()));
+        added.context("--routes")?;
+        topology.routes_file = Some(name_for_commands(path, "ROUTES_FILE"));
+    }
+    Ok(topology)
+}
+
+pub(crate) fn read_routes(path: &Path) -> Result<Routes> {
+    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    routes::read(file).with_context(|| path.display().to_string())
+}
+
+/// A pipe cannot be read again, so a suggested command has a placeholder for it.
+fn name_for_commands(path: &Path, placeholder: &str) -> String {
+    let file = path.canonicalize().ok().filter(|path| path.is_file());
+    file.map_or(placeholder.into(), |path| path.to_string_lossy().into_owned())
+}
