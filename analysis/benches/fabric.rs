@@ -24,6 +24,8 @@ enum Routes {
     Missing,
     /// The tables are given, and the fabric hashes its flows instead.
     Ignored,
+    /// There are no tables, and the fabric hashes its flows.
+    Hashed,
 }
 
 #[derive(Default)]
@@ -51,7 +53,11 @@ fn shape(nodes: usize, seed: u64, routes: Routes) -> Shape {
         oversubscription: oversubscription as f64,
         spines: nodes_per_leaf / oversubscription,
         leaves_per_pod: (nodes > 1024).then_some(16),
-        routing: if routes == Routes::Ignored { Routing::Hashed } else { Routing::Static },
+        routing: if [Routes::Ignored, Routes::Hashed].contains(&routes) {
+            Routing::Hashed
+        } else {
+            Routing::Static
+        },
         ..Shape::standard()
     }
 }
@@ -100,7 +106,7 @@ fn play(
     let topology = match routes {
         Routes::Right | Routes::Ignored => fleet.topology_with_routes(0.0),
         Routes::Stale => fleet.topology_with_routes(0.05),
-        Routes::Missing => fleet.topology(),
+        Routes::Missing | Routes::Hashed => fleet.topology(),
     };
     let result = locate(&fleet, topology, seed)?;
     // Given only the leaves, the search does what it did before it knew of spines.
@@ -119,6 +125,10 @@ fn play(
     let stands_for_a_fault = |kind| {
         is_faulty && routes != Routes::Right && [CulpritKind::Uplink, CulpritKind::Pod].contains(&kind)
     };
+    if wrong().any(|culprit| !stands_for_a_fault(culprit.kind)) || (routes == Routes::Right && named != truth)
+    {
+        eprintln!("Seed {seed} on {nodes} nodes has {truth:?}, and {named:?} were named.");
+    }
     tally.runs += 1;
     tally.faults += truth.len();
     tally.named += truth.intersection(&named).count();
@@ -170,6 +180,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ("Faulty, 5% of the routes stale", Routes::Stale, true),
         ("Faulty, no routes", Routes::Missing, true),
         ("Healthy, no routes", Routes::Missing, false),
+        ("Healthy, hashed, no routes", Routes::Hashed, false),
         ("Faulty, hashed despite the routes", Routes::Ignored, true),
     ] {
         for (nodes, seeds) in [(128, seeds), (1024, seeds), (8192, seeds.div_ceil(10))] {

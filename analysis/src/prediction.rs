@@ -1,14 +1,20 @@
 //! The busbw that a healthy fabric would give at each size of job, and why that is less than a pair's.
 //!
 //! A collective takes one latency for each of its stages, and then the time for its bytes, as in Hockney's model.
-//! Both figures come from the ladder of sizes of a healthy reference.
+//! Both figures come from the ladder of sizes of a healthy reference. Our own rings pass data on as it arrives, so that
+//! their latency and their bytes overlap.
 
 use fleetramp_model::result::{LossCause, SizeResult, Tier};
-use fleetramp_model::workload::Collective;
+use fleetramp_model::round::Trial;
+use fleetramp_model::workload::{Collective, Traffic};
 use statrs::distribution::{ContinuousCDF, Normal};
 
+use crate::fleet::Fleet;
 use crate::judge::Judge;
 use crate::scores::fabric_share;
+
+/// The latency and the bandwidth are fitted in turn. Each pass cuts the error by the ratio of the two sizes.
+const FITTING_PASSES: usize = 32;
 
 /// A job's size, and what it runs.
 #[derive(Debug, Clone, Copy)]
@@ -16,9 +22,35 @@ pub(crate) struct Job {
     pub collective: Collective,
     pub nodes: usize,
     pub ranks: usize,
+    /// Each rank passes data on as it arrives, as our own backends do.
+    pub cuts_through: bool,
 }
 
 impl Job {
+    pub(crate) fn of(fleet: &Fleet, trial: &Trial) -> Self {
+        let is_our_own = |traffic: &Traffic| traffic.backend.properties().library.is_none();
+        Self {
+            collective: fleet.plan.collective,
+            nodes: trial.nodes().count(),
+            ranks: trial.ranks.len(),
+            cuts_through: !fleet.is_simulated && trial.workload.traffic().is_some_and(is_our_own),
+        }
+    }
+
+    /// Returns two bounds on its time, each as a number of latencies and a number of bytes. A ring that cuts through is
+    /// done once the link has carried all its bytes, and once a node's first chunks have made all their stages.
+    fn bounds(self, size_bytes: u64) -> [(f64, f64); 2] {
+        let bytes = self.crossing_bytes(size_bytes);
+        if self.cuts_through && self.collective.is_a_ring_of_chunks() {
+            // Only one of this many steps from rank to rank leaves the node.
+            let ranks_on_a_node = self.ranks / self.nodes;
+            let stages = self.collective.stages(self.ranks).div_ceil(ranks_on_a_node) as f64;
+            [(0.0, bytes), (stages, bytes / stages)]
+        } else {
+            [(self.collective.stages(self.nodes) as f64, bytes); 2]
+        }
+    }
+
     /// Returns the bytes that busbw counts, and that cross the fabric.
     fn crossing_bytes(self, size_bytes: u64) -> f64 {
         let crossing = fabric_share(self.collective, self.ranks, self.ranks / self.nodes);
@@ -43,29 +75,37 @@ pub(crate) struct Prediction {
 }
 
 impl LinkModel {
-    /// Draws a line through the smallest size and the largest. Given only one, it takes the latency to be zero.
+    /// Fits the latency to the smallest size and the bandwidth to the largest. Given only one size, it takes the latency
+    /// to be zero.
     pub(crate) fn fit(job: Job, sizes: &[SizeResult]) -> Option<Self> {
-        let [small, large] =
-            [sizes.first()?, sizes.last()?].map(|size| (job.crossing_bytes(size.size_bytes), size.time_s));
-        let fixed_s = if large.0 > small.0 && large.1 > small.1 {
-            (small.1 - small.0 * (large.1 - small.1) / (large.0 - small.0)).max(0.0)
-        } else {
-            0.0
+        let (small, large) = (sizes.first()?, sizes.last()?);
+        let bandwidth_at = |latency_s: f64| {
+            let needs = job
+                .bounds(large.size_bytes)
+                .map(|(stages, bytes)| bytes / (large.time_s - stages * latency_s));
+            needs[0].max(needs[1])
         };
-        let bytes_per_s = large.0 / (large.1 - fixed_s);
-        let latency_s = fixed_s / job.collective.stages(job.nodes) as f64;
-        (bytes_per_s.is_finite() && bytes_per_s > 0.0 && latency_s.is_finite()).then_some(Self {
-            latency_s,
-            bytes_per_s,
-            spread: 0.0,
-        })
+        let latency_at = |bytes_per_s: f64| {
+            let [_, (stages, bytes)] = job.bounds(small.size_bytes);
+            ((small.time_s - bytes / bytes_per_s) / stages).max(0.0)
+        };
+        let passes = if large.size_bytes > small.size_bytes && large.time_s > small.time_s {
+            FITTING_PASSES
+        } else {
+            0
+        };
+        let latency_s = (0..passes).fold(0.0, |latency_s, _| latency_at(bandwidth_at(latency_s)));
+        let bytes_per_s = bandwidth_at(latency_s);
+        (bytes_per_s.is_finite() && bytes_per_s > 0.0).then_some(Self { latency_s, bytes_per_s, spread: 0.0 })
     }
 
     /// Predicts a job on a fabric whose design leaves it this share of its links' bandwidth.
     pub(crate) fn predict(self, job: Job, size_bytes: u64, design_share: f64) -> Prediction {
         let busbw = |job: Job, share: f64| {
-            let time_s = job.collective.stages(job.nodes) as f64 * self.latency_s
-                + job.crossing_bytes(size_bytes) / (self.bytes_per_s * share);
+            let times = job
+                .bounds(size_bytes)
+                .map(|(stages, bytes)| stages * self.latency_s + bytes / (self.bytes_per_s * share));
+            let time_s = times[0].max(times[1]);
             size_bytes as f64 * job.collective.bus_factor(job.ranks) / time_s
         };
         let crossing_busbw =
@@ -151,18 +191,31 @@ mod tests {
     use super::*;
 
     fn job(collective: Collective, nodes: usize) -> Job {
-        Job { collective, nodes, ranks: nodes }
+        Job { collective, nodes, ranks: nodes, cuts_through: false }
+    }
+
+    fn size(size_bytes: u64, time_s: f64) -> SizeResult {
+        SizeResult { size_bytes, time_s, algbw_bytes_per_s: 0.0, busbw_bytes_per_s: 0.0 }
+    }
+
+    #[test]
+    fn a_ring_that_cuts_through_hides_its_latency_until_that_outlasts_its_bytes() {
+        let of_two =
+            |nodes| Job { ranks: 2 * nodes, cuts_through: true, ..job(Collective::AllReduce, nodes) };
+        // At 1 s and 100 bytes a second, the small size takes three stages and 0.5 s, and the large one 18 s.
+        let model = LinkModel::fit(of_two(2), &[size(100, 3.5), size(1200, 18.0)]).unwrap();
+        assert_eq!((model.latency_s, model.bytes_per_s), (1.0, 100.0));
+        let time_s = |nodes: usize| {
+            1200.0 * Collective::AllReduce.bus_factor(2 * nodes)
+                / model.predict(of_two(nodes), 1200, 1.0).busbw
+        };
+        // Four nodes send 2,100 bytes. Twelve take 23 stages, after the 100 bytes of their first chunks.
+        assert_eq!([4, 12].map(|nodes| time_s(nodes).round()), [21.0, 24.0]);
     }
 
     #[test]
     fn a_ring_pays_a_pairs_latency_at_each_of_its_stages() {
         // Two stages of 1 s each, and 100 bytes a second.
-        let size = |size_bytes, time_s| SizeResult {
-            size_bytes,
-            time_s,
-            algbw_bytes_per_s: 0.0,
-            busbw_bytes_per_s: 0.0,
-        };
         let model =
             LinkModel::fit(job(Collective::AllReduce, 2), &[size(100, 3.0), size(800, 10.0)]).unwrap();
         assert_eq!((model.latency_s, model.bytes_per_s), (1.0, 100.0));

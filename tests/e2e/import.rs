@@ -144,5 +144,6 @@ fn a_figure_of_two_nodes_that_trees_have_raised_is_no_reference() {
 
     // Four ranks that reach a busbw of 60 have sent 40 across the network, whatever the algorithm.
     let fallen = import([60.0, 20.0, 20.0]);
-    assert_eq!((fallen.knee_step, fallen.scalability_score), (Some(2), Some(50.0)));
+    assert_eq!((fallen.knee_step, fallen.scalability_score.map(f64::round)), (Some(2), Some(33.0)));
+    assert!(finding(&fallen, Code::RaisedByTrees).message.contains("may be less"));
 }

@@ -125,7 +125,7 @@ impl FabricEvidence {
 
         if has_uplinks && fleet.has_routes && !self.has_followed_routes() && !findings.has(Code::StaleRoutes)
         {
-            let message = "The routes were not used, since none of the ports under test is in them. The cables above the \
+            let message = "The routes were not used, since they join none of the ports under test. The cables above the \
                            leaves went untested.";
             findings.note_for_run(Status::Warn, Code::UplinkUntested, message);
         }

@@ -258,6 +258,20 @@ impl Fleet {
         self.nodes().filter(|node| self.leaves(node).any(|leaf| leaves.contains(&leaf))).cloned().collect()
     }
 
+    /// Returns the nodes' leaves and every switch above those, unless the topology has no cables between switches.
+    pub(crate) fn switches_above_its_nodes(&self) -> BTreeSet<SwitchId> {
+        let graph = &self.switches;
+        let leaves: BTreeSet<_> = self.nodes().flat_map(|node| self.leaves(node)).collect();
+        let mut waiting: Vec<_> = leaves.into_iter().filter_map(|leaf| self.switch_of(leaf)).collect();
+        let mut switches = BTreeSet::new();
+        while let Some(switch) = waiting.pop() {
+            if graph.exits(switch).next().is_some() && switches.insert(switch) {
+                waiting.extend(graph.cables_up(switch).map(|cable| graph.ends(cable)[1]));
+            }
+        }
+        switches
+    }
+
     pub(crate) fn leaves_among(&self, switches: &[SwitchId]) -> BTreeSet<LeafId> {
         let is_among = |leaf: &LeafId| self.switch_of(*leaf).is_some_and(|switch| switches.contains(&switch));
         self.cabling.leaves().filter(is_among).collect()

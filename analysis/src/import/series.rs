@@ -195,7 +195,12 @@ impl ScoredSeries {
 fn predict(judge: Judge, steps: &mut [(&mut Step, f64)]) -> Option<()> {
     let ((first, _), larger) = steps.split_first_mut()?;
     let collective = first.collective.as_ref()?.parse().ok()?;
-    let job = |step: &Step| Job { collective, nodes: step.node_count, ranks: step.device_count };
+    let job = |step: &Step| Job {
+        collective,
+        nodes: step.node_count,
+        ranks: step.device_count,
+        cuts_through: false,
+    };
     let marginal = |step: &Step| Some(marginal_busbw(&step.sizes)? * crossing_share(step));
     let model = LinkModel::fit(job(first), &first.sizes)?;
     for (step, _) in larger {

@@ -11,8 +11,12 @@ use fleetramp_model::workload::Collective;
 use crate::judge::{Judge, Reference};
 use crate::scores::percent;
 
-/// Takes a step of two nodes off the front, and scores the others without it, if a tree may have made it faster than
-/// the next. The network carried at least its algbw, so that stays the reference if the next step is slower still.
+/// A loss that shows only on more nodes than this may well be the fabric's.
+const MOST_NODES_OF_THE_NEXT_STEP: usize = 8;
+
+/// Says so if a tree may have made a first step of two nodes faster than the next. It then takes that step off the front
+/// and scores the others without it, provided that the next can serve as the reference: it is small, it is not the
+/// last, and it has at least the first one's algbw, which the network carried whatever the algorithm.
 pub(super) fn drop_as_reference(judge: Judge, steps: &mut Vec<(&mut Step, f64)>) -> Option<Finding> {
     let [(first, first_busbw), (next, next_busbw), ..] = &steps[..] else { return None };
     let is_slow =
@@ -26,19 +30,27 @@ pub(super) fn drop_as_reference(judge: Judge, steps: &mut Vec<(&mut Step, f64)>)
     {
         return None;
     }
+    let can_serve =
+        next.node_count <= MOST_NODES_OF_THE_NEXT_STEP && steps.len() > 2 && !is_slow(*next_busbw, algbw);
     let message = format!(
-        "{} gave {} on 2 nodes and {} on {}. NCCL's trees raise the figure of two nodes, which is therefore no reference \
-         for the network. Run with NCCL_ALGO=Ring to compare the two.",
+        "{} gave {} on 2 nodes and {} on {}. NCCL's trees can raise the figure of two nodes{}. Run with NCCL_ALGO=Ring to \
+         compare the two.",
         first.class,
         show_bandwidth(*first_busbw),
         show_bandwidth(*next_busbw),
-        count(next.node_count, "node")
+        count(next.node_count, "node"),
+        if can_serve {
+            ", which is therefore no reference for the network"
+        } else {
+            ", so the loss may be less than it seems"
+        }
     );
-    let (is_next_slow, reference) =
-        if is_slow(*next_busbw, algbw) { (true, algbw) } else { (false, *next_busbw) };
-    for (position, (step, busbw)) in steps.iter_mut().enumerate().skip(1) {
-        step.collective_efficiency_pct = percent(*busbw, reference).filter(|_| position > 1 || is_next_slow);
+    if can_serve {
+        let reference = *next_busbw;
+        steps.remove(0);
+        for (position, (step, busbw)) in steps.iter_mut().enumerate() {
+            step.collective_efficiency_pct = percent(*busbw, reference).filter(|_| position > 0);
+        }
     }
-    steps.drain(..usize::from(!is_next_slow));
     Some(Finding::new(Status::Pass, Code::RaisedByTrees, &message, Vec::new()))
 }

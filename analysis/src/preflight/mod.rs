@@ -3,6 +3,7 @@
 mod gpus;
 mod network;
 mod nvlink;
+mod switches;
 
 use std::collections::BTreeMap;
 
@@ -35,6 +36,9 @@ pub(crate) fn inspect(fleet: &Fleet) -> Evidence {
         findings.note_about(unplaced, Status::Warn, Code::TopologyIncomplete, what);
     }
     gpus::inspect(fleet, findings);
+    if fleet.classes.iter().any(|class| class.traffic().is_some()) {
+        switches::inspect(fleet, findings);
+    }
     check_expectations(fleet, findings);
     report_classes(fleet, findings);
     for class in &fleet.classes {

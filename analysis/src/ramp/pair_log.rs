@@ -141,12 +141,8 @@ impl PairLog {
 fn link_model(fleet: &Fleet, pairs: &[&TrialResult], healthy: Reference) -> Option<LinkModel> {
     let examples =
         pairs.iter().filter(|pair| pair.figure().is_some_and(|busbw| healthy.is_healthy_example(busbw)));
-    let job = |pair: &TrialResult| Job {
-        collective: fleet.plan.collective,
-        nodes: 2,
-        ranks: pair.trial.ranks.len(),
-    };
-    let fits: Vec<_> = examples.filter_map(|pair| LinkModel::fit(job(pair), &pair.sizes())).collect();
+    let fits: Vec<_> =
+        examples.filter_map(|pair| LinkModel::fit(Job::of(fleet, &pair.trial), &pair.sizes())).collect();
     let median_of = |figure: fn(&LinkModel) -> f64| median(&fits.iter().map(figure).collect::<Vec<_>>());
     let scale = Judge::of(&fleet.plan).against(healthy, Bottleneck::Dedicated).scale(pairs.len());
     Some(LinkModel {

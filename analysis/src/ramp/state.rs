@@ -121,12 +121,7 @@ impl RampState {
         stage: Stage,
         collective: &TrialResult,
     ) -> Option<Prediction> {
-        let (trial, class) = (&collective.trial, self.fleet.class(class));
-        let job = Job {
-            collective: self.fleet.plan.collective,
-            nodes: trial.nodes().count(),
-            ranks: trial.ranks.len(),
-        };
+        let (job, class) = (Job::of(&self.fleet, &collective.trial), self.fleet.class(class));
         let (model, design_share) = match stage {
             Stage::Node => return None,
             Stage::Domain => (self.pairs.nvlink_model(class.id)?, 1.0),

@@ -241,3 +241,46 @@ fn a_cable_stays_marked_until_a_run_with_routes_has_crossed_it() {
         [2, 1, 0]
     );
 }
+
+#[test]
+fn a_lone_pair_across_a_slow_cable_does_not_clear_it() {
+    let fault = "cable:leaf3/spine1:50%";
+    let open = verdict::fabric::open_after(&locate(two_tiers(), fault, with_routes), &[]);
+    let fleet = SimulatedFleet::new(two_tiers(), 1, &[fault.parse().unwrap()]).unwrap();
+    let nodes = vec![fleet.names[16].clone(), fleet.names[24].clone()];
+    let plan = Plan { locate: Some(Locate::Active), ..Plan::new(Profile::Quick, nodes, 1) };
+    let pair =
+        fleet.simulate(plan, with_routes(&fleet), &RunInfo::new("run".parse().unwrap(), String::new()));
+    assert_eq!((pair.coverage.tested, verdict::fabric::open_after(&pair, &open).len()), (2, 1));
+}
+
+#[test]
+fn a_leafs_only_cable_is_named_as_a_cable() {
+    let result = locate(
+        Shape { spines: 1, oversubscription: 8.0, ..two_tiers() },
+        "cable:leaf3/spine1:50%",
+        with_routes,
+    );
+    assert_eq!(listed(&result), "cable leaf3/spine1", "{:#?}", result.findings);
+}
+
+#[test]
+fn a_warning_about_one_leaf_does_not_hide_a_slow_pod() {
+    let result = locate(three_tiers(), "cable:leaf1/spine2:40% pod:pod3:40%", SimulatedFleet::topology);
+    assert_eq!(listed(&result), "perhaps uplink leaf1; pod pod3", "{:#?}", result.findings);
+}
+
+#[test]
+fn a_missing_table_and_a_cable_that_came_up_at_half_its_width_are_warnings() {
+    let result = locate(two_tiers(), "", |fleet| {
+        let mut topology = with_routes(fleet);
+        topology.switches[15].out_ports.clear();
+        topology.switch_cables[0].rate = Some("2xNDR".into());
+        topology
+    });
+    assert!(finding(&result, Code::SlowCable).message.contains("leaf1 port 9 to spine1 port 1 at 2xNDR"));
+    assert!(finding(&result, Code::UplinkUntested).message.contains("no table for spine8,"));
+    let fabric = result.fabric.unwrap();
+    assert_eq!(fabric.switches[0].unproven_cables, ["leaf1/spine1", "leaf1/spine8"]);
+    assert_eq!((result.overall_status, result.culprits.len()), (Status::Warn, 0));
+}

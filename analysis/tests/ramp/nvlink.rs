@@ -77,3 +77,10 @@ fn a_rack_whose_nvlink_is_slow_all_over_fails_the_run_and_none_of_its_nodes() {
         );
     }
 }
+
+#[test]
+fn where_most_of_a_rack_is_slow_its_one_fast_pair_convicts_no_node() {
+    let faults: Vec<_> = (21..=36).map(|node| format!("nvlink:sim{node}:30%")).collect();
+    let result = run(&faults, Some(Locate::Active));
+    assert_eq!((named(&result, Code::SlowNvlinkDomain), result.culprits.len()), ("sim[19-36]".into(), 0));
+}

@@ -209,6 +209,8 @@ fn port_line(line: &str) -> Option<Link<'_>> {
 
 #[cfg(test)]
 mod tests {
+    use fleetramp_model::topology::SwitchGraph;
+
     use super::*;
 
     const WHOLE: &str = "Switch 4 \"S-0a\" # \"plain\" base port 0 lid 1\n[2] \"H-01\"[1](1f) \t# \"n1 mlx5_3\" lid 4 4xHDR\n\
@@ -245,6 +247,23 @@ mod tests {
         };
         assert_eq!((&topology.leaves[0].cables[1], &topology.switch_cables[..]), (&own, &[up][..]));
         assert_eq!(read(PORTS).unwrap(), topology);
+    }
+
+    #[test]
+    fn a_spine_stays_one_although_a_few_hosts_are_cabled_to_it() {
+        let host = |switch: u32, port: u32| {
+            format!(
+                "SW {switch} {port} 0x{switch} 4x HDR - CA 9 1 0x{switch}f{port} ( 's{switch}' - 'n{switch}x{port}' )\n"
+            )
+        };
+        let up = |leaf: u32, port: u32| {
+            format!("SW {leaf} 2{port} 0x{leaf} 4x HDR - SW 3 {leaf}{port} 0x3 ( 's{leaf}' - 's3' )\n")
+        };
+        let of_leaves =
+            [1, 2].map(|leaf| (1..=4).map(|port| host(leaf, port) + &up(leaf, port)).collect::<String>());
+        let topology = read(&(of_leaves.concat() + &host(3, 1) + &host(3, 2))).unwrap();
+        let graph = SwitchGraph::new(&topology.leaves, topology.switches, topology.switch_cables);
+        assert_eq!(graph.switch_ids().map(|id| graph.tier(id)).collect::<Vec<_>>(), [0, 0, 1].map(Some));
     }
 
     #[test]

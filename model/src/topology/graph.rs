@@ -1,14 +1,14 @@
 //! The switches as a graph: each one's tier and pod, and the way that a packet takes.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::{Leaf, Switch, SwitchCable};
 
 /// A route with more hops than this is taken for a loop. A tree of four tiers has six.
 const MOST_HOPS: usize = 16;
-/// A spine may have a few adapters of its own, such as a subnet manager's. A leaf has at least one for each
-/// this many cables to other switches.
-const MOST_CABLES_PER_ADAPTER_OF_A_LEAF: usize = 8;
+/// A spine may have a few adapters of its own, such as a subnet manager's. A switch with at most this many cables to other
+/// switches for each adapter is a leaf, and one with over this many is not. Between the two, its neighbours decide.
+const CABLES_PER_ADAPTER_IN_DOUBT: (usize, usize) = (2, 8);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SwitchId(pub u32);
@@ -97,14 +97,11 @@ impl SwitchGraph {
     /// Returns the number of hops from each switch to the nearest leaf.
     fn distances_from(&self, leaves: &[Leaf]) -> Vec<Option<u32>> {
         let (mut distances, mut queue) = (vec![None; self.switches.len()], VecDeque::new());
-        for leaf in leaves {
-            if let Some(id) = self.find(&leaf.name)
-                && (leaf.cables.is_empty()
-                    || self.exits(id).count() <= MOST_CABLES_PER_ADAPTER_OF_A_LEAF * leaf.cables.len())
-            {
-                distances[id.0 as usize] = Some(0);
-                queue.push_back((id, 0));
-            }
+        let adapters: BTreeMap<_, _> =
+            leaves.iter().filter_map(|leaf| Some((self.find(&leaf.name)?, leaf.cables.len()))).collect();
+        for &id in adapters.keys().filter(|&&id| self.is_a_leaf(id, &adapters)) {
+            distances[id.0 as usize] = Some(0);
+            queue.push_back((id, 0));
         }
         while let Some((id, distance)) = queue.pop_front() {
             for next in self.exits(id).map(|hop| self.to(hop)) {
@@ -115,6 +112,15 @@ impl SwitchGraph {
             }
         }
         distances
+    }
+
+    /// Slurm's files list no adapters, and every switch that has nodes there is a leaf.
+    fn is_a_leaf(&self, id: SwitchId, adapters: &BTreeMap<SwitchId, usize>) -> bool {
+        let (own, cables, (sure, most)) =
+            (adapters[&id], self.exits(id).count(), CABLES_PER_ADAPTER_IN_DOUBT);
+        let to_fuller =
+            self.exits(id).filter(|&hop| adapters.get(&self.to(hop)).is_some_and(|&other| other > own));
+        own == 0 || cables <= sure * own || (cables <= most * own && 2 * to_fuller.count() < cables)
     }
 
     /// A pod with one spine, as Slurm's files describe it, has that spine's name.

@@ -75,6 +75,25 @@ pub struct SwitchCable {
     pub rate: Option<String>,
 }
 
+impl SwitchCable {
+    /// Returns the nominal rate of all its lanes together.
+    pub fn gigabits_per_s(&self) -> Option<f64> {
+        let (lanes, speed) = self.rate.as_ref()?.split_once(['x', 'X'])?;
+        let of_a_lane = match speed {
+            "SDR" => 2.5,
+            "DDR" => 5.0,
+            "QDR" | "FDR10" => 10.0,
+            "FDR" => 14.0,
+            "EDR" => 25.0,
+            "HDR" => 50.0,
+            "NDR" => 100.0,
+            "XDR" => 200.0,
+            _ => return None,
+        };
+        Some(f64::from(lanes.parse::<u8>().ok()?) * of_a_lane)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Block {
     pub name: String,

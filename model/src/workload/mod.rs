@@ -72,6 +72,14 @@ impl Collective {
         }
     }
 
+    /// Says whether the buffer is cut into one chunk for each rank, and every chunk goes round the ring.
+    pub fn is_a_ring_of_chunks(self) -> bool {
+        match self {
+            Self::AllReduce | Self::AllGather | Self::ReduceScatter => true,
+            Self::Broadcast | Self::Alltoall | Self::Sendrecv => false,
+        }
+    }
+
     /// Says whether each rank sends to other nodes. A ring leaves a node by one rank only.
     pub fn sends_from_every_rank(self) -> bool {
         match self {

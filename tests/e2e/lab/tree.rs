@@ -82,11 +82,13 @@ mod quiet {
     #[test]
     #[ignore = "needs root"]
     fn on_healthy_hosts_with_delay_each_step_is_within_a_tenth_of_its_prediction() {
-        let lab = Lab::of(6, &[]);
+        // The usual burst would let a whole iteration through unshaped.
+        let lab = Lab::of(6, &["RATE=40mbit", "BURST=4kb"]);
         for host in 1..=6 {
-            lab.fabric(&format!("delay h{host} 5"));
+            lab.fabric(&format!("delay h{host} 20"));
         }
-        let flags = "--nodes h[1-6] --rsh 'sh rsh' --only collective --backend tcp --size 1M --duration 1s";
+        let flags =
+            "--nodes h[1-6] --rsh 'sh rsh' --only collective --backend tcp --size 128K --duration 500ms";
         let result = lab.scratch.run(&format!("ramp --json {flags}")).result(0);
         let steps: Vec<_> = result.steps.iter().filter(|step| step.stage == Stage::Fleet).collect();
         for step in &steps {

@@ -127,6 +127,10 @@ impl Endpoints {
         self.by_switch_and_rail.get(&(switch, rail)).map_or(&[], Vec::as_slice)
     }
 
+    pub(super) fn has_a_pair_inside_a_leaf(&self) -> bool {
+        self.by_switch_and_rail.values().any(|on_leaf| on_leaf.len() > 1)
+    }
+
     pub(super) fn reached_by(&self, hop: Hop) -> &[EndpointId] {
         &self.destinations[hop.index()]
     }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use fleetramp_model::topology::{CableId, Hop, PodId, SwitchGraph, SwitchId};
 
 use super::flows::{Flow, FlowLog};
-use crate::judge::cables::{contradict_the_routes, have_confirmed};
+use crate::judge::cables::{contradict_the_routes, have_confirmed, vouch_for_a_switch};
 
 /// What can be slow above the leaves. Of two that explain as many flows, the earlier here is chosen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +22,14 @@ pub(super) enum FabricPart {
 }
 
 impl FabricPart {
+    fn cable(self) -> Option<CableId> {
+        match self {
+            Self::Cable(cable) => Some(cable),
+            Self::OneWay(hop) => Some(hop.cable()),
+            Self::Spine(_) | Self::Uplink(_) | Self::Pod(_) => None,
+        }
+    }
+
     /// Returns every part that a flow crosses by taking this hop.
     pub(super) fn on(graph: &SwitchGraph, hop: Hop) -> impl Iterator<Item = Self> {
         let [lower, upper] = graph.ends(hop.cable());
@@ -87,12 +95,39 @@ impl Explanation {
         }
         let suspect = |part: FabricPart| {
             let own = candidates[&part].iter().copied().filter(|&flow| times_explained[flow] == 1);
-            Suspect::new(graph, log, &candidates, part, own.collect())
+            Suspect::new(graph, log, &candidates, part, own.collect(), contradictions)
         };
+        let mut suspects: Vec<_> = kept.into_iter().map(suspect).collect();
+        doubt_switches(graph, log, &mut suspects);
         Self {
-            suspects: kept.into_iter().map(suspect).collect(),
+            suspects,
             contradictions,
             are_routes_stale: contradict_the_routes(contradictions, log.flows.len()),
+        }
+    }
+}
+
+/// One stale route can make a fast flow seem to cross a slow switch, whose cables then look slow one by one. This makes
+/// a switch that has too few healthy cables a rival of each of its suspects.
+fn doubt_switches(graph: &SwitchGraph, log: &FlowLog, suspects: &mut [Suspect]) {
+    let mut suspects_on: BTreeMap<SwitchId, Vec<usize>> = BTreeMap::new();
+    for (position, suspect) in suspects.iter().enumerate() {
+        let ends = suspect.part.cable().into_iter().flat_map(|cable| graph.ends(cable));
+        for switch in ends.filter(|&switch| graph.tier(switch) != Some(0)) {
+            suspects_on.entry(switch).or_default().push(position);
+        }
+    }
+    for (switch, positions) in suspects_on {
+        let healthy =
+            graph.exits(switch).filter(|&hop| log.is_cleared(hop) && log.is_cleared(hop.reversed()));
+        if vouch_for_a_switch(healthy.count(), positions.len()) {
+            continue;
+        }
+        for position in positions {
+            let rivals = &mut suspects[position].rivals;
+            if !rivals.contains(&FabricPart::Spine(switch)) {
+                rivals.push(FabricPart::Spine(switch));
+            }
         }
     }
 }
@@ -111,6 +146,8 @@ fn candidates(graph: &SwitchGraph, log: &FlowLog) -> Candidates {
     let is_possible = |part: &FabricPart| match *part {
         FabricPart::Cable(cable) => !log.has_been_fast(cable),
         FabricPart::OneWay(hop) => !log.is_cleared(hop) && log.is_cleared(hop.reversed()),
+        // A leaf's only cable is its whole uplink, and goes by the cable's name.
+        FabricPart::Uplink(leaf) if graph.exits(leaf).nth(1).is_none() => false,
         FabricPart::Spine(_) | FabricPart::Uplink(_) | FabricPart::Pod(_) => !wide_and_cleared.contains(part),
     };
     let mut candidates = Candidates::new();
@@ -151,6 +188,7 @@ impl Suspect {
         candidates: &Candidates,
         part: FabricPart,
         flows: Vec<usize>,
+        contradictions: usize,
     ) -> Self {
         let first = &log.flows[flows[0]].route;
         let explains_all = |other: &FabricPart| {
@@ -171,6 +209,7 @@ impl Suspect {
                 log.scale,
                 &own().map(|flow| flow.share).collect::<Vec<_>>(),
                 rounds.len(),
+                contradictions,
             ),
             flows,
         }

@@ -10,9 +10,10 @@ use fleetramp_model::topology::{CableId, Hop, SwitchGraph, SwitchId};
 
 use super::CableSearch;
 use super::explain::{FabricPart, Suspect};
+use super::flows::Flow;
 use crate::evidence::Evidence;
 use crate::fleet::Fleet;
-use crate::judge::cables::contradict_the_routes;
+use crate::judge::cables::{contradict_the_routes, narrowed_cables};
 
 /// A search that cannot tell more sets of parts apart than this has found something that the routes do not show.
 const MOST_UNRESOLVED: usize = 8;
@@ -42,7 +43,10 @@ impl CableSearch {
             );
         }
 
-        evidence.fabric.record_fast_cables(graph.cable_ids().filter(|&cable| log.has_been_fast(cable)));
+        if log.flows.is_empty() {
+            return;
+        }
+        evidence.fabric.record_fast_cables(self.proven_cables(graph));
         let mut by_name: BTreeMap<_, Vec<&Suspect>> = BTreeMap::new();
         for suspect in confirmed {
             by_name.entry((kind_of(suspect.part), name_of(graph, suspect.part))).or_default().push(suspect);
@@ -55,13 +59,29 @@ impl CableSearch {
         }
     }
 
+    /// Returns the cables that have been fast beside something else, which is a pair inside a leaf or a flow that
+    /// avoided the cable's upper switch. A lone pair is its own reference, and would clear any cable.
+    fn proven_cables(&self, graph: &SwitchGraph) -> impl Iterator<Item = CableId> {
+        let log = &self.log;
+        let is_as_fast_as_inside = self.endpoints.has_a_pair_inside_a_leaf()
+            && log.flows.iter().any(|flow| !log.scale.is_slow(flow.share_of_inside));
+        let crosses = |flow: &Flow, switch| flow.route.hops.iter().any(|&hop| graph.to(hop) == switch);
+        let narrowed: BTreeSet<_> =
+            graph.switch_ids().flat_map(|switch| narrowed_cables(graph, switch)).collect();
+        graph.cable_ids().filter(move |&cable| {
+            log.has_been_fast(cable)
+                && !narrowed.contains(&cable)
+                && (is_as_fast_as_inside || log.flows.iter().any(|flow| !crosses(flow, graph.ends(cable)[1])))
+        })
+    }
+
     fn typical_share(&self, suspect: &Suspect) -> f64 {
         median(&suspect.flows.iter().map(|&flow| self.log.flows[flow].share).collect::<Vec<_>>())
             .unwrap_or(0.0)
     }
 
     /// Lists parts of one name, which are several only if they are parallel cables. Later searches keep off the
-    /// leaves below them, whose uplinks would only show the same fault again.
+    /// leaves below a culprit, whose uplinks would only show the same fault again.
     fn blame(&self, fleet: &Fleet, evidence: &mut Evidence, suspects: &[&Suspect], status: Status) {
         let (graph, first) = (&fleet.switches, suspects[0]);
         let parts: Vec<_> = suspects
@@ -100,9 +120,9 @@ impl CableSearch {
                 &message,
             )
         };
-        let below: Vec<_> = parts.iter().flat_map(|&part| switches_below(graph, part)).collect();
-        evidence.fabric.doubt(fleet.leaves_among(&below));
         if status == Status::Fail {
+            let below: Vec<_> = parts.iter().flat_map(|&part| switches_below(graph, part)).collect();
+            evidence.fabric.doubt(fleet.leaves_among(&below));
             evidence.fabric.mark_behind_a_culprit(&culprit.nodes);
             for flow in suspects.iter().flat_map(|suspect| &suspect.flows).map(|&flow| &self.log.flows[flow])
             {

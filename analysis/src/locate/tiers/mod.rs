@@ -125,7 +125,8 @@ impl TierSearch {
         self.full_load = sizes.get(sizes.len().saturating_sub(1) / 2).copied().unwrap_or(0);
 
         let has_fault = evidence.findings.has_a_fault_between_nodes();
-        self.compares_means = self.kind == TierKind::Pod && !has_fault;
+        let has_culprit = evidence.findings.culprits().iter().any(|culprit| !culprit.kind.is_inside_a_node());
+        self.compares_means = self.kind == TierKind::Pod && !has_culprit;
         self.looks_for_slow_flows =
             !evidence.fabric.has_followed_routes() && (self.kind == TierKind::Leaf || !has_fault);
     }

@@ -159,6 +159,14 @@ impl TierSearch {
         for (side, partners) in &beside_healthy {
             let (name, share) = (side.name(fleet), mean(&partners.values().copied().collect::<Vec<_>>()));
             let (status, message) = match share {
+                Some(share) if evidence.fabric.has_followed_routes() => (
+                    Status::Warn,
+                    format!(
+                        "The uplink of {name} lacks {:.0}% of its bandwidth under full load, although none of its cables \
+                         is slow. Look for cables that are down, and for routes that collide.",
+                        100.0 * (1.0 - share)
+                    ),
+                ),
                 Some(share) if partners.len() >= LEAST_PARTNERS => (
                     Status::Fail,
                     format!(

@@ -13,14 +13,7 @@ const MOST_CABLES_LISTED: usize = 512;
 pub(super) fn build(state: &RampState) -> Option<Fabric> {
     let (fleet, known) = (&state.fleet, &state.evidence.fabric);
     let graph = &fleet.switches;
-    let leaves: BTreeSet<_> = fleet.nodes().flat_map(|node| fleet.leaves(node)).collect();
-    let mut waiting: Vec<_> = leaves.into_iter().filter_map(|leaf| fleet.switch_of(leaf)).collect();
-    let mut switches: BTreeSet<SwitchId> = BTreeSet::new();
-    while let Some(switch) = waiting.pop() {
-        if graph.exits(switch).next().is_some() && switches.insert(switch) {
-            waiting.extend(graph.cables_up(switch).map(|cable| graph.ends(cable)[1]));
-        }
-    }
+    let switches = fleet.switches_above_its_nodes();
     let positions: BTreeMap<_, _> = switches.iter().copied().zip(0..).collect();
     let cables: Vec<_> = switches.iter().flat_map(|&switch| graph.cables_up(switch)).collect();
     let joined: BTreeSet<_> =

@@ -13,7 +13,7 @@ use crate::judge::{Judge, Reference};
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
 use crate::schedule::RoundQueue;
-use crate::trial_result::TrialResult;
+use crate::trial_result::{Failure, TrialResult};
 
 /// Runs every domain at once until each has been well, or the slow ones have been slow in all their trials. A ramp's
 /// last domain step counts as the first of those.
@@ -50,11 +50,12 @@ impl DomainCheck {
         };
         // Domains differ in size, so each is compared by its share of its own prediction.
         let share = |result: &TrialResult| Some(result.figure()? / predicted(result)?);
-        let shares: Vec<_> = results.iter().filter_map(share).collect();
-        let peers = Reference::of(&shares)
-            .filter(|_| shares.len() > 1)
-            .map(|peers| judge.against(peers, Bottleneck::Dedicated));
         let slow = |result: &TrialResult| {
+            let shares: Vec<_> =
+                results.iter().filter(|other| are_of_like_size(result, other)).filter_map(share).collect();
+            let peers = Reference::of(&shares)
+                .filter(|_| shares.len() > 1)
+                .map(|peers| judge.against(peers, Bottleneck::Dedicated));
             let (share, predicted) = (share(result)?, predicted(result)?);
             match peers.filter(|peers| peers.is_slow(share)) {
                 Some(peers) => Some(Slow {
@@ -77,6 +78,12 @@ impl DomainCheck {
     }
 }
 
+/// The prediction errs alike only for domains that differ by at most a quarter.
+fn are_of_like_size(a: &TrialResult, b: &TrialResult) -> bool {
+    let (a, b) = (a.trial.ranks.len(), b.trial.ranks.len());
+    4 * a.abs_diff(b) <= a.max(b)
+}
+
 impl Task for DomainCheck {
     fn rounds(&mut self, state: &RampState) -> RoundQueue {
         let fleet = &state.fleet;
@@ -91,6 +98,10 @@ impl Task for DomainCheck {
     fn finish(mut self: Box<Self>, done: RoundQueue, state: &mut RampState) -> FollowUps {
         let results = self.last_step(state).or(done.results().first().map(Vec::as_slice)).unwrap_or_default();
         let mut slow = self.slow_among(state, results);
+        let without_imex = results.iter().filter(|result| result.failure().is_some_and(Failure::is_of_imex));
+        let nodes = without_imex.flat_map(TrialResult::nodes).collect();
+        let what = "IMEX works for pairs of these nodes, and failed for their whole domain. Check `nvidia-imex-ctl -N`.";
+        state.evidence.findings.note_about(nodes, Status::Warn, Code::ImexBroken, what);
         if let Some(earlier) = &self.slow {
             slow.retain(|now| {
                 earlier.iter().any(|then| {

@@ -77,13 +77,23 @@ impl Task for NvlinkScreen {
             {
                 Some(reference) => {
                     let threshold = Judge::of(&state.fleet.plan).against(reference, Bottleneck::Dedicated);
-                    suspects.extend(suspects_in(&state.fleet, traffic, pairs, threshold, all.len()));
+                    let own = suspects_in(&state.fleet, traffic, pairs, threshold, all.len());
+                    let nodes: BTreeSet<_> = pairs.iter().flat_map(|pair| pair.trial.nodes()).collect();
+                    // Most of a rack's nodes seldom break one by one. If they are only slow, the check of whole
+                    // domains finds that.
+                    if 2 * own.len() > nodes.len() {
+                        cut_off.push(
+                            pairs.iter().copied().filter(|pair| busbw_over_nvlink(pair).is_none()).collect(),
+                        );
+                    } else {
+                        suspects.extend(own);
+                    }
                 }
-                None => cut_off.push(pairs),
+                None => cut_off.push(pairs.to_vec()),
             }
         }
         for pairs in cut_off {
-            report_no_nvlink(state, pairs);
+            report_no_nvlink(state, &pairs);
         }
         vec![retest(self.class, suspects, state.fleet.plan.phases.solo)]
     }
@@ -128,14 +138,14 @@ fn suspects_in(
     suspects
 }
 
-/// Where no pair of a domain ran over NVLink, the cause is what its nodes share. Slurm and Kubernetes set IMEX up
+/// Where most pairs of a domain did not run over NVLink, the cause is what its nodes share. Slurm and Kubernetes set IMEX up
 /// for each job, so a healthy rack may have none for us, and no node is blamed.
 fn report_no_nvlink(state: &mut RampState, pairs: &[&TrialResult]) {
     let nodes: BTreeSet<_> = pairs.iter().flat_map(|pair| pair.nodes()).collect();
     let (code, what) = match pairs.iter().find_map(|pair| pair.failure()) {
         Some(failure) if failure.is_of_imex() => (
             Code::ImexBroken,
-            "IMEX works for no pair of these nodes, so the NVLink between them went untested. Check `nvidia-imex-ctl -N` \
+            "IMEX failed for each pair of these nodes, so the NVLink between them went untested. Check `nvidia-imex-ctl -N` \
              and /dev/nvidia-caps-imex-channels, or run inside a job that gets a channel."
                 .into(),
         ),
