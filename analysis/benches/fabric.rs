@@ -38,7 +38,7 @@ struct Tally {
     wrong_part: usize,
     alarms: usize,
     called_stale: usize,
-    most_extra_rounds: u32,
+    most_extra_rounds: Option<u32>,
 }
 
 /// Half of the seeds get a fabric that is oversubscribed by two to one.
@@ -109,9 +109,13 @@ fn play(
         Routes::Missing | Routes::Hashed => fleet.topology(),
     };
     let result = locate(&fleet, topology, seed)?;
-    // Given only the leaves, the search does what it did before it knew of spines.
-    let of_leaves =
-        locate(&fleet, Topology { leaves: fleet.topology().leaves, ..Topology::default() }, seed)?;
+    if routes == Routes::Right {
+        // Given only the leaves, the search has no rounds for the tiers above them.
+        let of_leaves =
+            locate(&fleet, Topology { leaves: fleet.topology().leaves, ..Topology::default() }, seed)?;
+        tally.most_extra_rounds =
+            tally.most_extra_rounds.max(Some(result.rounds.saturating_sub(of_leaves.rounds)));
+    }
 
     let named: BTreeSet<_> =
         result.culprits.iter().map(|culprit| format!("{}:{}", culprit.kind, culprit.name)).collect();
@@ -139,7 +143,6 @@ fn play(
     tally.alarms += usize::from(result.overall_status > Status::Pass);
     tally.called_stale +=
         usize::from(result.findings.iter().any(|finding| finding.code == Code::StaleRoutes));
-    tally.most_extra_rounds = tally.most_extra_rounds.max(result.rounds.saturating_sub(of_leaves.rounds));
     Ok(())
 }
 
@@ -183,6 +186,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         ("Healthy, hashed, no routes", Routes::Hashed, false),
         ("Faulty, hashed despite the routes", Routes::Ignored, true),
     ] {
+        let seeds =
+            if [Routes::Hashed, Routes::Ignored].contains(&routes) { seeds.div_ceil(5) } else { seeds };
         for (nodes, seeds) in [(128, seeds), (1024, seeds), (8192, seeds.div_ceil(10))] {
             if arguments.get(1).is_some_and(|word| !format!("{name} {nodes}").contains(word)) {
                 continue;
@@ -201,6 +206,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 called_stale,
                 most_extra_rounds,
             } = tally;
+            let most_extra_rounds = most_extra_rounds.map(|rounds| rounds.to_string()).unwrap_or_default();
             let named = if is_faulty { format!("{named} of {faults}") } else { String::new() };
             println!(
                 "| {name} | {nodes} | {runs} | {named} | {exact_runs} | {wrong_cable_or_spine} | {wrong_part} | {alarms} | {called_stale} | {most_extra_rounds} |"

@@ -86,8 +86,10 @@ impl LinkModel {
             needs[0].max(needs[1])
         };
         let latency_at = |bytes_per_s: f64| {
-            let [_, (stages, bytes)] = job.bounds(small.size_bytes);
-            ((small.time_s - bytes / bytes_per_s) / stages).max(0.0)
+            let [(_, all_bytes), (stages, bytes)] = job.bounds(small.size_bytes);
+            // Where even the smallest size fills the link, its stages could hide any latency, and none is assumed.
+            let beyond_the_bytes_s = small.time_s - all_bytes / bytes_per_s;
+            ((small.time_s - bytes / bytes_per_s) / stages).min(beyond_the_bytes_s).max(0.0)
         };
         let passes = if large.size_bytes > small.size_bytes && large.time_s > small.time_s {
             FITTING_PASSES

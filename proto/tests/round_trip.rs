@@ -23,6 +23,7 @@ use fleetramp_model::telemetry::{
     Counter, Oversight, Phase, PhaseTelemetry, Sample, Spread, Telemetry, Throttle,
 };
 use fleetramp_model::time::Moment;
+use fleetramp_model::topology::{Block, Switch, SwitchCable, Topology};
 use fleetramp_model::workload::{
     Algorithm, Backend, Collective, Compute, Loopback, Precision, Traffic, Workload,
 };
@@ -446,4 +447,25 @@ fn what_the_model_cannot_hold_is_refused() {
     );
     assert!(RoundId::from_wire(v1::RoundId { run: "../up".into(), epoch: 0, index: 0 }).is_err());
     assert!(SizePoint::from_wire(v1::SizePoint { median_s: f64::NAN, ..Default::default() }).is_err());
+}
+
+#[test]
+fn a_topology_keeps_its_cables_blocks_and_tables() {
+    let switch = |name: &str| Switch {
+        name: name.into(),
+        guid: Some("0x1".into()),
+        lid: Some(7),
+        out_ports: vec![0, 3, 254],
+    };
+    let cable =
+        SwitchCable { near: 0, far: 1, near_port: Some(3), far_port: Some(4), rate: Some("4xNDR".into()) };
+    let topology = Topology {
+        switches: vec![switch("leaf1"), switch("spine1")],
+        switch_cables: vec![cable],
+        blocks: vec![Block { name: "rack1".into(), nodes: vec!["n1".parse().unwrap()] }],
+        routes_file: Some("routes.txt".into()),
+        ..Topology::default()
+    };
+    assert_eq!(through_bytes::<v1::Topology, _>(topology.clone()), Ok(topology));
+    assert!(Switch::from_wire(v1::Switch { out_ports: vec![1 << 16], ..Default::default() }).is_err());
 }

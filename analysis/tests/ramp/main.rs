@@ -13,6 +13,7 @@ mod hard_cases;
 mod locate;
 mod nvlink;
 mod policy;
+mod port_query;
 mod ports;
 mod published;
 mod scoring;
