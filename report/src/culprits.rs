@@ -25,9 +25,14 @@ pub(crate) fn table(result: &RunResult) -> Table {
     Table { header: vec!["Name", "Kind", "Finding", "Of its peers", ""], rows: rows.collect() }
 }
 
+/// Returns the switch port that the part is cabled to. A switch's own port has that in its name.
 fn place(part: &Component) -> String {
     let port = part.switch_port.map(|port| format!(" port {port}")).unwrap_or_default();
-    part.switch.as_ref().map(|switch| format!("{switch}{port}")).unwrap_or_default()
+    part.switch
+        .as_ref()
+        .map(|switch| format!("{switch}{port}"))
+        .filter(|place| *place != part.name)
+        .unwrap_or_default()
 }
 
 fn errors(part: &Component) -> String {

@@ -23,7 +23,10 @@ fn what_is_too_large_or_too_deep_is_refused() {
     scratch.write("long.toml", "# a comment\n".repeat(400_000));
     let cable = |number: usize| {
         let (port, switch) = (number % 200 + 1, 1_000_000 + number / 200);
-        format!("SW 1 {port} {switch:#x} 4x HDR - CA 4 1 {number:#x} ( 'leaf' - '{} mlx5_0' )\n", "n".repeat(240))
+        format!(
+            "SW 1 {port} {switch:#x} 4x HDR - CA 4 1 {number:#x} ( 'leaf' - '{} mlx5_0' )\n",
+            "n".repeat(240)
+        )
     };
     scratch.write("cables", (1..65_000).map(cable).collect::<String>());
     let (groups, site) = (nested("(", ")", 1000), "--insecure --coordinator 127.0.0.1:0");

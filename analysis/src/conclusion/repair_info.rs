@@ -26,6 +26,8 @@ pub(super) fn with_repair_info(fleet: &Fleet, evidence: &Evidence, culprit: &Cul
                     || component.name == part
                     || part.split('-').any(|gpu| gpu == component.name)
             });
+        } else if culprit.kind == CulpritKind::Nvlink {
+            components.retain(|component| fleet.rails(node).all(|(_, rail)| rail.name != component.name));
         }
         (components, command_for_a_node(fleet, evidence, culprit))
     } else {

@@ -53,6 +53,11 @@ fn a_slow_nvlink_is_told_from_a_slow_nic_and_from_a_slow_node() {
         ["nvlink:sim17:25%", "rail:sim18/1:25%", "rail:sim40/0:25%", "node:sim60:25%"].map(String::from);
     for locate in [None, Some(Locate::Active)] {
         let result = run(&faults, locate);
+        let of_nvlink = result.culprits.iter().filter(|culprit| culprit.code == Code::SlowNvlink);
+        assert_eq!(
+            of_nvlink.flat_map(|culprit| &culprit.components).map(|part| &part.name).collect::<Vec<_>>(),
+            ["sim17"]
+        );
         let mut blamed: Vec<_> =
             result.culprits.iter().map(|culprit| format!("{} {}", culprit.kind, culprit.name)).collect();
         blamed.sort();

@@ -196,7 +196,7 @@ impl<'a> Map<'a> {
             figure.blamed[!block.culprits.is_empty()] {
                 figcaption {
                     // Where each rail has a leaf of its own, the first rail's may be a healthy one.
-                    @if let Some(leaf) = block.culprits.iter().find(|culprit| culprit.kind != CulpritKind::Pod).map(|culprit| culprit.name.as_str()).or(block.leaf) { b { (shortened(&one_line(leaf), 60)) } " " }
+                    @if let Some(leaf) = block.culprits.iter().find(|culprit| [CulpritKind::Switch, CulpritKind::Uplink].contains(&culprit.kind)).map(|culprit| culprit.name.as_str()).or(block.leaf) { b { (shortened(&one_line(leaf), 60)) } " " }
                     @if !self.is_large { span.note { (names) } }
                 }
                 svg width=(left + across + 3) height=(self.floor() + 3) {

@@ -4,6 +4,7 @@
 mod resume;
 
 use std::fs;
+use std::path::Path;
 
 use fleetramp_coordinator::store::Store;
 use fleetramp_model::finding::{Code, Status};
@@ -14,16 +15,19 @@ use crate::harness::Scratch;
 
 pub(crate) const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
 
-/// A scratch folder with a copy of each release's files.
+/// Makes a scratch folder with a copy of each release's whole set of files. A folder that only adds to one has its own test.
 fn releases() -> Vec<Scratch> {
-    let copy = |entry: std::io::Result<fs::DirEntry>| {
-        let scratch = Scratch::new();
-        assert_eq!(scratch.shell(&format!("cp -r '{}'/. .", entry.unwrap().path().display())).code, Some(0));
-        scratch
-    };
-    let all: Vec<_> = fs::read_dir(RELEASED).unwrap().map(copy).collect();
+    let folders = fs::read_dir(RELEASED).unwrap().map(|entry| entry.unwrap().path());
+    let all: Vec<_> =
+        folders.filter(|folder| folder.join("head").exists()).map(|folder| copy_of(&folder)).collect();
     assert!(!all.is_empty());
     all
+}
+
+fn copy_of(folder: &Path) -> Scratch {
+    let scratch = Scratch::new();
+    assert_eq!(scratch.shell(&format!("cp -r '{}'/. .", folder.display())).code, Some(0));
+    scratch
 }
 
 /// Fields may have been added.
@@ -87,6 +91,22 @@ fn a_store_keeps_its_marked_uplink_and_the_policy_of_the_run_that_found_it() {
     assert_eq!((result.plan.fail_on, result.plan.ignore), (vec![Code::PowerBrake], vec![Code::SlowRail]));
     let lowered = result.findings.iter().find(|finding| finding.code == Code::SlowRail).unwrap();
     assert_eq!((lowered.status, lowered.status_before_policy), (Status::Pass, Some(Status::Fail)));
+}
+
+#[test]
+fn a_store_keeps_its_routes_its_nvlink_domains_and_its_marked_cable() {
+    let scratch = copy_of(&Path::new(RELEASED).join("0.1.0+fabric"));
+    assert_prints(&scratch, "report fabric.json --json", "fabric.json");
+    let store = Store::open(&scratch.path("fabric")).unwrap();
+    let faults = store.fabric_faults().unwrap();
+    assert_eq!((faults.len(), faults[0].name.as_str(), faults[0].code), (1, "leaf3/spine2", Code::SlowCable));
+    let id = &faults[0].ramp_run_id;
+    let (roster, result): (_, RunResult) =
+        (store.run(id).unwrap().roster, store.result(id).unwrap().unwrap().unpack().unwrap());
+    assert_eq!(store.rounds(id).map(Result::unwrap).count(), result.rounds as usize);
+    assert_eq!((roster.topology.switch_cables.len(), roster.topology.switches[0].out_ports[4]), (48, 4));
+    assert_eq!(roster.nodes[0].gpus[0].nvlink_clique.as_deref(), Some("rack1.1"));
+    assert_eq!(result.fabric.unwrap().healthy_cable_count, Some(47));
 }
 
 #[test]
