@@ -15,7 +15,7 @@ use fleetramp_model::topology::{SwitchGraph, Topology};
 
 const MOST_FAULTS: usize = 5;
 /// The search was tuned on seeds below this one.
-const FIRST_SEED: u64 = 1_000_000;
+const FIRST_SEED: u64 = 2_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Routes {

@@ -284,3 +284,18 @@ fn a_missing_table_and_a_cable_that_came_up_at_half_its_width_are_warnings() {
     assert_eq!(fabric.switches[0].unproven_cables, ["leaf1/spine1", "leaf1/spine8"]);
     assert_eq!((result.overall_status, result.culprits.len()), (Status::Warn, 0));
 }
+
+#[test]
+fn a_cable_to_a_core_is_crossed_upwards_although_its_spine_has_many_entries_that_no_leaf_uses() {
+    let shape = Shape { nodes: 1024, nodes_per_leaf: 32, spines: 32, leaves_per_pod: Some(2), ..two_tiers() };
+    let cables = [
+        "spine1/core1",
+        "spine34/core4",
+        "spine67/core5",
+        "spine100/core8",
+        "spine133/core9",
+        "spine166/core12",
+    ];
+    let result = locate(shape, &cables.map(|cable| format!("cable:{cable}:40%")).join(" "), with_routes);
+    assert_eq!((result.culprits.len(), result.unresolved.len()), (6, 0), "{}", listed(&result));
+}

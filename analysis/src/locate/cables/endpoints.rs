@@ -1,6 +1,6 @@
 //! The healthy ports that flows can run between, and where each is cabled.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Index;
 
 use fleetramp_model::name::NodeName;
@@ -33,7 +33,7 @@ pub(super) struct Endpoint {
 pub(super) struct Endpoints {
     all: Vec<Endpoint>,
     by_switch_and_rail: HashMap<(SwitchId, usize), Vec<EndpointId>>,
-    /// For each hop, this has some of the endpoints that its switch forwards to on it.
+    /// For each hop, this has some of the endpoints whose traffic takes it.
     destinations: Vec<Vec<EndpointId>>,
     /// The tables send the traffic of this many ports elsewhere than the topology has them.
     pub misplaced: usize,
@@ -85,35 +85,32 @@ impl Endpoints {
         (!endpoints.all.is_empty() || endpoints.misplaced > 0).then_some(endpoints)
     }
 
-    /// Each subnet has LIDs of its own, so a switch's table is asked only for the ports that it is connected to.
+    /// Follows the tables to each port from every leaf of its rail. A switch has entries for all ports, and most of a
+    /// spine's are never used, since the leaves send it only some of them.
     fn sample_destinations(&mut self, fleet: &Fleet, rng: &mut fastrand::Rng) {
         let graph = &fleet.switches;
-        let mut subnet_of: HashMap<SwitchId, SwitchId> = HashMap::new();
-        for first in graph.switch_ids() {
-            let mut waiting = vec![first];
-            while let Some(switch) = waiting.pop() {
-                if subnet_of.get(&switch).is_none() {
-                    subnet_of.insert(switch, first);
-                    waiting.extend(graph.exits(switch).map(|hop| graph.to(hop)));
-                }
-            }
-        }
-        let mut by_subnet: HashMap<SwitchId, Vec<(EndpointId, u32)>> = HashMap::new();
-        let mut shuffled: Vec<_> = (0..).map(EndpointId).zip(&self.all).collect();
-        rng.shuffle(&mut shuffled);
-        for (id, endpoint) in shuffled {
-            by_subnet.entry(subnet_of[&endpoint.switch]).or_default().push((id, endpoint.lid));
+        let mut leaves_of_rail: BTreeMap<usize, BTreeSet<SwitchId>> = BTreeMap::new();
+        for &(leaf, rail) in self.by_switch_and_rail.keys() {
+            leaves_of_rail.entry(rail).or_default().insert(leaf);
         }
         self.destinations = vec![Vec::new(); 2 * graph.cable_ids().len()];
-        for switch in graph.switch_ids() {
-            let Some(ports) = by_subnet.get(&subnet_of[&switch]) else { continue };
-            // Each switch starts elsewhere, so that their samples differ.
-            let (before, after) = ports.split_at(rng.usize(..ports.len()));
-            for &(id, lid) in after.iter().chain(before) {
-                if let Some(hop) = graph.hop_towards(switch, lid)
-                    && self.destinations[hop.index()].len() < MOST_DESTINATIONS
+        let mut counts = vec![0; self.destinations.len()];
+        let mut last_seen_for = vec![None; graph.switch_ids().count()];
+        for (id, endpoint) in (0..).map(EndpointId).zip(&self.all) {
+            for &leaf in &leaves_of_rail[&endpoint.rail] {
+                let mut switch = leaf;
+                while last_seen_for[switch.0 as usize].replace(id) != Some(id)
+                    && let Some(hop) = graph.hop_towards(switch, endpoint.lid)
                 {
-                    self.destinations[hop.index()].push(id);
+                    // This is reservoir sampling.
+                    let (sample, count) = (&mut self.destinations[hop.index()], &mut counts[hop.index()]);
+                    *count += 1;
+                    if sample.len() < MOST_DESTINATIONS {
+                        sample.push(id);
+                    } else if let Some(replaced) = sample.get_mut(rng.usize(..*count)) {
+                        *replaced = id;
+                    }
+                    switch = graph.to(hop);
                 }
             }
         }

@@ -101,7 +101,9 @@ impl<'a> Planner<'a> {
         rng.shuffle(&mut hops);
         // The hops that lead to the fewest ports are the hardest to cross, so they choose first.
         hops.sort_by_key(|&hop| (!self.hops[hop.index()].is_doubted, self.endpoints.reached_by(hop).len()));
-        for &hop in &hops {
+        // A suspect's hops go in the opposite order. One that leads to a single port would take the way back too, and
+        // every flow would have that port in common.
+        for &hop in hops.iter().rev() {
             if let Some(position) = self.hops[hop.index()].suspect
                 && !self.explanation.suspects[position].is_confirmed()
             {
