@@ -46,9 +46,7 @@ pub(super) fn read(text: &str) -> Result<Topology, LineError> {
         match (line.split_whitespace().next().unwrap_or_default(), switch) {
             ("Switch", _) => switch = Some(device(line).ok_or_else(cut_short)?),
             ("Ca" | "Rt", _) => switch = None,
-            ("SW", _) if line.contains(" - CA ") || line.contains(" - SW ") => {
-                links.push(port_line(line).ok_or_else(cut_short)?)
-            }
+            ("SW", _) if has_a_far_end(line) => links.push(port_line(line).ok_or_else(cut_short)?),
             (first, Some(switch)) if first.starts_with('[') && !line.contains("\"R-") => {
                 links.push(cable_line(switch, line).ok_or_else(cut_short)?)
             }
@@ -188,6 +186,12 @@ fn cable_line<'a>(switch: Device<'a>, line: &'a str) -> Option<Link<'a>> {
     })
 }
 
+/// Says whether a line of `ibnetdiscover -p` names an adapter or a switch before its descriptions begin.
+fn has_a_far_end(line: &str) -> bool {
+    let ends = line.split(['(', '\'']).next().unwrap_or_default();
+    ends.split_whitespace().skip(1).any(|word| ["CA", "SW"].contains(&word))
+}
+
 /// `SW 3 1 0x… 4x SDR - CA 11 1 0x… ( 'leaf2' - 'h5 mlx5_0' )`
 fn port_line(line: &str) -> Option<Link<'_>> {
     let (ends, names) = line.split_once("( '")?;
@@ -264,6 +268,11 @@ mod tests {
         let topology = read(&(of_leaves.concat() + &host(3, 1) + &host(3, 2))).unwrap();
         let graph = SwitchGraph::new(&topology.leaves, topology.switches, topology.switch_cables);
         assert_eq!(graph.switch_ids().map(|id| graph.tier(id)).collect::<Vec<_>>(), [0, 0, 1].map(Some));
+    }
+
+    #[test]
+    fn a_line_whose_dash_an_editor_has_replaced_is_refused_and_not_skipped() {
+        assert_eq!(read(&PORTS.replace("HDR - CA 6", "HDR \u{2013} CA 6")).unwrap_err().line, 6);
     }
 
     #[test]
