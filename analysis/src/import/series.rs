@@ -156,10 +156,9 @@ impl ScoredSeries {
         if self.slow_reference.is_none() {
             let is_a_reference =
                 |step: &&Step| step.stage == Stage::Fleet && step.collective_efficiency_pct.is_none();
-            let with_figures = self.steps.iter().filter(|step| step.busbw_bytes_per_s.is_some());
+            let mut with_figures = self.steps.iter().filter(|step| step.busbw_bytes_per_s.is_some());
             return with_figures
-                .filter(is_a_reference)
-                .next_back()
+                .rfind(is_a_reference)
                 .filter(|_| self.raised_by_trees.is_some())
                 .or(self.first_between_nodes());
         }
