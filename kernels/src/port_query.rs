@@ -44,6 +44,6 @@ fn ask(spec: &RankSpec, tool: &[&str], address: PortAddress) -> Option<String> {
     let mut query = command(find_program(tool[0], folders)?);
     query.args(["-C", adapter, "-P", own_port]).args(&tool[1..]);
     query.args([address.lid, address.port].map(|number| number.to_string()));
-    let output = run_within_blocking(query.into(), ANSWER_WITHIN).ok()?;
+    let output = run_within_blocking(query, ANSWER_WITHIN).ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }
