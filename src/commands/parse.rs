@@ -162,6 +162,7 @@ fn read(Arguments { kind, file, json }: &Arguments) -> Result<Option<(String, Va
     found.map(Some)
 }
 
+/// The text has one line for each leaf and no other, since scripts read it.
 fn describe_topology(topology: Topology) -> (String, Value) {
     let graph = SwitchGraph::new(&topology.leaves, topology.switches, topology.switch_cables);
     let mut leaves: BTreeMap<String, Vec<_>> = BTreeMap::new();
@@ -178,13 +179,8 @@ fn describe_topology(topology: Topology) -> (String, Value) {
         json!({"switches": ends.each_ref().map(name), "ports": [own.near_port, own.far_port], "rate": own.rate})
     };
 
-    let mut text: String =
+    let text: String =
         leaves.iter().map(|(name, nodes)| format!("{}: {}\n", one_line(name), fold(nodes))).collect();
-    if graph.cable_ids().len() > 0 {
-        let above = graph.switch_ids().filter(|&id| graph.tier(id) > Some(0)).count();
-        let (cables, pods) = (count(graph.cable_ids().len(), "cable"), count(pods.len().max(1), "pod"));
-        text += &format!("The switches above the leaves number {above}, with {cables}, in {pods}.\n");
-    }
     let (switches, cables): (Vec<_>, Vec<_>) =
         (graph.switch_ids().map(switch).collect(), graph.cable_ids().map(cable).collect());
     (text, json!({"leaves": leaves, "switches": switches, "cables": cables, "pods": pods, "blocks": blocks}))
