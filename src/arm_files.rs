@@ -4,8 +4,8 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, absolute};
 
-use anyhow::{Context, Result};
-use fleetramp_formats::opensm::conf::{arm_lines, for_keeping, policy_lines, without_ours};
+use anyhow::{Context, Result, ensure};
+use fleetramp_formats::opensm::conf::{self, arm_lines, for_keeping, policy_lines, without_ours};
 use fleetramp_formats::opensm::options::Options;
 use fleetramp_model::knob::Knob;
 use fleetramp_model::sweep::SweepPlan;
@@ -28,6 +28,14 @@ pub(crate) fn site_file(path: Option<&Path>) -> Result<Vec<u8>> {
     let is_misread =
         bytes.contains(&0) || bytes.starts_with("\u{feff}".as_bytes()) || !bytes.contains(&b'\n');
     Ok(without_ours(if is_misread { text.as_bytes() } else { &bytes }))
+}
+
+/// Refuses to add upstream OpenSM's options to a file of NVIDIA's OpenSM, which would pass over them.
+pub(crate) fn check_options(sweep: &SweepPlan, site: &[u8]) -> Result<()> {
+    let is_nvidias = conf::value(site, "mlnx_congestion_control").is_some();
+    let has_a_policy = sweep.settings(0).contains_key(&Knob::opensm(Knob::OPENSM_POLICY));
+    ensure!(has_a_policy || !is_nvidias, conf::NEEDS_A_POLICY_TEMPLATE);
+    Ok(())
 }
 
 /// Writes the arms' files. Only their owner can read them, since a site's file may hold the subnet's keys.

@@ -4,10 +4,15 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use fleetramp_batch::kubernetes::Kubernetes;
+use fleetramp_formats::topology::kubernetes;
 use fleetramp_formats::topology::routes::{self, Routes};
 use fleetramp_model::topology::Topology;
 
-use crate::input;
+use crate::{input, output};
+
+/// In place of a file, this word has the nodes' labels read from the API server.
+const KUBERNETES: &str = "kubernetes";
 
 pub(crate) fn read(topology_path: Option<&Path>, routes_path: Option<&Path>) -> Result<Topology> {
     let Some(path) = topology_path else {
@@ -17,6 +22,9 @@ pub(crate) fn read(topology_path: Option<&Path>, routes_path: Option<&Path>) -> 
         );
         return Ok(Topology::default());
     };
+    if path == KUBERNETES && !path.is_file() && routes_path.is_none() {
+        return from_node_labels().context("--topology kubernetes");
+    }
     let mut topology = input::read_list(path, fleetramp_formats::topology::read).context("--topology")?;
     topology.file = Some(name_for_commands(path, "TOPOLOGY_FILE"));
     if let Some(path) = routes_path {
@@ -26,6 +34,16 @@ pub(crate) fn read(topology_path: Option<&Path>, routes_path: Option<&Path>) -> 
         topology.routes_file = Some(name_for_commands(path, "ROUTES_FILE"));
     }
     Ok(topology)
+}
+
+fn from_node_labels() -> Result<Topology> {
+    let cluster = Kubernetes::of_this_pod()
+        .context("this is no pod; elsewhere, give a file with the output of `kubectl get nodes -o json`")?;
+    let Some(topology) = kubernetes::read_if_labelled(&cluster.labelled_nodes()?)? else {
+        output::note("warning: no node has a label that names its switch, so the run has no topology");
+        return Ok(Topology::default());
+    };
+    Ok(Topology { file: Some(KUBERNETES.into()), ..topology })
 }
 
 pub(crate) fn read_routes(path: &Path) -> Result<Routes> {

@@ -71,6 +71,7 @@ pub async fn drain(
     reason: &str,
     share_pct: f64,
 ) -> Result<Drained, BatchError> {
+    let reason = system.as_kept(reason);
     let before = Census(system.nodes().await?);
     let (state, cap, earlier) = (before.of(node)?, before.cap(share_pct), before.ours());
     match state {
@@ -118,11 +119,12 @@ pub async fn drain(
 pub async fn resume(system: &System, node: &NodeName, reason: &str) -> Result<bool, BatchError> {
     let census = Census(system.nodes().await?);
     let state = census.of(node)?;
-    let is_ours = state.is_drained && state.reason == reason && reason.starts_with(PREFIX);
-    if is_ours {
+    let is_ours = state.reason == system.as_kept(reason) && reason.starts_with(PREFIX);
+    // Someone who takes our taint off by hand leaves its reason and its condition behind.
+    if is_ours && (state.is_drained || matches!(system, System::Kubernetes(_))) {
         system.undrain(&state.name).await?;
     }
-    Ok(is_ours)
+    Ok(is_ours && state.is_drained)
 }
 
 #[cfg(test)]

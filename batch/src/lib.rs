@@ -1,8 +1,9 @@
 //! Working with what a cluster already has: starting workers by ssh, Slurm or PBS, reading a job's
-//! allocation, and draining nodes.
+//! allocation, and draining nodes, in Kubernetes too.
 
 mod clock_time;
 pub mod drain;
+pub mod kubernetes;
 mod launch;
 mod node_state;
 pub mod pbs;

@@ -1,4 +1,4 @@
-//! Slurm and PBS both say whether a node is in service, and why not.
+//! Each batch system says whether a node is in service, and why not.
 
 use fleetramp_model::name::NodeName;
 

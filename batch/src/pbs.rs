@@ -6,9 +6,17 @@ use std::{env, fs};
 
 use fleetramp_model::hostlist::HostSet;
 use fleetramp_model::name::{JobId, NodeName};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
 
 use crate::clock_time::clock_time;
 use crate::{BatchError, NodeState, Programs};
+
+/// `pbsnodes` cuts a node's comment to this many bytes.
+pub(crate) const LONGEST_COMMENT: usize = 79;
+/// A node tells the server how long its job has run only this often.
+const USAGE_IS_UPDATED_EVERY: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone)]
 pub struct Pbs(pub Programs);
@@ -35,10 +43,22 @@ impl Pbs {
     }
 
     pub(crate) async fn time_left(&self, id: &JobId) -> Result<Option<Duration>, BatchError> {
-        let job = self.job(id).await?;
-        let [limit, used] =
-            ["Resource_List.walltime", "resources_used.walltime"].map(|key| clock_time(job.get(key)?));
-        Ok(limit.map(|limit| limit.saturating_sub(used.unwrap_or_default())))
+        Ok(time_left(&self.job(id).await?, Timestamp::now()))
+    }
+
+    /// `option` is `-o` to take the node offline, or `-r` to bring it back.
+    pub(crate) async fn change(
+        &self,
+        node: &NodeName,
+        option: &str,
+        comment: &str,
+    ) -> Result<(), BatchError> {
+        match self.0.call("pbsnodes", &[option, "-C", comment, node.as_str()]).await {
+            Err(BatchError(why)) if why.contains("Unauthorized") => Err(BatchError(format!(
+                "{why}; root on a node needs `qmgr -c 'set server operators += root@*.DOMAIN'`"
+            ))),
+            ended => ended.map(drop),
+        }
     }
 
     pub(crate) async fn nodes(&self) -> Result<Vec<NodeState>, BatchError> {
@@ -61,6 +81,22 @@ fn records(text: &str) -> Vec<(String, Attributes)> {
         }
     }
     records
+}
+
+/// The time used may be up to two minutes old. The time since the start is exact, unless the job was suspended or
+/// the clocks differ, so it is trusted only within those two minutes.
+fn time_left(job: &Attributes, now: Timestamp) -> Option<Duration> {
+    let [limit, used] =
+        ["Resource_List.walltime", "resources_used.walltime"].map(|key| clock_time(job.get(key)?));
+    let since_the_start = || {
+        let start = DateTime::strptime("%a %b %e %H:%M:%S %Y", job.get("stime")?).ok()?;
+        Duration::try_from(now.duration_since(Offset::UTC.to_timestamp(start).ok()?)).ok()
+    };
+    let reported = used.unwrap_or_default();
+    let used = since_the_start()
+        .unwrap_or_default()
+        .clamp(reported, reported.saturating_add(USAGE_IS_UPDATED_EVERY));
+    Some(limit?.saturating_sub(used))
 }
 
 /// Returns a running job's hosts, from a list such as `a/0*4+b/0*4`.
@@ -95,6 +131,16 @@ mod tests {
             .remove(0)
             .1;
         assert_eq!(fleetramp_model::hostlist::fold(hosts(&job).names()), "n[1-2]");
+    }
+
+    #[test]
+    fn the_time_left_counts_from_the_start_when_the_time_used_is_stale() {
+        let text = "Job Id: 7\n    Resource_List.walltime = 00:30:00\n    resources_used.walltime = 00:08:10\n    stime = Fri Jan  2 10:00:00 2026\n";
+        let left_at = |now: &str| time_left(&records(text)[0].1, now.parse().unwrap()).unwrap().as_secs();
+        assert_eq!(
+            ["2026-01-02T10:10:00Z", "2026-01-02T15:00:00Z", "2026-01-02T09:00:00Z"].map(left_at),
+            [1200, 1190, 1310]
+        );
     }
 
     #[test]

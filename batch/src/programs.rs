@@ -44,7 +44,8 @@ impl Programs {
     /// Returns what the command printed, if it ended well and in time.
     pub(crate) async fn call(&self, name: &str, arguments: &[&str]) -> Result<String, BatchError> {
         let mut command = command(self.find(name)?);
-        command.args(arguments);
+        // PBS prints its dates in local time, with no zone. Slurm is told of no dates.
+        command.args(arguments).env("TZ", "UTC");
         remove_variables(&mut command, &PREFERENCES);
         let output = run_within(command, ANSWER_WITHIN).await.map_err(|error| {
             BatchError(match error {

@@ -1,4 +1,4 @@
-//! What Slurm and PBS have in common.
+//! What Slurm, PBS and Kubernetes have in common.
 
 use std::env;
 use std::time::Duration;
@@ -6,8 +6,9 @@ use std::time::Duration;
 use fleetramp_model::hostlist::HostSet;
 use fleetramp_model::name::{JobId, NodeName};
 
+use crate::kubernetes::Kubernetes;
 use crate::node_state::NodeState;
-use crate::pbs::Pbs;
+use crate::pbs::{LONGEST_COMMENT, Pbs};
 use crate::slurm::Slurm;
 use crate::{BatchError, Programs};
 
@@ -15,6 +16,8 @@ use crate::{BatchError, Programs};
 pub enum System {
     Slurm(Slurm),
     Pbs(Pbs),
+    /// It has nodes to drain, and no jobs that hold whole nodes.
+    Kubernetes(Kubernetes),
 }
 
 #[derive(Debug, Clone)]
@@ -50,17 +53,30 @@ impl Job {
         match &self.system {
             System::Slurm(slurm) => slurm.time_left(&self.id).await,
             System::Pbs(pbs) => pbs.time_left(&self.id).await,
+            System::Kubernetes(_) => Ok(None),
         }
     }
 }
 
 impl System {
-    /// Chooses slurm, unless only PBS is here. Slurm may bring commands that imitate PBS's.
+    /// Chooses the system whose commands are here. Slurm comes first, since it may bring commands that imitate
+    /// PBS's, and may itself run in pods.
     pub fn of_this_site(programs: &Programs) -> Self {
-        if programs.find("sinfo").is_err() && programs.find("pbsnodes").is_ok() {
+        let has_slurm = programs.find("sinfo").is_ok();
+        if !has_slurm && programs.find("pbsnodes").is_ok() {
             Self::Pbs(Pbs(programs.clone()))
+        } else if !has_slurm && let Some(kubernetes) = Kubernetes::of_this_pod() {
+            Self::Kubernetes(kubernetes)
         } else {
             Self::Slurm(Slurm(programs.clone()))
+        }
+    }
+
+    /// Returns as much of a reason, which is in ASCII, as the system keeps.
+    pub(crate) fn as_kept<'a>(&self, reason: &'a str) -> &'a str {
+        match self {
+            Self::Pbs(_) => reason.get(..LONGEST_COMMENT).unwrap_or(reason).trim_end(),
+            Self::Slurm(_) | Self::Kubernetes(_) => reason,
         }
     }
 
@@ -69,6 +85,7 @@ impl System {
         let nodes = match &self {
             Self::Slurm(slurm) => slurm.nodes_of(&id).await?,
             Self::Pbs(pbs) => pbs.nodes_of(&id).await?,
+            Self::Kubernetes(_) => return Err(BatchError("only Slurm and PBS have jobs with nodes".into())),
         };
         if nodes.names().is_empty() {
             return Err(BatchError(format!("the job {id} is not running, and so has no nodes")));
@@ -81,13 +98,15 @@ impl System {
         match self {
             Self::Slurm(slurm) => slurm.nodes().await,
             Self::Pbs(pbs) => pbs.nodes().await,
+            Self::Kubernetes(kubernetes) => kubernetes.nodes(),
         }
     }
 
     pub(crate) async fn drain(&self, node: &NodeName, reason: &str) -> Result<(), BatchError> {
         match self {
             Self::Slurm(slurm) => slurm.update(node, &["state=drain", &format!("reason={reason}")]).await,
-            Self::Pbs(pbs) => pbs.0.call("pbsnodes", &["-o", "-C", reason, node.as_str()]).await.map(drop),
+            Self::Pbs(pbs) => pbs.change(node, "-o", reason).await,
+            Self::Kubernetes(kubernetes) => kubernetes.mark(node, Some(reason)),
         }
     }
 
@@ -95,7 +114,8 @@ impl System {
         match self {
             // `resume` would also lift a `down`.
             Self::Slurm(slurm) => slurm.update(node, &["state=undrain"]).await,
-            Self::Pbs(pbs) => pbs.0.call("pbsnodes", &["-r", "-C", "", node.as_str()]).await.map(drop),
+            Self::Pbs(pbs) => pbs.change(node, "-r", "").await,
+            Self::Kubernetes(kubernetes) => kubernetes.mark(node, None),
         }
     }
 }

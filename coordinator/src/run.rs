@@ -3,7 +3,7 @@
 //! Resuming is the same code. The stored rounds are replayed into a fresh strategy, which is then
 //! where it was.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::{Duration, Instant};
 
 use fleetramp_analysis::strategy::{self, RunInfo, Strategy};
@@ -27,6 +27,8 @@ pub const UNFINISHED: &str = "it is still running, or its coordinator was killed
 /// Load stops this long before a deadline, or a tenth of it, so that the report is written in time.
 const RESERVE: Duration = Duration::from_secs(5);
 
+const WRITE_AGAIN_AFTER: Duration = Duration::from_secs(2);
+
 /// Returns how long load may run under a deadline.
 pub fn load_time(deadline: Duration) -> Duration {
     deadline - RESERVE.min(deadline / 10)
@@ -48,11 +50,15 @@ pub enum RunError {
     Submit(#[from] SubmitError),
 }
 
+type OnFullDisk = dyn Fn(&StoreError) + Send + Sync;
+
 pub struct Run {
     info: RunInfo,
     strategy: Box<dyn Strategy>,
     occupancy: Occupancy,
     max_power_w: Option<f64>,
+    /// With this, a full disk holds the run up and does not end it. It hears of each write that has failed.
+    pub(crate) on_full_disk: Option<Box<OnFullDisk>>,
 }
 
 impl Run {
@@ -62,6 +68,7 @@ impl Run {
         Self {
             occupancy: Occupancy::new(&plan, &roster),
             max_power_w: plan.max_power_w,
+            on_full_disk: None,
             info: RunInfo { started_by, ..RunInfo::new(id, run_at_utc) },
             strategy: strategy::of(plan, roster),
         }
@@ -138,7 +145,9 @@ impl Run {
         mut on_round: impl FnMut(&Self, &RoundOutcome),
     ) -> Result<Option<String>, RunError> {
         let (run, mut stop) = (self.info.id.clone(), pin!(stop));
-        let epoch = block_in_place(|| store.next_epoch(&run))?;
+        let on_full_disk = self.on_full_disk.take();
+        let patience = on_full_disk.as_deref();
+        let epoch = write(patience, &mut stop, || store.next_epoch(&run)).await?;
         tokio::select! {
             biased;
             reason = &mut stop => return Ok(Some(reason)),
@@ -151,7 +160,7 @@ impl Run {
             let taken = self.occupancy.newly_taken(round).await;
             if !taken.is_empty() {
                 let outcome = RoundOutcome { taken, cancelled: true, ..RoundOutcome::default() };
-                block_in_place(|| store.commit_round(&run, index, round, &outcome))?;
+                write(patience, &mut stop, || store.commit_round(&run, index, round, &outcome)).await?;
                 self.strategy.observe(&outcome);
                 continue;
             }
@@ -184,7 +193,8 @@ impl Run {
                 outcome.cancelled = true;
                 stopped.get_or_insert_with(|| "all of its workers were lost".into());
             }
-            block_in_place(|| store.commit_round(&run, index, round, &outcome))?;
+            let patience = patience.filter(|_| stopped.is_none());
+            write(patience, &mut stop, || store.commit_round(&run, index, round, &outcome)).await?;
             tracing::debug!(
                 "round {index} of {run} is committed after {:.3} s: {}",
                 began.elapsed().as_secs_f64(),
@@ -199,14 +209,32 @@ impl Run {
                 return Ok(stopped);
             }
         }
-        tokio::select! {
-        biased;
-        _ = stop => {}
-        after = hub.survey(nodes, Some(&run)) => {
-        block_in_place(|| store.save_env_after(&run, &after))?;
+        let after = tokio::select! {
+            biased;
+            _ = &mut stop => return Ok(None),
+            after = hub.survey(nodes, Some(&run)) => after,
+        };
+        write(patience, &mut stop, || store.save_env_after(&run, &after)).await?;
         self.info.env_after = after;
-        }
-        }
         Ok(None)
+    }
+}
+
+/// Writes to the store. With `on_full_disk`, it tries again until there is room or `stop` comes. No load runs
+/// meanwhile, and the workers keep their reports until the round is committed.
+async fn write<T>(
+    on_full_disk: Option<&OnFullDisk>,
+    stop: &mut Pin<&mut impl Future>,
+    try_once: impl Fn() -> Result<T, StoreError>,
+) -> Result<T, StoreError> {
+    loop {
+        let (error, tell) = match (block_in_place(&try_once), on_full_disk) {
+            (Err(error), Some(tell)) if error.is_of_a_full_disk() => (error, tell),
+            (written, _) => return written,
+        };
+        tell(&error);
+        if tokio::time::timeout(WRITE_AGAIN_AFTER, stop.as_mut()).await.is_ok() {
+            return Err(error);
+        }
     }
 }

@@ -29,7 +29,7 @@ pub mod glance {
     }
 
     pub fn run(first: &[PathBuf], before_the_driver: impl Fn()) -> Glance {
-        let NvmlProbe { mut probe, nvml, processes, lacks_library } =
+        let NvmlProbe { mut probe, nvml, processes, lacks_library, .. } =
             nvml_probe::run(first, before_the_driver);
         if !probe.gpus.is_empty() {
             probe.libraries = nvml.map(GpuLibraries::with_only_nvml);

@@ -95,6 +95,17 @@ impl LibraryPath {
         library_path
     }
 
+    /// Lists the places for a library of one of the installations under `roots`, which come before the system's.
+    pub fn for_installations(first: &[PathBuf], roots: &[PathBuf]) -> Self {
+        let mut library_path = Self::as_configured(first);
+        library_path.0.retain(|place| *place != Place::System);
+        for root in roots.iter().filter(|root| root.is_absolute()) {
+            library_path.add(["/lib64", "/lib", "/lib/release"].map(|folder| under(root, folder)));
+        }
+        library_path.add([Place::System]);
+        library_path
+    }
+
     fn as_configured(first: &[PathBuf]) -> Self {
         let folders = [first.to_vec(), listed_in(PATH_VARIABLE), listed_in("LD_LIBRARY_PATH")].concat();
         // The toolkit's stubs are for linking, and fail every call.

@@ -18,6 +18,9 @@ pub struct NvmlProbe {
     pub nvml: Option<Library>,
     /// The ids of the processes that have a compute context, by their GPU's UUID.
     pub processes: BTreeMap<String, Vec<u32>>,
+    /// The minor number of each GPU's file in /dev, by its UUID.
+    #[serde(default)]
+    pub minors: BTreeMap<String, u32>,
     /// No file of NVML was found. This is false when a file was found and does not work.
     pub lacks_library: bool,
 }
@@ -38,13 +41,14 @@ pub fn run(first: &[PathBuf], before_the_driver: impl Fn()) -> NvmlProbe {
         }
     };
     let probe = probe::list(&nvml);
-    let mut processes = BTreeMap::new();
+    let (mut processes, mut minors) = (BTreeMap::new(), BTreeMap::new());
     for (_, gpu) in &probe.gpus {
-        let device = nvml.device_by_pci_bus_id(gpu.bus_id.as_str());
-        if let Ok(running) = device.and_then(|device| device.running_compute_processes()) {
+        let Ok(device) = nvml.device_by_pci_bus_id(gpu.bus_id.as_str()) else { continue };
+        if let Ok(running) = device.running_compute_processes() {
             processes.insert(gpu.uuid.clone(), running.iter().map(|process| process.pid).collect());
         }
+        minors.extend(device.minor_number().ok().map(|minor| (gpu.uuid.clone(), minor)));
     }
     let library = Library { path, version: nvml.sys_driver_version().unwrap_or_default() };
-    NvmlProbe { probe, nvml: Some(library), processes, lacks_library: false }
+    NvmlProbe { probe, nvml: Some(library), processes, minors, lacks_library: false }
 }

@@ -1,4 +1,4 @@
-//! The environment variables that a GPU's libraries read when they start.
+//! The environment variables that MPI and a GPU's libraries read when they start.
 
 use std::{env, fs};
 

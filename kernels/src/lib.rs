@@ -10,6 +10,7 @@ mod environment;
 mod gpu_context;
 mod gpu_memory;
 pub mod link;
+pub mod mpi;
 mod nccl;
 mod port_query;
 mod script;
@@ -26,7 +27,7 @@ use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::pipe::{RankGpu, RankSpec};
 use fleetramp_model::workload::{Backend, Traffic, Workload};
 
-/// Runs a rank that its worker started directly, from the handshake to the report.
+/// Runs a rank from the handshake to the report.
 ///
 /// Call it before the process has a second thread. A rank on a GPU has to set environment variables, and
 /// otherwise reports an error in place of running.
@@ -80,7 +81,7 @@ fn run_on_gpu(
     handshake.run(|spec, link| prepared.and_then(|()| measure(spec, &gpu, link)))
 }
 
-/// Runs one rank of a collective on its backend. `mpirun` starts the ranks of MPI, which are another program.
+/// Runs one rank of a collective on its backend.
 fn run_collective(handshake: link::Handshake, spec: &RankSpec, traffic: &Traffic) -> io::Result<()> {
     match (traffic.backend, &spec.gpu) {
         (Backend::Nccl, Some(gpu)) => {
@@ -96,7 +97,8 @@ fn run_collective(handshake: link::Handshake, spec: &RankSpec, traffic: &Traffic
         (Backend::Verbs, _) => handshake.run(|spec, link| {
             verbs::on_port(spec, |rail, own| verbs::collective::measure(spec, traffic, (rail, own), link))
         }),
-        (Backend::Nccl, None) | (Backend::Mpi, _) => handshake.run(|_, _| {
+        (Backend::Mpi, _) => mpi::run(handshake, traffic),
+        (Backend::Nccl, None) => handshake.run(|_, _| {
             Err(Fault::new(FaultKind::Error, format!("this rank cannot run {}", traffic.backend)))
         }),
     }

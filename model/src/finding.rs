@@ -133,6 +133,8 @@ word_enum! {
         HighLatency = "high_latency",
         PortUntested = "port_untested",
         LowMtu = "low_mtu",
+        LowMemlock = "low_memlock",
+        FabricUnused = "fabric_unused",
         CounterSaturated = "counter_saturated",
         SlowCable = "slow_cable",
         SlowSpine = "slow_spine",

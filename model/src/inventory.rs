@@ -32,13 +32,16 @@ pub struct Inventory {
     pub unused_gpus: Vec<UnusedGpu>,
     /// Present when `devices` are real GPUs.
     pub gpu_libraries: Option<GpuLibraries>,
-    /// The MPI library that `fleetramp-mpi` runs with here.
+    /// The MPI library that its ranks load.
     pub mpi: Option<String>,
     /// Why `mpi` is absent.
     pub mpi_problem: Option<String>,
     /// This says why none of its RDMA ports has `has_verbs`, if it has such ports.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verbs_problem: Option<String>,
+    /// On a node with RDMA ports, this is the limit on locked memory, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memlock_bytes: Option<u64>,
     pub env: Env,
     pub env_hash: String,
     /// `None` for a worker that trusts its plan, as an embedded one does.
@@ -84,7 +87,7 @@ word_enum! {
         Virtual = "virtual",
         /// An interface with no NIC under it: a container's veth, a tunnel.
         Software = "software",
-        /// An active InfiniBand or RoCE port, named `mlx5_0:1`.
+        /// An active port of InfiniBand, RoCE or EFA, named like `mlx5_0:1`, or of Slingshot, named like `cxi0`.
         Rdma = "rdma",
         Loopback = "loopback",
     }
@@ -159,6 +162,7 @@ impl Inventory {
             mpi: None,
             mpi_problem: None,
             verbs_problem: None,
+            memlock_bytes: None,
             env: Env::new(),
             env_hash: String::new(),
             policy: None,

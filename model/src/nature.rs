@@ -88,6 +88,7 @@ impl Nature {
             | Code::SlowGpudirect
             | Code::HighLatency
             | Code::LowMtu
+            | Code::LowMemlock
             | Code::CounterSaturated
             | Code::SlowNvlink
             | Code::ClockNotHeld => Self::OwnFault,
@@ -125,6 +126,7 @@ impl Nature {
             | Code::TelemetryMissing
             | Code::NcclMissing
             | Code::NcclSockets
+            | Code::FabricUnused
             | Code::NotValidated
             | Code::JobCancelled
             | Code::EnvDiffers

@@ -45,6 +45,21 @@ pub struct RankSpec {
     pub series_slices: u32,
     #[serde(default)]
     pub verbs: Option<RankVerbs>,
+    #[serde(default)]
+    pub mpi: Option<RankMpi>,
+}
+
+/// What a rank needs in order to run on the site's MPI.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RankMpi {
+    pub library: PathBuf,
+    /// This is the first of the ranks on its node.
+    pub first_rank: u32,
+    pub ranks_on_node: u32,
+    /// Its worker started it, so nothing has told the library about the other ranks.
+    pub has_no_launcher: bool,
+    /// The worker removes this folder however the ranks end.
+    pub scratch: Option<PathBuf>,
 }
 
 /// What a rank needs in order to drive its RDMA port itself.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::inventory::Inventory;
-use crate::name::RunId;
+use crate::name::{NodeName, RunId};
 use crate::outcome::RankReport;
 use crate::power::NodePower;
 use crate::round::{KnobSetting, Role, Timing};
@@ -45,8 +45,10 @@ pub struct Assignment {
     /// The number of the first of `slots`.
     pub first_rank: u32,
     pub slots: Vec<Slot>,
-    /// How many ranks each node of the trial has. Only its first node, which runs `mpirun`, is told.
+    /// How many ranks each node of the trial has. Only its first node, which runs MPI's launcher, is told.
     pub layout: Vec<u32>,
+    /// In a trial of MPI, these are the nodes that `layout` counts.
+    pub node_names: Vec<NodeName>,
 }
 
 /// Where on its node a rank runs.

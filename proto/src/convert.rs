@@ -61,7 +61,7 @@ enums! {
 messages! {
     Inventory {
         name, boot_id, fleetramp_version, server_model, serial, memory_bytes, devices, rails, unused_gpus, gpu_libraries,
-        mpi, mpi_problem, env, env_hash, policy, simulated, gpus, workloads, verbs_problem
+        mpi, mpi_problem, env, env_hash, policy, simulated, gpus, workloads, verbs_problem, memlock_bytes
     }
     Policy { knobs, max_trial, max_temperature_c, scripts, dcqcn, opensm }
     Device { kind, model, cores, gpu }
@@ -104,7 +104,8 @@ messages! {
     RoundId { run, epoch, index }
     AttemptId { round, trial, number }
     Assignment {
-        attempt, workload, role, timing, oversight, seed, delay, rank_count, first_rank, slots, layout
+        attempt, workload, role, timing, oversight, seed, delay, rank_count, first_rank, slots, layout,
+        node_names
     }
     Timing { warm_up, window, setup_timeout, progress_timeout }
     Slot { device, rail }

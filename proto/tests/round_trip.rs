@@ -114,6 +114,7 @@ fn assignment() -> BoxedStrategy<Assignment> {
         first_rank: any::<u32>(),
         slots: vec(each!(Slot { device: any::<Option<u32>>(), rail: option::of(TEXT) }), 0..3),
         layout: vec(any::<u32>(), 0..3),
+        node_names: vec("[a-z]{1,8}".prop_map(|name| name.parse().unwrap()), 0..3),
     })
 }
 
@@ -260,6 +261,7 @@ fn inventory() -> BoxedStrategy<Inventory> {
                 serial: server_model.clone(),
                 workloads: Vec::from_iter(server_model.clone()),
                 verbs_problem: server_model.clone(),
+                memlock_bytes: Some(8 << 20),
                 server_model,
                 gpu_libraries,
                 mpi,

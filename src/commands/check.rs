@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fleetramp_batch::slurm::Slurm;
 use fleetramp_coordinator::run::now_utc;
 use fleetramp_model::knob::Knob;
@@ -11,7 +12,7 @@ use fleetramp_model::plan::{Level, Plan, Profile};
 use fleetramp_model::result::RunResult;
 use fleetramp_model::units::parse_percent;
 use fleetramp_model::workload::WorkloadName;
-use fleetramp_worker::node_check::{Request, Share};
+use fleetramp_worker::node_check::{GpuNumbers, Request, Share};
 
 use crate::check::{self, Order};
 use crate::exit::Failure::WrongInput;
@@ -99,6 +100,9 @@ pub(crate) struct Arguments {
     /// Run as this hook, and speak its exit codes
     #[arg(long, help_heading = hook::HEADING)]
     pub hook: Option<Hook>,
+    /// What Slurm's GPU numbers mean, where the two differ: nvml under AutoDetect=nvml, and otherwise minor
+    #[arg(long, help_heading = hook::HEADING, value_name = "KIND", value_parser = gpu_numbers())]
+    gpu_numbers: Option<GpuNumbers>,
     #[command(flatten)]
     policy: Policy,
     /// Put the node back in service when the fault that a check drained it for is gone
@@ -106,6 +110,11 @@ pub(crate) struct Arguments {
     resume: bool,
     #[command(flatten)]
     records: Records,
+}
+
+fn gpu_numbers() -> impl TypedValueParser<Value = GpuNumbers> {
+    let kind = |word: String| if word == "nvml" { GpuNumbers::Nvml } else { GpuNumbers::Minor };
+    PossibleValuesParser::new(["nvml", "minor"]).map(kind)
 }
 
 pub(crate) fn run(arguments: Arguments) -> Ended {
@@ -181,11 +190,13 @@ impl Arguments {
     }
 
     fn share(&self) -> Result<Share, Failure> {
-        let (listed, none) = (|name| env::var(name).ok().map(Share::Listed), Share::Listed(String::new()));
-        Ok(match (listed("CUDA_VISIBLE_DEVICES"), self.hook) {
-            (Some(share), _) => share,
-            (None, Some(Hook::SlurmProlog | Hook::SlurmEpilog)) => listed("SLURM_JOB_GPUS").unwrap_or(none),
-            (None, None) if self.is_in_a_job_without_gpus()? => none,
+        Ok(match (env::var("CUDA_VISIBLE_DEVICES").ok(), self.hook) {
+            (list, Some(Hook::SlurmProlog | Hook::SlurmEpilog)) => Share::OfSlurm {
+                list: list.or_else(|| env::var("SLURM_JOB_GPUS").ok()).unwrap_or_default(),
+                numbers: self.gpu_numbers,
+            },
+            (Some(list), _) => Share::Listed(list),
+            (None, None) if self.is_in_a_job_without_gpus()? => Share::Listed(String::new()),
             (None, _) => Share::All,
         })
     }

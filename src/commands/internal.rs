@@ -1,7 +1,7 @@
 //! The commands with which fleetramp starts its own processes. They are not for users.
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,8 @@ use fleetramp_model::finding::Status;
 use fleetramp_model::name::NodeName;
 use fleetramp_process::print_json_line;
 use fleetramp_worker::commands::{
-    EXEC_CHILD, GPU_CLOCK, GPU_GLANCE, GPU_PROBE, GPU_SAMPLER, MPI_AGENT, POWER_SAMPLER, RANK,
+    EXEC_CHILD, GPU_CLOCK, GPU_GLANCE, GPU_PROBE, GPU_SAMPLER, MPI_AGENT, MPI_PROBE, MPI_RANK, POWER_SAMPLER,
+    RANK,
 };
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -37,6 +38,10 @@ pub(crate) enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    #[command(hide = true, name = MPI_RANK)]
+    MpiRank,
+    #[command(hide = true, name = MPI_PROBE)]
+    MpiProbe { library: PathBuf },
     #[command(hide = true, name = GPU_PROBE)]
     GpuProbe { folders: Vec<PathBuf> },
     #[command(hide = true, name = GPU_GLANCE)]
@@ -65,6 +70,11 @@ pub(crate) fn run(command: Command) -> Ended {
             .and_then(|socket| fleetramp_kernels::run_rank(socket.into(), rank)),
         Command::ExecChild { program, arguments } => exec_child(&program, arguments),
         Command::MpiAgent { socket, arguments } => fleetramp_worker::mpi::call_worker(&socket, &arguments),
+        Command::MpiRank => fleetramp_kernels::mpi::run_launched_rank(),
+        Command::MpiProbe { library } => die_with_the_worker().and_then(|()| {
+            let name = fleetramp_kernels::mpi::name_of_library(&library).map_err(io::Error::other)?;
+            writeln!(io::stdout(), "{name}")
+        }),
         Command::GpuProbe { folders } => {
             die_with_the_worker().and_then(|()| print_json_line(&fleetramp_gpu::probe::run(&folders)))
         }

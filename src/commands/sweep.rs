@@ -47,6 +47,7 @@ pub(crate) fn run(Arguments { plan, print_plan, own, flags }: Arguments) -> Ende
     let site = arm_files::site_file(flags.tools.opensm_conf.as_deref())
         .context("--opensm-conf")
         .map_err(WrongInput)?;
+    arm_files::check_options(&sweep, &site).context("--opensm-conf").map_err(WrongInput)?;
     if flags.dry_run {
         output::text(&if flags.json {
             output::pretty(&serde_json::json!({"files": sweep.arm_count()}))?

@@ -63,6 +63,7 @@ pub(crate) struct Listening {
 
 pub(crate) struct Cluster {
     hub: Hub,
+    recipe: Recipe,
     workers: Workers,
     _server: Server,
 }
@@ -103,7 +104,8 @@ impl Listening {
         let (library_path, tools) = (recipe.launch.library_path.clone(), recipe.launch.tools.clone());
         let bootstrap = Bootstrap { version: VERSION.into(), addresses, credentials, library_path, tools };
         let limit = recipe.launch.timeout;
-        let (workers, mut exits) = Workers::launch(recipe, &nodes, &serde_json::to_string(&bootstrap)?);
+        let (workers, mut exits) =
+            Workers::launch(recipe.clone(), &nodes, &serde_json::to_string(&bootstrap)?);
 
         let mut arrivals = HashMap::new();
         let mut give_up = Instant::now() + limit;
@@ -137,13 +139,17 @@ impl Listening {
         });
         let mut arrival = |node: &NodeName| arrivals.remove(node).unwrap_or_else(|| Err(why_missing.clone()));
         let arrivals = nodes.iter().map(|node| (node.clone(), arrival(node))).collect();
-        Ok((Cluster { hub, workers, _server: server }, arrivals))
+        Ok((Cluster { hub, recipe, workers, _server: server }, arrivals))
     }
 }
 
 impl Cluster {
     pub(crate) fn hub(&self) -> &Hub {
         &self.hub
+    }
+
+    pub(super) fn recipe(&self) -> &Recipe {
+        &self.recipe
     }
 
     pub(crate) async fn stop(self) {

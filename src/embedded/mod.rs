@@ -1,6 +1,7 @@
 //! The embedded mode: a coordinator inside this process, and workers that exit with the run.
 
 mod cluster;
+mod second_restore;
 pub(crate) mod worker;
 
 use std::path::Path;
@@ -63,9 +64,11 @@ impl Session {
         });
         let why_stopped = driven.await.unwrap_or_else(|error| Some(format!("its store failed ({error})")));
         drop((show, claim));
+        let recipe = cluster.recipe().clone();
         cluster.stop().await;
 
-        let result = run.result(&why_stopped.unwrap_or_default());
+        let mut result = run.result(&why_stopped.unwrap_or_default());
+        second_restore::settle_doubts(recipe, &mut result).await;
         folder.export(&store, &result, &[]);
         let ended = folder.deliver(&result, &[], Form::json_if(json));
         if run.strategy().next().is_some() {

@@ -10,7 +10,7 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::tools::Tools;
 use fleetramp_proto::channel::Security;
 use fleetramp_proto::tls::Credentials;
-use fleetramp_worker::{Config, Dial, Patience};
+use fleetramp_worker::{Config, Dial, Patience, Restoration};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
@@ -25,6 +25,11 @@ pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 const PATIENCE: Patience =
     Patience { at_first: Duration::from_secs(12), after_a_loss: Duration::from_secs(60) };
 
+/// With this line in place of its credentials, a worker only puts back what another has left changed.
+pub(super) const ORDER_TO_RESTORE: &str = "restore";
+/// These are then its last words, if nothing is left.
+pub(super) const ALL_IS_RESTORED: &str = "no setting is left changed";
+
 /// A worker reads this as one line from its standard input.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Bootstrap {
@@ -38,7 +43,11 @@ pub(crate) struct Bootstrap {
 }
 
 pub(crate) fn run(name: NodeName) -> Ended {
-    let (config, _state) = configure(name)?;
+    let line = ask_for_credentials()?;
+    if line.trim() == ORDER_TO_RESTORE {
+        return process::on_this_thread(restore());
+    }
+    let (config, _state) = configure(name, &line)?;
     let (closed, on_closed) = oneshot::channel::<()>();
     std::thread::spawn(move || {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
@@ -57,12 +66,25 @@ pub(crate) fn run(name: NodeName) -> Ended {
     })
 }
 
-/// The state folder is removed when it is dropped.
-fn configure(name: NodeName) -> Result<(Config, TempDir)> {
+fn ask_for_credentials() -> Result<String> {
     output::text(&format!("\n{}\n", fleetramp_batch::GREETING))?;
     let mut line = String::new();
     io::stdin().lock().take(1 << 20).read_line(&mut line)?;
-    let Bootstrap { version, addresses, credentials, library_path, tools } = serde_json::from_str(&line)
+    Ok(line)
+}
+
+async fn restore() -> Ended {
+    let Restoration { failures, in_use, .. } = fleetramp_worker::restore_left_knobs().await;
+    if !failures.is_empty() || in_use > 0 {
+        return Ok(Status::Fail);
+    }
+    output::note(ALL_IS_RESTORED);
+    Ok(Status::Pass)
+}
+
+/// The state folder is removed when it is dropped.
+fn configure(name: NodeName, line: &str) -> Result<(Config, TempDir)> {
+    let Bootstrap { version, addresses, credentials, library_path, tools } = serde_json::from_str(line)
         .context("no credentials came on standard input; the launcher must pass it on")?;
     ensure!(
         version == VERSION,

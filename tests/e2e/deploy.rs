@@ -95,5 +95,10 @@ mod packages {
 
         let listed = scratch.shell(&format!("rpm --dbpath $PWD/db -qcp $({DEPLOY}/package rpm $0 .)"));
         assert!(listed.stdout.contains("/etc/fleetramp/check.toml"), "{listed:?}");
+        let listed = scratch.shell(&format!("tar -tf $({DEPLOY}/package tar $0 .)")).stdout;
+        assert!(
+            listed.contains("/bin/fleetramp\n") && listed.contains("/etc/fleetramp/check.toml\n"),
+            "{listed}"
+        );
     }
 }

@@ -151,9 +151,10 @@ impl Scratch {
         // The developer's own coordinator, batch system, journal and GPUs are no part of a test.
         command.env("FLEETRAMP_BATCH_BIN", self.path("bin")).env("FLEETRAMP_SYSLOG", self.path("syslog"));
         command.env("FLEETRAMP_CHECK_STATE", self.path("state"));
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.starts_with("SLURM") || name.starts_with("PBS_"))
-        {
+        for (name, _) in std::env::vars().filter(|(name, _)| {
+            ["SLURM", "PBS_", "KUBERNETES_", "FLEETRAMP_MPI_"].iter().any(|start| name.starts_with(start))
+                && name != "SLURM_SUITE"
+        }) {
             command.env_remove(name);
         }
         command.env_remove("FLEETRAMP_COORDINATOR").env_remove("FLEETRAMP_TLS").env_remove("FLEETRAMP_LOG");

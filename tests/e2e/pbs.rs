@@ -5,14 +5,25 @@ use fleetramp_model::plan::Launcher;
 
 use crate::harness::{Scratch, TOLERANT, finding};
 
-/// A node is a file under `nodes/`, which holds its comment while it is offline.
+/// A node is a file under `nodes/`, which holds its comment while it is offline. As in PBS, that is cut at 79
+/// bytes.
 const PBSNODES: &str = r#"case $1 in
 -a) for file in nodes/*; do
         state=free; [ ! -s "$file" ] || state=offline,job-busy
         printf '%s\n     Mom = x\n     state = %s\n     comment = %s\n\n' "${file#*/}" $state "$(cat "$file")"
     done ;;
--o | -r) [ "$2" = -C ] && printf %s "$3" >"nodes/$4" ;;
+-o | -r) [ "$2" = -C ] && printf %.79s "$3" >"nodes/$4" ;;
 esac"#;
+
+/// This stands in for the module that PBS gives its hooks, in which `accept` and `reject` end the hook.
+const PBS_MODULE: &str = "import sys, types
+LOG_WARNING = 0
+def get_local_nodename(): return NODE
+def logmsg(level, text): print(text)
+def end(*words): print(*words); sys.exit()
+def event(): return types.SimpleNamespace(job=types.SimpleNamespace(rerun=lambda: print('rerun')),
+    accept=lambda: end('accept'), reject=lambda why: end('reject', why))
+";
 
 #[test]
 fn a_prologue_takes_a_bad_node_offline_requeues_the_job_and_resumes_only_its_own() {
@@ -42,6 +53,33 @@ fn a_prologue_takes_a_bad_node_offline_requeues_the_job_and_resumes_only_its_own
         [Some(0), Some(2)]
     );
     assert_eq!((check("n3", "--expect count=8"), scratch.read("nodes/n3").as_str()), (Some(0), ""));
+}
+
+#[test]
+fn the_hook_requeues_a_job_only_for_an_offline_node_and_a_reason_that_pbs_cuts_is_still_ours() {
+    let scratch = Scratch::new();
+    let node = "a-node-with-a-long-name";
+    scratch.write_script("bin/pbsnodes", PBSNODES);
+    scratch.write(&format!("nodes/{node}"), "");
+    scratch.write("pbs.py", format!("NODE = '{node}'\n{PBS_MODULE}"));
+    let hook = |program: &str, settings: &str| {
+        scratch
+            .write("check.toml", format!("level = 'passive'\naction = 'drain'\nresume = true\n{settings}"));
+        let variables = format!("FLEETRAMP={program} FLEETRAMP_CONFIG=check.toml PYTHONPATH=.");
+        scratch.shell(&format!("{variables} python3 -B {}/pbs/hook.py", crate::deploy::DEPLOY)).stdout
+    };
+    let comment = || scratch.read(&format!("nodes/{node}"));
+    assert!(hook("absent", "expect = 'count=8'").ends_with("the job may run\naccept\n"));
+    assert!(hook("$0", "expect = 'count=8'").starts_with("rerun\nreject fleetramp: not_as_expected"));
+    assert!(comment().len() > 75 && !comment().ends_with('.'));
+    assert_eq!((hook("$0", "expect = 'count=0'"), comment()), ("accept\n".into(), String::new()));
+
+    scratch.write_script(
+        "bin/pbsnodes",
+        &format!("[ $1 = -a ] || {{ echo Unauthorized Request >&2; exit 1; }}\n{PBSNODES}"),
+    );
+    let refused = scratch.run(&format!("check --hook pbs --action drain --name {node} --expect count=8"));
+    assert!(refused.code == Some(0) && refused.stderr.contains("set server operators"), "{refused:?}");
 }
 
 #[test]

@@ -54,6 +54,7 @@ impl LoneRank {
             script: None,
             series_slices: 0,
             verbs: None,
+            mpi: None,
         })));
         assert!(rank.messages().any(|message| message == FromRank::Ready));
         rank

@@ -6,10 +6,11 @@
 #   slurm.sh exec CMD...  run a Slurm client on h1, e.g. exec srun -N2 hostname
 #   slurm.sh down
 #
-# SLURM_EXTRA is appended to slurm.conf, e.g. SLURM_EXTRA=PrologFlags=Alloc.
+# SLURM_EXTRA is appended to slurm.conf, e.g. SLURM_EXTRA=PrologFlags=Alloc. SLURM_SUITE is the Debian suite
+# that Slurm comes from, by default sid.
 set -euo pipefail
 
-PATH=$PATH:/usr/sbin
+PATH=$("$(dirname "$0")/slurm-suite.sh" "${SLURM_SUITE:-sid}"):$PATH:/usr/sbin
 export NAME=${NAME:-slurm}
 export STATE=${STATE:-/tmp/lab-$NAME}
 export SLURM_CONF=$STATE/slurm.conf
@@ -33,7 +34,7 @@ nodes_idle() { [[ $("$FABRIC" exec h1 sinfo -h -o '%D %t' 2>/dev/null) == "$NODE
 up() {
     "$FABRIC" up $((NODES + 1))
     trap down EXIT
-    local node
+    local node plugin
     mkdir "$STATE/ctld"
     install -m 755 "${1:-/bin/true}" "$STATE/prolog"
     cat >"$SLURM_CONF" <<CONF
@@ -41,7 +42,7 @@ ClusterName=lab
 SlurmctldHost=h1
 SlurmUser=root
 AuthType=auth/munge
-AuthInfo=socket=$STATE/munge.socket
+AuthInfo=socket=/dev/shm/munge.socket
 StateSaveLocation=$STATE/ctld
 SlurmdSpoolDir=$STATE/%n.spool
 SlurmctldPidFile=$STATE/slurmctld.pid
@@ -65,13 +66,17 @@ CONF
     mknod "$STATE/gpu0" c 1 3
     mknod "$STATE/gpu1" c 1 5
     echo "Name=gpu File=$STATE/gpu[0-1]" >"$STATE/gres.conf"
-    # No cgroups are used, but autodetection fails without a /sys/fs/cgroup mount.
-    echo "CgroupPlugin=cgroup/v1" >"$STATE/cgroup.conf"
+    # No cgroups are used. Slurm 22.05 cannot be told so, and its autodetection fails without /sys/fs/cgroup.
+    if [[ ${SLURM_SUITE:-} == bookworm ]]; then plugin=cgroup/v1; else plugin=disabled; fi
+    echo "CgroupPlugin=$plugin" >"$STATE/cgroup.conf"
 
     mungekey --create --keyfile "$STATE/munge.key"
-    start munged h1 munged --foreground --socket "$STATE/munge.socket" --key-file "$STATE/munge.key" \
-        --pid-file "$STATE/munged.pid" --seed-file "$STATE/munged.seed"
-    wait_until test -S "$STATE/munge.socket"
+    # Each host has its own, since munged takes a message that it has already decoded for a replay.
+    for node in $(seq -f 'h%g' $((NODES + 1))); do
+        start "munged-$node" "$node" munged --foreground --socket /dev/shm/munge.socket --key-file "$STATE/munge.key" \
+            --pid-file "$STATE/munged-$node.pid" --seed-file "$STATE/munged-$node.seed" --origin 127.0.0.1
+        wait_until "$FABRIC" exec "$node" test -S /dev/shm/munge.socket
+    done
     start slurmctld h1 slurmctld -D
     wait_until grep -q "Running as primary" "$STATE/slurmctld.log"
     for node in $(seq -f 'h%g' 2 $((NODES + 1))); do
@@ -90,5 +95,5 @@ down() {
 case ${1:-} in
 up | down) "$@" ;;
 exec) exec "$FABRIC" exec h1 "${@:2}" ;;
-*) sed -n '2,9s/^# \?//p' "$0" >&2; exit 2 ;;
+*) sed -n '2,10s/^# \?//p' "$0" >&2; exit 2 ;;
 esac

@@ -8,6 +8,10 @@ pub const RANK: &str = "rank";
 pub const EXEC_CHILD: &str = "exec-child";
 /// `mpi-agent SOCKET HOST WORDS…` is what `mpirun` calls in place of ssh.
 pub const MPI_AGENT: &str = "mpi-agent";
+/// `mpi-rank` runs a rank that `mpirun` or `srun` has started.
+pub const MPI_RANK: &str = "mpi-rank";
+/// `mpi-probe FILE` loads an MPI library and prints its name.
+pub const MPI_PROBE: &str = "mpi-probe";
 /// `gpu-probe FOLDERS…` prints what GPUs can be loaded, as JSON.
 pub const GPU_PROBE: &str = "gpu-probe";
 /// `gpu-glance FOLDERS…` prints what NVML alone knows of the GPUs, as JSON.

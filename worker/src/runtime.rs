@@ -13,7 +13,7 @@ use fleetramp_proto::channel::CallError;
 use fleetramp_proto::{Wire, v1};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::connection;
 use crate::knobs::{self, KnobQueue, Knobs, Work};
@@ -24,6 +24,7 @@ use crate::ranks::supervisor::{Ranks, Supervisor};
 use crate::spool::Spool;
 
 const RETRY_RESTORE_EVERY: Duration = Duration::from_secs(10);
+const TO_BE_HEARD: Duration = Duration::from_secs(1);
 const QUEUE: usize = 256;
 
 /// A real worker and a simulated one differ in these parts.
@@ -83,7 +84,7 @@ pub(crate) async fn serve<L: Future<Output = CallError>>(
         ticks
     });
 
-    let mut ending = None;
+    let (mut ending, mut has_last_words) = (None, false);
     while ending.is_none() || !runtime.machine.is_idle() || runtime.knobs.is_busy() {
         let running = ending.is_none();
         tokio::select! {
@@ -94,7 +95,10 @@ pub(crate) async fn serve<L: Future<Output = CallError>>(
                     let is_refusal = matches!(error, Some(knobs::NotApplied::Refused(_)));
                     runtime.machine.on_applied(round, error.map(|error| error.to_string()), is_refusal);
                 }
-                knobs::Done::Restored(round, error) => runtime.machine.on_restored(round, error),
+                knobs::Done::Restored(round, error) => {
+                    has_last_words = !running;
+                    runtime.machine.on_restored(round, error);
+                }
                 knobs::Done::Quietly => {}
             },
             _ = retries.tick(), if running && runtime.knobs.needs_retry() => runtime.knobs.push(Work::Retry),
@@ -107,6 +111,15 @@ pub(crate) async fn serve<L: Future<Output = CallError>>(
             runtime.machine.shut_down(now());
         }
         runtime.act();
+    }
+    // The coordinator has to hear that the settings are back. It closes its end once it has read all of ours.
+    if has_last_words && ending == Some(Ok(())) && runtime.outbox.take().is_some() {
+        let closed = async { while let Some(connection::Event::Message(_)) = from_link.recv().await {} };
+        tokio::select! {
+            () = closed => {}
+            _ = link => {}
+            () = sleep(TO_BE_HEARD) => {}
+        }
     }
     ending.unwrap_or(Ok(()))
 }

@@ -53,7 +53,11 @@ fn choose_by_inventory(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backe
     let has_fabric =
         nodes.len() > 1 && nodes.iter().any(|node| node.has_rdma() || !node.unused_gpus.is_empty());
     let tcp_will_do = nccl_problem.is_none() && !has_fabric && plan.hcas.is_empty();
-    if tcp_will_do && with_mpi < nodes.len() {
+    // A baseline's figures hold only for the backend that they were measured on.
+    let baseline =
+        plan.baseline.as_ref().and_then(|baseline| baseline.class_for(&nodes[0].devices)?.traffic.as_ref());
+    if tcp_will_do && (with_mpi < nodes.len() || baseline.is_some_and(|known| known.backend == Backend::Tcp))
+    {
         Ok(Some(Backend::Tcp))
     } else if with_mpi > 0 {
         Ok(Some(Backend::Mpi))

@@ -33,11 +33,26 @@ pub(super) fn choose(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Vec
     let usual = most_common(&preferences);
 
     let usual_nodes = nodes.iter().zip(&preferences).filter(|(_, preferred)| *preferred == usual);
+    let slots_of_each: Vec<_> = usual_nodes.clone().map(|(node, _)| slots_of(node, usual)).collect();
+    let usual_slots = most_common(&slots_of_each);
+    let models = usual_nodes.clone().zip(&slots_of_each).filter(|(_, slots)| *slots == usual_slots);
+    let known_slots: BTreeSet<_> =
+        models.flat_map(|((node, _), _)| &node.rails).filter_map(slot_of).collect();
+    let is_built_like_its_peers = |node: &Inventory| {
+        let mut ports = node.rails.iter().filter(|rail| rail.kind == RailKind::Rdma);
+        ports.all(|rail| slot_of(rail).is_some_and(|slot| known_slots.contains(&slot)))
+    };
     let names_on_usual_nodes: BTreeSet<&str> =
         usual_nodes.flat_map(|(node, _)| &node.rails).map(|rail| rail.name.as_str()).collect();
 
     let mut chosen = Vec::new();
     for (node, preferred) in nodes.iter().zip(&preferences) {
+        // An adapter that is missing at boot shifts the names of those after it, and their slots stay the same.
+        if !usual_slots.is_empty() && is_built_like_its_peers(node) {
+            let in_slot = |slot| node.rails.iter().find(|rail| slot_of(rail).as_ref() == Some(slot));
+            chosen.push(usual_slots.iter().map(|slot| Some(in_slot(slot)?.name.clone())).collect());
+            continue;
+        }
         let by_name: Vec<_> =
             usual.iter().map(|&name| node.rail(name).map(|rail| rail.name.clone())).collect();
         // A node that names all its ports differently has them matched in order. That is not done with a port
@@ -54,6 +69,21 @@ pub(super) fn choose(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Vec
     chosen
 }
 
+/// A slot is an adapter's address on the PCI bus, and the number of one of its ports.
+type Slot<'a> = (&'a str, Option<&'a str>);
+
+/// Only RDMA ports are told by their slots. An interface's name is fixed, and several may share an adapter.
+fn slot_of(rail: &Rail) -> Option<Slot<'_>> {
+    let bus_id = rail.port.bus_id.as_deref().filter(|_| rail.kind == RailKind::Rdma)?;
+    Some((bus_id, rail.name.split_once(':').map(|(_, port)| port)))
+}
+
+/// Returns the slots of these ports, or none at all unless each has one of its own.
+fn slots_of<'a>(node: &'a Inventory, names: &[&str]) -> Vec<Slot<'a>> {
+    let slots: Vec<_> = names.iter().filter_map(|name| slot_of(node.rail(name)?)).collect();
+    if slots.iter().collect::<BTreeSet<_>>().len() == names.len() { slots } else { Vec::new() }
+}
+
 /// Returns the addresses that only one machine has. Docker gives its bridge the same one on every machine.
 fn reachable_addresses(nodes: &[&Inventory]) -> BTreeSet<IpAddr> {
     let mut machines: HashMap<IpAddr, BTreeSet<&str>> = HashMap::new();
@@ -66,8 +96,8 @@ fn reachable_addresses(nodes: &[&Inventory]) -> BTreeSet<IpAddr> {
 }
 
 /// Returns the list of ports that most nodes prefer. An empty list never wins, and a longer one wins a tie.
-fn most_common<'a>(preferences: &'a [Vec<&'a str>]) -> &'a [&'a str] {
-    let mut votes: BTreeMap<&[&str], usize> = BTreeMap::new();
+fn most_common<T: Ord>(preferences: &[Vec<T>]) -> &[T] {
+    let mut votes: BTreeMap<&[T], usize> = BTreeMap::new();
     for names in preferences {
         *votes.entry(names).or_default() += 1;
     }

@@ -130,6 +130,8 @@ impl Basis {
             | Code::JobCancelled
             | Code::PortUntested
             | Code::LowMtu
+            | Code::LowMemlock
+            | Code::FabricUnused
             | Code::StaleRoutes
             | Code::ImexBroken
             | Code::SplitClique

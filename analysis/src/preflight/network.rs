@@ -3,14 +3,21 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::inventory::RailKind;
 use fleetramp_model::name::NodeName;
+use fleetramp_model::units::show_size;
 use fleetramp_model::workload::WorkloadName;
 
 use crate::evidence::Findings;
 use crate::fleet::{Class, Fleet, is_named, rdma_ports};
 
+/// The usual limits, of 64 KiB and 8 MiB, are far under this, and the buffers of a collective come near it.
+const LEAST_MEMLOCK_BYTES: u64 = 1 << 30;
+
 pub(super) fn inspect(fleet: &Fleet, class: &Class, findings: &mut Findings) {
     report_untested_ports(fleet, class, findings);
+    report_low_memlock(fleet, class, findings);
+    report_unused_fabric(fleet, class, findings);
     match &class.collective {
         Err(why) => {
             let what = format!("no collective ran, because {why}.");
@@ -23,6 +30,45 @@ pub(super) fn inspect(fleet: &Fleet, class: &Class, findings: &mut Findings) {
         }
         Ok(Some(_) | None) => {}
     }
+}
+
+/// Without memory to register, RDMA fails in ways that do not name the cause, in our ranks and in the site's jobs.
+fn report_low_memlock(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    let mut by_limit: BTreeMap<u64, Vec<NodeName>> = BTreeMap::new();
+    for node in &class.nodes {
+        if let Some(limit) = fleet.inventory(node).memlock_bytes.filter(|&limit| limit < LEAST_MEMLOCK_BYTES)
+        {
+            by_limit.entry(limit).or_default().push(node.clone());
+        }
+    }
+    // A passive check registers nothing, and its hook's limit is not the jobs'.
+    let status =
+        if fleet.plan.is_passive() || fleet.plan.check.is_some() { Status::Pass } else { Status::Warn };
+    for (limit, nodes) in by_limit {
+        let what = format!(
+            "only {} of memory may be locked, which is too little for RDMA. Make memlock unlimited for the worker.",
+            show_size(limit)
+        );
+        findings.note_about(nodes, status, Code::LowMemlock, &what);
+    }
+}
+
+/// Says so if the traffic between nodes runs over TCP although they have a faster fabric. Only the user's own
+/// choice leads to that.
+fn report_unused_fabric(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    if class.nodes.len() < 2 || class.traffic_between_nodes().is_none() {
+        return;
+    }
+    let passes_it_by = |node: &&NodeName| {
+        fleet.inventory(node).has_rdma() && fleet.rails(node).all(|(_, rail)| rail.kind != RailKind::Rdma)
+    };
+    let what = "the traffic runs over TCP, so its figures and the score say nothing of the RDMA ports.";
+    findings.note_about(
+        class.nodes.iter().filter(passes_it_by).cloned().collect(),
+        Status::Pass,
+        Code::FabricUnused,
+        what,
+    );
 }
 
 /// Says whether `loopback` or `latency` runs on any of the class's nodes.

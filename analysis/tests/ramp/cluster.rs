@@ -90,6 +90,7 @@ impl Cluster {
             mpi: None,
             mpi_problem: Some("no MPI".into()),
             verbs_problem: None,
+            memlock_bytes: None,
             env: Default::default(),
             env_hash: String::new(),
             policy: None,

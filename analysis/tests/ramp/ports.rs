@@ -222,3 +222,46 @@ fn a_port_with_three_times_the_latency_is_warned_of_alone_and_a_comparison_sees_
         .collect();
     assert_eq!(worse, [("n5", "latency_median_s"), ("n5", "latency_p99_s")]);
 }
+
+#[test]
+fn an_adapter_that_is_missing_at_boot_shifts_the_names_and_each_rail_keeps_its_slot() {
+    let mut cluster = cluster(4, 3, &[WorkloadName::Collective]);
+    for node in &mut cluster.roster.nodes {
+        let slots = if node.name.as_str() == "n2" { &["1a", "3c"][..] } else { &["1a", "2b", "3c"] };
+        node.rails.truncate(1 + slots.len());
+        for (rail, slot) in node.rails[1..].iter_mut().zip(slots) {
+            rail.port.bus_id = Some(format!("0000:{slot}:00.0"));
+        }
+    }
+    let result = cluster.run(|_, _| HEALTHY);
+    assert_eq!(named(&result, Code::MissingRail), "n2");
+    let trials = cluster.rounds.iter().flat_map(|round| &round.trials).filter(|trial| has(trial, "n2"));
+    let mut meetings: Vec<_> = trials
+        .map(|trial| {
+            let port = |of_n2| {
+                trial
+                    .ranks
+                    .iter()
+                    .find(|rank| (rank.node.as_str() == "n2") == of_n2)
+                    .unwrap()
+                    .rail
+                    .clone()
+                    .unwrap()
+            };
+            format!("{} with {}", port(true), port(false))
+        })
+        .collect();
+    meetings.sort();
+    meetings.dedup();
+    assert_eq!(meetings, ["p0:1 with p0:1", "p1:1 with p2:1"]);
+}
+
+#[test]
+fn tcp_beside_a_fast_fabric_and_a_small_memlock_are_both_told_of() {
+    let mut cluster = cluster(2, 1, &[WorkloadName::Collective]);
+    assert_eq!(cluster.run(|_, _| HEALTHY).findings, []);
+    cluster.plan.backend = Some(Backend::Tcp);
+    cluster.roster.nodes[1].memlock_bytes = Some(8 << 20);
+    let result = cluster.run(|_, _| HEALTHY);
+    assert_eq!([Code::FabricUnused, Code::LowMemlock].map(|code| named(&result, code)), ["n[1-2]", "n2"]);
+}

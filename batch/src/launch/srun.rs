@@ -15,13 +15,14 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::launcher::{EXIT_WAIT, LAST_OUTPUT, Launch, collect, end};
-use crate::slurm::Slurm;
+use crate::slurm::{Component, Slurm};
 use crate::{BatchError, Job, Programs};
 
 /// The script may hold a secret of the set-up file's, so it is not among the arguments.
 const SCRIPT_VARIABLE: &str = "FLEETRAMP_TASK";
-/// Each task prints one line: its node, and its worker's last words.
-const TASK: &str = r#"script=$FLEETRAMP_TASK; unset FLEETRAMP_TASK
+/// Each task prints one line: its node, and its worker's last words. It outlasts SIGTERM, since Slurm kills what is
+/// left of a step when its task ends, and the worker may be putting settings back.
+const TASK: &str = r#"trap '' TERM; script=$FLEETRAMP_TASK; unset FLEETRAMP_TASK
 said=$({ (eval "$script"); echo "(exit status $?)" >&2; } 2>&1 >/dev/null | tail -c 600 | tr '\n' ' ')
 printf '%s %s\n' "$SLURMD_NODENAME" "$said""#;
 /// Each worker gets all of the job's cores and GPUs on its node, and outlives the others.
@@ -57,38 +58,60 @@ const OF_THE_JOBS_TASKS: [&str; 14] = [
     "SLURM_HINT",
 ];
 
-/// A step would get only as many GPUs as one of the job's own tasks, so it asks for all. Nodes on which the
-/// job has different numbers get a step each.
+/// What a step's workers may do with their nodes' GPUs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Gpus {
+    /// Slurm does not hand them out, so they are all the job's.
+    NotAllotted,
+    OnEachNode(usize),
+    /// The site keeps the job's share private, so the step gets what Slurm gives it unasked.
+    AsGiven,
+}
+
+/// The nodes of one step are in one component of the job, and have the same number of its GPUs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Step {
+    group: Option<usize>,
+    gpus: Gpus,
+}
+
 pub(super) async fn run(launch: Launch, nodes: Vec<NodeName>) {
-    let slurm = Slurm(Programs::usual());
-    let asked = async {
-        let job = Job::of_this_process(&slurm.0)?.ok_or(BatchError("this is not a job".into()))?;
-        let counts = slurm.gpus_of(&job.id).await?;
-        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for node in &nodes {
-            groups.entry(counts.get(node).copied().unwrap_or(0)).or_default().push(node.clone());
-        }
-        let are_allotted = match groups.get(&0) {
-            Some(without) => slurm.allots_gpus(&fold(without)).await?,
-            None => true,
-        };
-        Ok::<_, BatchError>((groups, are_allotted))
-    };
-    match asked.await {
-        Ok((groups, are_allotted)) => {
-            let steps = groups.into_iter().map(|(gpus, nodes)| {
-                step(launch.clone(), nodes, Some(gpus).filter(|&gpus| gpus > 0 || are_allotted))
-            });
-            steps.collect::<JoinSet<()>>().join_all().await;
+    match divide(&nodes).await {
+        Ok(steps) => {
+            let running = steps.into_iter().map(|(step, nodes)| run_step(launch.clone(), nodes, step));
+            running.collect::<JoinSet<()>>().join_all().await;
         }
         Err(error) => launch.report_all(nodes, "the job's GPUs are not known", &error.0),
     }
 }
 
-/// `gpus` is `None` where Slurm does not hand them out.
-async fn step(launch: Launch, nodes: Vec<NodeName>, gpus: Option<usize>) {
+/// A step would get only as many GPUs as one of the job's own tasks, so it has to ask for all.
+async fn divide(nodes: &[NodeName]) -> Result<BTreeMap<Step, Vec<NodeName>>, BatchError> {
+    let slurm = Slurm(Programs::usual());
+    let job = Job::of_this_process(&slurm.0)?.ok_or(BatchError("this is not a job".into()))?;
+    let components = Component::all_of_this_job().transpose()?.unwrap_or_default();
+    let counts = slurm.gpus_of(&job.id).await.ok();
+    let count_on = |node: &NodeName| Some(counts.as_ref()?.get(node).copied().unwrap_or(0));
+    let without: Vec<_> = nodes.iter().filter(|node| count_on(node).unwrap_or(0) == 0).collect();
+    let are_allotted = without.is_empty() || slurm.allots_gpus(&fold(without)).await?;
+
+    let mut steps: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for node in nodes {
+        let gpus = match count_on(node) {
+            None | Some(0) if !are_allotted => Gpus::NotAllotted,
+            Some(count) => Gpus::OnEachNode(count),
+            None => Gpus::AsGiven,
+        };
+        let group =
+            components.iter().find(|component| component.nodes.contains(node)).and_then(|own| own.group);
+        steps.entry(Step { group, gpus }).or_default().push(node.clone());
+    }
+    Ok(steps)
+}
+
+async fn run_step(launch: Launch, nodes: Vec<NodeName>, step: Step) {
     let (mut left, printed) = (nodes.into_iter().collect(), watch::Sender::new(Tail::default()));
-    let ending = follow(&launch, &mut left, gpus, &printed).await.unwrap_or_else(|why| why);
+    let ending = follow(&launch, &mut left, step, &printed).await.unwrap_or_else(|why| why);
     launch.report_all(left, &ending, &printed.borrow().text());
 }
 
@@ -96,16 +119,23 @@ async fn step(launch: Launch, nodes: Vec<NodeName>, gpus: Option<usize>) {
 async fn follow(
     launch: &Launch,
     left: &mut BTreeSet<NodeName>,
-    gpus: Option<usize>,
+    Step { group, gpus }: Step,
     printed: &watch::Sender<Tail>,
 ) -> Result<String, String> {
     let mut command = launch.command(Programs::usual().find("srun").map_err(|error| error.to_string())?);
     remove_variables(&mut command, &OF_THE_JOBS_TASKS);
     command.args(OPTIONS).args([format!("--nodes={}", left.len()), format!("--ntasks={}", left.len())]);
-    if let Some(gpus @ 1..) = gpus {
-        command.arg(format!("--gpus-per-node={gpus}"));
-    }
-    let hiding = if gpus == Some(0) { "export CUDA_VISIBLE_DEVICES=\n" } else { "" };
+    command.args(group.map(|group| format!("--het-group={group}")));
+    // Slurm sets no variable for a step without GPUs, which would then see other jobs'.
+    let hiding = match gpus {
+        Gpus::NotAllotted => "",
+        Gpus::OnEachNode(0) => "export CUDA_VISIBLE_DEVICES=\n",
+        Gpus::OnEachNode(count) => {
+            command.arg(format!("--gpus-per-node={count}"));
+            ""
+        }
+        Gpus::AsGiven => "export CUDA_VISIBLE_DEVICES=\"${CUDA_VISIBLE_DEVICES-}\"\n",
+    };
     command.arg(format!("--nodelist={}", fold(left.iter()))).args(["/bin/sh", "-c", TASK]);
     command.env(SCRIPT_VARIABLE, hiding.to_owned() + &launch.recipe.script("\"$SLURMD_NODENAME\""));
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();

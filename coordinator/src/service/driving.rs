@@ -135,6 +135,8 @@ impl Coordinator {
 
             }
         };
+        let (coordinator, id) = (self.clone(), run.id().clone());
+        run.on_full_disk = Some(Box::new(move |error| coordinator.show_failed_store(&id, error)));
         let mut milestones = run.strategy().milestones();
         let driven = run.drive(&self.hub, &mut claim, &self.store, stop, |run, _| {
             if std::mem::replace(&mut milestones, run.strategy().milestones()) != milestones {
@@ -177,15 +179,16 @@ impl Coordinator {
                     open.rounds_saved = run.strategy().rounds();
                 }
             }
-            Err(error) => {
-                tracing::error!("cannot store the result of {}: {error}", run.id());
-                if let Some(open) = self.open().get_mut(run.id()) {
-                    open.activity =
-                        Some(format!("waiting for the coordinator's store, which has failed ({error})"));
-                }
-            }
+            Err(error) => self.show_failed_store(run.id(), error),
         }
         saved.is_ok()
+    }
+
+    fn show_failed_store(&self, run: &RunId, error: &StoreError) {
+        tracing::error!("cannot store the run {run}: {error}");
+        if let Some(open) = self.open().get_mut(run) {
+            open.activity = Some(format!("waiting for the coordinator's store, which has failed ({error})"));
+        }
     }
 
     fn is_stopping(&self) -> bool {

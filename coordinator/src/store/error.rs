@@ -24,6 +24,15 @@ pub enum StoreError {
     Lock(io::Error),
 }
 
+impl StoreError {
+    /// Says whether the same write may succeed once someone has made room.
+    pub(crate) fn is_of_a_full_disk(&self) -> bool {
+        // A full disk also shows as a failure to write or to grow the log's index.
+        let codes = [rusqlite::ErrorCode::DiskFull, rusqlite::ErrorCode::SystemIoFailure];
+        matches!(self, Self::Sqlite(error) if error.sqlite_error_code().is_some_and(|code| codes.contains(&code)))
+    }
+}
+
 impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
         Self::Damaged(error.to_string())

@@ -67,6 +67,8 @@ impl Attempt {
         // A round has up to 80,000 attempts of one rank, so nothing here takes more room than it needs.
         let mut members: Vec<Member> = Vec::with_capacity(trial.nodes().count());
         let mut layout = Some(trial.ranks_by_node().map(|ranks| ranks.len() as u32).collect());
+        let has_a_launcher = trial.workload.backend().is_some_and(|backend| backend.is_launched_by_mpirun);
+        let mut node_names = has_a_launcher.then(|| trial.nodes().cloned().collect());
         for ranks in trial.ranks_by_node() {
             let node = &ranks[0].node;
             let first_rank = members.last().map_or(0, |member| member.ranks.end);
@@ -85,6 +87,7 @@ impl Attempt {
                     .map(|rank| Slot { device: rank.device, rail: rank.rail.clone() })
                     .collect(),
                 layout: layout.take().unwrap_or_default(),
+                node_names: node_names.take().unwrap_or_default(),
             };
             cx.send(node, ToWorker::Prepare { assignment: Box::new(assignment) });
             let ranks = first_rank..first_rank + ranks.len() as u32;

@@ -50,6 +50,8 @@ pub(super) struct Execution {
     wave: Wave,
     /// The nodes that were told to set knobs.
     knob_hosts: BTreeSet<NodeName>,
+    /// Those of them that have said that their knobs are back. A node is told to set them only once.
+    restored: BTreeSet<NodeName>,
     knob_errors_seen: BTreeSet<(NodeName, KnobErrorKind)>,
     has_lapsed: bool,
     gone: BTreeMap<NodeName, String>,
@@ -69,6 +71,7 @@ impl Execution {
             pending: (0..trials as u32).collect(),
             wave: Wave::default(),
             knob_hosts: BTreeSet::new(),
+            restored: BTreeSet::new(),
             knob_errors_seen: BTreeSet::new(),
             has_lapsed: false,
             gone: BTreeMap::new(),
@@ -214,8 +217,9 @@ impl Execution {
         if self.phase == Phase::Finished || !self.knob_hosts.contains(node) {
             return;
         }
-        if let Some(message) = &error {
-            self.knob_error(node, KnobErrorKind::LeftChanged, message);
+        match error {
+            Some(message) => self.knob_error(node, KnobErrorKind::LeftChanged, message),
+            None => _ = self.restored.insert(node.clone()),
         }
         if self.phase == Phase::Restoring {
             self.awaited.remove(node);
@@ -237,7 +241,8 @@ impl Execution {
     }
 
     fn knob_error(&mut self, node: &NodeName, kind: KnobErrorKind, message: &str) {
-        if self.knob_errors_seen.insert((node.clone(), kind)) {
+        let is_known_to_be_back = kind == KnobErrorKind::Unconfirmed && self.restored.contains(node);
+        if !is_known_to_be_back && self.knob_errors_seen.insert((node.clone(), kind)) {
             self.outcome.knob_errors.push(KnobError { node: node.clone(), message: message.into(), kind });
         }
     }

@@ -161,7 +161,7 @@ impl Attempt {
             silent(watch, now, hang).or_else(|| match phase {
                 Phase::Preparing { since } if now.since(since) > setup && !watch.ready => match watch.heard {
                     None if launched_by_mpi => {
-                        fault(FaultKind::Error, "mpirun did not start it within", setup)
+                        fault(FaultKind::Error, "MPI's launcher did not start it within", setup)
                     }
                     _ if watch.waiting => fault(FaultKind::Waited, "its peers were not ready within", setup),
                     _ => fault(FaultKind::Hung, "it did not finish setting up within", setup),

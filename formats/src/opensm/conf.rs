@@ -5,6 +5,10 @@ use super::options::Options;
 const BEGIN: &str = "\n# Begin of the options of a running fleetramp sweep\n";
 const END: &str = "# End of the options of a running fleetramp sweep\n";
 
+/// This is why the options of upstream OpenSM are refused for NVIDIA's.
+pub const NEEDS_A_POLICY_TEMPLATE: &str =
+    "this is NVIDIA's OpenSM, which lacks these options; vary its policy file with --policy-template";
+
 /// Returns the key's value in a file, as OpenSM reads it.
 pub fn value(file: &[u8], key: &str) -> Option<String> {
     let text = String::from_utf8_lossy(file);

@@ -1,6 +1,7 @@
-//! A topology, from Slurm's files or from `ibnetdiscover`, and the routes that go with it.
+//! A topology, from Slurm's files, `ibnetdiscover` or Kubernetes' labels, and the routes that go with it.
 
 mod ibnetdiscover;
+pub mod kubernetes;
 pub mod routes;
 mod slurm;
 pub mod write;
@@ -10,10 +11,13 @@ use fleetramp_model::topology::Topology;
 use crate::LineError;
 use crate::text::as_shown;
 
-/// Reads `topology.conf`, `topology.yaml`, or the output of `scontrol show topology` or of `ibnetdiscover`.
+/// Reads `topology.conf`, `topology.yaml`, or the output of `scontrol show topology`, `ibnetdiscover` or
+/// `kubectl get nodes -o json`.
 pub fn read(text: &str) -> Result<Topology, LineError> {
     let text = &as_shown(text);
-    if ibnetdiscover::is_its_output(text) {
+    if kubernetes::is_its_output(text) {
+        kubernetes::read(text)
+    } else if ibnetdiscover::is_its_output(text) {
         ibnetdiscover::read(text)
     } else if slurm::is_yaml(text) {
         slurm::read_yaml(text)

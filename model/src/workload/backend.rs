@@ -82,7 +82,7 @@ pub struct BackendProperties {
     pub has_one_rank_a_node: bool,
     /// It opens TCP sockets itself, so `tcp:congestion_control` reaches its traffic.
     pub owns_tcp_sockets: bool,
-    /// `mpirun` starts its ranks. Otherwise the worker does.
+    /// `mpirun` or `srun` may start its ranks, as the node's library needs. Otherwise the worker does.
     pub is_launched_by_mpirun: bool,
     pub rendezvous: Rendezvous,
     pub default_sizes: DefaultSizes,

@@ -77,6 +77,16 @@ fn after_a_signal_the_worker_unlocks_and_after_a_kill_restore_does() {
 
     let ramp = locked_ramp();
     ramp.find(Process::is_worker).signal(Signal::KILL);
+    let result = ramp.wait().result(3);
+    assert!(
+        result.findings.iter().all(|finding| finding.code != Code::KnobNotRestored)
+            && locks(&nodes) == [0; 4]
+    );
+
+    // Now the run cannot reach the node again.
+    let ramp = locked_ramp();
+    nodes.0.write("n1.off", "");
+    ramp.find(Process::is_worker).signal(Signal::KILL);
     assert!(finding(&ramp.wait().result(3), Code::KnobNotRestored).message.contains("fleetramp restore"));
     nodes.0.assert_no_process_is_left();
     assert_eq!(locks(&nodes), [1200; 4]);

@@ -39,6 +39,22 @@ fn the_collective_runs_on_the_jobs_gpus_although_cuda_numbers_them_differently()
     assert!(result.steps[0].busbw_bytes_per_s.is_some());
 }
 
+/// The stand-in's first GPU is `/dev/nvidia2`, and its third is `/dev/nvidia0`.
+#[test]
+#[ignore = "needs the stand-ins"]
+fn a_prolog_loads_only_what_is_sure_to_be_the_jobs_where_slurms_numbers_may_not_be_nvmls() {
+    let scratch = Scratch::for_load();
+    let prolog = |gpus: &str, flags: &str| {
+        let variables = format!("STANDIN_FIRST_MINOR=2 CUDA_VISIBLE_DEVICES={gpus}");
+        let result = check_with_only(&scratch, &variables, &format!("--hook slurm-prolog {flags}"), 0);
+        (result.overall_status, was_loaded(&scratch).iter().position(|&was| was))
+    };
+    assert_eq!(prolog("0", ""), (Status::Inconclusive, None));
+    assert_eq!(prolog("0", "--gpu-numbers minor"), (Status::Pass, Some(2)));
+    assert_eq!(prolog("0", "--gpu-numbers nvml"), (Status::Pass, Some(0)));
+    assert_eq!(prolog("6,7", ""), (Status::Inconclusive, None));
+}
+
 /// Only `tests/run --long` runs this module.
 mod long {
     use std::panic::catch_unwind;

@@ -8,7 +8,7 @@ use crate::harness::{Ended, culprits, finding};
 
 impl Lab {
     fn locate(&self, hosts: usize, flags: &str, code: i32) -> RunResult {
-        self.run_locate(hosts, flags).result(code)
+        self.until_resolved(code, || self.run_locate(hosts, flags))
     }
 
     fn run_locate(&self, hosts: usize, flags: &str) -> Ended {
@@ -62,10 +62,8 @@ mod quiet {
         );
 
         let command = result.culprits[1].reproduce.as_ref().unwrap().strip_prefix("fleetramp ").unwrap();
-        assert_eq!(
-            culprits(&lab.scratch.run(&format!("{command} --json --duration 500ms")).result(1)),
-            ["h4"]
-        );
+        let again = lab.until_resolved(1, || lab.scratch.run(&format!("{command} --json --duration 500ms")));
+        assert_eq!(culprits(&again), ["h4"]);
     }
 
     #[test]

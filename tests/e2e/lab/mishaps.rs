@@ -63,8 +63,12 @@ fn a_coordinator_with_a_full_disk_says_so_and_goes_on_once_there_is_room() {
     assert!(!scratch.processes().iter().any(Process::is_live_rank));
 
     scratch.shell("rm disk/filler");
-    let result = running.wait().result(3);
-    assert!(!result.steps.is_empty() && result.steps.iter().all(|step| step.state == StepState::Measured));
+    let result = running.wait().result(0);
+    assert!(
+        result.complete
+            && result.soaks.len() == 1
+            && result.steps.iter().all(|step| step.state == StepState::Measured)
+    );
     assert!(
         scratch
             .run(&format!("ramp --json --profile prolog --only compute --duration 20ms {site}"))

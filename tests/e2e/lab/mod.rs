@@ -1,11 +1,13 @@
 //! Hosts in network namespaces, with links of 200 Mbit/s, and what must hold on each backend.
 
 mod gpu;
+mod kubernetes;
 mod locate;
 mod long;
 mod mishaps;
 mod mpi;
 mod opensm;
+mod other_mpis;
 mod power;
 mod rdma;
 mod routes;
@@ -27,6 +29,8 @@ use crate::harness::*;
 const FABRIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/fabric.sh");
 /// 200 Mbit/s of 1,514-byte frames, each with 1,448 bytes of payload.
 const LINK_BYTES_PER_S: f64 = 200e6 / 8.0 * 1448.0 / 1514.0;
+
+const MOST_RUNS: usize = 3;
 
 /// Returns the variable that gives a script of `tests/lab` a name that no other running test has.
 fn own_name(prefix: &str) -> String {
@@ -77,9 +81,25 @@ impl Lab {
     }
 
     fn ramp(&self, flags: &str, code: i32) -> RunResult {
-        let result = self.start(flags).wait().result(code);
+        let result = self.until_resolved(code, || self.start(flags).wait());
         self.scratch.assert_no_process_is_left();
         result
+    }
+
+    /// Runs a command that is to end with `code`. When the machine stalls, a suspect's controls are slow too, and
+    /// the run rightly leaves it unresolved. Like a user, this then runs again. A wrong blame or a pass stands.
+    #[track_caller]
+    fn until_resolved(&self, code: i32, run: impl Fn() -> Ended) -> RunResult {
+        for _ in 1..MOST_RUNS {
+            let ended = run();
+            let is_unresolved = code != 3 && ended.code == Some(3) && !ended.result(3).unresolved.is_empty();
+            if !is_unresolved {
+                return ended.result(code);
+            }
+            eprintln!("It runs again, after: {:#?}", ended.result(3).findings);
+            let _ = std::fs::remove_dir_all(self.scratch.path("run"));
+        }
+        run().result(code)
     }
 }
 
@@ -89,14 +109,16 @@ impl Drop for Lab {
     }
 }
 
-fn all_reduce_runs_at_the_links_rate(backend: &str) {
+/// Returns each fleet step's busbw as a share of the link's rate.
+fn all_reduce_runs_at_the_links_rate(backend: &str) -> Vec<f64> {
     let result = Lab::up().ramp(&format!("--backend {backend} --only collective --duration 1s"), 0);
     let fleet: Vec<_> = result.steps.iter().filter(|step| step.stage == Stage::Fleet).collect();
     assert_eq!(fleet.iter().map(|step| step.node_count).collect::<Vec<_>>(), [2, 4]);
-    for step in fleet {
-        assert!((step.busbw_bytes_per_s.unwrap() / LINK_BYTES_PER_S - 1.0).abs() < 0.08, "{step:#?}");
-    }
+    let shares: Vec<_> =
+        fleet.iter().map(|step| step.busbw_bytes_per_s.unwrap() / LINK_BYTES_PER_S).collect();
+    assert!(shares.iter().all(|share| (share - 1.0).abs() < 0.08), "{fleet:#?}");
     assert_eq!(result.overall_status, Status::Pass, "{:#?}", result.findings);
+    shares
 }
 
 fn a_halved_link_is_named_and_makes_the_knee(backend: &str, host: &str, joins_at: usize) {

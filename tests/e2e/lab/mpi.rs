@@ -1,6 +1,5 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use fleetramp_model::finding::Code;
 use fleetramp_model::workload::{Backend, Collective};
@@ -10,7 +9,8 @@ use super::{LINK_BYTES_PER_S, Lab};
 use crate::harness::{PROGRAM, named};
 use crate::processes::{Process, wait_for};
 
-const ONE_STEP: &str = "--backend mpi --profile prolog --only collective --size 1M --least-effect 100";
+pub(super) const ONE_STEP: &str =
+    "--backend mpi --profile prolog --only collective --size 1M --least-effect 100";
 
 #[test]
 #[ignore = "needs root and Open MPI"]
@@ -116,9 +116,7 @@ mod quiet {
     fn standing_services_run_mpi_as_an_unprivileged_user_and_queue_overlapping_runs() {
         let mut lab = Lab::up();
         // Where that user can reach them, as an installation would be.
-        for name in ["fleetramp", "fleetramp-mpi"] {
-            fs::copy(Path::new(PROGRAM).with_file_name(name), lab.scratch.path(name)).unwrap();
-        }
+        fs::copy(PROGRAM, lab.scratch.path("fleetramp")).unwrap();
         fs::set_permissions(lab.scratch.path(""), PermissionsExt::from_mode(0o755)).unwrap();
         lab.scratch.program = lab.scratch.path("fleetramp").display().to_string();
         let scratch = &lab.scratch;

@@ -201,7 +201,7 @@ fn values_that_the_hardware_had_are_read_and_sent_again_afterwards() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_second_sweep_is_refused_and_after_a_kill_restore_puts_the_file_back() {
+fn a_second_sweep_is_refused_and_after_a_workers_kill_the_run_puts_the_file_back() {
     let subnet = Subnet::up();
     let found = subnet.site_file();
     subnet.scratch.write("hold", "");
@@ -217,8 +217,7 @@ fn a_second_sweep_is_refused_and_after_a_kill_restore_puts_the_file_back() {
     );
 
     running.find(Process::is_worker).signal(Signal::KILL);
-    assert!(!sweep(&running.wait().result(3)).restored && subnet.site_file() != found);
-    assert!(subnet.scratch.run("restore").code == Some(0) && subnet.site_file() == found);
+    assert!(sweep(&running.wait().result(3)).restored && subnet.site_file() == found);
 }
 
 #[test]
@@ -252,6 +251,29 @@ fn our_own_opensm_never_competes_and_a_master_elsewhere_stops_the_sweep() {
     let result = subnet.sweep(&own.replace("150,600", "600")).wait().result(0);
     assert!(arm(&result, "0x000f").samples == 2 && sweep(&result).restored && subnet.site_file() == found);
     subnet.scratch.assert_no_process_is_left();
+}
+
+/// The stand-in for NVIDIA's OpenSM is the real one, altered to write out NVIDIA's option in a comment.
+#[test]
+#[ignore = "needs root"]
+fn nvidias_opensm_is_never_given_the_options_that_it_lacks() {
+    let subnet = Subnet::up();
+    subnet.stop_opensm();
+    let alter = "s/Congestion Control OPTIONS (EXP/mlnx_congestion_control 0  (EXP/";
+    subnet.scratch.shell(&format!(
+        "mkdir nvidia; LC_ALL=C sed '{alter}' /usr/sbin/opensm >nvidia/opensm; chmod +x nvidia/opensm"
+    ));
+    subnet.tool(
+        "opensm",
+        &format!(
+            "exec env {} '{IBSIM}' exec {} \"$@\"",
+            subnet.environment.join(" "),
+            subnet.scratch.path("nvidia/opensm").display()
+        ),
+    );
+    let result = subnet.sweep(&format!("{TWO_ARMS} --no-read-back --opensm bin/opensm")).wait().result(3);
+    assert!(finding(&result, Code::NotMeasured).message.contains("--policy-template"));
+    assert!(sweep(&result).trials <= 1 && sweep(&result).restored);
 }
 
 #[test]

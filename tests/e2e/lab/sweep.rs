@@ -29,6 +29,11 @@ impl Lab {
         ["h1", "h2", "h3", "h4"].iter().all(|host| self.sysctl(host) == OLD)
     }
 
+    /// From now on, no further worker can be started.
+    fn cut_the_launcher(&self) {
+        self.scratch.shell("mv rsh rsh.whole");
+    }
+
     /// It stays in its first trial, which under this seed is an arm's.
     fn held_sweep(&self) -> Running<'_> {
         let running = self.sweep(&format!("--vary file:{SYSCTL}=16384..65536:8192 --backend tcp --duration 1h --seed 1 --allow-fabric-changes"));
@@ -71,6 +76,26 @@ fn a_sysctl_is_back_after_a_cut_link() {
 
 #[test]
 #[ignore = "needs root"]
+fn the_run_itself_restores_after_a_stopped_worker_and_believes_workers_that_are_all_terminated_with_it() {
+    let lab = Lab::up();
+    let running = lab.held_sweep();
+    let worker = running.find(|process: &Process| process.is_on("h3") && process.is_worker());
+    worker.signal(Signal::STOP);
+    running.signal(Signal::INT);
+    let result = running.wait().result(3);
+    assert!(sweep(&result).restored && lab.is_as_found(), "{:#?}", result.findings);
+
+    let running = lab.held_sweep();
+    lab.cut_the_launcher();
+    for process in lab.scratch.processes() {
+        process.signal(Signal::TERM);
+    }
+    let result = running.wait().result(3);
+    assert!(sweep(&result).restored && lab.is_as_found(), "{:#?}", result.findings);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_killed_workers_sysctl_is_put_back_by_restore_or_by_the_next_worker_on_that_host_alone() {
     let lab = Lab::up();
     let on = |host: &str, words: &str| {
@@ -79,9 +104,11 @@ fn a_killed_workers_sysctl_is_put_back_by_restore_or_by_the_next_worker_on_that_
     };
     for words in ["restore", "ramp --profile prolog --only compute --duration 10ms"] {
         let running = lab.held_sweep();
+        lab.cut_the_launcher();
         running.find(|process: &Process| process.is_on("h3") && process.is_worker()).signal(Signal::KILL);
         running.signal(Signal::INT);
         let result = running.wait().result(3);
+        lab.scratch.shell("mv rsh.whole rsh");
         assert!(
             !sweep(&result).restored
                 && finding(&result, Code::KnobNotRestored).message.contains("`fleetramp restore`")

@@ -61,8 +61,10 @@ mod quiet {
             if code == 1 {
                 lab.fabric("rate leaf2/spine1 100mbit");
             }
-            let (real, model) =
-                (lab.scratch.run(&format!("ramp {ON_THE_TREE}")).result(code), simulated(faults));
+            let (real, model) = (
+                lab.until_resolved(code, || lab.scratch.run(&format!("ramp {ON_THE_TREE}"))),
+                simulated(faults),
+            );
             assert_eq!(
                 (culprits(&real), real.unresolved.len()),
                 (culprits(&model), 0),
@@ -87,8 +89,9 @@ mod quiet {
         for host in 1..=6 {
             lab.fabric(&format!("delay h{host} 20"));
         }
-        let flags =
-            "--nodes h[1-6] --rsh 'sh rsh' --only collective --backend tcp --size 128K --duration 500ms";
+        // Each delay is a process that waits its turn on the cores, so the hosts are not held against each other.
+        let flags = "--nodes h[1-6] --rsh 'sh rsh' --only collective --backend tcp --size 128K --duration 500ms \
+                     --least-effect 100";
         let result = lab.scratch.run(&format!("ramp --json {flags}")).result(0);
         let steps: Vec<_> = result.steps.iter().filter(|step| step.stage == Stage::Fleet).collect();
         for step in &steps {

@@ -11,6 +11,7 @@ use crate::harness::Scratch;
 fn a_wrong_sweep_is_refused_before_anything_is_touched() {
     let scratch = Scratch::new();
     scratch.write("policy", "rate: {{rate}} {{other}}");
+    scratch.write("nvidia.conf", "sm_priority 15\nmlnx_congestion_control 0\n");
     for (flags, message) in [
         ("", "nothing to vary"),
         ("tpc", "neither a file nor a preset: tcp, opensm, dcqcn, nccl"),
@@ -20,6 +21,7 @@ fn a_wrong_sweep_is_refused_before_anything_is_touched() {
         ("opensm", "confirm with --allow-fabric-changes"),
         ("opensm --nodes a,b --allow-fabric-changes", "--sm-host"),
         ("opensm --generate-only --config absent", "cannot read absent"),
+        ("opensm --generate-only --opensm-conf nvidia.conf", "--policy-template"),
         ("opensm --policy-template policy --vary template:rate=1,2", "give --vary template:other="),
         ("dcqcn --vary dcqcn:enable=2", "from 0 to 1"),
         ("--vary env:A=1..1000 --vary env:B=0..100", "1000 × 101 is over the limit of 100000 arms"),

@@ -89,6 +89,11 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *text, unsigned length)
     return length > 40 ? (uuid_of(GPU, text), NVML_SUCCESS) : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor) {
+    *minor = (GPU + setting("STANDIN_FIRST_MINOR", 0)) % setting("STANDIN_GPUS", 4);
+    return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *id, nvmlDevice_t *device) {
     unsigned domain, bus, slot, function;
     if (sscanf(id, "%x:%x:%x.%x", &domain, &bus, &slot, &function) != 4) return NVML_ERROR_INVALID_ARGUMENT;

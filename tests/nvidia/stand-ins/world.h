@@ -3,6 +3,7 @@
 //   STANDIN_STATE       a file for the node, which its processes map
 //   STANDIN_NODE        its number, which goes into the UUIDs
 //   STANDIN_GPUS        how many GPUs it has
+//   STANDIN_FIRST_MINOR the number of the first GPU's device file
 //   STANDIN_FAULTS      such as "slow:1,thermal:2"; grep for has_fault
 //   STANDIN_DRIVER      the driver's version, with STANDIN_CUDA as cuDriverGetVersion gives it
 //   STANDIN_MODEL       the name that NVML gives each GPU

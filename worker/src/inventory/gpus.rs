@@ -84,6 +84,19 @@ pub(crate) fn reconcile(tree: &Tree, allowed_cores: &[u32], probe: Result<Probe,
     Gpus { devices: devices.collect(), cards, unused, libraries }
 }
 
+/// Says whether a cgroup keeps this process from any of the driver's GPUs.
+pub(crate) fn is_any_denied(tree: &Tree) -> bool {
+    tree.list("proc/driver/nvidia/gpus")
+        .iter()
+        .any(|id| access_to(tree, id) == Err(ErrorKind::PermissionDenied))
+}
+
+/// Tests whether the device file of the GPU with this bus id could be opened.
+fn access_to(tree: &Tree, id: &str) -> Result<(), ErrorKind> {
+    let minor = tree.field(&format!("proc/driver/nvidia/gpus/{id}/information"), "Device Minor");
+    tree.access(&format!("dev/nvidia{}", minor.ok_or(ErrorKind::NotFound)?))
+}
+
 /// Describes an AMD card as far as amdgpu's files tell.
 fn card_of_amd(tree: &Tree, id: &str) -> Option<Card> {
     let read = |file| tree.read(&format!("sys/bus/pci/devices/{id}/{file}")).filter(|text| !text.is_empty());
@@ -114,10 +127,8 @@ fn why_unlisted(tree: &Tree, id: &str, no_driver: Option<&str>) -> Option<(Unuse
         (Unused::Broken, no_driver.map_or_else(|| what.to_owned(), |why| format!("{what}, and {why}")))
     };
     let driver = tree.link_name(&format!("sys/bus/pci/devices/{id}/driver"));
-    let minor = tree.field(&format!("proc/driver/nvidia/gpus/{id}/information"), "Device Minor");
     // /sys shows the whole machine, also to a job or a container that was given only a part of it.
-    let opened = minor.map_or(Err(ErrorKind::NotFound), |minor| tree.access(&format!("dev/nvidia{minor}")));
-    Some(match (driver.as_deref(), opened) {
+    Some(match (driver.as_deref(), access_to(tree, id)) {
         (Some(driver), _) if driver.contains("vfio") || driver == "pci-stub" => {
             (Unused::Hidden, "it is set aside for a virtual machine".into())
         }

@@ -24,13 +24,13 @@ pub(crate) fn boot_id() -> Option<String> {
     Tree::at("/").read("proc/sys/kernel/random/boot_id")
 }
 
-/// `program` is `fleetramp` itself, beside which `fleetramp-mpi` is looked for.
+/// `library_path` has folders to search first for MPI and for the GPUs' libraries.
 pub async fn take(
     name: NodeName,
-    program: &Path,
+    _program: &Path,
     library_path: &[PathBuf],
 ) -> (Inventory, Option<Installation>) {
-    let (mpi, probe) = tokio::join!(Installation::find(program), gpus::probe(library_path, None));
+    let (mpi, probe) = tokio::join!(Installation::search(library_path), gpus::probe(library_path, None));
     (assemble(name, mpi.clone().map(|mpi| mpi.library), probe), mpi.ok())
 }
 
@@ -71,6 +71,7 @@ pub(crate) fn assemble(
         mpi: mpi.clone().ok(),
         mpi_problem: mpi.err(),
         verbs_problem: None,
+        memlock_bytes: None,
         env: Default::default(),
         env_hash: String::new(),
         policy: None,
@@ -78,6 +79,7 @@ pub(crate) fn assemble(
     };
     rails::place_on_the_bus(&tree, &mut inventory.rails, &inventory.devices);
     inventory.verbs_problem = verbs::mark_ports(&mut inventory.rails).err();
+    inventory.memlock_bytes = inventory.has_rdma().then(verbs::raise_memlock).flatten();
     inventory.env = environment::fields(&tree, &inventory, &variables);
     inventory.env_hash = fleetramp_model::environment::hash(&inventory.env);
     inventory

@@ -11,6 +11,7 @@ use super::tree::Tree;
 const VIRTUAL_DRIVERS: [&str; 7] = ["virtio_net", "vmxnet3", "hv_netvsc", "vif", "ena", "gve", "e1000"];
 /// A VLAN on a bridge on a bond is three deep.
 const DEEPEST_STACK: usize = 5;
+const ACTIVE: &str = "4: ACTIVE";
 
 /// Returns each interface's address, and prefers IPv4.
 pub(super) fn addresses() -> BTreeMap<String, IpAddr> {
@@ -34,14 +35,18 @@ pub(super) fn find(tree: &Tree, addresses: &BTreeMap<String, IpAddr>, nccl_ports
         };
         Rail { name: name.clone(), kind, address: Some(address), rate_bits_per_s, port: Port::default() }
     });
-    interfaces.chain(rdma_ports(tree, nccl_ports)).collect()
+    interfaces.chain(rdma_ports(tree, nccl_ports)).chain(slingshot_ports(tree)).collect()
 }
 
 /// Records how near each rail is to each GPU. A GPU is nearer if it shares more PCI bridges with the NIC, and
 /// then if it is on the NIC's NUMA node.
 pub(super) fn place_on_the_bus(tree: &Tree, rails: &mut [Rail], devices: &[Device]) {
     for rail in rails {
-        let class = if rail.kind == RailKind::Rdma { "infiniband" } else { "net" };
+        let class = match rail.kind {
+            RailKind::Rdma if rail.name.contains(':') => "infiniband",
+            RailKind::Rdma => "cxi",
+            RailKind::Physical | RailKind::Virtual | RailKind::Software | RailKind::Loopback => "net",
+        };
         let folder = format!("sys/class/{class}/{}/device", rail.name.split(':').next().unwrap_or_default());
         let Some(nic) = tree.real_path(&folder) else { continue };
         let nearness = |bus_id: &str| {
@@ -114,14 +119,45 @@ fn is_in_nccl_list(list: &str, device: &str, port: &str) -> bool {
     list.trim_start_matches(['^', '=']).split(',').filter(|entry| !entry.is_empty()).any(names) != is_inverted
 }
 
+/// Says whether this is a virtual function whose adapter is here too. The two are one cable. A guest or a pod sees
+/// only the virtual function, which is then its rail.
+fn is_a_share_of_an_active_port(tree: &Tree, device: &str) -> bool {
+    let adapters = tree.list(&format!("sys/class/infiniband/{device}/device/physfn/infiniband"));
+    !adapters.is_empty()
+        && tree.rdma_ports().any(|(adapter, _, read)| adapters.contains(&adapter) && read("state") == ACTIVE)
+}
+
+/// Slingshot's adapters are not among the kernel's RDMA devices. Each has an interface that shows its link.
+fn slingshot_ports(tree: &Tree) -> Vec<Rail> {
+    let mut rails = Vec::new();
+    for name in tree.list("sys/class/cxi") {
+        let Some(interface) = tree.list(&format!("sys/class/cxi/{name}/device/net")).pop() else { continue };
+        let is_virtual = tree.exists(&format!("sys/class/cxi/{name}/device/physfn"));
+        if !is_virtual && tree.read(&format!("sys/class/net/{interface}/carrier")).as_deref() == Some("1") {
+            let (_, rate_bits_per_s) = port_under(tree, &interface, 0);
+            rails.push(Rail {
+                name,
+                kind: RailKind::Rdma,
+                address: None,
+                rate_bits_per_s,
+                port: Port::default(),
+            });
+        }
+    }
+    rails
+}
+
 fn rdma_ports(tree: &Tree, nccl_ports: Option<&str>) -> Vec<Rail> {
     let mut rails = Vec::new();
     for (device, port, read) in tree.rdma_ports() {
-        if read("state") == "4: ACTIVE" {
+        if read("state") == ACTIVE && !is_a_share_of_an_active_port(tree, &device) {
             let gigabits = read("rate").split(' ').next().and_then(|rate| rate.parse::<f64>().ok());
             // Soft-RoCE names the interface that it runs on as its parent, and its rate is made up.
             let is_software = tree.exists(&format!("sys/class/infiniband/{device}/parent"));
-            let rate_bits_per_s = gigabits.filter(|_| !is_software).map(|rate| (rate * 1e9) as u64);
+            // The kernel shows a speed that it does not know as SDR, which only InfiniBand really has.
+            let is_unknown = read("rate").contains("SDR") && read("link_layer") != "InfiniBand";
+            let rate_bits_per_s =
+                gigabits.filter(|_| !is_software && !is_unknown).map(|rate| (rate * 1e9) as u64);
             rails.push(Rail {
                 name: format!("{device}:{port}"),
                 kind: RailKind::Rdma,
@@ -223,6 +259,41 @@ mod tests {
             ("mlx5_0:1", RailKind::Rdma, Some(400_000_000_000)),
         ];
         assert_eq!(found, expected);
+    }
+
+    fn rdma_rails(files: &[(&str, &str)]) -> Vec<(String, Option<u64>)> {
+        let (_root, tree) = Tree::of(files);
+        find(&tree, &BTreeMap::new(), None)
+            .into_iter()
+            .map(|rail| (rail.name, rail.rate_bits_per_s))
+            .collect()
+    }
+
+    #[test]
+    fn a_virtual_function_is_a_rail_only_where_its_adapter_is_not_seen() {
+        let virtual_function = [
+            ("sys/class/infiniband/mlx5_2/ports/1/state", ACTIVE),
+            ("sys/class/infiniband/mlx5_2/device/physfn/infiniband/mlx5_0/node_type", "1: CA"),
+        ];
+        let adapter = [("sys/class/infiniband/mlx5_0/ports/1/state", ACTIVE)];
+        assert_eq!(rdma_rails(&[&virtual_function[..], &adapter].concat()), [("mlx5_0:1".into(), None)]);
+        assert_eq!(rdma_rails(&virtual_function), [("mlx5_2:1".into(), None)]);
+    }
+
+    #[test]
+    fn slingshot_with_a_link_is_a_rail_and_a_speed_that_the_kernel_does_not_know_is_no_rate() {
+        let found = rdma_rails(&[
+            ("sys/class/cxi/cxi0/device/net/hsn1/mtu", "9000"),
+            ("sys/class/cxi/cxi1/device/net/hsn0/mtu", "9000"),
+            ("sys/class/net/hsn0/carrier", "0"),
+            ("sys/class/net/hsn1/carrier", "1"),
+            ("sys/class/net/hsn1/speed", "200000"),
+            ("sys/class/net/hsn1/device/driver", "->../cxi_ss1"),
+            ("sys/class/infiniband/roce0/ports/1/state", ACTIVE),
+            ("sys/class/infiniband/roce0/ports/1/link_layer", "Ethernet"),
+            ("sys/class/infiniband/roce0/ports/1/rate", "10 Gb/sec (4X SDR)"),
+        ]);
+        assert_eq!(found, [("roce0:1".into(), None), ("cxi0".into(), Some(200_000_000_000))]);
     }
 
     #[test]

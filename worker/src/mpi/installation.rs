@@ -1,12 +1,16 @@
-//! Finding `fleetramp-mpi` and the site's `mpirun`, and checking that they can run.
+//! The site's MPI: its library, whether that loads, and what starts its ranks.
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fleetramp_model::text::last_words;
-use fleetramp_process::{command, find_program, path_folders, run_within};
+use fleetramp_kernels::mpi::find_library;
+use fleetramp_process::{find_program, own_program, path_folders};
 
-pub(super) const RANK_PROGRAM: &str = "fleetramp-mpi";
+use crate::{child, commands};
+
+/// This is `srun`, perhaps with options, if that is to start the ranks.
+const LAUNCHER_VARIABLE: &str = "FLEETRAMP_MPI_LAUNCHER";
 /// Loading an MPI from a busy shared file system can be slow.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -14,53 +18,81 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Installation {
     /// This is the library's own name for itself, such as "Open MPI v4.1.4".
     pub library: String,
-    pub(super) rank_program: PathBuf,
-    pub(super) mpirun: PathBuf,
+    pub(crate) file: PathBuf,
+    pub(super) launcher: Launcher,
 }
 
-/// Looks for a program in the folder of `neighbour`, and then on the PATH.
-pub(super) fn find_beside(neighbour: &Path, name: &str) -> Option<PathBuf> {
-    let beside = neighbour.parent().filter(|folder| folder.is_absolute()).map(Path::to_path_buf);
-    find_program(name, beside.into_iter().chain(path_folders()))
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Launcher {
+    Worker,
+    Mpirun(PathBuf),
+    Srun { program: PathBuf, options: Vec<String> },
 }
 
 impl Installation {
-    /// Looks for the rank program without loading it, which would take time.
-    pub fn may_exist(program: &Path) -> bool {
-        find_beside(program, RANK_PROGRAM).is_some()
+    /// Looks for a library without loading it, which would take time. The library is no longer tied to the
+    /// program's place, so that is not used.
+    pub fn may_exist(_program: &Path) -> bool {
+        find_library(&[]).is_ok()
     }
 
-    /// `program` is `fleetramp` itself. The error says why MPI cannot run.
-    pub async fn find(program: &Path) -> Result<Self, String> {
-        let rank_program = find_beside(program, RANK_PROGRAM).ok_or_else(|| {
-            format!("{RANK_PROGRAM} is neither beside {} nor on the PATH", program.display())
-        })?;
-        let mut probe = command(&rank_program);
-        probe.arg("--version");
-        let broken = |why: String| format!("{} does not start: {why}", rank_program.display());
-        let output = run_within(probe, PROBE_TIMEOUT).await.map_err(|error| broken(error.to_string()))?;
-        let text = String::from_utf8_lossy(&output.stdout);
-        let (version, library) = text
-            .trim()
-            .split_once('\n')
-            .ok_or_else(|| broken(last_words(&String::from_utf8_lossy(&output.stderr))))?;
-        if version != concat!("fleetramp-mpi ", env!("CARGO_PKG_VERSION")) {
-            return Err(format!(
-                "{} is {version}, and fleetramp is {}",
-                rank_program.display(),
-                env!("CARGO_PKG_VERSION")
-            ));
-        }
-        if !library.starts_with("Open MPI") {
-            return Err(format!("{RANK_PROGRAM} links {library}, and only Open MPI can be launched"));
-        }
-        let mpirun = find_program("mpirun", path_folders()).ok_or("mpirun is not on the PATH")?;
-        Ok(Self { library: library.to_owned(), rank_program, mpirun })
+    /// The error says why MPI cannot run.
+    pub async fn find(_program: &Path) -> Result<Self, String> {
+        Self::search(&[]).await
+    }
+
+    /// `first` are folders to search before the usual ones. A child loads the library, since it may crash or hang.
+    pub(crate) async fn search(first: &[PathBuf]) -> Result<Self, String> {
+        let file = find_library(first).map_err(|error| error.to_string())?;
+        let mut probe = own_program(commands::MPI_PROBE);
+        probe.arg(&file);
+        let printed = child::output(probe, PROBE_TIMEOUT).await;
+        let printed = printed.map_err(|error| format!("{} does not load: {error}", file.display()))?;
+        let library = printed.lines().next_back().unwrap_or_default().to_owned();
+        let launcher = Launcher::choose(&library, &file)?;
+        Ok(Self { library, file, launcher })
+    }
+
+    pub(crate) fn needs_a_launcher(&self) -> bool {
+        self.launcher != Launcher::Worker
     }
 
     /// Open MPI 5 launches through PRRTE, whose options and settings have other names.
     pub(super) fn uses_prrte(&self) -> bool {
         let major = self.library.split(['v', '.']).nth(1).and_then(|major| major.parse::<u32>().ok());
         major.is_some_and(|major| major >= 5)
+    }
+}
+
+impl Launcher {
+    fn choose(library: &str, file: &Path) -> Result<Self, String> {
+        let given = env::var(LAUNCHER_VARIABLE).unwrap_or_default();
+        let words: Vec<_> = given.split_whitespace().collect();
+        match words[..] {
+            ["srun", ref options @ ..] => Self::srun(options),
+            [_, ..] => {
+                Err(format!("{LAUNCHER_VARIABLE} is {given:?}; it takes srun and its options, or nothing"))
+            }
+            [] if library.contains("CRAY MPICH") => Self::srun(&[]),
+            [] if library.starts_with("Open MPI") => Self::mpirun(file),
+            [] => Ok(Self::Worker),
+        }
+    }
+
+    fn srun(options: &[&str]) -> Result<Self, String> {
+        if env::var_os("SLURMD_NODENAME").is_none() {
+            return Err("its ranks are started by srun, which needs a run inside a Slurm job".into());
+        }
+        let program = find_program("srun", path_folders()).ok_or("srun is not on the PATH")?;
+        Ok(Self::Srun { program, options: options.iter().map(ToString::to_string).collect() })
+    }
+
+    /// Prefers the library's own `mpirun`. On Debian the plain name may be another MPI's.
+    fn mpirun(library: &Path) -> Result<Self, String> {
+        let own_folder = library.ancestors().nth(2).map(|root| root.join("bin"));
+        let mut folders = own_folder.into_iter().chain(path_folders());
+        let in_folder =
+            |folder| ["mpirun.openmpi", "mpirun"].into_iter().find_map(|name| find_program(name, [&folder]));
+        folders.find_map(in_folder).map(Self::Mpirun).ok_or_else(|| "mpirun is not on the PATH".into())
     }
 }

@@ -5,7 +5,8 @@
 
 const DAEMONS: [&str; 2] = ["orted", "prted"];
 const WITH_NAME_AND_VALUE: [&str; 4] = ["-mca", "--mca", "--prtemca", "--pmixmca"];
-const FLAGS: [&str; 3] = ["--allow-run-as-root", "--tree-spawn", "--leave-session-attached"];
+const FLAGS: [&str; 4] =
+    ["--allow-run-as-root", "--hetero-nodes", "--tree-spawn", "--leave-session-attached"];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Refusal {
@@ -70,6 +71,11 @@ mod tests {
         let (daemon, arguments) = parsed(&words).unwrap();
         assert_eq!(daemon, "orted");
         assert_eq!(arguments, ["-mca", "ess", "env", "-mca", "orte_hnp_uri", "1.0;tcp://h:5"]);
+    }
+
+    #[test]
+    fn the_flag_for_nodes_that_differ_is_passed_on() {
+        assert_eq!(parsed(&["prted", "--hetero-nodes"]), Ok(("prted", vec!["--hetero-nodes".into()])));
     }
 
     #[test]

@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, watch};
 
 pub use self::driver::run_glance;
 pub use self::preparation::{Prepared, Request, prepare};
-pub use self::share::Share;
+pub use self::share::{GpuNumbers, Share};
 use crate::connection::Event;
 use crate::node::Node;
 use crate::ranks::supervisor::Ranks;

@@ -1,7 +1,9 @@
 //! RDMA ports that are plainly not well. One that is down may have no cable by design, and one that is
 //! slower than another may be for storage, so those are for `--expect` to judge.
 
+use fleetramp_model::counter::greatest_value;
 use fleetramp_model::finding::Code;
+use fleetramp_model::metric::ERROR_COUNTERS;
 
 use crate::inventory::tree::Tree;
 
@@ -18,9 +20,23 @@ pub(super) fn symptoms(tree: &Tree) -> Vec<(Code, String)> {
                 ),
             )),
             Some("ACTIVE") if is_degraded && read("link_layer") == "InfiniBand" => {
-                found.push((Code::SlowRail, format!("{device}:{port} came up at only {rate}")))
+                let doubt =
+                    if rate.contains("SDR") { ", or the kernel is too old to know its speed" } else { "" };
+                found.push((Code::SlowRail, format!("{device}:{port} came up at only {rate}{doubt}")))
             }
             _ => {}
+        }
+        let is_saturated = |name: &&str| {
+            greatest_value(name)
+                .is_some_and(|greatest| read(&format!("counters/{name}")) == greatest.to_string())
+        };
+        let saturated: Vec<_> = ERROR_COUNTERS.into_iter().filter(is_saturated).collect();
+        if !saturated.is_empty() && state.ends_with("ACTIVE") {
+            let what = format!(
+                "{device}:{port} has had more errors than it can count in {}; `perfquery -R` clears that",
+                saturated.join(", ")
+            );
+            found.push((Code::CounterSaturated, what));
         }
     }
     found
@@ -47,5 +63,15 @@ mod tests {
         let found: Vec<_> =
             symptoms(&tree).into_iter().map(|(code, what)| (code, what[..2].to_owned())).collect();
         assert_eq!(found, [(Code::MissingRail, "p1".into()), (Code::SlowRail, "p3".into())]);
+    }
+
+    #[test]
+    fn an_error_counter_that_has_stopped_at_its_greatest_value_is_reported() {
+        let files =
+            [("state", "4: ACTIVE"), ("counters/link_downed", "255"), ("counters/symbol_error", "255")];
+        let (_root, tree) =
+            Tree::of(&files.map(|(file, text)| (format!("sys/class/infiniband/p/ports/1/{file}"), text)));
+        let what = "p:1 has had more errors than it can count in link_downed; `perfquery -R` clears that";
+        assert_eq!(symptoms(&tree), [(Code::CounterSaturated, what.into())]);
     }
 }

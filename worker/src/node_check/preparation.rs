@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::device_lock::DeviceLock;
 use super::driver::{self, Unanswered};
-use super::share::Share;
+use super::share::{Share, Visible};
 use super::{cores, ports};
 use crate::inventory::tree::Tree;
 use crate::inventory::{assemble, gpus};
@@ -66,6 +66,7 @@ pub async fn prepare(
         request.glance(&tree).await
     };
     let mut glance = look().await?;
+    let (request, doubt) = &request.with_share_settled(&tree, &glance);
     let mut lock = DeviceLock::default();
     let has_gpus = !glance.as_ref().is_ok_and(|glance| glance.probe.cards.is_empty());
     if request.level == Level::Active {
@@ -92,6 +93,7 @@ pub async fn prepare(
     }
 
     let mut seen = request.others_on_the_gpus(&glance);
+    seen.extend(doubt.iter().map(|why| request.finding(Status::Inconclusive, Code::GpusUntested, why)));
     seen.extend(ports::symptoms(&tree).iter().map(|(code, what)| request.finding(Status::Warn, *code, what)));
     let in_use = request.in_use(&glance);
     let is_free = |gpu: &&Gpu| request.allow_busy || in_use.iter().all(|(busy, _)| busy.uuid != gpu.uuid);
@@ -167,6 +169,15 @@ type Looked = Result<NvmlProbe, String>;
 impl Request {
     fn finding(&self, status: Status, code: Code, what: &str) -> Finding {
         Finding::new(status, code, &format!("{}: {what}.", self.name), vec![self.name.clone()])
+    }
+
+    /// Finds out which GPUs Slurm's numbers mean. If some stay unknown to an active check, it also returns why.
+    fn with_share_settled(&self, tree: &Tree, glance: &Looked) -> (Self, Option<String>) {
+        let Ok(NvmlProbe { probe, minors, .. }) = glance else { return (self.clone(), None) };
+        let gpus = probe.gpus.iter().map(|(_, gpu)| gpu).collect();
+        let (share, doubt) =
+            self.share.settle(&Visible { gpus, minors, is_confined: gpus::is_any_denied(tree) });
+        (Self { share, ..self.clone() }, doubt.filter(|_| self.level == Level::Active))
     }
 
     /// Another job's traffic would make a port look slow, and ours would slow that job.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use fleetramp_engine::worker::Remains;
 use fleetramp_model::gpu::GpuLibraries;
 use fleetramp_model::outcome::{Fault, FaultKind};
-use fleetramp_model::pipe::{RankGpu, RankSpec, ToRank};
+use fleetramp_model::pipe::{RankGpu, RankMpi, RankSpec, ToRank};
 use fleetramp_model::protocol::{Assignment, Slot};
 use fleetramp_model::units::{show_duration, show_watts};
 use fleetramp_model::workload::Extent;
@@ -160,26 +160,42 @@ impl Task {
                 .check_length(timing.warm_up + timing.window + self.assignment.delay)
                 .map_err(io::Error::other)?;
         }
-        let pipes =
-            Pipes { specs: self.specs()?.into(), told: self.told.subscribe(), events: self.events.clone() };
-        if !self.assignment.workload.backend().is_some_and(|backend| backend.is_launched_by_mpirun) {
+        let mut specs = self.specs()?;
+        let job = self.prepare_mpi(&mut specs)?;
+        let pipes = Pipes { specs: specs.into(), told: self.told.subscribe(), events: self.events.clone() };
+        let Some(job) = job else {
             for spec in pipes.specs.iter() {
                 self.spawn_rank(spec, pipes.clone())?;
             }
             return Ok(());
+        };
+        let launcher = job.launcher(&self.assignment)?;
+        self.job = Some((job, pipes));
+        launcher.map_or(Ok(()), |(name, command)| self.spawn_launcher(name, command))
+    }
+
+    /// Tells the ranks of an MPI trial which library to load. It returns the job if a launcher is to start them.
+    fn prepare_mpi(&self, specs: &mut [RankSpec]) -> io::Result<Option<mpi::Job>> {
+        if !self.assignment.workload.backend().is_some_and(|backend| backend.is_launched_by_mpirun) {
+            return Ok(None);
         }
         let installation =
-            self.node.mpi.clone().ok_or_else(|| io::Error::other("this node cannot run MPI"))?;
-        let interface =
-            pipes.specs.first().and_then(|spec| spec.rail.clone()).filter(|rail| rail.address.is_some());
-        let job = mpi::Job::new(installation, self.node.clone(), interface.map(|rail| rail.name))?;
-        let layout = &self.assignment.layout;
-        let mpirun = (!layout.is_empty()).then(|| job.mpirun(layout)).transpose()?;
-        self.job = Some((job, pipes));
-        if let Some(command) = mpirun {
-            self.spawn_launcher("mpirun", command)?;
+            self.node.mpi.as_ref().ok_or_else(|| io::Error::other("this node cannot run MPI"))?;
+        let rail = specs.first().and_then(|spec| spec.rail.as_ref());
+        let interface = rail.filter(|rail| rail.address.is_some()).map(|rail| rail.name.clone());
+        let new_job = || mpi::Job::new(installation.clone(), self.node.clone(), &self.assignment, interface);
+        let job = installation.needs_a_launcher().then(new_job).transpose()?;
+        let of_each_rank = RankMpi {
+            library: installation.file.clone(),
+            first_rank: self.assignment.first_rank,
+            ranks_on_node: specs.len() as u32,
+            has_no_launcher: job.is_none(),
+            scratch: job.as_ref().map(|job| job.folder().to_owned()),
+        };
+        for spec in specs {
+            spec.mpi = Some(of_each_rank.clone());
         }
-        Ok(())
+        Ok(job)
     }
 
     fn specs(&self) -> io::Result<Vec<RankSpec>> {
@@ -233,6 +249,7 @@ impl Task {
                     .uses_verbs()
                     .then(|| verbs::of_rank(inventory, slot, &self.node.site.knobs.borrow())),
                 series_slices: assignment.oversight.series_slices,
+                mpi: None,
             })
         });
         specs.collect()
@@ -247,7 +264,7 @@ impl Task {
     }
 
     fn spawn_rank(&mut self, spec: &RankSpec, pipes: Pipes) -> io::Result<()> {
-        let rank = spec.rank;
+        let (rank, is_of_mpi) = (spec.rank, spec.mpi.is_some());
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
@@ -264,7 +281,9 @@ impl Task {
         tokio::spawn(async move {
             // Its last words come before the news of its end.
             pipes.serve(socket, |_| ()).await;
-            pipes.events.send(Event::Ended { rank, fault: fault_of(exit.await) }).await;
+            let exit = exit.await;
+            let fault = if is_of_mpi { end_of_an_mpi_rank() } else { fault_of(exit) };
+            pipes.events.send(Event::Ended { rank, fault }).await;
         });
         Ok(())
     }
@@ -297,15 +316,18 @@ impl Task {
                 tokio::spawn(async move {
                     let rank = pipes.serve(socket, |rank| adopted.name(rank)).await;
                     drop(adopted);
-                    // MPI ends all ranks when one fails, so an end by itself points at nobody.
-                    let fault = Fault::new(FaultKind::Disconnected, "an MPI rank ended without a result");
                     if let Some(rank) = rank {
-                        pipes.events.send(Event::Ended { rank, fault }).await;
+                        pipes.events.send(Event::Ended { rank, fault: end_of_an_mpi_rank() }).await;
                     }
                 })
             }
         };
     }
+}
+
+/// MPI ends all ranks when one fails, so an end by itself points at nobody.
+fn end_of_an_mpi_rank() -> Fault {
+    Fault::new(FaultKind::Disconnected, "an MPI rank ended without a result")
 }
 
 /// Returns a library path with the driver's folder, since NCCL and CUDA load parts of the driver by bare

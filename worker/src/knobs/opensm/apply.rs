@@ -30,14 +30,23 @@ pub(crate) async fn apply(
     daemon.confirm_master().await.map_err(refused)?;
     let (path, policy) = (daemon.conf.clone(), settings.get(&Knob::opensm(Knob::OPENSM_POLICY)));
     let (file, mut arm) = (SiteFile(&path), None);
+    let is_the_control = settings.contains_key(&Knob::opensm(Knob::OPENSM_AS_FOUND));
+    let is_nvidias = !is_the_control && daemon.is_nvidias().await;
     if policy.is_some() {
-        if read_back || !daemon.is_nvidias().await {
+        if read_back || !is_nvidias {
             return Err(refused(io::Error::other(
                 "a policy template is for NVIDIA's OpenSM, and needs --no-read-back",
             )));
         }
+        if conf::value(&file.read().map_err(refused)?, "sweep_every_hup_signal").as_deref() == Some("FALSE") {
+            return Err(refused(io::Error::other(
+                "with sweep_every_hup_signal FALSE a reload may send nothing, and a policy cannot be read back",
+            )));
+        }
         fabric.change = Change::Policy;
-    } else if !settings.contains_key(&Knob::opensm(Knob::OPENSM_AS_FOUND)) {
+    } else if is_nvidias {
+        return Err(refused(io::Error::other(conf::NEEDS_A_POLICY_TEMPLATE)));
+    } else if !is_the_control {
         arm = Some(Options::of_arm(settings).map_err(|error| NotApplied::Refused(error.to_string()))?);
         fabric.change = read_hardware(read_back, fabric.is_the_sites_to_decide()).await.map_err(refused)?;
     }
@@ -59,12 +68,7 @@ pub(crate) async fn apply(
         && let Change::Options { targets: Some(targets), .. } = &fabric.change
         && let Err(error) = targets.confirm(arm).await
     {
-        let hint = if daemon.is_nvidias().await {
-            "; this is NVIDIA's OpenSM, which takes a --policy-template"
-        } else {
-            ""
-        };
-        return Err(NotApplied::NotSet(format!("OpenSM's options were not applied: {error}{hint}")));
+        return Err(NotApplied::NotSet(format!("OpenSM's options were not applied: {error}")));
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Real slurmctld and slurmd, with the scripts that `deploy/` ships.
 
+mod jobs;
+
 use std::process::Command;
 
 use fleetramp_model::finding::Code;
@@ -18,6 +20,11 @@ struct Cluster(Scratch);
 
 impl Cluster {
     fn of(nodes: usize) -> Self {
+        Self::with(nodes, "")
+    }
+
+    /// `setting` is another line of `slurm.conf`.
+    fn with(nodes: usize, setting: &str) -> Self {
         let mut scratch = Scratch::for_load();
         let folder = scratch.path("").display().to_string();
         let name = super::own_name("slurm");
@@ -31,7 +38,8 @@ impl Cluster {
         }
         scratch.write("site.sh", "");
         scratch.write("check.toml", "level = 'passive'");
-        let more = format!("SLURM_EXTRA=PrologFlags=Alloc\nPrologSlurmctld={folder}slurmctld-prolog");
+        let more =
+            format!("SLURM_EXTRA=PrologFlags=Alloc\nPrologSlurmctld={folder}slurmctld-prolog\n{setting}");
         scratch.prefix = ["env", "-u", "FLEETRAMP_BATCH_BIN", &name, SLURM, "exec"].map(String::from).into();
         let cluster = Self(scratch);
         let up = Command::new("env")
@@ -130,6 +138,23 @@ fn a_prolog_drains_a_node_only_for_a_confirmed_failure_and_keeps_an_administrato
     assert_eq!(cluster.drained(), ["h3 new fan"]);
 }
 
+/// Without accounting storage, Slurm 23.11 and later keep the reason of a node that has been resumed.
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_node_that_an_administrator_has_resumed_is_drained_again_and_does_not_count_against_the_cap() {
+    let cluster = Cluster::of(3);
+    let fail = |node: &str| {
+        cluster
+            .0
+            .run(&format!("check --hook slurm-healthcheck --action drain --name {node} --expect count=8"))
+            .code
+    };
+    assert_eq!([fail("h2"), fail("h3")], [Some(1); 2]);
+    cluster.say("scontrol update nodename=h[2-3] state=resume");
+    assert_eq!([fail("h2"), fail("h4"), fail("h3")], [Some(1), Some(1), Some(0)]);
+    assert_eq!(cluster.say("sinfo -h -t drain -o %N"), "h[2,4]");
+}
+
 #[test]
 #[ignore = "needs root and Slurm"]
 fn the_cap_holds_when_every_prolog_fails_at_once() {
@@ -155,7 +180,8 @@ fn the_cap_holds_when_every_prolog_fails_at_once() {
 #[ignore = "needs root and Slurm"]
 fn the_job_script_ramps_its_allocation_on_mpi_and_other_runs_leave_a_jobs_nodes_alone() {
     let cluster = Cluster::of(2);
-    let flags = format!("--backend mpi --size 2M --duration 100ms --least-effect 100 {TOLERANT}");
+    let setup = super::other_mpis::setup_of("openmpi5");
+    let flags = format!("--backend mpi {setup} --size 2M --duration 100ms --least-effect 100 {TOLERANT}");
     cluster.say(&format!("PATH=${{0%/*}}:$PATH sbatch --wait {DEPLOY}/slurm/ramp.sbatch {flags} || {{ cat slurm-1.out; false; }}"));
     let result: RunResult = serde_json::from_str(&cluster.0.read("fleetramp-1/result.json")).unwrap();
     assert_eq!(

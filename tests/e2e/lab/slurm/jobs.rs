@@ -1,0 +1,105 @@
+//! Runs inside jobs of every shape, and MPI ranks that `srun` starts.
+
+use fleetramp_model::finding::Code;
+use fleetramp_model::result::RunResult;
+
+use super::Cluster;
+use crate::harness::{TOLERANT, culprits, finding};
+use crate::lab::LINK_BYTES_PER_S;
+use crate::lab::other_mpis::setup_of;
+use crate::processes::wait_for;
+
+/// The worker's set-up says what it was given, and ends it.
+const SAY_THE_GPUS: &str = "echo \"[${CUDA_VISIBLE_DEVICES-unset}]\" >&2; exit";
+
+impl Cluster {
+    /// Runs a ramp in a batch job, and returns its result. `before` goes before `sbatch`.
+    fn ramp_in_a_job(&self, before: &str, request: &str, flags: &str) -> RunResult {
+        self.0.write_script(
+            "job.sh",
+            &format!("rm -rf out/run; exec {} ramp --out out/run {flags}", self.0.program),
+        );
+        let ended = self
+            .0
+            .shell(&format!("mkdir -p out; {before} sbatch --wait -o out/log {request} job.sh; cat out/log"));
+        let result = std::fs::read_to_string(self.0.path("out/run/result.json"));
+        serde_json::from_str(&result.unwrap_or_else(|_| panic!("{ended:?}"))).unwrap()
+    }
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_heterogeneous_job_is_tested_whole_and_an_arrays_last_task_alone() {
+    let cluster = Cluster::of(3);
+    cluster.0.write("say.sh", SAY_THE_GPUS);
+    let result = cluster.ramp_in_a_job("", "-w h2 --gres gpu:1 : -N2 --gres gpu:2", "--worker-setup say.sh");
+    let given: Vec<_> =
+        result.coverage.skipped.iter().map(|node| node.reason.split(['[', ']']).nth(1)).collect();
+    assert_eq!(given, ["0", "0,1", "0,1"].map(Some), "{:#?}", result.coverage);
+
+    let id = cluster.say("sbatch --parsable --array 0-2 --exclusive --wrap 'sleep 600'");
+    wait_for("the tasks", || (cluster.say("squeue -h -t R -o %t") == "R\nR\nR").then_some(()));
+    let node = cluster.say(&format!("squeue -h -o %N -j {id}_2"));
+    let planned = cluster.0.run(&format!("locate --passive --job {id} --dry-run")).stdout;
+    let is_named = |name: &&str| planned.contains(*name);
+    assert_eq!(["h2", "h3", "h4"].into_iter().filter(is_named).collect::<Vec<_>>(), [node], "{planned}");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn where_the_nodes_are_private_an_ordinary_users_job_still_gets_its_own_gpus_and_no_others() {
+    let mut cluster = Cluster::with(2, "PrivateData=nodes,jobs");
+    let as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+    cluster.say("cp $0 fleetramp; chmod 755 .; mkdir -m 777 out");
+    cluster.0.program = cluster.0.path("fleetramp").display().to_string();
+    // The wrappers need root to enter the other Slurm's root, so the job's user is changed in there.
+    cluster.0.write("say.sh", SAY_THE_GPUS);
+    let inside = format!("inside-slurm {as_nobody}");
+    assert!(cluster.0.shell(&format!("{inside} sinfo")).stderr.contains("denied"));
+    for (request, given) in [("-N2 --gres gpu:2", "[0,1]"), ("-N2", "[]")] {
+        let result = cluster.ramp_in_a_job(&inside, request, "--worker-setup say.sh");
+        let skipped = &result.coverage.skipped;
+        assert!(skipped.len() == 2 && skipped.iter().all(|node| node.reason.contains(given)), "{skipped:#?}");
+    }
+    cluster.say(&format!("{inside} srun $0 check --level passive --state out"));
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn ranks_that_srun_starts_as_worlds_of_their_own_give_an_error_and_no_figure() {
+    let cluster = Cluster::of(2);
+    let flags = format!(
+        "--backend mpi --profile prolog --only collective --size 1M {} {TOLERANT}",
+        setup_of("mpich")
+    );
+    let result = cluster.ramp_in_a_job("FLEETRAMP_MPI_LAUNCHER='srun --mpi=none'", "-N2 --exclusive", &flags);
+    assert!(
+        finding(&result, Code::TrialError).message.contains("MPI made it rank 0 of 1"),
+        "{:#?}",
+        result.findings
+    );
+    assert!(result.culprits.is_empty() && result.scalability_score.is_none());
+}
+
+mod quiet {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root and Slurm"]
+    fn through_srun_all_reduce_runs_at_the_links_rate_and_a_halved_link_is_named() {
+        let cluster = Cluster::of(4);
+        cluster.say(&format!("{} rate h3 100mbit", crate::lab::FABRIC));
+        let flags = format!(
+            "--backend mpi --only collective --size 4M --duration 500ms {} {TOLERANT}",
+            setup_of("mpich")
+        );
+        let result =
+            cluster.ramp_in_a_job("FLEETRAMP_MPI_LAUNCHER='srun --mpi=pmi2'", "-N4 --exclusive", &flags);
+        assert_eq!(culprits(&result), ["h3"], "{:#?}", result.findings);
+        let last = result.steps.last().unwrap();
+        let share = last.busbw_bytes_per_s.unwrap() / LINK_BYTES_PER_S;
+        println!("The {} healthy hosts gave {share:.3} of the link's rate.", last.node_count);
+        assert!((share - 1.0).abs() < 0.08, "{last:#?}");
+        cluster.0.assert_no_process_is_left();
+    }
+}
