@@ -83,7 +83,7 @@ pub(crate) fn run(handshake: Handshake, traffic: &Traffic) -> io::Result<()> {
             server.wait_for_the_last_rank();
         }
     }
-    // The library closes the descriptor when it is finalised.
+    // The library closes the descriptor, perhaps only as the process exits.
     std::mem::forget(client);
     Ok(())
 }

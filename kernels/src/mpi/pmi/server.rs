@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -66,15 +67,16 @@ fn serve(listener: TcpListener, token: [u8; 16], rank_count: u32) -> io::Result<
     }
     drop(listener);
     let first_ranks: Vec<_> = callers.values().map(|(first_rank, _)| *first_rank).collect();
-    let store = &Store::new(&first_ranks);
-    thread::scope(|scope| {
-        for (_, stream) in callers.into_values() {
-            thread::Builder::new()
-                .stack_size(STACK_BYTES)
-                .spawn_scoped(scope, move || answer(&stream, store))?;
-        }
-        Ok(())
-    })
+    let (store, mut threads) = (Arc::new(Store::new(&first_ranks)), Vec::new());
+    for (_, stream) in callers.into_values() {
+        let store = store.clone();
+        threads.push(thread::Builder::new().stack_size(STACK_BYTES).spawn(move || answer(&stream, &store))?);
+    }
+    // Our own library may say its last word only as the process exits, so it is not waited for.
+    for thread in threads.into_iter().skip(1) {
+        let _ = thread.join();
+    }
+    Ok(())
 }
 
 /// Returns the caller's rank and the first rank of its node, if it has the token.

@@ -52,8 +52,8 @@ fn where_the_nodes_are_private_an_ordinary_users_job_still_gets_its_own_gpus_and
     let as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups";
     cluster.say("cp $0 fleetramp; chmod 755 .; mkdir -m 777 out");
     cluster.0.program = cluster.0.path("fleetramp").display().to_string();
-    // The wrappers need root to enter the other Slurm's root, so the job's user is changed in there.
     cluster.0.write("say.sh", SAY_THE_GPUS);
+    // Only root can enter Slurm's own root, so the job's user is changed in there.
     let inside = format!("inside-slurm {as_nobody}");
     assert!(cluster.0.shell(&format!("{inside} sinfo")).stderr.contains("denied"));
     for (request, given) in [("-N2 --gres gpu:2", "[0,1]"), ("-N2", "[]")] {
@@ -89,17 +89,15 @@ mod quiet {
     fn through_srun_all_reduce_runs_at_the_links_rate_and_a_halved_link_is_named() {
         let cluster = Cluster::of(4);
         cluster.say(&format!("{} rate h3 100mbit", crate::lab::FABRIC));
-        let flags = format!(
-            "--backend mpi --only collective --size 4M --duration 500ms {} {TOLERANT}",
-            setup_of("mpich")
-        );
+        let flags =
+            format!("--backend mpi --only collective --duration 500ms {} {TOLERANT}", setup_of("mpich"));
         let result =
             cluster.ramp_in_a_job("FLEETRAMP_MPI_LAUNCHER='srun --mpi=pmi2'", "-N4 --exclusive", &flags);
         assert_eq!(culprits(&result), ["h3"], "{:#?}", result.findings);
-        let last = result.steps.last().unwrap();
+        let last = result.steps.iter().rfind(|step| step.busbw_bytes_per_s.is_some()).unwrap();
         let share = last.busbw_bytes_per_s.unwrap() / LINK_BYTES_PER_S;
         println!("The {} healthy hosts gave {share:.3} of the link's rate.", last.node_count);
-        assert!((share - 1.0).abs() < 0.08, "{last:#?}");
+        assert!(last.node_count == 3 && (share - 1.0).abs() < 0.08, "{:#?}", result.steps);
         cluster.0.assert_no_process_is_left();
     }
 }
