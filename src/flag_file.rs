@@ -13,6 +13,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use toml::{Spanned, Value};
 
 use crate::input::read_text;
+use crate::plan::VALUE_END;
 use crate::values::{Hosts, Requirement};
 
 /// This leaves room for a long list of nodes.
@@ -173,7 +174,7 @@ fn texts(argument: &Arg, value: &Value) -> Result<Vec<String>> {
 fn table_entry(argument: &Arg, key: &str, value: &Value) -> Result<String> {
     Ok(match value {
         Value::Array(values) if Rule::EntryIsAxis.applies_to(argument) => {
-            format!("{key}={}|", scalars(values)?.join("|"))
+            format!("{key}={}{VALUE_END}", scalars(values)?.join(&VALUE_END.to_string()))
         }
         _ => format!("{key}={}", scalar(value)?),
     })

@@ -32,6 +32,11 @@ pub(crate) fn read_list<T>(path: &Path, reader: fn(&str) -> Result<T, LineError>
     reader(&read_text(path, LIST_LIMIT)?).with_context(|| path.display().to_string())
 }
 
+/// Says whether a file has nothing but blank space in it.
+pub(crate) fn is_blank(path: &Path) -> bool {
+    path.is_file() && read_text(path, 4096).is_ok_and(|text| text.trim().is_empty())
+}
+
 /// Passes on each run of a log, which may be of any length. A log without a run is an error.
 pub(crate) fn each_nccl_run(
     path: &Path,

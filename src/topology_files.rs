@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use fleetramp_formats::topology::routes::{self, Routes};
 use fleetramp_model::topology::Topology;
 
-use crate::input;
+use crate::{input, output};
 
 pub(crate) fn read(topology_path: Option<&Path>, routes_path: Option<&Path>) -> Result<Topology> {
     let Some(path) = topology_path else {
@@ -17,7 +17,7 @@ pub(crate) fn read(topology_path: Option<&Path>, routes_path: Option<&Path>) -> 
         );
         return Ok(Topology::default());
     };
-    let mut topology = input::read_list(path, fleetramp_formats::topology::read).context("--topology")?;
+    let mut topology = read_topology(path).context("--topology")?;
     topology.file = Some(name_for_commands(path, "TOPOLOGY_FILE"));
     if let Some(path) = routes_path {
         let added = read_routes(path)
@@ -26,6 +26,25 @@ pub(crate) fn read(topology_path: Option<&Path>, routes_path: Option<&Path>) -> 
         topology.routes_file = Some(name_for_commands(path, "ROUTES_FILE"));
     }
     Ok(topology)
+}
+
+/// As in Slurm, an included file's path is relative to the folder of the first file.
+pub(crate) fn read_topology(path: &Path) -> Result<Topology> {
+    let yaml = path.with_file_name("topology.yaml");
+    if path.ends_with("topology.conf") && yaml.exists() {
+        output::note(&format!(
+            "warning: Slurm ignores {} once there is a {}; give that, or the output of `scontrol show topology`",
+            path.display(),
+            yaml.display()
+        ));
+    }
+    let included = |name: &str| {
+        let path = path.parent().unwrap_or(path).join(name);
+        input::read_text(&path, input::LIST_LIMIT).map_err(|error| format!("{error:#}"))
+    };
+    let text = input::read_text(path, input::LIST_LIMIT)?;
+    fleetramp_formats::topology::read_with_includes(&text, &included)
+        .with_context(|| path.display().to_string())
 }
 
 pub(crate) fn read_routes(path: &Path) -> Result<Routes> {

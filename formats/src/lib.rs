@@ -2,6 +2,7 @@
 
 pub mod figures;
 pub mod hosts;
+pub mod imb;
 pub mod inventories;
 pub mod ipmi;
 pub mod lst;
@@ -9,6 +10,7 @@ pub mod nccl_tests;
 pub mod opensm;
 pub mod osu;
 pub mod perftest;
+mod prefix;
 pub mod redfish;
 pub mod script;
 pub mod switch_port;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use fleetramp_model::stats::mean;
 use serde::Serialize;
 
-use crate::text::{figure, output_lines};
+use crate::prefix::output_lines;
+use crate::text::figure;
 
 /// Each figure is the mean, over the samples, of the average across the group's nodes.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -17,7 +18,8 @@ pub struct Group {
 
 pub fn read(text: &str) -> BTreeMap<String, Group> {
     let (mut groups, mut current) = (BTreeMap::<&str, [Vec<f64>; 2]>::new(), None);
-    for line in output_lines(text) {
+    let lines: Vec<_> = output_lines(text).collect();
+    for line in &lines {
         if let Some((_, heading)) = line.split_once("[LNet ") {
             current =
                 heading.strip_prefix("Bandwidth of ").and_then(|name| name.trim_end().strip_suffix(']'));

@@ -1,7 +1,10 @@
-//! perftest: `ib_write_bw`, `ib_read_lat` and their kin.
+//! perftest: `ib_write_bw`, `ib_read_lat` and their kin, as a table or as the file of `--out_json`.
 
+use std::collections::HashMap;
+
+use crate::prefix::output_lines;
 use crate::table::{Row, Table};
-use crate::text::{figure, output_lines};
+use crate::text::figure;
 
 /// What perftest calls MB/sec is binary too.
 const BANDWIDTHS: [(&str, f64); 3] =
@@ -16,18 +19,47 @@ struct Columns {
 
 pub fn read(text: &str) -> Table {
     let (mut table, mut columns) = (Table::default(), Columns::default());
-    for line in output_lines(text) {
+    let lines: Vec<_> = output_lines(text).collect();
+    for line in &lines {
         let words: Vec<_> = line.split_whitespace().collect();
-        if words.starts_with(&["#bytes", "#iterations"]) {
+        if words.first() == Some(&"#bytes") {
             let names: Vec<_> = words.into_iter().filter(|word| *word != "BW").collect();
             let place = |name: &str| names.iter().position(|own| *own == name);
             let bandwidth = BANDWIDTHS.into_iter().find_map(|(name, scale)| Some((place(name)?, scale)));
-            columns = Columns { bandwidth, latency: LATENCIES.into_iter().find_map(place) };
+            // Intel's benchmarks have some of the same columns, and count repetitions.
+            columns = match place("#iterations") {
+                Some(_) => Columns { bandwidth, latency: LATENCIES.into_iter().find_map(place) },
+                None => Columns::default(),
+            };
         } else {
             table.rows.extend(columns.row(&words));
         }
     }
+    // A script that prints both forms has measured only once.
+    if table.rows.is_empty() {
+        table.rows = text.split("results").skip(1).filter_map(json_row).collect();
+    }
     table
+}
+
+/// Reads the object that follows the key `results`. No JSON parser does that, since older versions leave the
+/// keys unquoted and end the last field with a comma.
+fn json_row(after_key: &str) -> Option<Row> {
+    let object = after_key.trim_start_matches(['"', ':', ' ']).trim_start().strip_prefix('{')?;
+    let fields = object.split_once('}')?.0.split(',').filter_map(|field| {
+        let (key, value) = field.split_once(':')?;
+        Some((key.trim().trim_matches('"'), figure(value.trim().trim_matches('"'))?))
+    });
+    let fields: HashMap<_, _> = fields.collect();
+    let size = *fields.get("MsgSize")?;
+    // The file does not say whether --report_gbits was given. The rate of messages shows which unit fits.
+    let bytes_per_s =
+        fields.get("BW_average").zip(fields.get("MsgRate")).and_then(|(bandwidth, millions)| {
+            let in_each_unit = BANDWIDTHS.map(|(_, scale)| bandwidth * scale);
+            in_each_unit.into_iter().find(|rate| (0.5..=2.0).contains(&(rate / (millions * 1e6 * size))))
+        });
+    let latency_s = fields.get("t_avg").map(|microseconds| microseconds / 1e6);
+    bytes_per_s.or(latency_s).map(|_| Row { size_bytes: size as u64, bytes_per_s, latency_s })
 }
 
 impl Columns {
@@ -53,5 +85,19 @@ mod tests {
         let rows: Vec<_> =
             read(text).rows.iter().map(|row| (row.size_bytes, row.bytes_per_s, row.latency_s)).collect();
         assert_eq!(rows, [(2, Some(2_097_152.0), None), (4, Some(1e9), None), (8, None, Some(2e-6))]);
+    }
+
+    #[test]
+    fn the_unit_of_a_json_file_is_that_which_fits_its_rate_of_messages() {
+        let rate = |bandwidth: &str, millions: &str| {
+            let text = format!(
+                "{{\ntest_info: {{\n}},\nresults: {{\nMsgSize: 1000,\nBW_average: {bandwidth},\nMsgRate: {millions},\n}}\n}}"
+            );
+            read(&text).rows.first().and_then(|row| row.bytes_per_s)
+        };
+        assert_eq!(
+            [rate("8.00", "1.000000"), rate("1000.00", "1.048576"), rate("8.00", "0.000000")],
+            [Some(1e9), Some(1_048_576_000.0), None]
+        );
     }
 }

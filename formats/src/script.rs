@@ -1,5 +1,7 @@
 //! A script's output as a sweep's metrics.
 
+use std::collections::BTreeSet;
+
 use fleetramp_model::metric::{BUSBW, GOODPUT, LATENCY, Metrics};
 use fleetramp_model::stats::mean;
 use fleetramp_model::text::{one_line, shortened};
@@ -7,9 +9,10 @@ use fleetramp_model::workload::{Reader, Script};
 use regex::{Regex, RegexBuilder};
 
 use crate::table::{Row, Table};
-use crate::{lst, nccl_tests, osu, perftest};
+use crate::{imb, lst, nccl_tests, osu, perftest};
 
 const MOST_LST_GROUPS: usize = 64;
+const MOST_IMB_BENCHMARKS: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Unread {
@@ -71,6 +74,34 @@ fn at_size(figures: Vec<(u64, f64)>, pick: fn(u64, u64) -> u64) -> Option<f64> {
     finite_mean(figures.into_iter().filter(|&(own, _)| own == size).map(|(_, figure)| figure))
 }
 
+/// Takes each benchmark on its most processes. Their figures are unlike, so only a lone one gives the usual
+/// metrics.
+fn imb_figures(rows: &[imb::Row]) -> Vec<(String, Option<f64>)> {
+    let names: BTreeSet<_> = rows.iter().map(|row| row.benchmark.as_deref()).collect();
+    let mut figures = Vec::new();
+    for &name in names.iter().take(MOST_IMB_BENCHMARKS) {
+        let own = || rows.iter().filter(|row| row.benchmark.as_deref() == name);
+        let processes = own().map(|row| row.processes).max().flatten();
+        // A collective returns at once from an empty message. A barrier has no other.
+        let has_messages = own().any(|row| row.figures.size_bytes > 0);
+        let column = |figure: fn(&Row) -> Option<f64>| {
+            let rows = own().filter(|row| row.processes == processes).map(|row| &row.figures);
+            let rows = rows.filter(|row| row.size_bytes > 0 || !has_messages);
+            rows.filter_map(|row| Some((row.size_bytes, figure(row)?))).collect()
+        };
+        let goodput = at_size(column(|row| row.bytes_per_s), u64::max);
+        let [latency, time] = [u64::min, u64::max].map(|pick| at_size(column(|row| row.latency_s), pick));
+        if let Some(name) = name {
+            let each = [("bytes_per_s", goodput), ("latency_s", latency), ("time_s", time)];
+            figures.extend(each.map(|(metric, figure)| (format!("imb.{name}.{metric}"), figure)));
+        }
+        if names.len() == 1 {
+            figures.extend([(GOODPUT.into(), goodput), (LATENCY.into(), latency)]);
+        }
+    }
+    figures
+}
+
 fn read(reader: Reader, output: &str) -> Result<Metrics, Unread> {
     let of_table = |table: Table| {
         let column = |figure: fn(&Row) -> Option<f64>| {
@@ -85,6 +116,12 @@ fn read(reader: Reader, output: &str) -> Result<Metrics, Unread> {
     let figures: Vec<(String, Option<f64>)> = match reader {
         Reader::Osu => of_table(osu::read(output))?,
         Reader::Perftest => of_table(perftest::read(output))?,
+        Reader::Imb => match imb::read(output) {
+            read if read.failed => return Err(Unread::Wrong),
+            // The arms would be compared at different sizes.
+            read if read.timed_out => return Err(Unread::Failed),
+            read => imb_figures(&read.rows),
+        },
         Reader::NcclTests => match nccl_tests::read(output) {
             runs if runs.iter().any(|run| run.wrong) => return Err(Unread::Wrong),
             runs if runs.iter().any(|run| run.failed || run.rows.is_empty()) => return Err(Unread::Failed),
@@ -136,6 +173,25 @@ mod tests {
             metrics(&script(None, &[("time_s", r"^took (\d+)")]), output),
             Ok([("time_s".into(), 3.0)].into())
         );
+    }
+
+    #[test]
+    fn each_of_intels_benchmarks_is_taken_on_its_most_processes() {
+        let table = |name: &str, processes: u32| {
+            format!(
+                "# Benchmarking {name}\n# #processes = {processes}\n#bytes #repetitions t_min[usec] t_max[usec] t_avg[usec]\n\
+                 0 9 0.01 0.01 0.01\n4 9 1.00 9.00 {processes}.00\n64 9 1.00 99.00 {processes}0.00\n"
+            )
+        };
+        let one = table("Allreduce", 2) + &table("Allreduce", 4);
+        let expected = [("imb.Allreduce.latency_s", 4e-6), ("imb.Allreduce.time_s", 4e-5), (LATENCY, 4e-6)];
+        assert_eq!(
+            metrics(&script(None, &[]), &one),
+            Ok(expected.map(|(name, own)| (name.into(), own)).into())
+        );
+        let two = metrics(&script(Some(Reader::Imb), &[]), &(table("Bcast", 2) + &one)).unwrap();
+        assert_eq!((two.get(LATENCY), two["imb.Bcast.time_s"]), (None, 2e-5));
+        assert_eq!(metrics(&script(None, &[]), &(one + "128 time-out.; Time limit")), Err(Unread::Failed));
     }
 
     #[test]

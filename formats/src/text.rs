@@ -86,20 +86,6 @@ pub(crate) fn each_line(mut input: impl BufRead, mut on_line: impl FnMut(&str)) 
     }
 }
 
-/// Returns a line without the tag that a launcher has put before it: `[1,0]<stdout>:` of `mpirun --tag-output`, and
-/// `0: ` of `srun --label`.
-pub(crate) fn without_tag(line: &str) -> &str {
-    let is_tag = |tag: &str| {
-        tag.trim_start().parse::<u32>().is_ok()
-            || (tag.trim_start().starts_with('[') && (tag.ends_with("<stdout>") || tag.ends_with("<stderr>")))
-    };
-    line.split_once(':').filter(|(tag, _)| is_tag(tag)).map_or(line, |(_, rest)| rest).trim_start()
-}
-
-pub(crate) fn output_lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(without_tag)
-}
-
 /// Parses a measured figure, which is never negative, infinite or NaN.
 pub fn figure(word: &str) -> Option<f64> {
     word.parse().ok().filter(|figure| (0.0..1e100).contains(figure))

@@ -4,7 +4,7 @@
 use fleetramp_formats::opensm::options::{self, Options};
 use fleetramp_formats::opensm::{conf, diags};
 use fleetramp_formats::{
-    hosts, inventories, ipmi, lst, nccl_tests, osu, perftest, redfish, script, text, topology,
+    hosts, imb, inventories, ipmi, lst, nccl_tests, osu, perftest, redfish, script, text, topology,
 };
 use fleetramp_mangle::each;
 use fleetramp_model::workload::Script;
@@ -24,6 +24,28 @@ const LST: &str = "[LNet Rates of c]\n[R] Avg: 900 RPC/s Min: 1 RPC/s\n[LNet Ban
 const OSU: &str = "# OSU MPI Test v9\n# Size MB/s Messages/s\n8 2.50 312500.00\n# Size Avg Latency(us) Validation\n4 4.00 Pass\n";
 const PERFTEST: &str = " #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]\n 2 50 9.00 2.00 1.1\n\
     #bytes #iterations t_min[usec] t_max[usec] t_typical[usec] t_avg[usec]\n 8 50 1.00 9.00 1.50 2.00\n";
+
+const IMB: &str = "# Intel(R) MPI Benchmarks 2021.7, MPI-1 part\n# Benchmarking PingPong\n# #processes = 2\n\
+    #bytes #repetitions t[usec] Mbytes/sec defects\n 1000 9 4.00 250.00 0.00\n";
+const OTHER_FORMS: [&str; 3] = [
+    include_str!("../../tests/inputs/rccl-lines.json"),
+    include_str!("../../tests/inputs/nccl-no-mpi-interleaved.log"),
+    "a: # nThread 1\n[pod/b/c] 2026-03-04T11:22:10Z 1048576 262144 float sum -1 50.0 20.97 20.97 0a:1:1 [0] NCCL INFO x\n",
+];
+
+#[test]
+fn other_forms_of_output() {
+    each(&OTHER_FORMS, 600, |text| drop(nccl_tests::read(text)));
+    each(&[IMB, include_str!("../../tests/inputs/perftest-latency.json")], 1000, |text| {
+        drop((imb::read(text), perftest::read(text)))
+    });
+    each(&[include_str!("../../tests/inputs/sinfo-default.txt"), "a,host\nb,\"n[1,2]\""], 1000, |text| {
+        drop(hosts::read(text))
+    });
+    each(&[include_str!("../../tests/inputs/ipmi-sdr-get.txt")], 1000, |text| {
+        assert!(ipmi::read(text).flatten().is_none_or(f64::is_finite))
+    });
+}
 
 #[test]
 fn lists_of_nodes() {

@@ -39,6 +39,7 @@ impl Nature {
             | Code::GpusUntested
             | Code::PrecisionUnsupported
             | Code::NothingExchanged
+            | Code::RanAlone
             | Code::UplinkUntested
             | Code::NvlinkUntested
             | Code::KnobFailed
@@ -127,6 +128,10 @@ impl Nature {
             | Code::NcclSockets
             | Code::NotValidated
             | Code::JobCancelled
+            | Code::LogAbridged
+            | Code::LogUnread
+            | Code::SlowSize
+            | Code::UnsteadyCycles
             | Code::EnvDiffers
             | Code::EnvChanged
             | Code::MixedFleet

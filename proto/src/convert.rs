@@ -46,7 +46,7 @@ enums! {
     Backend { Nccl, Mpi, Tcp, Verbs }
     Collective { AllReduce, AllGather, ReduceScatter, Alltoall, Broadcast, Sendrecv }
     Algorithm { Ring, Library }
-    Reader { Lst, NcclTests, Osu, Perftest }
+    Reader { Lst, NcclTests, Osu, Perftest, Imb }
     Pattern { Incast, Alltoall, Victim, Collective }
     Goal { Max, Min }
     FaultKind {

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use fleetramp_analysis::import::{Logs, join};
 use fleetramp_analysis::strategy::RunInfo;
 use fleetramp_coordinator::run::now_utc;
@@ -18,6 +18,8 @@ use crate::plan::{FiguresFlag, PolicyFlags, warn_of_implausible_limits};
 use crate::remote::Remote;
 use crate::values::{self, word};
 use crate::{input, source, start};
+
+const MOST_ERRORS_SHOWN: usize = 50;
 
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
@@ -97,17 +99,35 @@ impl Flags {
     }
 }
 
+/// Reads each file once. An empty one among others is a finding. The error names every file that cannot be
+/// used, so that they need not be found one at a time.
+fn add_files(logs: &mut Logs, files: &[PathBuf]) -> Result<()> {
+    let (mut seen, mut errors) = (HashSet::new(), Vec::new());
+    let has_content = !files.iter().all(|file| input::is_blank(file));
+    for file in files.iter().filter(|file| seen.insert(file.canonicalize().unwrap_or(file.into()))) {
+        let name = file.to_string_lossy();
+        if has_content && input::is_blank(file) {
+            logs.add_empty(&name);
+        } else if let Err(error) = input::each_nccl_run(file, |run| Ok(logs.add(&name, &run)?)) {
+            errors.push(error);
+        }
+    }
+    if errors.len() <= 1 {
+        return errors.pop().map_or(Ok(()), Err);
+    }
+    let shown: String = errors.iter().take(MOST_ERRORS_SHOWN).map(|error| format!("\n  {error:#}")).collect();
+    let rest = if errors.len() > MOST_ERRORS_SHOWN { "\n  …" } else { "" };
+    bail!("{} files cannot be imported:{shown}{rest}", errors.len())
+}
+
 pub(crate) fn run(command: Command) -> Ended {
     let (Command::NcclTests { flags, .. } | Command::Fleetramp { flags, .. }) = &command;
     let limits = flags.limits().map_err(WrongInput)?;
     let (result, flags) = match command {
         Command::NcclTests { files, collective, layout, ramp_run_id, flags, figures } => {
             let limits = Plan { figures: figures.read().map_err(WrongInput)?, ..limits };
-            let (mut logs, mut seen) = (Logs::new(collective, layout), HashSet::new());
-            for file in files.iter().filter(|file| seen.insert(file.canonicalize().unwrap_or(file.into()))) {
-                input::each_nccl_run(file, |run| Ok(logs.add(&file.to_string_lossy(), &run)?))
-                    .map_err(WrongInput)?;
-            }
+            let mut logs = Logs::new(collective, layout);
+            add_files(&mut logs, &files).map_err(WrongInput)?;
             (logs.conclude(&RunInfo::new(start::run_id(ramp_run_id)?, now_utc()), limits), flags)
         }
         Command::Fleetramp { runs, flags, remote } => {

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use fleetramp_formats::{hosts, ipmi, lst, osu, perftest, redfish, topology};
+use fleetramp_formats::{hosts, imb, ipmi, lst, osu, perftest, redfish, table};
 use fleetramp_model::finding::Status;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::metric;
@@ -15,6 +15,8 @@ use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
 use crate::input::{LIST_LIMIT, each_nccl_run, read_list, read_text};
 use crate::output;
+
+const WRONG_DATA: &str = "Its check of the data FAILED.\n";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Kind {
@@ -32,7 +34,9 @@ enum Kind {
     Osu,
     /// The output of ib_write_bw and its kin
     Perftest,
-    /// The output of `ipmitool dcmi power reading`, `sdr` or `sensor`
+    /// The output of IMB-MPI1, of Intel's MPI Benchmarks
+    Imb,
+    /// The output of `ipmitool dcmi power reading`, `sdr` or `sensor`, or of FreeIPMI
     Ipmi,
     /// A Redfish resource
     Redfish,
@@ -69,15 +73,17 @@ fn print_nccl_runs(file: &Path, json: bool) -> Result<()> {
                 serde_json::to_string(&run)?
             ));
         }
-        let size = run
-            .ranks
-            .zip(run.node_count)
-            .map(|(ranks, nodes)| format!(", {} on {}", count(ranks, "rank"), count(nodes, "node")));
+        let size = run.ranks.map(|ranks| {
+            let nodes = run.node_count.map(|nodes| format!(" on {}", count(nodes, "node")));
+            format!(", {}{}", count(ranks, "rank"), nodes.unwrap_or_default())
+        });
         let rows = run.rows.iter().map(|row| {
             format!("{:>10}  {:>10}\n", show_size(row.size_bytes), show_bandwidth(row.busbw_bytes_per_s))
         });
         let state = if run.failed {
             ": FAILED"
+        } else if run.interleaved {
+            ": mixed with others that printed at the same time"
         } else if run.incomplete {
             ": incomplete"
         } else {
@@ -98,7 +104,6 @@ fn print_nccl_runs(file: &Path, json: bool) -> Result<()> {
 fn read(Arguments { kind, file, json }: &Arguments) -> Result<Option<(String, Value)>> {
     let text = || read_text(file, LIST_LIMIT).map(|text| fleetramp_formats::text::as_shown(&text));
     let nothing = |what: &str| format!("{} has no result of {what}", file.display());
-    let rate = |figure: Option<f64>| figure.map_or("-".into(), show_bandwidth);
     let found = match kind {
         Kind::Lst => {
             let groups = lst::read(&text()?);
@@ -122,15 +127,13 @@ fn read(Arguments { kind, file, json }: &Arguments) -> Result<Option<(String, Va
                 (perftest::read(&text()?), "perftest")
             };
             ensure!(!table.rows.is_empty(), nothing(name));
-            let lines = table.rows.iter().map(|row| {
-                let latency =
-                    row.latency_s.map_or("-".into(), |seconds| metric::show(metric::LATENCY, seconds));
-                format!("{:>10}  {:>10}  {latency:>10}\n", show_size(row.size_bytes), rate(row.bytes_per_s))
-            });
-            Ok((
-                lines.chain(table.failed.then(|| "Its check of the data FAILED.\n".into())).collect(),
-                json!(table),
-            ))
+            let lines = table.rows.iter().map(show_row);
+            Ok((lines.chain(table.failed.then(|| WRONG_DATA.into())).collect(), json!(table)))
+        }
+        Kind::Imb => {
+            let output = imb::read(&text()?);
+            ensure!(!output.rows.is_empty(), nothing("IMB-MPI1"));
+            Ok((describe_imb(&output), json!(output)))
         }
         Kind::Ipmi | Kind::Redfish => {
             let watts = match kind {
@@ -148,7 +151,7 @@ fn read(Arguments { kind, file, json }: &Arguments) -> Result<Option<(String, Va
             ensure!(!hosts.names().is_empty(), "{} names no host; put one on each line", file.display());
             Ok((format!("{}\n", fold(hosts.names())), json!({"hosts": hosts.names()})))
         }
-        Kind::Topology => Ok(describe_topology(read_list(file, topology::read)?)),
+        Kind::Topology => Ok(describe_topology(crate::topology_files::read_topology(file)?)),
         Kind::Routes => {
             let tables = crate::topology_files::read_routes(file)?.tables;
             let counts: BTreeMap<_, _> = tables
@@ -160,6 +163,27 @@ fn read(Arguments { kind, file, json }: &Arguments) -> Result<Option<(String, Va
         }
     };
     found.map(Some)
+}
+
+fn rate(bytes_per_s: Option<f64>) -> String {
+    bytes_per_s.map_or("-".into(), show_bandwidth)
+}
+
+fn show_row(row: &table::Row) -> String {
+    let latency = row.latency_s.map_or("-".into(), |seconds| metric::show(metric::LATENCY, seconds));
+    format!("{:>10}  {:>10}  {latency:>10}\n", show_size(row.size_bytes), rate(row.bytes_per_s))
+}
+
+fn describe_imb(output: &imb::Output) -> String {
+    let mut text = String::new();
+    for rows in output.rows.chunk_by(|a, b| (&a.benchmark, a.processes) == (&b.benchmark, b.processes)) {
+        let ranks = rows[0].processes.map(|ranks| format!(", {}", count(ranks, "rank"))).unwrap_or_default();
+        text += &format!("{}{ranks}\n", rows[0].benchmark.as_deref().unwrap_or("A benchmark"));
+        text.extend(rows.iter().map(|row| show_row(&row.figures)));
+    }
+    text.extend(output.timed_out.then_some("A benchmark ran out of time, and left out its larger sizes.\n"));
+    text.extend(output.failed.then_some(WRONG_DATA));
+    text
 }
 
 /// The text has one line for each leaf and no other, since scripts read it.

@@ -11,14 +11,16 @@ use fleetramp_model::units::parse_duration;
 use crate::values;
 
 const LONGEST_VALUE: usize = 4096;
+/// A plan's array comes with this after each value, since a value may have both commas and bars.
+pub(crate) const VALUE_END: char = '\x1f';
 
 /// Parses `KNOB=A,B`, or `KNOB=A|B` for values with commas. A value may be a range, `FROM..TO:STEP`.
 pub(crate) fn axis(text: &str) -> Result<Axis> {
     let (knob, list) = text.split_once('=').context("expected KNOB=VALUES, such as env:NCCL_IB_TC=0,106")?;
     let (mut knob, mut values): (Knob, _) = (knob.trim().parse()?, Vec::new());
-    let is_piped = list.contains('|');
-    for item in list.strip_suffix('|').unwrap_or(list).split(if is_piped { '|' } else { ',' }).map(str::trim)
-    {
+    let separator = [VALUE_END, '|'].into_iter().find(|&separator| list.contains(separator));
+    let items = separator.and_then(|separator| list.strip_suffix(separator)).unwrap_or(list);
+    for item in items.split(separator.unwrap_or(',')).map(str::trim) {
         ensure!(!item.is_empty(), "{knob} has an empty value");
         ensure!(
             item.len() <= LONGEST_VALUE && !item.contains(char::is_control),

@@ -17,6 +17,7 @@ pub(crate) mod workloads;
 pub(crate) use allocation::{Allocation, deadline};
 pub(crate) use figures::FiguresFlag;
 pub(crate) use flags::Flags;
+pub(crate) use grid::VALUE_END;
 pub(crate) use power::PowerFlags;
 pub(crate) use ramp::RampFlags;
 pub(crate) use resolve::{check_knobs, checked_node, chosen_nodes, resolve, this_host};

@@ -24,6 +24,7 @@ mod policy;
 mod power;
 mod processes;
 mod rank;
+mod readers;
 mod released;
 mod reports;
 mod runs;

@@ -10,7 +10,7 @@ use fleetramp_model::text::{count, shortened};
 use fleetramp_model::units::show_size;
 
 /// From this message size on, a collective is bound by bandwidth and not by latency.
-const LARGE_BYTES: u64 = 32 << 20;
+pub(super) const LARGE_BYTES: u64 = 32 << 20;
 /// One short log is worth a finding only if others go up to this many times its size.
 const MUCH_LARGER: u64 = 16;
 

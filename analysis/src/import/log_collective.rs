@@ -17,22 +17,31 @@ pub enum Unplaced {
     Factor(Collective, usize),
     #[error("it has no list of devices; give its size with --layout, such as 2x8 for 2 nodes of 8 GPUs")]
     Layout,
+    #[error(
+        "it shows {0} ranks, and not how many nodes they were on; give its size with --layout, such as 2x8 for 2 \
+         nodes of 8 GPUs"
+    )]
+    NodeCount(usize),
     #[error(transparent)]
     Host(#[from] BadName),
 }
 
 /// Names the collective of a run. The log's own word counts first, then the user's, then the file's path, and
-/// last the ratio of busbw to algbw. A name from the user that contradicts that ratio is an error.
+/// last the ratio of busbw to algbw. A name from the log or the user that contradicts that ratio is an error,
+/// since the number of ranks may then be wrong.
 pub(super) fn name_of(
     run: &Run,
     file: &str,
     ranks: usize,
     given: Option<Collective>,
 ) -> Result<String, Unplaced> {
-    if let Some((name, _)) = run.name.as_deref().and_then(|name| name.split_once("_perf")) {
-        return Ok(shortened(&one_line(name), 40));
-    }
     let fits = |collective: &Collective| fits_bandwidths(run, *collective, ranks);
+    if let Some((name, _)) = run.name.as_deref().and_then(|name| name.split_once("_perf")) {
+        return match name.parse() {
+            Ok(collective) if !fits(&collective) => Err(Unplaced::Factor(collective, ranks)),
+            Ok(_) | Err(_) => Ok(shortened(&one_line(name), 40)),
+        };
+    }
     let by_name = run.name.as_deref().and_then(named_in).or_else(|| file.rsplit('/').find_map(named_in));
     let by_ratio = || the_only(Collective::ALL.iter().copied().filter(fits));
     match given.or(by_name.filter(fits)).or_else(by_ratio) {

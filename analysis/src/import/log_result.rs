@@ -13,7 +13,7 @@ use fleetramp_model::text::{count, shortened};
 use super::blame::{self, SetResult, is_blamed};
 use super::log_series::{Repeats, Series, SeriesKey};
 use super::series::{ScoredSeries, Source, cut_to_a_shared_size};
-use super::{gaps, outliers, published};
+use super::{cycles, dips, gaps, outliers, published};
 use crate::judge::Judge;
 
 const MOST_FILES_NAMED: usize = 3;
@@ -26,7 +26,7 @@ pub(super) fn name_files(files: &BTreeSet<String>) -> String {
     names
 }
 
-/// The runs that went wrong in one way.
+/// The runs that went wrong in one way, or that have one thing to be said of them.
 #[derive(Default)]
 pub(super) struct FaultyRuns {
     files: BTreeSet<String>,
@@ -39,8 +39,8 @@ impl FaultyRuns {
         self.nodes.extend(nodes.iter().cloned());
     }
 
-    /// Writes one finding for them all. Wrong data and failed runs are failures, and a log that just ends or
-    /// that has no bandwidth is inconclusive.
+    /// Writes one finding for them all. Wrong data and failed runs are failures, and a log that gives no figure
+    /// or no last line is inconclusive.
     pub(super) fn finding(&self, code: Code) -> Finding {
         let files = name_files(&self.files);
         let place = if self.nodes.is_empty() {
@@ -57,6 +57,19 @@ impl FaultyRuns {
                 Status::Inconclusive,
                 format!("A run{place} exchanged next to nothing, at 0.00 GB/s, in {files}."),
             )
+        } else if code == Code::RanAlone {
+            let cause = "so each ran alone, and their rows are mixed. Build nccl-tests with MPI=1, and launch it \
+                         with that MPI's plugin, as in srun --mpi=pmix.";
+            (Status::Inconclusive, format!("Several processes{place} each had a rank 0, in {files}, {cause}"))
+        } else if code == Code::LogUnread {
+            (Status::Inconclusive, format!("There is nothing in {files}. Its job may never have started."))
+        } else if code == Code::LogAbridged {
+            let source = "The size of the run is that of its last rank, or of --layout.";
+            (Status::Pass, format!("The list of devices leaves ranks out, in {files}. {source}"))
+        } else if code == Code::NcclSockets {
+            let advice =
+                "If the nodes have RDMA ports, check libibverbs, NCCL's network plugin and NCCL_IB_DISABLE.";
+            (Status::Warn, format!("NCCL used TCP sockets as its network{place}, in {files}. {advice}"))
         } else {
             let advice = "Its whole rows are kept; it may have hung, or been stopped.";
             (Status::Inconclusive, format!("The log of a run{place} is incomplete, in {files}. {advice}"))
@@ -96,6 +109,8 @@ pub(super) fn judge_series<'a>(
     }
 
     outliers::warn_of_slow_repeats(result, series, &among_equals);
+    cycles::warn_of_slow_cycles(result, series, &trials[0].class);
+    dips::warn_of_slow_sizes(result, series, &trials);
 
     let has_shared_size = cut_to_a_shared_size(&mut trials);
     let largest_sizes: Vec<_> = series.values().map(Repeats::largest_size_bytes).collect();

@@ -8,7 +8,9 @@ use fleetramp_model::finding::Code;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::result::{SizeResult, Stage, Step, StepState};
+use fleetramp_model::text::{count, shortened};
 
+use super::cycles::Cycles;
 use super::log_collective::ROUNDING_BYTES_PER_S;
 use crate::scores::size_rung;
 
@@ -37,6 +39,17 @@ pub(super) struct NodeSet {
     pub nodes: Vec<NodeName>,
 }
 
+impl NodeSet {
+    /// Returns the nodes as a host list, or else their number.
+    pub(super) fn name(&self) -> String {
+        if self.nodes.is_empty() {
+            count(self.node_count, "node")
+        } else {
+            shortened(&fold(&self.nodes), 200)
+        }
+    }
+}
+
 /// How the repeats' busbw varies at one message size. Each run counts once, by the mean of its rows of that
 /// size, since those may be of different types and operations.
 pub(super) struct Spread {
@@ -58,6 +71,8 @@ pub(super) struct Repeats {
     pub failure: Option<Code>,
     /// At least one of the runs had no bandwidth at a large size.
     pub has_collapsed: bool,
+    /// These are the cycles of the run in which one fell furthest short.
+    pub cycles: Option<Cycles>,
 }
 
 pub(super) type Series = BTreeMap<NodeSet, Repeats>;
@@ -72,6 +87,7 @@ impl Repeats {
             }
         }
         let file = Arc::<str>::from(file);
+        self.cycles = Cycles::least_steady(self.cycles.take().into_iter().chain(Cycles::of_run(&file, rows)));
         for (rung, row) in of_run {
             self.rows.entry(rung).and_modify(|mean| mean.merge(&row)).or_insert(row);
             let busbw = row.busbw_bytes_per_s;

@@ -12,9 +12,10 @@ use fleetramp_model::text::{one_line, shortened};
 use fleetramp_model::workload::{Algorithm, Backend, Collective};
 
 use super::doubts::{Doubts, has_collapsed};
-use super::log_collective::{self, Unplaced, the_only};
+use super::log_collective::{Unplaced, the_only};
 use super::log_result::{self, FaultyRuns};
 use super::log_series::{NodeSet, Series, SeriesKey};
+use super::log_size::{self, Placed};
 use super::{gaps, scoring};
 use crate::run::RunInfo;
 
@@ -30,6 +31,8 @@ pub struct Logs {
     series: BTreeMap<SeriesKey, Series>,
     faulty_runs: BTreeMap<Code, FaultyRuns>,
     doubts: Doubts,
+    /// These nodes were in runs that printed at once, of which one failed.
+    in_mixed_failures: BTreeSet<NodeName>,
     envs: BTreeMap<NodeName, Env>,
     /// For each model of GPU, this has the most ranks that each node ran.
     most_ranks: BTreeMap<Option<String>, BTreeMap<NodeName, usize>>,
@@ -49,9 +52,16 @@ impl Logs {
         let failure =
             if run.wrong { Some(Code::WrongResult) } else { run.failed.then_some(Code::TrafficFailed) };
         let is_cut_short = run.incomplete || run.rows.is_empty();
+        let shortcoming =
+            if run.interleaved { Some(Code::RanAlone) } else { is_cut_short.then_some(Code::LogIncomplete) };
         self.files.insert(file.into());
-        if let Some(code) = failure.or(is_cut_short.then_some(Code::LogIncomplete)) {
+        if let Some(code) = failure.or(shortcoming) {
             self.faulty_runs.entry(code).or_default().add(file, &nodes);
+        }
+        if run.interleaved {
+            self.record_envs(&nodes, run);
+            self.in_mixed_failures.extend(nodes.into_iter().filter(|_| failure.is_some()));
+            return Ok(());
         }
         let has_figures = failure.is_none() && !run.rows.is_empty();
         let has_collapsed = has_figures && has_collapsed(run);
@@ -60,13 +70,20 @@ impl Logs {
         }
         self.doubts.add(file, run, &nodes, has_figures && !has_collapsed);
 
-        let Some(set) = self.node_set(run, nodes) else {
-            return if has_figures { Err(Unplaced::Layout) } else { Ok(()) };
+        let placed = log_size::place(run, file, &nodes, self.layout, self.collective);
+        let Placed { set, collective } = match placed {
+            Err(why) | Ok(Placed { collective: Err(why), .. }) if has_figures => return Err(why),
+            Err(_) => return Ok(()),
+            Ok(placed) => placed,
         };
-        let collective = match log_collective::name_of(run, file, set.ranks, self.collective) {
-            Err(why) if has_figures => return Err(why),
-            name => name.ok(),
-        };
+        let collective = collective.ok();
+        let is_abridged = run.abridged || run.ranks.is_some_and(|listed| listed < set.ranks);
+        let used_sockets = run.used_sockets && set.node_count > 1;
+        for (code, applies) in [(Code::LogAbridged, is_abridged), (Code::NcclSockets, used_sockets)] {
+            if applies && has_figures {
+                self.faulty_runs.entry(code).or_default().add(file, &set.nodes);
+            }
+        }
         let bus_factor = collective
             .as_ref()
             .and_then(|name| name.parse::<Collective>().ok())
@@ -85,23 +102,25 @@ impl Logs {
         Ok(())
     }
 
-    /// Returns the size of the run from its own list of devices, or else from the user's layout. Its nodes
-    /// are known only if that list is complete.
-    fn node_set(&self, run: &Run, nodes: Vec<NodeName>) -> Option<NodeSet> {
-        let from_layout =
-            self.layout.map(|(node_count, ranks_per_node)| (node_count, node_count * ranks_per_node));
-        let (node_count, ranks) = run.node_count.zip(run.ranks).or(from_layout)?;
-        Some(NodeSet { node_count, ranks, nodes: if run.ranks.is_some() { nodes } else { Vec::new() } })
+    /// Notes a file that is empty, as is that of a job which never started. The import is then inconclusive.
+    pub fn add_empty(&mut self, file: &str) {
+        self.faulty_runs.entry(Code::LogUnread).or_default().add(file, &[]);
     }
 
-    /// Records each node's number of ranks, and the little that a log tells of its environment. The driver is
-    /// marked unknown, so that no two imports are ever taken to be from the same environment.
+    /// Records each node's number of ranks and its environment.
     fn record_nodes(&mut self, set: &NodeSet, run: &Run) {
         for node in &set.nodes {
             let most =
                 self.most_ranks.entry(run.gpu_model.clone()).or_default().entry(node.clone()).or_default();
             *most = set.ranks.div_ceil(set.node_count).max(*most);
+        }
+        self.record_envs(&set.nodes, run);
+    }
 
+    /// Records the little that a log tells of its nodes' environment. The driver is marked unknown, so that no
+    /// two imports are ever taken to be from the same environment.
+    fn record_envs(&mut self, nodes: &[NodeName], run: &Run) {
+        for node in nodes {
             let env =
                 self.envs.entry(node.clone()).or_insert_with(|| [("driver".into(), UNKNOWN.into())].into());
             for (key, value) in [("gpu.model", &run.gpu_model), ("nccl", &run.nccl_version)] {
@@ -152,7 +171,8 @@ impl Logs {
         scoring::add_series(&mut result, scored);
         result.findings.extend(self.most_ranks.values().filter_map(gaps::nodes_with_fewer_gpus));
         let doubts = self.doubts.findings(&measured);
-        let in_doubt: BTreeSet<_> = doubts.iter().flat_map(|finding| finding.nodes.clone()).collect();
+        let mut in_doubt = std::mem::take(&mut self.in_mixed_failures);
+        in_doubt.extend(doubts.iter().flat_map(|finding| finding.nodes.clone()));
         result.findings.extend(doubts);
         // A failed run names all its nodes without blaming any, so their statuses are settled before its
         // finding is added.

@@ -2,12 +2,15 @@
 //! own.
 
 mod blame;
+mod cycles;
+mod dips;
 mod doubts;
 mod gaps;
 mod joined_runs;
 mod log_collective;
 mod log_result;
 mod log_series;
+mod log_size;
 mod logs;
 mod merge;
 mod outliers;

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use fleetramp_model::finding::{Code, Finding, Status};
-use fleetramp_model::hostlist::fold;
 use fleetramp_model::result::{RunResult, Step};
-use fleetramp_model::text::{count, shortened};
 use fleetramp_model::units::show_bandwidth;
 
 use super::blame::is_blamed;
@@ -20,10 +18,6 @@ fn spreads<'a>(series: &'a Series, trials: &'a [Step]) -> impl Iterator<Item = (
         let size = trial.sizes.last().filter(|_| trial.busbw_bytes_per_s.is_some())?;
         Some((set, repeats.spread_at(size.size_bytes)?))
     })
-}
-
-fn name_of(set: &NodeSet) -> String {
-    if set.nodes.is_empty() { count(set.node_count, "node") } else { shortened(&fold(&set.nodes), 200) }
 }
 
 /// Writes one warning for the sets that had a slow repeat and have no culprit, and leaves them unresolved.
@@ -41,24 +35,30 @@ pub(super) fn warn_of_slow_repeats(result: &mut RunResult, series: &Series, tria
     let Some((set, spread, usual)) = outliers.iter().min_by(|a, b| share(a).total_cmp(&share(b))) else {
         return;
     };
-    let mut message = format!(
+    let message = format!(
         "Of {} runs of {} on {}, the slowest gave {} against the usual {}, in {}. The fault may come and go.",
         spread.runs,
         trials[0].class,
-        name_of(set),
+        set.name(),
         show_bandwidth(spread.slowest_busbw),
         show_bandwidth(*usual),
         spread.file_of_slowest
     );
-    if outliers.len() > 1 {
-        message += &format!(" There are {} sets of nodes like this.", outliers.len());
+    leave_unresolved(result, Code::SlowRepeat, message, outliers.iter().map(|(set, ..)| *set).collect());
+}
+
+/// Adds one warning about these sets, whose message describes the worst of them, and leaves their nodes
+/// unresolved.
+pub(super) fn leave_unresolved(result: &mut RunResult, code: Code, mut message: String, sets: Vec<&NodeSet>) {
+    if sets.len() > 1 {
+        message += &format!(" There are {} sets of nodes like this.", sets.len());
     }
-    let nodes: BTreeSet<_> = outliers.iter().flat_map(|(set, ..)| &set.nodes).cloned().collect();
+    let nodes: BTreeSet<_> = sets.iter().flat_map(|set| &set.nodes).cloned().collect();
     let nodes = Vec::from_iter(nodes);
     if !nodes.is_empty() {
-        result.unresolved.push(unresolved_set(&nodes, Code::SlowRepeat, &message));
+        result.unresolved.push(unresolved_set(&nodes, code, &message));
     }
-    result.findings.push(Finding::new(Status::Warn, Code::SlowRepeat, &message, nodes));
+    result.findings.push(Finding::new(Status::Warn, code, &message, nodes));
 }
 
 /// Returns the slowest repeat of the largest size of job, since `--min-busbw` holds for every run.
@@ -69,7 +69,7 @@ pub(super) fn slowest_of_last_step(series: &Series, trials: &[Step]) -> Option<N
     let (set, spread) = last.min_by(|a, b| a.1.slowest_busbw.total_cmp(&b.1.slowest_busbw))?;
     let run = if spread.runs > 1 { format!(", in {}", spread.file_of_slowest) } else { String::new() };
     Some(NamedFigure {
-        of: format!("{} ({}{run})", name_of(set), trials[0].class),
+        of: format!("{} ({}{run})", set.name(), trials[0].class),
         value: spread.slowest_busbw,
     })
 }

@@ -128,6 +128,11 @@ impl Basis {
             | Code::NotValidated
             | Code::NothingExchanged
             | Code::JobCancelled
+            | Code::LogAbridged
+            | Code::LogUnread
+            | Code::RanAlone
+            | Code::SlowSize
+            | Code::UnsteadyCycles
             | Code::PortUntested
             | Code::LowMtu
             | Code::StaleRoutes

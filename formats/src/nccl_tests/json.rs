@@ -53,6 +53,12 @@ struct Device {
 #[derive(Deserialize)]
 struct Line {
     size: u64,
+    #[serde(default, rename = "type")]
+    data_type: Value,
+    #[serde(default)]
+    redop: Value,
+    #[serde(default)]
+    root: Value,
     out_of_place: Option<Value>,
     in_place: Option<Value>,
 }
@@ -68,7 +74,7 @@ pub(super) fn read(input: &mut impl BufRead) -> io::Result<Option<Run>> {
     let mut report = Report::default();
     match serde_json::Deserializer::from_reader(input).deserialize_map(&mut report) {
         Err(error) if error.is_io() => Err(error.into()),
-        _ => Ok(report.ranks_per_entry.map(|ranks| report.draft.into_run(ranks))),
+        _ => Ok(report.ranks_per_entry.map(|ranks| report.draft.into_run(Some(ranks)))),
     }
 }
 
@@ -115,7 +121,9 @@ impl<'de> Visitor<'de> for &mut Report {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut lines: A) -> Result<(), A::Error> {
-        while let Some(Line { size, out_of_place, in_place }) = lines.next_element()? {
+        while let Some(Line { size, data_type, redop, root, out_of_place, in_place }) =
+            lines.next_element()?
+        {
             for wrong in out_of_place.iter().chain(&in_place).filter_map(|own| own["nwrong"].as_f64()) {
                 self.draft.has_checked_data = true;
                 self.draft.run.wrong |= wrong > 0.0;
@@ -126,7 +134,8 @@ impl<'de> Visitor<'de> for &mut Report {
             if let (Some(time), Some(algbw), Some(busbw)) =
                 (figure("time").or(figure("cpu_time")), figure("alg_bw"), figure("bus_bw"))
             {
-                self.draft.add_row(Row::new(size, [time, algbw, busbw]));
+                self.draft
+                    .add_row(Row::new(size, [time, algbw, busbw]), &format!("{data_type} {redop} {root}"));
             }
         }
         Ok(())

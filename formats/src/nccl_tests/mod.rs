@@ -1,9 +1,14 @@
-//! The output of nccl-tests and rccl-tests of any version, as text or as the JSON of `-J`.
+//! The output of nccl-tests and rccl-tests of any version, as text, as the JSON of `-J`, or as the file of
+//! RCCL's `-x`.
 //!
 //! A log is read as a stream, in memory that does not grow with its length.
 
+mod interleaving;
 mod json;
+mod rccl;
 mod run;
+mod sources;
+mod table;
 mod text;
 
 use std::collections::VecDeque;
@@ -26,12 +31,16 @@ pub fn stream(input: impl Read, mut on_run: impl FnMut(Run)) -> io::Result<()> {
         let blank = start.len() - content.len();
         if blank > 0 {
             ahead.drain(..blank);
+        } else if rccl::starts_json(content) {
+            return rccl::read_json(ahead.chain(rest), on_run);
+        } else if rccl::starts_csv(content) {
+            return rccl::read_csv(ahead.chain(rest), on_run);
         } else if json::starts(content) {
             if let Some(run) = json::read(&mut ahead.by_ref().chain(&mut rest))? {
                 on_run(run);
             }
         } else {
-            return text::read(ahead.chain(rest), on_run);
+            return sources::read(ahead.chain(rest), on_run);
         }
     }
 }
@@ -177,6 +186,99 @@ mod tests {
             let found: Vec<_> = runs.iter().map(|run| (run.cancelled, run.incomplete, run.failed)).collect();
             assert_eq!(found, [(true, false, false), (true, true, false), (false, false, false)], "{line}");
         }
+    }
+
+    fn with_prefix(prefix: &str, log: &str) -> Vec<String> {
+        log.lines().map(|line| format!("{prefix}{line}\n")).collect()
+    }
+
+    /// Returns the log of one host that ran alone.
+    fn alone(host: &str, busbw: &str) -> String {
+        whole()
+            .replace(" b d", &format!(" {host} d"))
+            .replace(" a d", &format!(" {host} d"))
+            .replace("2.50", busbw)
+    }
+
+    fn in_turns(first: Vec<String>, second: Vec<String>) -> String {
+        first.into_iter().zip(second).map(|(first, second)| first + &second).collect()
+    }
+
+    #[test]
+    fn prefixes_and_lost_comment_marks_change_nothing() {
+        for prefix in ["b: ", "[pod/b/main] 2026-03-04T11:22:10Z ", "[0] ", "[11:22:10] "] {
+            assert_eq!(read(&with_prefix(prefix, &whole()).concat()), read(&whole()), "{prefix}");
+        }
+        assert_eq!(read(&whole().replace("\n#", "\n")), read(&whole()));
+    }
+
+    #[test]
+    fn runs_that_print_at_once_are_kept_apart_by_their_prefixes() {
+        let (x, y) = (alone("x", "2.50"), alone("y", "1.25"));
+        for (first, second) in [("x: ", "y: "), ("0: ", "1: ")] {
+            assert_eq!(
+                read(&in_turns(with_prefix(first, &x), with_prefix(second, &y))),
+                read(&format!("{x}{y}"))
+            );
+        }
+    }
+
+    #[test]
+    fn a_failure_goes_to_the_run_of_its_host_and_to_no_other() {
+        let failures = |log: String| -> Vec<_> {
+            read(&log).iter().map(|run| (run.hosts.join(","), run.failed)).collect()
+        };
+        let mut lines = with_prefix("x: ", &alone("x", "2.50"));
+        lines.insert(4, "y: y: Test CUDA failure common.cu:9\n".into());
+        assert_eq!(failures(lines.concat()), [("x".into(), false), ("y".into(), true)]);
+        let of_pods =
+            with_prefix("[pod/b/main] ", HEAD).concat() + "[pod/a/main] a: Test NCCL failure x.cu:1";
+        assert_eq!(failures(of_pods), [("b,a".into(), true)]);
+    }
+
+    #[test]
+    fn runs_that_print_at_once_without_prefixes_give_no_figure() {
+        let (x, y) = (alone("x", "2.50"), alone("y", "1.25"));
+        let start = |log: &str| log[..HEAD.len()].to_owned();
+        let staggered = format!("{}{}{ROW}{ROW}{FOOT}{FOOT}", start(&x), start(&y));
+        for log in [in_turns(with_prefix("", &x), with_prefix("", &y)), staggered] {
+            let found: Vec<_> =
+                read(&log).iter().map(|run| (run.interleaved, run.hosts.join(","), run.rows.len())).collect();
+            assert_eq!(found, [(true, "x,y".into(), 0)], "{log}");
+        }
+        // A run that hung, and one after it, are two.
+        assert_eq!(
+            read(&(start(&x) + &y)).iter().map(|run| run.incomplete).collect::<Vec<_>>(),
+            [true, false]
+        );
+    }
+
+    #[test]
+    fn an_abridged_list_gives_the_nodes_only_if_none_can_be_missing() {
+        let size = |ranks: &[(usize, &str)]| {
+            let line = |(rank, host): &(usize, &str)| format!("# Rank {rank} on {host} device 0 [0x07] X\n");
+            let run = read(&ranks.iter().map(line).collect::<String>()).remove(0);
+            (run.ranks, run.node_count, run.abridged)
+        };
+        assert_eq!(size(&[(0, "a"), (7, "a"), (8, "b"), (15, "b")]), (Some(16), Some(2), true));
+        assert_eq!(size(&[(0, "a"), (1, "a"), (63, "h")]), (Some(64), None, true));
+        assert_eq!(size(&[(0, "a"), (1, "b"), (2, "a"), (3, "b")]), (Some(4), Some(2), false));
+    }
+
+    #[test]
+    fn a_table_without_its_in_place_columns_or_its_heading_gives_its_rows() {
+        let short = "  64  16  float  sum  -1  9.0  1.00  2.50  0\n";
+        assert_eq!(read(&format!("{HEAD}{short}{short}{FOOT}")), read(&format!("{HEAD}{ROW}{ROW}{FOOT}")));
+        let row = "1048576 262144 float sum -1 50.0 20.97 31.46 0 51.0 20.56 30.84 0\n";
+        assert_eq!(read(row)[0].rows[0].busbw_bytes_per_s, 31.46e9);
+        // Its times are in milliseconds, or its columns are others.
+        assert!(read(&row.replace("50.0", "0.050")).is_empty());
+    }
+
+    #[test]
+    fn the_digits_of_an_unlisted_host_are_never_a_count_of_wrong_values() {
+        let broken = ROW.replace("2.50  0", "2.50  07c41:5:5 [0] NCCL INFO x\n");
+        assert_eq!(read(&format!("{HEAD}{broken}{ROW}{FOOT}")), read(&format!("{HEAD}{ROW}{ROW}{FOOT}")));
     }
 
     #[test]

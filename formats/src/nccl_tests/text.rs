@@ -1,11 +1,10 @@
-//! The tables that the programs print.
-
-use std::io::{self, BufRead};
+//! The lines that one run prints.
 
 use fleetramp_model::name::NodeName;
 
-use super::run::{Draft, MOST_RANKS, Row, Run};
-use crate::text::{each_line, figure, without_tag};
+use super::run::{Draft, MOST_RANKS};
+use super::table::Table;
+use crate::text::figure;
 
 const FAILURES: [&str; 7] = [
     "Test NCCL failure",
@@ -27,79 +26,127 @@ const DEATHS: [&str; 5] = [
 
 /// Slurm says `*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***`, or leaves the cause out.
 const CANCELLATIONS: [&str; 3] = ["CANCELLED AT ", "CANCELLED DUE TO ", "PBS: job killed"];
+const DEBUG_MARKS: [&str; 3] = [" NCCL INFO", " NCCL WARN", " NCCL TRACE"];
+const SOCKETS: [&str; 2] = ["Using network Socket", "via NET/Socket"];
+
+/// What a line is, as far as that decides which run it belongs to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// A run starts with these four, in this order. Older versions lack the first two.
+    Version,
+    Collective,
+    Settings,
+    Heading,
+    /// This has the place at which NCCL's own words begin.
+    Debug(usize),
+    Failure,
+    Death,
+    Cancellation,
+    Other,
+}
+
+pub(super) struct Line<'a> {
+    pub(super) kind: Kind,
+    /// The line with its prefixes, since a failure starts with its host just as a line of pdsh does.
+    pub(super) whole: &'a str,
+    text: &'a str,
+    /// A comment's `#` is left out, since old versions and pasted text lack it.
+    words: Vec<&'a str>,
+}
+
+impl<'a> Line<'a> {
+    pub(super) fn new(whole: &'a str, text: &'a str) -> Self {
+        if let Some(at) = DEBUG_MARKS.iter().find_map(|mark| text.find(mark)) {
+            return Self { kind: Kind::Debug(at), whole, text, words: Vec::new() };
+        }
+        let words: Vec<_> = text.trim_start_matches(['\\', '#']).split_whitespace().collect();
+        let has = |marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
+        let kind = match words[..] {
+            ["nccl-tests" | "rccl-tests", "version", ..] if text.contains('#') => Kind::Version,
+            ["Collective", "test", "starting:", ..] => Kind::Collective,
+            ["nThread" | "nThreads", ..] => Kind::Settings,
+            _ if Table::is_heading(&words) => Kind::Heading,
+            _ if has(&CANCELLATIONS) => Kind::Cancellation,
+            _ if has(&FAILURES) => Kind::Failure,
+            _ if has(&DEATHS) => Kind::Death,
+            _ => Kind::Other,
+        };
+        Self { kind, whole, text, words }
+    }
+
+    pub(super) fn can_start_a_run(&self) -> bool {
+        [Kind::Version, Kind::Collective, Kind::Settings, Kind::Heading].contains(&self.kind)
+    }
+}
 
 #[derive(Default)]
-struct Reader {
-    draft: Draft,
-    columns: Vec<String>,
+pub(super) struct Reader {
+    pub(super) draft: Draft,
+    table: Table,
     has_settings: bool,
     /// The run died before it printed its first line.
     died_at_start: bool,
-    /// This is the start of a row that NCCL's own output has broken into.
-    fragment: String,
-}
-
-pub(super) fn read(input: impl BufRead, mut on_run: impl FnMut(Run)) -> io::Result<()> {
-    let mut reader = Reader::default();
-    let mut finish = |reader: Reader| {
-        if !reader.is_blank() {
-            on_run(reader.draft.into_run(1));
-        }
-    };
-    each_line(input, |line| {
-        let line = without_tag(line);
-        if let Some(at) = [" NCCL INFO", " NCCL WARN", " NCCL TRACE"].iter().find_map(|mark| line.find(mark))
-        {
-            return reader.take_debug_output(&line[..at]);
-        }
-        let words: Vec<_> = line.split_whitespace().collect();
-        let is_new = match words[..] {
-            ["#", "nccl-tests" | "rccl-tests", "version", ..] => true,
-            ["#", "Collective", "test", "starting:", ..] => !reader.is_blank(),
-            ["#", "nThread" | "nThreads", ..] => {
-                reader.has_settings || !reader.columns.is_empty() || reader.died_at_start
-            }
-            ["#", "size", "count", ..] => !reader.draft.run.rows.is_empty(),
-            _ => false,
-        };
-        // What goes wrong after a run has ended well is the next one's, which died before its first line.
-        let has = |marks: &[&str]| marks.iter().any(|mark| line.contains(mark));
-        let Draft { has_ended, run: Run { failed, wrong, cancelled, .. }, .. } = reader.draft;
-        // The launcher goes on to report the deaths that a cancellation causes.
-        if has(&CANCELLATIONS) || (cancelled && has(&DEATHS)) {
-            reader.draft.run.cancelled = !reader.is_blank();
-            return;
-        }
-        let is_the_next = has_ended && !failed && !wrong && (has(&FAILURES) || has(&DEATHS));
-        if is_new || is_the_next {
-            finish(std::mem::take(&mut reader));
-        }
-        if is_the_next || (has(&FAILURES) && (reader.is_blank() || reader.died_at_start)) {
-            return reader.take_early_death(line, has(&FAILURES));
-        }
-        reader.take(line, &words);
-    })?;
-    finish(reader);
-    Ok(())
 }
 
 impl Reader {
-    fn is_blank(&self) -> bool {
-        let Run { name, failed, .. } = &self.draft.run;
-        name.is_none()
-            && !failed
+    pub(super) fn is_blank(&self) -> bool {
+        self.draft.run.name.is_none()
+            && !self.draft.run.failed
             && !self.died_at_start
             && !self.has_settings
-            && self.columns.is_empty()
+            && !self.table.has_begun()
             && self.draft.ranks.is_empty()
     }
 
-    /// The program's own failures start with their host.
-    fn take_early_death(&mut self, line: &str, is_its_own_word: bool) {
-        (self.died_at_start, self.draft.run.failed) = (true, self.draft.run.failed || is_its_own_word);
-        let host = line.split_once(": Test ").and_then(|(host, _)| host.trim().parse::<NodeName>().ok());
+    pub(super) fn is_over(&self) -> bool {
+        self.draft.has_ended || self.died_at_start
+    }
+
+    /// Takes a line. If that is the next run's, it returns the run before.
+    pub(super) fn take(&mut self, line: &Line) -> Option<Self> {
+        let run = &self.draft.run;
+        // What goes wrong after a run has ended well is the next one's, which died before its first line.
+        let has_ended_well = self.draft.has_ended && !run.failed && !run.wrong;
+        let is_new = match line.kind {
+            Kind::Version => true,
+            Kind::Collective => !self.is_blank(),
+            Kind::Settings => self.has_settings || self.table.has_begun() || self.died_at_start,
+            Kind::Heading => !run.rows.is_empty(),
+            // The launcher goes on to report the deaths that a cancellation causes.
+            Kind::Death if run.cancelled => return None,
+            Kind::Failure | Kind::Death => has_ended_well,
+            Kind::Debug(_) | Kind::Cancellation | Kind::Other => false,
+        };
+        let before = is_new.then(|| std::mem::take(self));
+        match line.kind {
+            Kind::Version => {
+                if let Some(Ok(code)) = line.text.trim_end().rsplit('=').next().map(str::parse) {
+                    self.draft.set_version(code);
+                }
+            }
+            Kind::Collective => self.draft.run.name = line.words.get(3).map(|&name| name.into()),
+            Kind::Settings => self.has_settings = true,
+            Kind::Heading => self.table = Table::with_heading(&line.words),
+            Kind::Debug(at) => self.take_debug_output(line.text, at),
+            Kind::Cancellation => self.draft.run.cancelled = !self.is_blank(),
+            Kind::Failure => self.take_failure(line),
+            Kind::Death if is_new => self.died_at_start = true,
+            Kind::Death => self.draft.run.failed |= !self.is_blank() && !self.is_over(),
+            Kind::Other => self.take_other(line),
+        }
+        before
+    }
+
+    /// The program's own failures start with their host, which is all that is known of a run that dies early.
+    fn take_failure(&mut self, line: &Line) {
+        self.died_at_start |= self.is_blank();
+        self.draft.run.failed = true;
+        let before = line.whole.split_once(": Test ").map(|(before, _)| before);
+        let host =
+            before.filter(|before| !before.contains(" pid ")).and_then(|own| own.rsplit([' ', ':']).next());
         let hosts = &mut self.draft.hosts;
-        if let Some(host) = host
+        if let Some(Ok(host)) = host.map(str::parse::<NodeName>)
+            && self.died_at_start
             && hosts.len() < MOST_RANKS
         {
             let next = hosts.len();
@@ -107,103 +154,55 @@ impl Reader {
         }
     }
 
-    fn take(&mut self, line: &str, words: &[&str]) {
-        let is_under_way = !self.is_blank() && !self.died_at_start && !self.draft.has_ended;
+    fn take_debug_output(&mut self, text: &str, at: usize) {
+        let (before, own) = text.split_at(at);
+        if !self.draft.has_ended {
+            self.draft.run.used_sockets |= SOCKETS.iter().any(|mark| own.contains(mark));
+            if let Some((_, version)) = own.split_once("CCL version ") {
+                self.draft.set_version_from(version);
+            }
+        }
+        if self.table.has_begun() {
+            self.table.take_debug_output(&mut self.draft, before);
+        }
+    }
+
+    fn take_other(&mut self, line: &Line) {
         let draft = &mut self.draft;
-        match words {
-            ["#", "Collective", "test", "starting:", name, ..] => draft.run.name = Some((*name).into()),
-            ["#", "nccl-tests" | "rccl-tests", "version", .., library] => {
-                if let Some(Ok(code)) = library.rsplit('=').next().map(str::parse) {
-                    draft.set_version(code);
-                }
+        match line.words[..] {
+            ["NCCL" | "RCCL", "version", ":", version, ..] | ["NCCL" | "RCCL", "version", version, ..] => {
+                draft.set_version_from(version)
             }
-            ["NCCL" | "RCCL", "version", version, ..] => {
-                draft.run.nccl_version =
-                    version.split('+').next().map(String::from).filter(|text| text.contains('.'))
-            }
-            ["#", "nThread" | "nThreads", ..] => self.has_settings = true,
-            ["#", "Rank", rank, rest @ ..] => {
-                let after = |mark: &str| rest.iter().skip_while(|word| **word != mark).nth(1);
-                let (group, model) = (
-                    after("Group").and_then(|group| group.parse().ok()),
-                    line.split_once(']').map_or("", |(_, model)| model.trim()),
-                );
+            ["Rank", rank, ref rest @ ..] => {
+                let after = |mark: &str| rest.iter().skip_while(|word| **word != mark).nth(1).copied();
+                let group = after("Group").and_then(|group| group.parse().ok()).unwrap_or(0);
+                let model = line.text.split_once(']').map_or("", |(_, model)| model.trim());
                 if let (Ok(rank), Some(host), Some(_)) = (rank.parse(), after("on"), after("device")) {
-                    draft.add_rank(rank, group.unwrap_or(0), host, model);
+                    if (rank, group) == (0, 0) {
+                        draft.add_first_rank(host, after("Pid").unwrap_or_default());
+                    }
+                    draft.add_rank(rank, group, host, model);
                 }
             }
-            ["#", "size", "count", ..] => {
-                self.columns = words[1..].iter().map(|&word| word.into()).collect();
-                let last = self.columns.iter().rposition(|name| name == "#wrong" || name == "error");
-                self.columns.truncate(last.map_or(usize::MAX, |last| last + 1));
-            }
-            ["#", "Out", "of", "bounds", rest @ ..] => {
+            ["Out", "of", "bounds", ref rest @ ..] => {
+                self.table.end_row(draft);
                 draft.run.wrong |= rest.contains(&"FAILED")
                     || rest.iter().any(|count| figure(count).is_some_and(|count| count > 0.0));
-                draft.has_ended |= rest.iter().any(|word| figure(word).is_some());
+                if rest.iter().any(|word| figure(word).is_some()) {
+                    (draft.has_ended, draft.footers) = (true, draft.footers + 1);
+                }
             }
             // The program's own `NCCL_TESTS_MIN_BW`.
-            ["#", "Avg", "bus", .., "FAILED"] => draft.run.failed = true,
-            [first, ..]
-                if figure(first).is_some() && !self.columns.is_empty() && !line.contains("failure") =>
-            {
-                self.take_figures(line, words)
+            ["Avg", "bus", .., "FAILED"] => draft.run.failed = true,
+            [first, ..] if figure(first).is_some() && !line.text.starts_with('#') => {
+                if !self.table.has_begun() {
+                    self.table = Table::for_row(&line.words).unwrap_or_default();
+                }
+                if self.table.has_begun() {
+                    self.table.take_figures(draft, &line.words);
+                }
             }
-            _ => {
-                draft.run.failed |= FAILURES.iter().any(|mark| line.contains(mark))
-                    || (is_under_way && DEATHS.iter().any(|mark| line.contains(mark)))
-            }
+            _ => {}
         }
-    }
-
-    /// `before` ends with `HOST:PID:TID [DEVICE]`, and that host's name is run together with the row's last word.
-    fn take_debug_output(&mut self, before: &str) {
-        let words: Vec<_> = before.split_whitespace().collect();
-        let Some(glued) = words
-            .iter()
-            .position(|word| word.matches(':').count() >= 2)
-            .filter(|&at| at > 0 && figure(words[0]).is_some())
-        else {
-            return;
-        };
-        let own = words[glued]
-            .split(|c: char| !c.is_ascii_digit() && !"-.".contains(c))
-            .next()
-            .filter(|own| !own.is_empty());
-        let whole = [&words[..glued], &[own.unwrap_or("?")]].concat();
-        self.take_figures(&whole.join(" "), &whole);
-    }
-
-    fn take_figures(&mut self, line: &str, words: &[&str]) {
-        // A row starts with two numbers and a type.
-        let is_start = words.get(2).is_some_and(|word| figure(word).is_none() && *word != "N/A");
-        let start = std::mem::take(&mut self.fragment);
-        let joined = if is_start || start.is_empty() { line.to_owned() } else { format!("{start} {line}") };
-        let words: Vec<_> = joined.split_whitespace().collect();
-        if words.get(2).is_some_and(|word| figure(word).is_none())
-            && self.take_row(&words).is_none()
-            && words.len() < self.columns.len()
-        {
-            self.fragment = joined;
-        }
-    }
-
-    fn take_row(&mut self, words: &[&str]) -> Option<()> {
-        let busbw = self.columns.iter().position(|name| name == "busbw").filter(|&at| at > 4)?;
-        // Some versions leave `redop` blank where a collective has none.
-        let is_short = self.columns.iter().any(|name| name == "redop")
-            && words.get(3).is_some_and(|word| word.parse::<f64>().is_ok());
-        let at = |column: usize| words.get(column - usize::from(is_short)).copied();
-        // Wrong data counts even in a row that was cut short.
-        let counts = self.columns.iter().enumerate().filter(|(_, name)| *name == "#wrong");
-        self.draft.run.wrong |= counts.filter_map(|(column, _)| figure(at(column)?)).any(|wrong| wrong > 0.0);
-        // Old versions print the largest error in place of a count.
-        let mut checks =
-            self.columns.iter().enumerate().filter(|(_, name)| *name == "#wrong" || *name == "error");
-        self.draft.has_checked_data |= checks.any(|(column, _)| at(column).and_then(figure).is_some());
-        at(self.columns.len() - 1)?;
-        let [time, algbw, busbw] = [busbw - 2, busbw - 1, busbw].map(|column| figure(at(column)?));
-        self.draft.add_row(Row::new(words[0].parse().ok()?, [time?, algbw?, busbw?]));
-        Some(())
     }
 }

@@ -11,13 +11,22 @@ use crate::LineError;
 use crate::text::as_shown;
 
 /// Reads `topology.conf`, `topology.yaml`, or the output of `scontrol show topology` or of `ibnetdiscover`.
+/// It refuses a file that includes another.
 pub fn read(text: &str) -> Result<Topology, LineError> {
+    read_with_includes(text, &|_| Err("only a file on disk can include another".into()))
+}
+
+/// Reads the same. `included` returns the text of a file that `topology.conf` includes, or why it cannot.
+pub fn read_with_includes(
+    text: &str,
+    included: &dyn Fn(&str) -> Result<String, String>,
+) -> Result<Topology, LineError> {
     let text = &as_shown(text);
     if ibnetdiscover::is_its_output(text) {
         ibnetdiscover::read(text)
     } else if slurm::is_yaml(text) {
         slurm::read_yaml(text)
     } else {
-        slurm::read_conf(text)
+        slurm::read_conf(text, included)
     }
 }

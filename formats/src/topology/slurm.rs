@@ -1,6 +1,6 @@
 //! Slurm's trees and blocks, as `topology.conf`, `topology.yaml` and `scontrol show topology` give them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fleetramp_model::hostlist::{MAX_HOSTS, expand};
 use fleetramp_model::name::NodeName;
@@ -13,12 +13,17 @@ use crate::text::content_lines;
 
 /// A rail-optimised fabric lists each node under several leaves.
 const MAX_ENTRIES: usize = 16 * MAX_HOSTS;
+/// A file that includes itself would otherwise be read for ever.
+const MOST_INCLUDES: usize = 200;
 
 #[derive(Default)]
 struct Builder {
     topology: Topology,
     positions: HashMap<String, u32>,
     entries: usize,
+    includes: usize,
+    /// These are the nodes that switches with children list, each with its switch.
+    below_others: Vec<(String, Vec<NodeName>)>,
 }
 
 impl Builder {
@@ -49,6 +54,10 @@ impl Builder {
                 let cable = SwitchCable { near, far, near_port: None, far_port: None, rate: None };
                 self.topology.switch_cables.push(cable);
             }
+            if let Some(nodes) = nodes {
+                let nodes = self.expand(nodes)?;
+                self.below_others.push((name, nodes));
+            }
         } else if let Some(nodes) = nodes {
             let nodes = self.expand(nodes)?;
             self.topology.leaves.push(Leaf { name, nodes, cables: Vec::new() });
@@ -63,7 +72,7 @@ impl Builder {
     }
 
     /// Without a tree, the blocks are all that is known of which nodes are near each other, so they are the leaves.
-    fn finish(mut self) -> Result<Topology, LineError> {
+    fn finish(mut self, text: &str) -> Result<Topology, LineError> {
         if self.topology.leaves.is_empty() {
             let as_leaf = |block: &Block| Leaf {
                 name: block.name.clone(),
@@ -77,24 +86,91 @@ impl Builder {
                 "no switch has nodes; expected a tree or blocks, such as SwitchName=leaf1 Nodes=gpu[1-32]";
             return Err(LineError { line: 1, problem: problem.into() });
         }
+        let on_leaves: HashSet<_> = self.topology.leaves.iter().flat_map(|leaf| &leaf.nodes).collect();
+        for (switch, nodes) in &self.below_others {
+            if let Some(node) = nodes.iter().find(|node| !on_leaves.contains(node)) {
+                let problem = format!(
+                    "the switch {} has both switches and nodes, and {node} is under no leaf; list it under a \
+                     switch that has only nodes",
+                    shortened(switch, 60)
+                );
+                return Err(LineError { line: line_of(text, switch), problem });
+            }
+        }
         Ok(self.topology)
     }
 }
 
-pub(super) fn read_conf(text: &str) -> Result<Topology, LineError> {
+/// Returns the first line that defines a switch or a block of this name.
+fn line_of(text: &str, name: &str) -> usize {
+    let defines = |line: &str| {
+        let words = line.split(|c: char| c.is_whitespace() || "=:\"".contains(c));
+        words.filter(|word| !["", "-"].contains(word)).nth(1) == Some(name)
+    };
+    content_lines(text).find(|(_, line)| defines(line)).map_or(1, |(number, _)| number)
+}
+
+type Included<'a> = &'a dyn Fn(&str) -> Result<String, String>;
+
+pub(super) fn read_conf(text: &str, included: Included) -> Result<Topology, LineError> {
     let mut builder = Builder::default();
+    add_file(&mut builder, text, included)?;
+    builder.finish(text)
+}
+
+fn add_file(builder: &mut Builder, text: &str, included: Included) -> Result<(), LineError> {
     for (line, content) in joined_lines(text) {
-        add_line(&mut builder, &content).map_err(|problem| LineError { line, problem })?;
+        let added = match content.trim_start().split_once(char::is_whitespace) {
+            Some((word, path)) if word.eq_ignore_ascii_case("include") => {
+                add_included(builder, path.trim().trim_matches('"'), included)
+            }
+            _ => add_line(builder, &content),
+        };
+        added.map_err(|problem| LineError { line, problem })?;
     }
-    builder.finish()
+    Ok(())
+}
+
+fn add_included(builder: &mut Builder, path: &str, included: Included) -> Result<(), String> {
+    builder.includes += 1;
+    if builder.includes > MOST_INCLUDES {
+        return Err(format!("more than {MOST_INCLUDES} files are included; does one include itself?"));
+    }
+    add_file(builder, &included(path)?, included).map_err(|error| {
+        if builder.includes > MOST_INCLUDES {
+            error.problem
+        } else {
+            format!("{}: {error}", shortened(path, 200))
+        }
+    })
+}
+
+/// Splits a line into its keys and values. Slurm allows spaces around `=`, and a value may be missing.
+fn settings(content: &str) -> Vec<(String, String)> {
+    let spaced = content.replace('=', " = ");
+    let words: Vec<_> = spaced.split_whitespace().collect();
+    let (mut settings, mut rest) = (Vec::new(), &words[..]);
+    loop {
+        let (key, value, taken) = match *rest {
+            [] => return settings,
+            [key, "="] | [key, "=", _, "=", ..] => (key, "", 2),
+            [key, "=", value, ..] => (key, value, 3),
+            [word, ..] => ("", word, 1),
+        };
+        settings.push((key.into(), value.trim_matches('"').into()));
+        rest = &rest[taken..];
+    }
 }
 
 fn add_line(builder: &mut Builder, content: &str) -> Result<(), String> {
     let (mut switch, mut block, mut children, mut nodes) = (None, None, None, None);
-    for word in content.split_whitespace() {
-        let (key, value) = word.split_once('=').unwrap_or(("", word));
-        let value = Some(value.trim_matches('"'));
+    let settings = settings(content);
+    for (key, text) in &settings {
+        let value = Some(text.as_str()).filter(|text| !text.is_empty() && *text != "(null)");
         match key.to_ascii_lowercase().as_str() {
+            "switchname" | "blockname" if value.is_none() => {
+                return Err(format!("{key}= has no name; give it one"));
+            }
             "switchname" => switch = value,
             "blockname" => block = value,
             "switches" => children = value,
@@ -105,8 +181,8 @@ fn add_line(builder: &mut Builder, content: &str) -> Result<(), String> {
             _ => {
                 return Err(format!(
                     "{:?} is not part of Slurm's topology.conf; expected SwitchName=NAME Nodes=HOSTLIST, \
-                     topology.yaml, or the output of ibnetdiscover",
-                    shortened(word, 60)
+                     topology.yaml, or the output of `scontrol show topology` or of ibnetdiscover",
+                    shortened(if key.is_empty() { text } else { key }, 60)
                 ));
             }
         }
@@ -119,17 +195,16 @@ fn add_line(builder: &mut Builder, content: &str) -> Result<(), String> {
     }
 }
 
-/// Slurm continues a line that ends in a backslash, and allows spaces around `=`.
+/// Slurm continues a line that ends in a backslash.
 fn joined_lines(text: &str) -> Vec<(usize, String)> {
     let mut lines: Vec<(usize, String)> = Vec::new();
     for (number, content) in content_lines(text) {
-        let content = content.split('=').map(str::trim).collect::<Vec<_>>().join("=");
         match lines.last_mut() {
             Some((_, last)) if last.ends_with('\\') => {
                 last.pop();
-                last.push_str(&content);
+                last.push_str(content);
             }
-            _ => lines.push((number, content)),
+            _ => lines.push((number, content.into())),
         }
     }
     lines
@@ -182,10 +257,7 @@ pub(super) fn read_yaml(text: &str) -> Result<Topology, LineError> {
         ),
     })?;
     all.sort_by_key(|named| !named.cluster_default);
-    let on_line_of = |name: &str, problem| {
-        let line = content_lines(text).find(|(_, line)| line.ends_with(name)).map_or(1, |(number, _)| number);
-        LineError { line, problem }
-    };
+    let on_line_of = |name: &str, problem| LineError { line: line_of(text, name), problem };
     let mut builder = Builder::default();
     for own in all.iter().find_map(|named| named.tree.as_ref()).iter().flat_map(|tree| &tree.switches) {
         let added = builder.add_switch(&own.switch, own.children.as_deref(), own.nodes.as_deref());
@@ -196,7 +268,7 @@ pub(super) fn read_yaml(text: &str) -> Result<Topology, LineError> {
             builder.add_block(&own.block, nodes).map_err(|problem| on_line_of(&own.block, problem))?;
         }
     }
-    builder.finish()
+    builder.finish(text)
 }
 
 #[cfg(test)]
@@ -204,7 +276,7 @@ mod tests {
     use fleetramp_model::hostlist::fold;
     use fleetramp_model::topology::SwitchGraph;
 
-    use crate::topology::read;
+    use crate::topology::{read, read_with_includes};
 
     fn leaves(text: &str) -> Vec<String> {
         read(text).unwrap().leaves.iter().map(|leaf| format!("{} {}", leaf.name, fold(&leaf.nodes))).collect()
@@ -242,6 +314,36 @@ mod tests {
         let both = "- topology: a\n  block:\n    block_sizes: [2]\n    blocks:\n      - block: r1\n        nodes: n[1-2]\n\
                     - topology: b\n  tree:\n    switches:\n      - switch: l1\n        nodes: n[1-4]\n";
         assert_eq!((leaves(both), read(both).unwrap().blocks.len()), (vec!["l1 n[1-4]".into()], 1));
+    }
+
+    #[test]
+    fn no_node_or_leaf_is_dropped_without_a_word() {
+        let error = |text| read(text).unwrap_err().to_string();
+        let both = error("SwitchName=l1 Nodes=a\nSwitchName=top Switches=l1 Nodes=a,b");
+        assert!(both.starts_with("line 2: the switch top has both switches and nodes, and b is"), "{both}");
+        assert_eq!(
+            error("SwitchName=l1 Nodes=a\nSwitchName= Nodes=b"),
+            "line 2: SwitchName= has no name; give it one"
+        );
+        assert_eq!(
+            leaves("SwitchName=l1 Switches= Nodes=a\nSwitchName=l2 Nodes=b Switches=(null)"),
+            ["l1 a", "l2 b"]
+        );
+    }
+
+    #[test]
+    fn included_files_are_read_in_place_and_a_loop_is_refused() {
+        let included = |path: &str| {
+            Ok(match path {
+                "rack.conf" => "SwitchName=l2 Nodes=b".into(),
+                "bad.conf" => "\nb".into(),
+                other => format!("include {other}"),
+            })
+        };
+        let with = |path| read_with_includes(&format!("SwitchName=l1 Nodes=a\nInclude {path}"), &included);
+        assert_eq!(with("rack.conf"), read("SwitchName=l1 Nodes=a\nSwitchName=l2 Nodes=b"));
+        assert!(with("bad.conf").unwrap_err().to_string().starts_with("line 2: bad.conf: line 2: "));
+        assert!(with("loop.conf").unwrap_err().problem.ends_with("does one include itself?"));
     }
 
     #[test]

@@ -152,6 +152,8 @@ mod tests {
             (r#"{"driver_version": "==570.86.9"}"#, "n"),
             (r#"{"vram": "!=15360"}"#, "n"),
             (r#"{"model": "Tesla", "microarchitecture": "Hopper"}"#, "b"),
+            (r#"{"vendor": " * ", "model": " Tesla T4 ", "microarchitecture": [" Turing "]}"#, "ob"),
+            (r#"{"model": {"pattern": " .*t4 ", "excl": true}, "vram": " >= 1 "}"#, "n"),
         ] {
             assert_eq!(eligible(spec), expected, "{spec}");
         }

@@ -50,7 +50,8 @@ pub(super) fn rules(text: &str) -> Result<Vec<Rule>, String> {
     for (key, field, given) in
         [("vendor", Field::Vendor, spec.vendor.map(|text| (text, false))), ("model", Field::Model, model)]
     {
-        rules.extend(match given {
+        // A pattern matches from the start of a name, so a stray space would have it match nothing.
+        rules.extend(match given.map(|(text, excl)| (text.trim().to_owned(), excl)) {
             Some((text, true)) => Some(Rule {
                 test: Test::NoneMatches(field, pattern(if text == "*" { "" } else { &text })?),
                 text: format!("no {key} {text}"),
@@ -66,6 +67,7 @@ pub(super) fn rules(text: &str) -> Result<Vec<Rule>, String> {
             Names::One(name) => vec![name],
             Names::Several(names) => names,
         };
+        let names: Vec<_> = names.iter().map(|name| name.trim().to_owned()).collect();
         Rule {
             text: format!("microarchitecture {}", names.join(" or ")),
             test: Test::AnyIsOneOf(Field::Architecture, names),

@@ -207,6 +207,7 @@ word_enum! {
         NcclTests = "nccl-tests",
         Osu = "osu",
         Perftest = "perftest",
+        Imb = "imb",
     }
 }
 

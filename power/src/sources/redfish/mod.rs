@@ -1,4 +1,6 @@
-//! A BMC's Redfish service. Resources are found by their links, since every vendor has its own ids.
+//! A BMC's Redfish service.
+
+mod discovery;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,13 +12,13 @@ use serde_json::Value as Json;
 use ureq::Agent;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
+use self::discovery::Service;
 use crate::meter::{Meter, Offer, Opened, Value};
 use crate::request::Request;
 
 const SYSTEM_AUTHORITIES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
 const ANSWER_WITHIN: Duration = Duration::from_secs(8);
-const MOST_MEMBERS: usize = 64;
 
 struct Redfish {
     agent: Agent,
@@ -36,41 +38,13 @@ pub(super) fn open(request: &Request) -> Opened {
     let authorization = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
     let mut bmc = Redfish { agent: agent(request)?, origin, authorization, paths: Vec::new() };
 
-    let root = bmc.get("/redfish/v1/")?;
-    let chassis = members(&bmc.get(link(&root["Chassis"]).ok_or("the service has no chassis")?)?);
-    // A GPU baseboard is a system and a chassis of its own.
-    let is_the_hosts = |path: &&String| !path.to_uppercase().contains("HGX");
-    let systems = link(&root["Systems"])
-        .and_then(|path| bmc.get(path).ok())
-        .map(|all| members(&all))
-        .unwrap_or_default();
-    let own = match &systems.iter().filter(is_the_hosts).collect::<Vec<_>>()[..] {
-        [only] => {
-            bmc.get(only).ok().and_then(|system| link(&system["Links"]["Chassis"][0]).map(String::from))
-        }
-        [] => None,
-        _ => return Err("the service has several systems, and any of them could be this node".into()),
-    };
-    let own = own.or_else(|| chassis.iter().find(is_the_hosts).cloned());
-    let is_own = |path: &String| {
-        own.as_ref().is_some_and(|own| own.trim_end_matches('/') == path.trim_end_matches('/'))
-    };
-
-    let mut offers = Vec::new();
-    for path in chassis.iter().filter(|path| is_own(path) || !request.settings.sensors.is_empty()) {
-        if let Some(reading) = bmc.find_reading(path) {
-            offers.push(Offer::gauge(
-                path.trim_end_matches('/').rsplit('/').next().unwrap_or_default().into(),
-                is_own(path),
-            ));
-            bmc.paths.push(reading);
-        }
+    let found = Service(&|path| bmc.get(path)).find(&request.settings.sensors)?;
+    if found.is_empty() {
+        return Err("no chassis has a reading of the whole node".into());
     }
-    if offers.is_empty() {
-        Err("the node's chassis has no reading of power".into())
-    } else {
-        Ok((Box::new(bmc), offers))
-    }
+    let offers = found.iter().map(|own| Offer::gauge(own.name.clone(), own.is_of_the_node)).collect();
+    bmc.paths = found.into_iter().map(|own| own.path).collect();
+    Ok((Box::new(bmc), offers))
 }
 
 /// The password goes to the BMC alone: through no proxy, and after no redirect.
@@ -103,15 +77,6 @@ fn agent(request: &Request) -> Result<Agent, String> {
         .into())
 }
 
-/// Returns a reference's path, but only if it is on the same service.
-fn link(reference: &Json) -> Option<&str> {
-    reference["@odata.id"].as_str().filter(|path| path.starts_with('/'))
-}
-
-fn members(collection: &Json) -> Vec<String> {
-    collection["Members"].as_array().into_iter().flatten().filter_map(link).map(String::from).collect()
-}
-
 impl Redfish {
     fn get(&self, path: &str) -> Result<Json, String> {
         let request = self
@@ -129,26 +94,6 @@ impl Redfish {
                 format!("{}{path}: {error}{advice}", self.origin)
             })?;
         serde_json::from_slice(&body).map_err(|_| format!("{}{path} is not JSON", self.origin))
-    }
-
-    fn find_reading(&self, chassis: &str) -> Option<String> {
-        let chassis = self.get(chassis).ok()?;
-        let with_watts =
-            |path: &str| self.get(path).ok().filter(|resource| redfish::watts(resource).is_some());
-        let of_sensors = || {
-            let is_likely = |path: &String| {
-                ["power", "pwr", "watt"]
-                    .iter()
-                    .any(|word| path.rsplit('/').take(2).any(|id| id.to_lowercase().contains(word)))
-            };
-            let mut likely = members(&self.get(link(&chassis["Sensors"])?).ok()?)
-                .into_iter()
-                .filter(is_likely)
-                .take(MOST_MEMBERS);
-            likely.find(|path| with_watts(path).is_some_and(|sensor| redfish::is_of_the_chassis(&sensor)))
-        };
-        let mut direct = ["EnvironmentMetrics", "Power"].into_iter().filter_map(|key| link(&chassis[key]));
-        direct.find(|path| with_watts(path).is_some()).map(String::from).or_else(of_sensors)
     }
 }
 
