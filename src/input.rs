@@ -52,7 +52,7 @@ pub(crate) fn each_nccl_run(
     read.with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(
         count > 0,
-        "{} has no result of nccl-tests; expected what all_reduce_perf and its kin print, or the JSON of their -J, not compressed",
+        "{} has no result of nccl-tests; expected what all_reduce_perf and its kin print, or the file of their -J or -x, not compressed",
         path.display()
     );
     outcome.with_context(|| path.display().to_string())

@@ -33,7 +33,7 @@ impl Described {
 }
 
 pub fn read(text: &str) -> Result<Vec<Described>, LineError> {
-    let text = text.replace('\u{a0}', " ");
+    let text = crate::text::without_pasted_lines(text).replace('\u{a0}', " ");
     let (mut values, mut nodes, mut names) =
         (serde_json::Deserializer::from_str(&text).into_iter::<Value>(), Vec::new(), HashSet::new());
     let (mut line, mut read_to) = (1, 0);

@@ -60,7 +60,7 @@ pub fn watt_rows(text: &str) -> Vec<(&str, Option<f64>)> {
 }
 
 fn watt_row(line: &str) -> Option<(&str, Option<f64>)> {
-    let cells = line.split(if line.contains('|') { '|' } else { ',' });
+    let cells = line.split(['|', ';', '\t'].into_iter().find(|&mark| line.contains(mark)).unwrap_or(','));
     let cells: Vec<_> = cells.map(|cell| cell.trim().trim_matches('"').trim()).collect();
     let is_unit = |word: &str| word.eq_ignore_ascii_case("watts") || word == "W";
     let value = cells.windows(2).find_map(|pair| {

@@ -39,6 +39,7 @@ pub fn read(text: &str) -> Table {
     if table.rows.is_empty() {
         table.rows = text.split("results").skip(1).filter_map(json_row).collect();
     }
+    table.failed = !table.rows.is_empty() && text.contains("VALIDATION: FAILED");
     table
 }
 
@@ -85,6 +86,7 @@ mod tests {
         let rows: Vec<_> =
             read(text).rows.iter().map(|row| (row.size_bytes, row.bytes_per_s, row.latency_s)).collect();
         assert_eq!(rows, [(2, Some(2_097_152.0), None), (4, Some(1e9), None), (8, None, Some(2e-6))]);
+        assert!(!read(text).failed && read(&format!("{text}VALIDATION: FAILED - 3 error(s)")).failed);
     }
 
     #[test]

@@ -32,7 +32,7 @@ static PREFIXES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         format!(r"\[?{DATE}?{TIME}\]?:?(?: std(?:out|err) [FP])?(?: |$)"),
         r"(?:- )?\[?(?:INFO|DEBUG)\]?(?: -|:root:|:| )".into(),
         // This is `srun --label`. Flux has the same, and Cray's PALS puts the host before it.
-        format!(r"(?:{NAME} )?([0-9]+):(?: |$)"),
+        format!(r"(?:{NAME} )?([0-9]+):\B"),
         // These are Hydra's -prepend-rank, and torchrun's --tee.
         r"\[(?:rank|default)?([0-9]+)\]:?".into(),
         // These are kubectl's --prefix, Docker Compose, and pdsh or clush.

@@ -32,8 +32,14 @@ pub fn is_of_the_chassis(sensor: &Value) -> bool {
 
 /// The error says why the text is no Redfish resource.
 pub fn read(text: &str) -> Result<Option<f64>, String> {
+    let own_lines = crate::text::without_pasted_lines(text);
+    let text = own_lines.as_str();
     // `curl -i` prints the headers before the body.
-    let body = if text.starts_with("HTTP/") { text.find("\n{").map_or(text, |at| &text[at..]) } else { text };
+    let body = if text.trim_start().starts_with("HTTP/") {
+        text.find("\n{").map_or(text, |at| &text[at..])
+    } else {
+        text
+    };
     let resource: Value =
         serde_json::from_str(&body.replace('\u{a0}', " ")).map_err(|error| error.to_string())?;
     let keys = ["@odata.id", "@odata.type", "PowerWatts", "PowerControl", "Reading"];

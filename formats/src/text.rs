@@ -42,6 +42,20 @@ pub(crate) fn content_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }
 
+/// Blanks the lines that come along when output is pasted: a shell's prompt with its command, and the fences of
+/// Markdown. The other lines keep their numbers.
+pub(crate) fn without_pasted_lines(text: &str) -> String {
+    let is_pasted = |line: &str| {
+        // A prompt is `$`, or it is as in `[me@head ~]$` and `root@head:~#`.
+        let prompt = line.find("$ ").into_iter().chain(line.find("# ")).min().map(|end| &line[..=end]);
+        line.starts_with("```")
+            || prompt.is_some_and(|own| {
+                own == "$" || (own.contains('@') && own.contains([':', ']']) && !own.contains(['"', '=']))
+            })
+    };
+    text.split_inclusive('\n').map(|line| if is_pasted(line.trim_start()) { "\n" } else { line }).collect()
+}
+
 /// Returns a program's output as a terminal shows it: without escape sequences or other invisible
 /// characters, and with plain spaces.
 pub fn as_shown(text: &str) -> String {
@@ -103,6 +117,13 @@ mod tests {
         for bytes in [&utf16, &big_endian, joined, b"\xef\xbb\xbfa\r\nb", b"a\rb"] {
             assert_eq!(decode(bytes).unwrap(), "a\nb");
         }
+    }
+
+    #[test]
+    fn prompts_and_fences_are_blanked_and_comments_stay() {
+        let kept = "n1 # ask me@head: it is old\n# root@head:~# x\n";
+        let pasted = format!("```sh\n$ sinfo\n[me@head ~]$ sinfo\nroot@head:~# sinfo\n{kept}```");
+        assert_eq!(without_pasted_lines(&pasted), format!("\n\n\n\n{kept}\n"));
     }
 
     #[test]

@@ -12,7 +12,7 @@ use regex::{Captures, Regex};
 
 use self::table::Column;
 use crate::LineError;
-use crate::text::content_lines;
+use crate::text::{as_shown, content_lines, without_pasted_lines};
 
 /// Lines that differ may overlap, as a cluster's partitions do. This bounds the time that they take.
 const MOST_ENTRIES: usize = 10 * MAX_HOSTS;
@@ -52,18 +52,25 @@ static OPTION: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Returns the hosts in order, each once. Slot counts are ignored: a node's own inventory decides.
 pub fn read(text: &str) -> Result<HostSet, LineError> {
+    let text = &without_pasted_lines(&as_shown(text));
     let first_lines = content_lines(text).take(MOST_LINES_BEFORE_A_HEADING + 1);
     let heading = first_lines.filter_map(|(line, own)| Some((line, own, Column::of_heading(own)?))).next();
     let (mut hosts, mut entries) = (HostSet::default(), 0);
     let (mut seen, mut neighbours) = (HashSet::new(), HashMap::new());
-    for (line, content) in content_lines(text) {
+    for (line, whole) in (1..).zip(text.lines()) {
+        // In a table, a `#` inside a word is no comment. It is how sinfo marks a node that is powering up.
+        let is_a_row = heading.is_some_and(|(first, ..)| line > first);
+        let starts_a_comment =
+            |&(at, _): &(usize, &str)| !is_a_row || at == 0 || whole[..at].ends_with(char::is_whitespace);
+        let content = whole
+            [..whole.match_indices('#').find(starts_a_comment).map_or(whole.len(), |(at, _)| at)]
+            .trim_end();
         let error = |problem: String| LineError { line, problem };
         let list = match heading {
+            _ if content.is_empty() => continue,
             Some((_, own, _)) if own == content => continue,
             Some((first, ..)) if line < first && is_a_title(content) => continue,
-            Some((first, _, column)) if line > first => {
-                without_options(column.of_row(content).map_err(error)?)
-            }
+            Some((.., column)) if is_a_row => without_options(column.of_row(content).map_err(error)?),
             Some(_) | None => without_options(content),
         };
         if !seen.insert(list.clone()) {
@@ -163,6 +170,8 @@ mod tests {
             "hostname\nn1\nn2",
             "Wed Mar 04 11:22:10 2026\nNODELIST NODES STATE REASON\nn1 1 idle none\nn2 1 down Not responding",
             "PARTITION AVAIL NODES STATE NODELIST\nnew up 0 n/a\nall* up 2 idle n[1,2]",
+            "[me@head ~]$ sinfo\nAVAIL STATE NODELIST\nup alloc# n1\n# a note\nup idle~ n2 # new",
+            "Host;GPUs\nn1;8\nn2;8\nTotal;16",
             "REASON USER NODELIST\nNot responding root n1,n2",
             "NAME STATUS AGE\nn1 Ready 9d\nn2 NotReady,SchedulingDisabled 9d",
             "rack,host,note\nr1,\"n1,n2\",\"old, slow\"\nr2,,",

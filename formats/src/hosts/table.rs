@@ -38,7 +38,7 @@ impl Column {
         let cells = cells(line, self.separator);
         let is_a_rule = line.chars().all(|c| "-=+|: ".contains(c));
         let is_last = self.place + 1 == self.columns;
-        if is_a_rule {
+        if is_a_rule || cells.first().is_some_and(|first| first.eq_ignore_ascii_case("total")) {
             Ok("")
         } else if self.columns == 1 {
             Ok(line.trim().trim_matches('"'))

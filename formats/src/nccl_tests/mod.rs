@@ -31,6 +31,10 @@ pub fn stream(input: impl Read, mut on_run: impl FnMut(Run)) -> io::Result<()> {
         let blank = start.len() - content.len();
         if blank > 0 {
             ahead.drain(..blank);
+        } else if content.starts_with(b"```") {
+            // The text was pasted from Markdown.
+            let fence = memchr::memchr2(b'\n', b'\r', content).unwrap_or(content.len());
+            ahead.drain(..fence);
         } else if rccl::starts_json(content) {
             return rccl::read_json(ahead.chain(rest), on_run);
         } else if rccl::starts_csv(content) {
@@ -263,6 +267,15 @@ mod tests {
         assert_eq!(size(&[(0, "a"), (7, "a"), (8, "b"), (15, "b")]), (Some(16), Some(2), true));
         assert_eq!(size(&[(0, "a"), (1, "a"), (63, "h")]), (Some(64), None, true));
         assert_eq!(size(&[(0, "a"), (1, "b"), (2, "a"), (3, "b")]), (Some(4), Some(2), false));
+    }
+
+    #[test]
+    fn a_rank_after_a_runs_end_is_the_next_runs() {
+        let last_rank = "# Rank 71 Group 0 Pid 9 on z device 3 [0x01] Big X\n";
+        let table = &whole()[HEAD.find("#  size").unwrap()..];
+        let runs = read(&format!("```\n{}{last_rank}{table}", whole()));
+        let sizes: Vec<_> = runs.iter().map(|run| (run.ranks, run.node_count, run.rows.len())).collect();
+        assert_eq!(sizes, [(Some(2), Some(2), 1), (Some(72), None, 1)]);
     }
 
     #[test]

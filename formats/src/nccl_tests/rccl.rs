@@ -16,8 +16,17 @@ pub(super) fn starts_json(text: &[u8]) -> bool {
     record.is_some_and(|record| memchr::memmem::find(record, b"\"busBw\"").is_some())
 }
 
+/// Says whether the first line is the heading of such records in CSV.
 pub(super) fn starts_csv(text: &[u8]) -> bool {
-    text.strip_prefix(b"\"").unwrap_or(text).starts_with(b"numCycle")
+    let line = &text[..memchr::memchr2(b'\n', b'\r', text).unwrap_or(text.len())];
+    let line = String::from_utf8_lossy(line).to_lowercase();
+    ["inplace", "busbw"].iter().all(|name| cells(&line).contains(name))
+}
+
+/// A spreadsheet may have saved the file with other separators.
+fn cells(line: &str) -> Vec<&str> {
+    let separator = [';', '\t'].into_iter().find(|&mark| line.contains(mark)).unwrap_or(',');
+    line.split(separator).map(|cell| cell.trim().trim_matches('"').trim()).collect()
 }
 
 pub(super) fn read_json(mut input: impl BufRead, on_run: impl FnMut(Run)) -> io::Result<()> {
@@ -46,10 +55,10 @@ pub(super) fn read_json(mut input: impl BufRead, on_run: impl FnMut(Run)) -> io:
 pub(super) fn read_csv(input: impl BufRead, on_run: impl FnMut(Run)) -> io::Result<()> {
     let (mut runs, mut names) = (Runs::new(on_run), Vec::new());
     each_line(input, |line| {
-        let cells: Vec<_> = line.split(',').map(|cell| cell.trim().trim_matches('"')).collect();
+        let cells = cells(line);
         if starts_csv(line.as_bytes()) {
             names = cells.iter().map(|name| name.to_lowercase().replace("collective", "name")).collect();
-        } else if cells.iter().any(|cell| !cell.is_empty()) {
+        } else if line.contains(|c: char| c.is_ascii_digit()) {
             // With MPI the rows have the number of nodes, and the heading leaves it out.
             if cells.len() == names.len() + 1 && names.get(2).is_some_and(|name| name == "ranks") {
                 names.insert(2, "nodes".into());
@@ -110,7 +119,8 @@ impl<F: FnMut(Run)> Runs<F> {
                 )
             }
         };
-        let job = Job { name: text("name").map(program_of), ranks, node_count };
+        let job =
+            Job { name: text("name").filter(|name| !name.is_empty()).map(program_of), ranks, node_count };
         if self.job.as_ref().is_some_and(|before| *before != job) {
             self.end();
         }
@@ -139,11 +149,11 @@ impl<F: FnMut(Run)> Runs<F> {
 
 /// Returns the name that the text of a run has, such as `all_reduce_perf` for `AllReduce`.
 fn program_of(collective: &str) -> String {
-    match collective {
-        "AllReduce" => "all_reduce_perf".into(),
-        "AllGather" => "all_gather_perf".into(),
-        "ReduceScatter" => "reduce_scatter_perf".into(),
-        other => format!("{}_perf", other.to_lowercase()),
+    match collective.trim().to_lowercase().as_str() {
+        "allreduce" => "all_reduce_perf".into(),
+        "allgather" => "all_gather_perf".into(),
+        "reducescatter" => "reduce_scatter_perf".into(),
+        other => format!("{other}_perf"),
     }
 }
 

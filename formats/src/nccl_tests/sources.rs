@@ -107,7 +107,9 @@ impl Streams {
     fn begin(&mut self, label: &str, is_named: bool, line: &Line, on_run: &mut impl FnMut(Run)) {
         let mut stream = Stream { number: self.begun, is_named, ..Stream::default() };
         stream.take(line, on_run);
-        if stream.reader.is_blank() && !line.can_start_a_run() {
+        // NCCL may print its version before the run's first line.
+        let is_of_a_run = self.open.is_empty() && stream.reader.draft.run.nccl_version.is_some();
+        if stream.reader.is_blank() && !line.can_start_a_run() && !is_of_a_run {
             return;
         }
         // Runs that came one after another are passed on in that order.

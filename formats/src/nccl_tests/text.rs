@@ -37,6 +37,7 @@ pub(super) enum Kind {
     Collective,
     Settings,
     Heading,
+    Rank,
     /// This has the place at which NCCL's own words begin.
     Debug(usize),
     Failure,
@@ -65,6 +66,7 @@ impl<'a> Line<'a> {
             ["nccl-tests" | "rccl-tests", "version", ..] if text.contains('#') => Kind::Version,
             ["Collective", "test", "starting:", ..] => Kind::Collective,
             ["nThread" | "nThreads", ..] => Kind::Settings,
+            ["Rank", _, ..] if words.contains(&"device") => Kind::Rank,
             _ if Table::is_heading(&words) => Kind::Heading,
             _ if has(&CANCELLATIONS) => Kind::Cancellation,
             _ if has(&FAILURES) => Kind::Failure,
@@ -112,6 +114,8 @@ impl Reader {
             Kind::Collective => !self.is_blank(),
             Kind::Settings => self.has_settings || self.table.has_begun() || self.died_at_start,
             Kind::Heading => !run.rows.is_empty(),
+            // Pasted text may have nothing of a run's start but the last of its ranks.
+            Kind::Rank => self.draft.has_ended,
             // The launcher goes on to report the deaths that a cancellation causes.
             Kind::Death if run.cancelled => return None,
             Kind::Failure | Kind::Death => has_ended_well,
@@ -127,6 +131,7 @@ impl Reader {
             Kind::Collective => self.draft.run.name = line.words.get(3).map(|&name| name.into()),
             Kind::Settings => self.has_settings = true,
             Kind::Heading => self.table = Table::with_heading(&line.words),
+            Kind::Rank => self.take_rank(line),
             Kind::Debug(at) => self.take_debug_output(line.text, at),
             Kind::Cancellation => self.draft.run.cancelled = !self.is_blank(),
             Kind::Failure => self.take_failure(line),
@@ -167,22 +172,25 @@ impl Reader {
         }
     }
 
+    fn take_rank(&mut self, line: &Line) {
+        let after = |mark: &str| line.words.iter().skip_while(|word| **word != mark).nth(1).copied();
+        let group = after("Group").and_then(|group| group.parse().ok()).unwrap_or(0);
+        let model = line.text.split_once(']').map_or("", |(_, model)| model.trim());
+        if let (Some(Ok(rank)), Some(host), Some(_)) =
+            (after("Rank").map(str::parse), after("on"), after("device"))
+        {
+            if (rank, group) == (0, 0) {
+                self.draft.add_first_rank(host, after("Pid").unwrap_or_default());
+            }
+            self.draft.add_rank(rank, group, host, model);
+        }
+    }
+
     fn take_other(&mut self, line: &Line) {
         let draft = &mut self.draft;
         match line.words[..] {
             ["NCCL" | "RCCL", "version", ":", version, ..] | ["NCCL" | "RCCL", "version", version, ..] => {
                 draft.set_version_from(version)
-            }
-            ["Rank", rank, ref rest @ ..] => {
-                let after = |mark: &str| rest.iter().skip_while(|word| **word != mark).nth(1).copied();
-                let group = after("Group").and_then(|group| group.parse().ok()).unwrap_or(0);
-                let model = line.text.split_once(']').map_or("", |(_, model)| model.trim());
-                if let (Ok(rank), Some(host), Some(_)) = (rank.parse(), after("on"), after("device")) {
-                    if (rank, group) == (0, 0) {
-                        draft.add_first_rank(host, after("Pid").unwrap_or_default());
-                    }
-                    draft.add_rank(rank, group, host, model);
-                }
             }
             ["Out", "of", "bounds", ref rest @ ..] => {
                 self.table.end_row(draft);

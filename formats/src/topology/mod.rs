@@ -8,7 +8,7 @@ pub mod write;
 use fleetramp_model::topology::Topology;
 
 use crate::LineError;
-use crate::text::as_shown;
+use crate::text::{as_shown, without_pasted_lines};
 
 /// Reads `topology.conf`, `topology.yaml`, or the output of `scontrol show topology` or of `ibnetdiscover`.
 /// It refuses a file that includes another.
@@ -21,7 +21,7 @@ pub fn read_with_includes(
     text: &str,
     included: &dyn Fn(&str) -> Result<String, String>,
 ) -> Result<Topology, LineError> {
-    let text = &as_shown(text);
+    let text = &without_pasted_lines(&as_shown(text));
     if ibnetdiscover::is_its_output(text) {
         ibnetdiscover::read(text)
     } else if slurm::is_yaml(text) {

@@ -162,10 +162,21 @@ fn settings(content: &str) -> Vec<(String, String)> {
     }
 }
 
+/// Pasting may have joined several lines into one, so each name starts an entry of its own.
 fn add_line(builder: &mut Builder, content: &str) -> Result<(), String> {
-    let (mut switch, mut block, mut children, mut nodes) = (None, None, None, None);
+    let is_a_name = |(key, _): &(String, String)| {
+        ["switchname", "blockname", "aggregatedblock"].iter().any(|name| key.eq_ignore_ascii_case(name))
+    };
     let settings = settings(content);
-    for (key, text) in &settings {
+    let has_several = settings.iter().filter(|setting| is_a_name(setting)).count() > 1;
+    settings
+        .chunk_by(|_, next| !(has_several && is_a_name(next)))
+        .try_for_each(|entry| add_entry(builder, entry))
+}
+
+fn add_entry(builder: &mut Builder, settings: &[(String, String)]) -> Result<(), String> {
+    let (mut switch, mut block, mut children, mut nodes) = (None, None, None, None);
+    for (key, text) in settings {
         let value = Some(text.as_str()).filter(|text| !text.is_empty() && *text != "(null)");
         match key.to_ascii_lowercase().as_str() {
             "switchname" | "blockname" if value.is_none() => {
@@ -173,10 +184,12 @@ fn add_line(builder: &mut Builder, content: &str) -> Result<(), String> {
             }
             "switchname" => switch = value,
             "blockname" => block = value,
-            "switches" => children = value,
+            "switches" => children = value.or(children),
             "nodes" => nodes = value,
             // It is several blocks together, each of which has a line of its own.
             "aggregatedblock" => return Ok(()),
+            // A switch of a higher level is no leaf, even where the list of its children is missing.
+            "level" if text != "0" => children = children.or(Some("")),
             "linkspeed" | "level" | "blockindex" | "blocksize" | "blocksizes" => {}
             _ => {
                 return Err(format!(
@@ -329,6 +342,13 @@ mod tests {
             leaves("SwitchName=l1 Switches= Nodes=a\nSwitchName=l2 Nodes=b Switches=(null)"),
             ["l1 a", "l2 b"]
         );
+    }
+
+    #[test]
+    fn a_pasted_listing_gives_its_leaves_and_no_others() {
+        let pasted = "$ scontrol show topology\nSwitchName=l1 Level=0 Nodes=a SwitchName=l2 Level=0 Nodes=b\n\
+                      SwitchName=top Level=1 Nodes=a,b";
+        assert_eq!(leaves(pasted), ["l1 a", "l2 b"]);
     }
 
     #[test]

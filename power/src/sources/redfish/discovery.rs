@@ -9,7 +9,7 @@ use crate::pattern::Pattern;
 
 const MOST_CANDIDATES: usize = 64;
 const MOST_PAGES: usize = 32;
-/// A chassis of one of these types is a board or a chip, and never a whole node.
+/// A chassis of one of these types may be only a board or a chip of the node.
 const PARTS: [&str; 3] = ["Component", "Module", "Card"];
 /// A chassis of one of these types may be a whole node. An `Enclosure` or a `Rack` may hold several.
 const NODES: [&str; 5] = ["RackMount", "Shelf", "StandAlone", "Sled", "Blade"];
@@ -81,8 +81,9 @@ impl Service<'_> {
         let found = |at: &str, chassis: &Json| {
             Some(Found { name: id_of(at).into(), path: self.reading_of(chassis)?, is_of_the_node: true })
         };
-        if !is_one_of(&PARTS, &chassis) {
-            return Ok(found(own, &chassis));
+        let of_its_own = found(own, &chassis);
+        if of_its_own.is_some() || !is_one_of(&PARTS, &chassis) {
+            return Ok(of_its_own);
         }
         // On NVIDIA's trays the system links to the BMC's own board, and the tray is another chassis.
         let mut others: Vec<_> = all.iter().filter(is_the_hosts).filter(|path| *path != own).collect();

@@ -2,8 +2,10 @@
 
 mod discovery;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fleetramp_formats::redfish;
@@ -12,13 +14,16 @@ use serde_json::Value as Json;
 use ureq::Agent;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
-use self::discovery::Service;
+use self::discovery::{Found, Service};
 use crate::meter::{Meter, Offer, Opened, Value};
 use crate::request::Request;
 
 const SYSTEM_AUTHORITIES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
 const ANSWER_WITHIN: Duration = Duration::from_secs(8);
+/// A BMC may have too many chassis to go through before the sampler stops waiting. The node's own comes first,
+/// so the search can end with what it has.
+const SEARCH_WITHIN: Duration = Duration::from_secs(20);
 
 struct Redfish {
     agent: Agent,
@@ -38,13 +43,29 @@ pub(super) fn open(request: &Request) -> Opened {
     let authorization = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
     let mut bmc = Redfish { agent: agent(request)?, origin, authorization, paths: Vec::new() };
 
-    let found = Service(&|path| bmc.get(path)).find(&request.settings.sensors)?;
-    if found.is_empty() {
-        return Err("no chassis has a reading of the whole node".into());
-    }
+    let found = search(&|path| bmc.get(path), &request.settings.sensors, Instant::now() + SEARCH_WITHIN)?;
     let offers = found.iter().map(|own| Offer::gauge(own.name.clone(), own.is_of_the_node)).collect();
     bmc.paths = found.into_iter().map(|own| own.path).collect();
     Ok((Box::new(bmc), offers))
+}
+
+/// Fetches each resource once, and none after `give_up`.
+fn search(
+    get: &dyn Fn(&str) -> Result<Json, String>,
+    sensors: &[String],
+    give_up: Instant,
+) -> Result<Vec<Found>, String> {
+    const TOO_SLOW: &str = "it did not answer in time";
+    let answers = RefCell::new(HashMap::new());
+    let get_once = |path: &str| {
+        let fetch = || if Instant::now() < give_up { get(path) } else { Err(TOO_SLOW.into()) };
+        answers.borrow_mut().entry(path.to_owned()).or_insert_with(fetch).clone()
+    };
+    match Service(&get_once).find(sensors)? {
+        found if !found.is_empty() => Ok(found),
+        _ if Instant::now() >= give_up => Err(TOO_SLOW.into()),
+        _ => Err("no chassis has a reading of the whole node".into()),
+    }
 }
 
 /// The password goes to the BMC alone: through no proxy, and after no redirect.
@@ -103,5 +124,32 @@ impl Meter for Redfish {
             .iter()
             .map(|&place| redfish::watts(&self.get(&self.paths[place]).ok()?).map(Value::Watts))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_search_that_runs_out_of_time_among_the_parts_keeps_the_node() {
+        let give_up = Instant::now() + Duration::from_secs(1);
+        let to = |path: &str| json!({"@odata.id": path});
+        let get = |path: &str| {
+            Ok(match path {
+                "/redfish/v1/" => json!({"Chassis": to("/c")}),
+                "/c" => json!({"Members": [to("/c/tray"), to("/c/slow"), to("/c/late")]}),
+                "/c/tray" | "/c/late" => json!({"EnvironmentMetrics": to("/m")}),
+                "/m" => json!({"PowerWatts": {"Reading": 900}}),
+                _ => {
+                    std::thread::sleep(give_up.saturating_duration_since(Instant::now()));
+                    json!({})
+                }
+            })
+        };
+        let found = Found { name: "tray".into(), path: "/m".into(), is_of_the_node: true };
+        assert_eq!(search(&get, &["*".into()], give_up), Ok(vec![found]));
     }
 }
