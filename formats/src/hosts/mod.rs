@@ -53,18 +53,13 @@ static OPTION: LazyLock<Regex> = LazyLock::new(|| {
 /// Returns the hosts in order, each once. Slot counts are ignored: a node's own inventory decides.
 pub fn read(text: &str) -> Result<HostSet, LineError> {
     let text = &without_pasted_lines(&as_shown(text));
-    let first_lines = content_lines(text).take(MOST_LINES_BEFORE_A_HEADING + 1);
-    let heading = first_lines.filter_map(|(line, own)| Some((line, own, Column::of_heading(own)?))).next();
+    let mut first_lines = content_lines(text).take(MOST_LINES_BEFORE_A_HEADING + 1);
+    let heading = first_lines.find_map(|(line, own)| Some((line, own, Column::of_heading(own)?)));
     let (mut hosts, mut entries) = (HostSet::default(), 0);
     let (mut seen, mut neighbours) = (HashSet::new(), HashMap::new());
     for (line, whole) in (1..).zip(text.lines()) {
-        // In a table, a `#` inside a word is no comment. It is how sinfo marks a node that is powering up.
         let is_a_row = heading.is_some_and(|(first, ..)| line > first);
-        let starts_a_comment =
-            |&(at, _): &(usize, &str)| !is_a_row || at == 0 || whole[..at].ends_with(char::is_whitespace);
-        let content = whole
-            [..whole.match_indices('#').find(starts_a_comment).map_or(whole.len(), |(at, _)| at)]
-            .trim_end();
+        let content = without_comment(whole, is_a_row);
         let error = |problem: String| LineError { line, problem };
         let list = match heading {
             _ if content.is_empty() => continue,
@@ -100,6 +95,13 @@ pub fn read(text: &str) -> Result<HostSet, LineError> {
         }
     }
     Ok(hosts)
+}
+
+/// In a table's row, a `#` inside a word is no comment. It is how sinfo marks a node that is powering up.
+fn without_comment(line: &str, is_a_row: bool) -> &str {
+    let mut marks = line.match_indices('#').map(|(at, _)| &line[..at]);
+    let before = marks.find(|before| !is_a_row || before.is_empty() || before.ends_with(char::is_whitespace));
+    before.unwrap_or(line).trim_end()
 }
 
 /// A line above a heading is taken for a title only if it has a word that could not well be a numbered host.

@@ -29,6 +29,10 @@ impl Interleaving {
         }
     }
 
+    pub(super) fn has_unfinished(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     /// Takes this many of the latest unfinished runs, and the bare first lines among and before them.
     fn take_partners(&mut self, mut count: usize) -> Vec<Run> {
         let mut partners = Vec::new();

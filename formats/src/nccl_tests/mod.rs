@@ -284,6 +284,9 @@ mod tests {
         assert_eq!(read(&format!("{HEAD}{short}{short}{FOOT}")), read(&format!("{HEAD}{ROW}{ROW}{FOOT}")));
         let row = "1048576 262144 float sum -1 50.0 20.97 31.46 0 51.0 20.56 30.84 0\n";
         assert_eq!(read(row)[0].rows[0].busbw_bytes_per_s, 31.46e9);
+        let after_another: Vec<_> =
+            read(&(whole() + row)).iter().map(|run| (run.ranks, run.rows.len())).collect();
+        assert_eq!(after_another, [(Some(2), 1), (None, 1)]);
         // Its times are in milliseconds, or its columns are others.
         assert!(read(&row.replace("50.0", "0.050")).is_empty());
     }

@@ -25,7 +25,9 @@ struct Stream {
 
 impl Stream {
     fn take(&mut self, line: &Line, on_run: &mut impl FnMut(Run)) {
-        if let Some(before) = self.reader.take(line).filter(|before| !before.is_blank()) {
+        if let Some(before) =
+            self.reader.take(line, self.runs.has_unfinished()).filter(|before| !before.is_blank())
+        {
             self.runs.add(before.draft, on_run);
         }
     }

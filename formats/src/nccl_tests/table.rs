@@ -36,7 +36,7 @@ impl Table {
     }
 
     /// Returns the table that a row without a heading belongs to, provided that its figures leave no doubt:
-    /// both algbw must be its size over its time in microseconds, and large enough to show that.
+    /// both algbw must be its size over its time in microseconds.
     pub(super) fn for_row(words: &[&str]) -> Option<Self> {
         let leading = words.len().checked_sub(2 * FIGURES.len()).filter(|count| (3..=5).contains(count))?;
         let (size, _count): (u64, u64) = (words[0].parse().ok()?, words[1].parse().ok()?);

@@ -104,8 +104,9 @@ impl Reader {
         self.draft.has_ended || self.died_at_start
     }
 
-    /// Takes a line. If that is the next run's, it returns the run before.
-    pub(super) fn take(&mut self, line: &Line) -> Option<Self> {
+    /// Takes a line. If that is the next run's, it returns the run before. `has_company` says that an
+    /// earlier run has not ended, and may still be printing.
+    pub(super) fn take(&mut self, line: &Line, has_company: bool) -> Option<Self> {
         let run = &self.draft.run;
         // What goes wrong after a run has ended well is the next one's, which died before its first line.
         let has_ended_well = self.draft.has_ended && !run.failed && !run.wrong;
@@ -119,7 +120,14 @@ impl Reader {
             // The launcher goes on to report the deaths that a cancellation causes.
             Kind::Death if run.cancelled => return None,
             Kind::Failure | Kind::Death => has_ended_well,
-            Kind::Debug(_) | Kind::Cancellation | Kind::Other => false,
+            // The rows of a table that was pasted without its heading are not those of the run before it.
+            Kind::Other => {
+                self.draft.has_ended
+                    && !has_company
+                    && self.draft.first_ranks.len() <= 1
+                    && Table::for_row(&line.words).is_some()
+            }
+            Kind::Debug(_) | Kind::Cancellation => false,
         };
         let before = is_new.then(|| std::mem::take(self));
         match line.kind {
