@@ -31,7 +31,7 @@ static PREFIXES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         // These are kubectl's and docker's --timestamps, `ts`, a container runtime's own files, and loggers.
         format!(r"\[?{DATE}?{TIME}\]?:?(?: std(?:out|err) [FP])?(?: |$)"),
         r"(?:- )?\[?(?:INFO|DEBUG)\]?(?: -|:root:|:| )".into(),
-        // This is `srun --label`. Flux has the same, and Cray's PALS puts the host before it.
+        // This is `srun --label`. Cray's PALS puts the host before it.
         format!(r"(?:{NAME} )?([0-9]+):\B"),
         // These are Hydra's -prepend-rank, and torchrun's --tee.
         r"\[(?:rank|default)?([0-9]+)\]:?".into(),

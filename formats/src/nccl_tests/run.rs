@@ -165,12 +165,12 @@ impl Draft {
         let known = |count: usize| Some(count).filter(|&count| count > 0);
         let up_to_the_last = self.ranks.last_key_value().map_or(0, |(last, _)| last + 1);
         let abridged = ranks_per_entry.is_none() && self.ranks.len() < up_to_the_last;
-        let has_every_host = !self.ranks.is_empty() && !(abridged && self.may_hide_a_host());
+        let may_lack_hosts = self.ranks.is_empty() || (abridged && self.may_hide_a_host());
         let mut hosts: Vec<_> = self.hosts.into_iter().collect();
         hosts.sort_by_key(|(_, place)| *place);
         Run {
             ranks: known(ranks_per_entry.map_or(up_to_the_last, |each| self.ranks.len() * each)),
-            node_count: known(hosts.len()).filter(|_| has_every_host),
+            node_count: known(hosts.len()).filter(|_| !may_lack_hosts),
             abridged,
             hosts: hosts.into_iter().map(|(host, _)| host).collect(),
             groups: self.run.groups.max(1),
