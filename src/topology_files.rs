@@ -25,7 +25,7 @@ pub(crate) fn read(topology_path: Option<&Path>, routes_path: Option<&Path>) -> 
     if path == KUBERNETES && !path.is_file() && routes_path.is_none() {
         return from_node_labels().context("--topology kubernetes");
     }
-    let mut topology = input::read_list(path, fleetramp_formats::topology::read).context("--topology")?;
+    let mut topology = read_topology(path).context("--topology")?;
     topology.file = Some(name_for_commands(path, "TOPOLOGY_FILE"));
     if let Some(path) = routes_path {
         let added = read_routes(path)
@@ -44,6 +44,25 @@ fn from_node_labels() -> Result<Topology> {
         return Ok(Topology::default());
     };
     Ok(Topology { file: Some(KUBERNETES.into()), ..topology })
+}
+
+/// As in Slurm, an included file's path is relative to the folder of the first file.
+pub(crate) fn read_topology(path: &Path) -> Result<Topology> {
+    let yaml = path.with_file_name("topology.yaml");
+    if path.ends_with("topology.conf") && yaml.exists() {
+        output::note(&format!(
+            "warning: Slurm ignores {} once there is a {}; give that, or the output of `scontrol show topology`",
+            path.display(),
+            yaml.display()
+        ));
+    }
+    let included = |name: &str| {
+        let path = path.parent().unwrap_or(path).join(name);
+        input::read_text(&path, input::LIST_LIMIT).map_err(|error| format!("{error:#}"))
+    };
+    let text = input::read_text(path, input::LIST_LIMIT)?;
+    fleetramp_formats::topology::read_with_includes(&text, &included)
+        .with_context(|| path.display().to_string())
 }
 
 pub(crate) fn read_routes(path: &Path) -> Result<Routes> {

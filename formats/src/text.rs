@@ -42,6 +42,20 @@ pub(crate) fn content_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }
 
+/// Blanks the lines that come along when output is pasted: a shell's prompt with its command, and the fences of
+/// Markdown. The other lines keep their numbers.
+pub(crate) fn without_pasted_lines(text: &str) -> String {
+    let is_pasted = |line: &str| {
+        // A prompt is `$`, or it is as in `[me@head ~]$` and `root@head:~#`.
+        let prompt = line.find("$ ").into_iter().chain(line.find("# ")).min().map(|end| &line[..=end]);
+        line.starts_with("```")
+            || prompt.is_some_and(|own| {
+                own == "$" || (own.contains('@') && own.contains([':', ']']) && !own.contains(['"', '=']))
+            })
+    };
+    text.split_inclusive('\n').map(|line| if is_pasted(line.trim_start()) { "\n" } else { line }).collect()
+}
+
 /// Returns a program's output as a terminal shows it: without escape sequences or other invisible
 /// characters, and with plain spaces.
 pub fn as_shown(text: &str) -> String {
@@ -86,20 +100,6 @@ pub(crate) fn each_line(mut input: impl BufRead, mut on_line: impl FnMut(&str)) 
     }
 }
 
-/// Returns a line without the tag that a launcher has put before it: `[1,0]<stdout>:` of `mpirun --tag-output`, and
-/// `0: ` of `srun --label`.
-pub(crate) fn without_tag(line: &str) -> &str {
-    let is_tag = |tag: &str| {
-        tag.trim_start().parse::<u32>().is_ok()
-            || (tag.trim_start().starts_with('[') && (tag.ends_with("<stdout>") || tag.ends_with("<stderr>")))
-    };
-    line.split_once(':').filter(|(tag, _)| is_tag(tag)).map_or(line, |(_, rest)| rest).trim_start()
-}
-
-pub(crate) fn output_lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(without_tag)
-}
-
 /// Parses a measured figure, which is never negative, infinite or NaN.
 pub fn figure(word: &str) -> Option<f64> {
     word.parse().ok().filter(|figure| (0.0..1e100).contains(figure))
@@ -117,6 +117,13 @@ mod tests {
         for bytes in [&utf16, &big_endian, joined, b"\xef\xbb\xbfa\r\nb", b"a\rb"] {
             assert_eq!(decode(bytes).unwrap(), "a\nb");
         }
+    }
+
+    #[test]
+    fn prompts_and_fences_are_blanked_and_comments_stay() {
+        let kept = "n1 # ask me@head: it is old\n# root@head:~# x\n";
+        let pasted = format!("```sh\n$ sinfo\n[me@head ~]$ sinfo\nroot@head:~# sinfo\n{kept}```");
+        assert_eq!(without_pasted_lines(&pasted), format!("\n\n\n\n{kept}\n"));
     }
 
     #[test]

@@ -39,6 +39,7 @@ impl Nature {
             | Code::GpusUntested
             | Code::PrecisionUnsupported
             | Code::NothingExchanged
+            | Code::RanAlone
             | Code::UplinkUntested
             | Code::NvlinkUntested
             | Code::KnobFailed
@@ -129,6 +130,10 @@ impl Nature {
             | Code::FabricUnused
             | Code::NotValidated
             | Code::JobCancelled
+            | Code::LogAbridged
+            | Code::LogUnread
+            | Code::SlowSize
+            | Code::UnsteadyCycles
             | Code::EnvDiffers
             | Code::EnvChanged
             | Code::MixedFleet

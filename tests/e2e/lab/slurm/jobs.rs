@@ -97,7 +97,7 @@ mod quiet {
         let last = result.steps.iter().rfind(|step| step.busbw_bytes_per_s.is_some()).unwrap();
         let share = last.busbw_bytes_per_s.unwrap() / LINK_BYTES_PER_S;
         println!("The {} healthy hosts gave {share:.3} of the link's rate.", last.node_count);
-        assert!(last.node_count == 3 && (share - 1.0).abs() < 0.08, "{:#?}", result.steps);
+        assert!(last.node_count == 3 && (share - 1.0).abs() < 0.08, "{last:#?} {:#?}", result.findings);
         cluster.0.assert_no_process_is_left();
     }
 }
