@@ -119,12 +119,11 @@ pub async fn drain(
 pub async fn resume(system: &System, node: &NodeName, reason: &str) -> Result<bool, BatchError> {
     let census = Census(system.nodes().await?);
     let state = census.of(node)?;
-    let is_ours = state.reason == system.as_kept(reason) && reason.starts_with(PREFIX);
-    // Someone who takes our taint off by hand leaves its reason and its condition behind.
-    if is_ours && (state.is_drained || matches!(system, System::Kubernetes(_))) {
+    let is_ours = state.is_drained && state.reason == system.as_kept(reason) && reason.starts_with(PREFIX);
+    if is_ours {
         system.undrain(&state.name).await?;
     }
-    Ok(is_ours && state.is_drained)
+    Ok(is_ours)
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ pub struct NvmlProbe {
     pub nvml: Option<Library>,
     /// The ids of the processes that have a compute context, by their GPU's UUID.
     pub processes: BTreeMap<String, Vec<u32>>,
-    /// The minor number of each GPU's file in /dev, by its UUID.
+    /// This has the minor number of each GPU's file in /dev, by its UUID.
     #[serde(default)]
     pub minors: BTreeMap<String, u32>,
     /// No file of NVML was found. This is false when a file was found and does not work.

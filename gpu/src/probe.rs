@@ -42,6 +42,9 @@ pub struct Probe {
     pub libraries: Option<GpuLibraries>,
     /// Why the driver could not be asked.
     pub no_driver: Option<String>,
+    /// No file of NVML was found. This is false when a file was found and does not work.
+    #[serde(default)]
+    pub lacks_library: bool,
 }
 
 /// What keeps all the GPUs from being loaded.
@@ -54,7 +57,13 @@ pub fn run(first: &[PathBuf]) -> Probe {
     let open = |path: &Path| nvml::open(path).map_err(|error| error.to_string());
     let (path, nvml) = match LibraryPath::for_driver(first).find(&["libnvidia-ml.so.1"], open) {
         Ok(found) => found,
-        Err(missing) => return Probe { no_driver: Some(missing.to_string()), ..Probe::default() },
+        Err(missing) => {
+            return Probe {
+                no_driver: Some(missing.to_string()),
+                lacks_library: missing.is_absent(),
+                ..Probe::default()
+            };
+        }
     };
     let mut probe = list(&nvml);
     if !probe.gpus.is_empty() {

@@ -110,6 +110,10 @@ impl Link {
         self.waiting_for_peers(|| self.offers.wait())
     }
 
+    pub(crate) fn announce_joined_mpi(&self) {
+        self.announce(&FromRank::JoinedMpi);
+    }
+
     pub(crate) fn announce_ready(&self) {
         self.ready.store(true, Relaxed);
         self.announce(&FromRank::Ready);

@@ -32,8 +32,11 @@ pub struct Inventory {
     pub unused_gpus: Vec<UnusedGpu>,
     /// Present when `devices` are real GPUs.
     pub gpu_libraries: Option<GpuLibraries>,
-    /// The MPI library that its ranks load.
+    /// Its ranks load this MPI library.
     pub mpi: Option<String>,
+    /// That library merely came with the system, perhaps for another program, and nobody has chosen it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mpi_only_the_systems: bool,
     /// Why `mpi` is absent.
     pub mpi_problem: Option<String>,
     /// This says why none of its RDMA ports has `has_verbs`, if it has such ports.
@@ -108,7 +111,8 @@ pub struct Rail {
 pub struct Port {
     /// Of an RDMA port: RoCE, which cannot be connected to InfiniBand.
     pub is_ethernet: bool,
-    /// The site's `NCCL_IB_HCA` leaves it out, as it does a storage port.
+    /// The site's `NCCL_IB_HCA` leaves it out, as it does a storage port, or it is a virtual function of another
+    /// rail's adapter.
     pub is_passed_over: bool,
     /// As `0x` and 16 digits.
     pub guid: Option<String>,
@@ -160,6 +164,7 @@ impl Inventory {
             unused_gpus: Vec::new(),
             gpu_libraries: None,
             mpi: None,
+            is_mpi_only_the_systems: false,
             mpi_problem: None,
             verbs_problem: None,
             memlock_bytes: None,

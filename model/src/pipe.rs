@@ -49,7 +49,7 @@ pub struct RankSpec {
     pub mpi: Option<RankMpi>,
 }
 
-/// What a rank needs in order to run on the site's MPI.
+/// A rank needs these in order to run on the site's MPI.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RankMpi {
     pub library: PathBuf,
@@ -108,6 +108,8 @@ pub enum FromRank {
         waiting: bool,
     },
     Offer(String),
+    /// MPI_Init has returned.
+    JoinedMpi,
     Ready,
     Done {
         end: RankEnd,

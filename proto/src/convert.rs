@@ -61,7 +61,8 @@ enums! {
 messages! {
     Inventory {
         name, boot_id, fleetramp_version, server_model, serial, memory_bytes, devices, rails, unused_gpus, gpu_libraries,
-        mpi, mpi_problem, env, env_hash, policy, simulated, gpus, workloads, verbs_problem, memlock_bytes
+        mpi, mpi_problem, env, env_hash, policy, simulated, gpus, workloads, verbs_problem, memlock_bytes,
+        is_mpi_only_the_systems
     }
     Policy { knobs, max_trial, max_temperature_c, scripts, dcqcn, opensm }
     Device { kind, model, cores, gpu }

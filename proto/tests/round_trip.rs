@@ -262,6 +262,7 @@ fn inventory() -> BoxedStrategy<Inventory> {
                 workloads: Vec::from_iter(server_model.clone()),
                 verbs_problem: server_model.clone(),
                 memlock_bytes: Some(8 << 20),
+                is_mpi_only_the_systems: true,
                 server_model,
                 gpu_libraries,
                 mpi,

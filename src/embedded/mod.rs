@@ -68,7 +68,7 @@ impl Session {
         cluster.stop().await;
 
         let mut result = run.result(&why_stopped.unwrap_or_default());
-        second_restore::settle_doubts(recipe, &mut result).await;
+        second_restore::settle_doubts(recipe, &folder, &mut result).await;
         folder.export(&store, &result, &[]);
         let ended = folder.deliver(&result, &[], Form::json_if(json));
         if run.strategy().next().is_some() {

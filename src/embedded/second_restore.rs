@@ -1,4 +1,4 @@
-//! Putting back the settings of workers that were lost, by starting a fresh process on each of their nodes.
+//! The settings of a worker that was lost are put back by a fresh process on its node.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use fleetramp_model::result::RunResult;
 use tokio::time::{Instant, timeout_at};
 
 use super::worker::{ALL_IS_RESTORED, ORDER_TO_RESTORE};
+use crate::folder::Folder;
 use crate::output;
 
 /// A node that cannot be reached holds the report up no longer than this.
@@ -22,7 +23,7 @@ fn is_a_doubt(finding: &Finding) -> bool {
 }
 
 /// Restores on each node that may still have a setting changed, and withdraws the doubt where that works.
-pub(super) async fn settle_doubts(recipe: Recipe, result: &mut RunResult) {
+pub(super) async fn settle_doubts(recipe: Recipe, folder: &Folder, result: &mut RunResult) {
     let doubted: BTreeSet<_> = result
         .findings
         .iter()
@@ -32,6 +33,8 @@ pub(super) async fn settle_doubts(recipe: Recipe, result: &mut RunResult) {
     if doubted.is_empty() {
         return;
     }
+    // The job may be killed meanwhile, and the doubt must not be lost with it.
+    let _ = folder.write_result(result);
     output::note(&format!("Putting back the settings of {}", fold(&doubted)));
     let restored = restore(recipe, &Vec::from_iter(doubted)).await;
     result

@@ -74,8 +74,8 @@ fn ask_for_credentials() -> Result<String> {
 }
 
 async fn restore() -> Ended {
-    let Restoration { failures, in_use, .. } = fleetramp_worker::restore_left_knobs().await;
-    if !failures.is_empty() || in_use > 0 {
+    let Restoration { failures, in_use, elsewhere, .. } = fleetramp_worker::restore_left_knobs().await;
+    if !failures.is_empty() || !elsewhere.is_empty() || in_use > 0 {
         return Ok(Status::Fail);
     }
     output::note(ALL_IS_RESTORED);

@@ -79,6 +79,16 @@ impl CheckActions<'_> {
             }
             self.records.forget_the_drain(node);
         }
+        if self.resume
+            && policy.drains()
+            && let System::Kubernetes(cluster) = &system
+            && let Err(error) = cluster.follow_the_taint(node)
+        {
+            log(
+                syslog::WARNING,
+                &format!("the condition of {node} could not be brought up to date: {error}"),
+            );
+        }
         actions.is_any_out()
     }
 }

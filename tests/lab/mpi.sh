@@ -16,8 +16,9 @@ flock 9
 if [[ ! -f $folder/setup.sh ]]; then
     rm -rf "$folder"
     case $name in
-    mpich | mvapich) from_conda "$name" ;;
-    openmpi5) from_conda 'openmpi=5' ;;
+    mpich) from_conda mpich=5.0 ;;
+    mvapich) from_conda mvapich=4.1 ;;
+    openmpi5) from_conda openmpi=5.0 ;;
     intel) python3 -m pip -q install --root-user-action ignore --ignore-installed --prefix "$folder" impi-rt ;;
     *) sed -n '2,6s/^# \?//p' "$0"; exit 2 ;;
     esac >&2

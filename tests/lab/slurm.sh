@@ -78,7 +78,7 @@ CONF
         wait_until "$FABRIC" exec "$node" test -S /dev/shm/munge.socket
     done
     start slurmctld h1 slurmctld -D
-    wait_until grep -q "Running as primary" "$STATE/slurmctld.log"
+    wait_until grep -qs "Running as primary" "$STATE/slurmctld.log"
     for node in $(seq -f 'h%g' 2 $((NODES + 1))); do
         mkdir "$STATE/$node.spool"
         start "slurmd-$node" "$node" slurmd -D -N "$node"

@@ -24,7 +24,7 @@ use crate::ranks::supervisor::{Ranks, Supervisor};
 use crate::spool::Spool;
 
 const RETRY_RESTORE_EVERY: Duration = Duration::from_secs(10);
-const TO_BE_HEARD: Duration = Duration::from_secs(1);
+const TO_BE_HEARD: Duration = Duration::from_secs(3);
 const QUEUE: usize = 256;
 
 /// A real worker and a simulated one differ in these parts.

@@ -38,8 +38,8 @@ pub(super) fn choose(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend
     }
 }
 
-/// `--backend auto` prefers NCCL, then MPI, and then verbs. It never falls back to TCP on nodes that have a faster
-/// fabric, since that would score the management network.
+/// `--backend auto` prefers NCCL, then an MPI that the site has chosen, and then verbs. It never falls back to TCP
+/// on nodes that have a faster fabric, since that would score the management network.
 fn choose_by_inventory(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend>, String> {
     if nodes.iter().any(|node| node.nccl().is_some()) {
         return Ok(Some(Backend::Nccl));
@@ -49,20 +49,18 @@ fn choose_by_inventory(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backe
         // A single GPU has nothing to exchange data with, so it does not miss NCCL.
         return Ok(None);
     }
-    let with_mpi = nodes.iter().filter(|node| node.mpi.is_some()).count();
+    let with_mpi = nodes.iter().filter(|node| node.mpi.is_some() && !node.is_mpi_only_the_systems).count();
     let has_fabric =
         nodes.len() > 1 && nodes.iter().any(|node| node.has_rdma() || !node.unused_gpus.is_empty());
     let tcp_will_do = nccl_problem.is_none() && !has_fabric && plan.hcas.is_empty();
-    // A baseline's figures hold only for the backend that they were measured on.
-    let baseline =
-        plan.baseline.as_ref().and_then(|baseline| baseline.class_for(&nodes[0].devices)?.traffic.as_ref());
-    if tcp_will_do && (with_mpi < nodes.len() || baseline.is_some_and(|known| known.backend == Backend::Tcp))
-    {
+    if tcp_will_do && with_mpi < nodes.len() {
         Ok(Some(Backend::Tcp))
     } else if with_mpi > 0 {
         Ok(Some(Backend::Mpi))
     } else if nodes.len() > 1 && plan.interfaces.is_empty() && nodes.iter().any(|node| node.has_verbs()) {
         Ok(Some(Backend::Verbs))
+    } else if nodes.iter().any(|node| node.mpi.is_some()) {
+        Ok(Some(Backend::Mpi))
     } else if let Some(problem) = nccl_problem {
         Err(problem.into())
     } else {

@@ -15,7 +15,7 @@ use super::log_series::Series;
 use super::outliers::leave_unresolved;
 use crate::judge::{Judge, Reference};
 
-/// One run's figures at its largest size, all of one type and operation.
+/// These are one run's figures at its largest size, all of one type and operation.
 pub(super) struct Cycles {
     file: Arc<str>,
     size_bytes: u64,

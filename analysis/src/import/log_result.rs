@@ -26,7 +26,7 @@ pub(super) fn name_files(files: &BTreeSet<String>) -> String {
     names
 }
 
-/// The runs that went wrong in one way, or that have one thing to be said of them.
+/// These runs went wrong in one way, or have one thing to be said of them.
 #[derive(Default)]
 pub(super) struct FaultyRuns {
     files: BTreeSet<String>,

@@ -88,6 +88,7 @@ impl Cluster {
             unused_gpus: Vec::new(),
             gpu_libraries: None,
             mpi: None,
+            is_mpi_only_the_systems: false,
             mpi_problem: Some("no MPI".into()),
             verbs_problem: None,
             memlock_bytes: None,

@@ -265,3 +265,19 @@ fn tcp_beside_a_fast_fabric_and_a_small_memlock_are_both_told_of() {
     let result = cluster.run(|_, _| HEALTHY);
     assert_eq!([Code::FabricUnused, Code::LowMemlock].map(|code| named(&result, code)), ["n[1-2]", "n2"]);
 }
+
+#[test]
+fn an_mpi_that_the_system_merely_has_is_the_last_resort() {
+    let backend_of = |ports, has_verbs| {
+        let mut cluster = cluster(2, ports, &[WorkloadName::Collective]);
+        for node in &mut cluster.roster.nodes {
+            (node.mpi, node.is_mpi_only_the_systems) = (Some("MPICH".into()), true);
+            for rail in &mut node.rails {
+                rail.port.has_verbs &= has_verbs;
+            }
+        }
+        cluster.run(|_, _| HEALTHY).backend
+    };
+    let chosen = [backend_of(0, false), backend_of(1, true), backend_of(1, false)];
+    assert_eq!(chosen, [Backend::Tcp, Backend::Verbs, Backend::Mpi].map(Some));
+}

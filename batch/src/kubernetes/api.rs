@@ -1,4 +1,4 @@
-//! Calling the API server as the pod's service account.
+//! This module calls the API server as the pod's service account.
 
 use std::path::PathBuf;
 use std::sync::Arc;

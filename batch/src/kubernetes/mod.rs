@@ -1,4 +1,4 @@
-//! Kubernetes, where a drain is a taint that keeps new pods off the node, with a condition that says why.
+//! In Kubernetes, a drain is a taint that keeps new pods off the node, with a condition that says why.
 //!
 //! A cordon has no owner, so lifting ours could lift an administrator's. A taint has a key, and ours is the only
 //! one that we touch. The account needs to list and patch `nodes`, and to patch `nodes/status`.
@@ -52,23 +52,41 @@ impl Kubernetes {
 
     /// Marks the node with this reason, or clears it.
     pub(crate) fn mark(&self, node: &NodeName, reason: Option<&str>) -> Result<(), BatchError> {
+        self.taint(node, reason)?;
+        Ok(self.set_condition(node, reason)?)
+    }
+
+    /// Clears the condition of a node whose taint an administrator has taken off.
+    pub fn follow_the_taint(&self, name: &NodeName) -> Result<(), BatchError> {
+        let node = self.node(name)?;
+        let mut conditions = node["status"]["conditions"].as_array().into_iter().flatten();
+        let is_set =
+            conditions.any(|condition| condition["type"] == CONDITION && condition["status"] == "True");
+        if is_set && !taints_of(&node).any(is_ours) {
+            self.set_condition(name, None)?;
+        }
+        Ok(())
+    }
+
+    /// It lists the one node, which spares the account the right to get nodes.
+    fn node(&self, name: &NodeName) -> Result<Value, Failure> {
+        Ok(self.0.get(NODES, &[("fieldSelector", &format!("metadata.name={name}"))])?["items"][0].clone())
+    }
+
+    fn set_condition(&self, node: &NodeName, reason: Option<&str>) -> Result<(), Failure> {
         let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let (status, word) = if reason.is_some() { ("True", "CheckFailed") } else { ("False", "Cleared") };
         let condition = json!({
             "type": CONDITION, "status": status, "reason": word, "message": reason.unwrap_or_default(),
             "lastHeartbeatTime": now, "lastTransitionTime": now,
         });
-        self.taint(node, reason)?;
-        Ok(self
-            .0
-            .patch(&format!("{NODES}/{node}/status"), &json!({"status": {"conditions": [condition]}}))?)
+        self.0.patch(&format!("{NODES}/{node}/status"), &json!({"status": {"conditions": [condition]}}))
     }
 
     /// The whole list of taints is written, so the patch holds only if the node is still as it was read.
     fn taint(&self, name: &NodeName, reason: Option<&str>) -> Result<(), Failure> {
         for _ in 0..MOST_TRIES {
-            let listed = self.0.get(NODES, &[("fieldSelector", &format!("metadata.name={name}"))])?;
-            let node = &listed["items"][0];
+            let node = &self.node(name)?;
             let mut taints: Vec<_> = taints_of(node).filter(|taint| !is_ours(taint)).cloned().collect();
             taints.extend(reason.map(|_| json!({"key": KEY, "effect": "NoSchedule"})));
             let metadata =

@@ -1,7 +1,8 @@
 //! One job step for all like nodes. A step for each would load the controller, and count against the job's
 //! limit on steps. `srun` passes its standard input on to every task.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::env;
 use std::process::Stdio;
 
 use fleetramp_model::hostlist::fold;
@@ -58,7 +59,7 @@ const OF_THE_JOBS_TASKS: [&str; 14] = [
     "SLURM_HINT",
 ];
 
-/// What a step's workers may do with their nodes' GPUs.
+/// This says what a step's workers may do with their nodes' GPUs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Gpus {
     /// Slurm does not hand them out, so they are all the job's.
@@ -90,7 +91,10 @@ async fn divide(nodes: &[NodeName]) -> Result<BTreeMap<Step, Vec<NodeName>>, Bat
     let slurm = Slurm(Programs::usual());
     let job = Job::of_this_process(&slurm.0)?.ok_or(BatchError("this is not a job".into()))?;
     let components = Component::all_of_this_job().transpose()?.unwrap_or_default();
-    let counts = slurm.gpus_of(&job.id).await.ok();
+    let counts = match slurm.gpus_of(&job.id).await {
+        Err(error) if error.0.contains("permission denied") => counts_from_variables(nodes, error)?,
+        counts => Some(counts?),
+    };
     let count_on = |node: &NodeName| Some(counts.as_ref()?.get(node).copied().unwrap_or(0));
     let without: Vec<_> = nodes.iter().filter(|node| count_on(node).unwrap_or(0) == 0).collect();
     let are_allotted = without.is_empty() || slurm.allots_gpus(&fold(without)).await?;
@@ -107,6 +111,21 @@ async fn divide(nodes: &[NodeName]) -> Result<BTreeMap<Step, Vec<NodeName>>, Bat
         steps.entry(Step { group, gpus }).or_default().push(node.clone());
     }
     Ok(steps)
+}
+
+/// Where the site keeps its nodes private, a step gets all of the job's GPUs unasked, unless the job counts them
+/// by its tasks. Only a batch job's own variable then says how many a node has.
+fn counts_from_variables(
+    nodes: &[NodeName],
+    refusal: BatchError,
+) -> Result<Option<HashMap<NodeName, usize>>, BatchError> {
+    let is_by_task = env::var_os("SLURM_GPUS_PER_TASK").is_some()
+        || env::var("SLURM_TRES_PER_TASK").is_ok_and(|resources| resources.contains("gpu"));
+    if !is_by_task {
+        return Ok(None);
+    }
+    let count = env::var("SLURM_GPUS_ON_NODE").ok().and_then(|count| count.parse().ok()).ok_or(refusal)?;
+    Ok(Some(nodes.iter().map(|node| (node.clone(), count)).collect()))
 }
 
 async fn run_step(launch: Launch, nodes: Vec<NodeName>, step: Step) {

@@ -1,4 +1,4 @@
-//! The components of the job that this process runs in. Only a heterogeneous job has more than one.
+//! A job has one component, unless it is heterogeneous.
 
 use std::env;
 

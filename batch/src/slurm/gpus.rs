@@ -1,4 +1,4 @@
-//! A job's GPUs, from `scontrol --details show job`.
+//! `scontrol --details show job` says which GPUs a job has.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! The nodes' states, from `sinfo`.
+//! `sinfo` gives the nodes' states.
 //!
 //! A node is judged by its state's flags and never by its reason. Without accounting storage, Slurm 23.11 and
 //! later keep the reason of a node that is back in service.

@@ -15,6 +15,9 @@ maxDrained: 5
 # default class. If it has none, they last only as long as their pods.
 storageClass: ""
 
+tolerations:
+  - { key: nvidia.com/gpu, operator: Exists }
+
 tls:
   # The chart makes an authority, and each pod issues its own certificate as it starts. Root on any of the nodes
   # can then get the authority's key. With false, the certificates are those below, from `fleetramp certs issue`.
@@ -25,30 +28,31 @@ tls:
 
 coordinator:
   storage: 20Gi
-  # More flags of `fleetramp coordinator`.
+  # These are more flags of `fleetramp coordinator`.
   args: []
   resources: {}
 
 worker:
   # With NVIDIA's GPU Operator, {nvidia.com/gpu.present: "true"} chooses the GPU nodes.
   nodeSelector: {}
-  tolerations:
-    - { key: nvidia.com/gpu, operator: Exists }
   # The default is "nvidia" if the cluster has such a class.
   runtimeClassName: ""
-  # More flags of `fleetramp worker`.
+  # These are more flags of `fleetramp worker`.
   args: []
 
-# A passive check runs beside each worker. It marks its node, and clears it again once it is repaired.
+# A passive check runs beside each worker. It marks its node, and clears a mark that it made once it can see that
+# the fault is gone. Other marks wait for a person.
 check:
   enabled: true
   intervalSeconds: 300
-  # More flags of `fleetramp check`, such as ["--expect=model=H100,count=8"].
+  # These are more flags of `fleetramp check`, such as ["--expect=model=H100,count=8"].
   args: []
 
-# Each install or upgrade with this enabled starts one Job, which loads every node that has a worker.
 ramp:
-  enabled: false
+  # An upgrade with a name that no Job has yet starts a Job, which loads the nodes.
+  name: ""
+  # This is a host list. The default is every node that has a worker's pod.
+  nodes: ""
   storage: 5Gi
-  # More flags of `fleetramp ramp`.
+  # These are more flags of `fleetramp ramp`.
   args: [--profile=quick]

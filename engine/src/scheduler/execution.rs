@@ -50,7 +50,7 @@ pub(super) struct Execution {
     wave: Wave,
     /// The nodes that were told to set knobs.
     knob_hosts: BTreeSet<NodeName>,
-    /// Those of them that have said that their knobs are back. A node is told to set them only once.
+    /// These have said that their knobs are back. A node is told to set them only once.
     restored: BTreeSet<NodeName>,
     knob_errors_seen: BTreeSet<(NodeName, KnobErrorKind)>,
     has_lapsed: bool,

@@ -108,7 +108,7 @@ impl Attempt {
         let Some(watch) = self.open_watch(rank) else { return };
         watch.heard = Some(now);
         match message {
-            FromRank::Hello { .. } => {}
+            FromRank::Hello { .. } | FromRank::JoinedMpi => {}
             FromRank::Alive { progress, waiting } => {
                 if progress != watch.progress || waiting != watch.waiting {
                     watch.progressed = now;

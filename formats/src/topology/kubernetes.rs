@@ -1,4 +1,4 @@
-//! A tree of switches, out of the labels in `kubectl get nodes -o json`.
+//! The labels in `kubectl get nodes -o json` can describe a tree of switches.
 
 use std::collections::{BTreeMap, BTreeSet};
 

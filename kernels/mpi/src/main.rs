@@ -1,6 +1,5 @@
-//! `fleetramp-mpi` was the rank program of release 0.1.0. `fleetramp` now loads the site's MPI itself, and
-//! nothing needs this program. It remains so that scripts that install it, and test it with `--version`, go on
-//! working.
+//! `fleetramp` loads the site's MPI itself, so this program runs no ranks. Sites that installed it for release
+//! 0.1.0 chose MPI by that, and it still has that meaning: beside it, `--backend auto` takes the system's own MPI.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! The two binary interfaces of MPI. They have the same functions, and differ in their handles.
+//! MPI has two binary interfaces. They have the same functions, and differ in their handles.
 //!
 //! Intel MPI, MVAPICH and Cray's MPI share MPICH's. The interface that MPI 5 standardised is not used, since
 //! few sites have it and the libraries do not yet agree on its constants.

@@ -1,4 +1,4 @@
-//! Loading an MPI library, and finding out which it is.
+//! This module loads an MPI library, and finds out which it is.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int, c_void};

@@ -1,4 +1,4 @@
-//! Collectives on the site's MPI, which is loaded at run time.
+//! These collectives run on the site's MPI, which is loaded at run time.
 //!
 //! A rank is started in one of two ways. `mpirun` and `srun` tell the library about the other ranks themselves,
 //! and the rank then calls its worker. A rank that its worker starts has no launcher, so the trial's first rank
@@ -24,7 +24,7 @@ use self::abi::{Abi, Mpich, OpenMpi};
 use self::library::Library;
 pub use self::library::{NotLoaded, name_of_library};
 use self::rail_check::RailCheck;
-pub use self::search::find_library;
+pub use self::search::{find_library, is_unchosen};
 use self::world::World;
 use crate::link::{Handshake, Link, Measured};
 use crate::{environment, traffic};
@@ -45,7 +45,7 @@ fn software_error(detail: impl Into<String>) -> Fault {
     Fault::new(FaultKind::Error, detail.into())
 }
 
-/// What has to be done after the rank's report has gone, because it waits for all the other ranks.
+/// These are left until the rank's report has gone, because they wait for all the other ranks.
 #[derive(Default)]
 struct Leaving {
     finalize: Option<Box<dyn FnOnce()>>,
@@ -99,6 +99,7 @@ impl Rank<'_> {
     fn measure<A: Abi>(&self, library: Library, leaving: &mut Leaving) -> Result<Measured, Fault> {
         let Self { spec, mpi, traffic, link } = *self;
         let mut world = link.waiting_for_peers(|| World::<A>::join(library, traffic.algorithm))?;
+        link.announce_joined_mpi();
         leaving.finalize = Some(Box::new(world.finalizer()));
         if (world.rank as u32, world.size as u32) != (spec.rank, spec.rank_count) {
             let remedy = if mpi.has_no_launcher {

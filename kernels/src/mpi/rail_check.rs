@@ -1,4 +1,4 @@
-//! Seeing from a port's own counters that a trial's data went through it.
+//! A port's own counters show whether a trial's data went through it.
 //!
 //! A site's configuration can overrule our settings, and a library may fall back to TCP without a word. The
 //! figure would then be another port's, and a slow one would be blamed on this.

@@ -1,4 +1,4 @@
-//! An all-reduce around a ring, out of a library's sends and receives.
+//! This all-reduce goes around a ring, and is made of a library's sends and receives.
 //!
 //! A ring's busbw is the link's rate for any number of ranks, which a ramp's efficiencies rest on. MPICH's family
 //! has no setting for a ring that all of its members and versions know.

@@ -1,7 +1,7 @@
-//! Finding the site's MPI library, as its jobs would.
+//! This module finds the site's MPI library where its jobs would.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fleetramp_gpu::library_path::LibraryPath;
 use fleetramp_process::{find_program, path_folders};
@@ -36,4 +36,12 @@ pub fn find_library(first: &[PathBuf]) -> Result<PathBuf, NotLoaded> {
             "no MPI library was found; load its module with --worker-setup, or give its file in {LIBRARY_VARIABLE}"
         ))),
     }
+}
+
+/// Says whether the library was found only because it lies in one of the system's own folders.
+pub fn is_unchosen(library: &Path) -> bool {
+    let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
+    let is_in = |root: &str, folder: &str| library.parent() == Some(&Path::new(root).join(folder));
+    env::var_os(LIBRARY_VARIABLE).is_none()
+        && ["lib", "lib64", &multiarch].iter().any(|folder| is_in("/", folder) || is_in("/usr", folder))
 }

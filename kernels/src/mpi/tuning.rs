@@ -1,4 +1,4 @@
-//! The settings that make an MPI run what the trial asks for, on the rail that it asks for.
+//! These settings make an MPI run what the trial asks for, on the rail that it asks for.
 //!
 //! Each rank sets its own, because nodes may name the same rail differently. A library passes over the settings
 //! of the others, so all of them are set. [`rail_check`](super::rail_check) sees that they had their effect.
@@ -24,6 +24,8 @@ const RING: [(&str, &str); 5] = [
 pub(super) fn variables(spec: &RankSpec, traffic: &Traffic, mpi: &RankMpi) -> Vec<Variable> {
     // Ranks that spin would starve each other wherever they share cores.
     let mut settings = vec![("OMPI_MCA_mpi_yield_when_idle", "1")];
+    // The buffers are in the host's memory, and Cray's MPI would insist on its library for GPUs.
+    settings.push(("MPICH_GPU_SUPPORT_ENABLED", "0"));
     if let Some(folder) = mpi.scratch.as_deref().and_then(Path::to_str) {
         settings.push(("OMPI_MCA_btl_vader_backing_directory", folder));
     }
@@ -44,7 +46,9 @@ fn for_rail<'a>(classes: &Path, rail: Option<&'a Rail>) -> Vec<(&'static str, &'
             settings
         }
         // MPICH's family opens a network even when shared memory carries everything.
-        None => [for_interface("lo"), vec![("OMPI_MCA_btl", "self,vader")]].concat(),
+        None => {
+            [for_interface("lo"), vec![("OMPI_MCA_btl", "self,vader"), ("UCX_TLS", "tcp,sm,self")]].concat()
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The six collectives over all of a trial's ranks.
+//! This module runs the six collectives over all of a trial's ranks.
 //!
 //! The library's error handler stays as it is, so an MPI error ends the process, and its worker reports that.
 #![allow(unsafe_code)]

@@ -52,6 +52,7 @@ fn a_prolog_loads_only_what_is_sure_to_be_the_jobs_where_slurms_numbers_may_not_
     assert_eq!(prolog("0", ""), (Status::Inconclusive, None));
     assert_eq!(prolog("0", "--gpu-numbers minor"), (Status::Pass, Some(2)));
     assert_eq!(prolog("0", "--gpu-numbers nvml"), (Status::Pass, Some(0)));
+    assert_eq!(prolog("0", "--level passive"), (Status::Warn, None));
     assert_eq!(prolog("6,7", ""), (Status::Inconclusive, None));
 }
 

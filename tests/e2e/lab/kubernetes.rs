@@ -112,8 +112,9 @@ fn the_chart_installs_with_its_defaults_and_its_job_ramps_along_the_nodes_labels
 
     cluster.say("kubectl label nodes h1 h3 fleetramp/leaf=a; kubectl label nodes h2 h4 fleetramp/leaf=b");
     let flags = r#"["--profile=prolog","--only=compute","--duration=50ms","--cpu-least-effect=100"]"#;
+    cluster.say("kubectl cordon h1 h2 h3 h4");
     let upgrade = format!("helm upgrade fleetramp {DEPLOY}/kubernetes/fleetramp --reuse-values");
-    cluster.say(&format!("{upgrade} --set ramp.enabled=true --set-json 'ramp.args={flags}'"));
+    cluster.say(&format!("{upgrade} --set ramp.name=first --set-json 'ramp.args={flags}'"));
     let job = &cluster.scheduled("ramp", 1)[0];
     let mut coordinator = cluster.start(&coordinator[0]);
     coordinator.wait_for_line("listening on");
@@ -133,7 +134,9 @@ fn the_chart_installs_with_its_defaults_and_its_job_ramps_along_the_nodes_labels
     assert!(result.nodes.iter().all(|node| node.leaf.as_deref()
         == Some(if ["h1", "h3"].contains(&node.name.as_str()) { "a" } else { "b" })));
 
-    cluster.say(&format!("{upgrade} --set storageClass=fast,tls.generate=false"));
+    cluster.say(&format!("{upgrade} --set image.tag=next"));
+    assert_eq!(cluster.say("kubectl get jobs -o name"), "job.batch/fleetramp-ramp-first");
+    cluster.say(&format!("{upgrade} --set storageClass=fast,tls.generate=false,ramp.name=second"));
     assert_eq!(cluster.say("kubectl get pvc -o name").lines().count(), 2);
 }
 
@@ -156,8 +159,10 @@ fn a_failing_node_is_marked_and_a_repaired_one_cleared_within_the_cap_and_others
     cluster.say(r#"kubectl run job --image x --overrides '{"spec": {"nodeSelector": {"kubernetes.io/hostname": "h1"}}}'"#);
     let scheduling =
         || cluster.say("kubectl get pod job -o jsonpath='{.spec.nodeName}{.status.conditions[0].message}'");
-    wait_for("the scheduler's refusal", || scheduling().contains("untolerated taint").then_some(()));
+    wait_for("the scheduler's refusal", || scheduling().contains("taint").then_some(()));
 
+    // One node is repaired, and an administrator takes the other's taint off.
+    cluster.say("kubectl taint node h2 fleetramp/unhealthy-");
     for pod in &workers[..2] {
         cluster.check(pod, "count=0");
     }

@@ -39,6 +39,20 @@ fn on_mpich_a_stopped_rank_is_named_and_leaves_nothing() {
     lab.scratch.assert_no_process_is_left();
 }
 
+#[test]
+#[ignore = "needs root and MPICH"]
+fn a_node_whose_mpi_cannot_start_is_not_blamed() {
+    let lab = Lab::up();
+    let usual = setup_of("mpich").replace("--worker-setup", ".");
+    lab.scratch
+        .write("setup.sh", format!("{usual}; [ $TEST_HOST != h3 ] || export MPIR_CVAR_CH4_NETMOD=absent"));
+    let result = lab.ramp(&format!("{ONE_STEP} --exclude h[1-2] --duration 50ms --worker-setup setup.sh"), 3);
+    assert!(
+        finding(&result, Code::TrialError).message.contains("ended in MPI_Init")
+            && result.culprits.is_empty()
+    );
+}
+
 /// A route sends the second network's packets through the first port, and the hosts answer there too.
 #[test]
 #[ignore = "needs root and MPICH"]

@@ -74,7 +74,7 @@ pub(super) fn fields(tree: &Tree, node: &Inventory, variables: &Env) -> Env {
         ("cpu.governor", tree.probe(governor)),
         ("memory_gib", Some(memory_gib(tree, node).to_string())),
         ("kernel", tree.probe("proc/sys/kernel/osrelease")),
-        ("mpi", node.mpi.clone()),
+        ("mpi", node.mpi.clone().filter(|_| !node.is_mpi_only_the_systems)),
         ("rails", rates.reduce(|a, b| format!("{a} and {b}"))),
         ("nic.firmware", firmware.into_iter().reduce(|a, b| format!("{a},{b}"))),
     ];

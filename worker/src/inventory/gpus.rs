@@ -43,8 +43,15 @@ pub(crate) async fn probe(library_path: &[PathBuf], only: Option<&[String]>) -> 
 }
 
 pub(crate) fn reconcile(tree: &Tree, allowed_cores: &[u32], probe: Result<Probe, String>) -> Gpus {
+    // A container that was given the devices and not the driver's libraries says nothing of the GPUs.
+    let probe = match probe {
+        Ok(Probe { lacks_library: true, no_driver: Some(why), .. }) if tree.exists("sys/module/nvidia") => {
+            Err(why)
+        }
+        probe => probe,
+    };
     let failure = probe.as_ref().err().map(|why| format!("the probe of the GPUs failed: {why}"));
-    let Probe { gpus, mut cards, mut unused, libraries, no_driver } = probe.unwrap_or_default();
+    let Probe { gpus, mut cards, mut unused, libraries, no_driver, .. } = probe.unwrap_or_default();
     let is_known = |id: &String| {
         gpus.iter().any(|(_, gpu)| gpu.bus_id == *id)
             || unused.iter().any(|gpu| gpu.bus_id.as_ref() == Some(id))
@@ -152,6 +159,7 @@ mod tests {
         probe: Result<Probe, String>,
     ) -> Vec<(String, Unused)> {
         let mut files = vec![("dev/nvidia0".to_owned(), String::new())];
+        files.push(("sys/module/nvidia/version".into(), String::new()));
         for (minor, (id, vendor, class, driver)) in devices.iter().enumerate() {
             let own = [
                 ("vendor", vendor.to_string()),
@@ -188,6 +196,9 @@ mod tests {
         let kinds = [Unused::Broken, Unused::Broken, Unused::Unsupported, Unused::Hidden, Unused::Hidden];
         let expected: Vec<_> = bus.iter().map(|device| device.0.to_owned()).zip(kinds).collect();
         assert_eq!(unused_on(&bus, Ok(probe)), expected);
+        let without_nvml =
+            Probe { lacks_library: true, no_driver: Some("no NVML".into()), ..Probe::default() };
+        assert_eq!(unused_on(&bus[..1], Ok(without_nvml)), [("dead".into(), Unused::Unsupported)]);
         assert_eq!(
             unused_on(&bus[..1], Err("a time-out of ours".into())),
             [("dead".into(), Unused::Unsupported)]

@@ -18,26 +18,28 @@ use fleetramp_model::text::one_line;
 use fleetramp_model::workload::WorkloadName;
 
 use self::tree::Tree;
-use crate::mpi::Installation;
+use crate::mpi::{self, Installation};
 
 pub(crate) fn boot_id() -> Option<String> {
     Tree::at("/").read("proc/sys/kernel/random/boot_id")
 }
 
-/// `library_path` has folders to search first for MPI and for the GPUs' libraries.
+/// `program` is `fleetramp` itself. `library_path` has folders to search first for MPI and for the GPUs' libraries.
 pub async fn take(
     name: NodeName,
-    _program: &Path,
+    program: &Path,
     library_path: &[PathBuf],
 ) -> (Inventory, Option<Installation>) {
     let (mpi, probe) = tokio::join!(Installation::search(library_path), gpus::probe(library_path, None));
-    (assemble(name, mpi.clone().map(|mpi| mpi.library), probe), mpi.ok())
+    let is_only_the_systems = mpi.is_ok() && mpi::is_only_the_systems(program, library_path);
+    (assemble(name, mpi.clone().map(|mpi| mpi.library), is_only_the_systems, probe), mpi.ok())
 }
 
 /// `mpi` is the name of the MPI library, or the reason why there is none.
 pub(crate) fn assemble(
     name: NodeName,
     mpi: Result<String, String>,
+    is_mpi_only_the_systems: bool,
     probe: Result<Probe, String>,
 ) -> Inventory {
     let (tree, allowed) = (Tree::at("/"), cpu::allowed());
@@ -69,6 +71,7 @@ pub(crate) fn assemble(
         unused_gpus: gpus.unused,
         gpu_libraries: gpus.libraries,
         mpi: mpi.clone().ok(),
+        is_mpi_only_the_systems,
         mpi_problem: mpi.err(),
         verbs_problem: None,
         memlock_bytes: None,

@@ -119,12 +119,24 @@ fn is_in_nccl_list(list: &str, device: &str, port: &str) -> bool {
     list.trim_start_matches(['^', '=']).split(',').filter(|entry| !entry.is_empty()).any(names) != is_inverted
 }
 
-/// Says whether this is a virtual function whose adapter is here too. The two are one cable. A guest or a pod sees
-/// only the virtual function, which is then its rail.
-fn is_a_share_of_an_active_port(tree: &Tree, device: &str) -> bool {
-    let adapters = tree.list(&format!("sys/class/infiniband/{device}/device/physfn/infiniband"));
-    !adapters.is_empty()
-        && tree.rdma_ports().any(|(adapter, _, read)| adapters.contains(&adapter) && read("state") == ACTIVE)
+/// Returns the active port of the adapter that this device is a virtual function of. The two are one cable. A guest
+/// or a pod has only the virtual function, although a pod may see the adapter in /sys.
+fn adapters_own_port(tree: &Tree, device: &str) -> Option<(String, String)> {
+    let adapter = format!("sys/class/infiniband/{device}/device/physfn");
+    let can_open = |folder: &str| {
+        tree.list(&format!("{folder}/infiniband_verbs"))
+            .iter()
+            .any(|file| tree.exists(&format!("dev/infiniband/{file}")))
+    };
+    let names = tree.list(&format!("{adapter}/infiniband"));
+    if names.is_empty() || (can_open(&format!("sys/class/infiniband/{device}/device")) && !can_open(&adapter))
+    {
+        return None;
+    }
+    let mut ports = tree.rdma_ports();
+    ports
+        .find(|(name, _, read)| names.contains(name) && read("state") == ACTIVE)
+        .map(|(name, port, _)| (name, port))
 }
 
 /// Slingshot's adapters are not among the kernel's RDMA devices. Each has an interface that shows its link.
@@ -150,7 +162,7 @@ fn slingshot_ports(tree: &Tree) -> Vec<Rail> {
 fn rdma_ports(tree: &Tree, nccl_ports: Option<&str>) -> Vec<Rail> {
     let mut rails = Vec::new();
     for (device, port, read) in tree.rdma_ports() {
-        if read("state") == ACTIVE && !is_a_share_of_an_active_port(tree, &device) {
+        if read("state") == ACTIVE {
             let gigabits = read("rate").split(' ').next().and_then(|rate| rate.parse::<f64>().ok());
             // Soft-RoCE names the interface that it runs on as its parent, and its rate is made up.
             let is_software = tree.exists(&format!("sys/class/infiniband/{device}/parent"));
@@ -158,6 +170,10 @@ fn rdma_ports(tree: &Tree, nccl_ports: Option<&str>) -> Vec<Rail> {
             let is_unknown = read("rate").contains("SDR") && read("link_layer") != "InfiniBand";
             let rate_bits_per_s =
                 gigabits.filter(|_| !is_software && !is_unknown).map(|rate| (rate * 1e9) as u64);
+            let is_wanted =
+                |device: &str, port: &str| nccl_ports.is_none_or(|list| is_in_nccl_list(list, device, port));
+            let is_a_second_name =
+                adapters_own_port(tree, &device).is_some_and(|(name, port)| is_wanted(&name, &port));
             rails.push(Rail {
                 name: format!("{device}:{port}"),
                 kind: RailKind::Rdma,
@@ -171,7 +187,7 @@ fn rdma_ports(tree: &Tree, nccl_ports: Option<&str>) -> Vec<Rail> {
                         None
                     },
                     is_ethernet: read("link_layer") == "Ethernet",
-                    is_passed_over: nccl_ports.is_some_and(|list| !is_in_nccl_list(list, &device, &port)),
+                    is_passed_over: is_a_second_name || !is_wanted(&device, &port),
                     ..Port::default()
                 },
             });
@@ -265,6 +281,7 @@ mod tests {
         let (_root, tree) = Tree::of(files);
         find(&tree, &BTreeMap::new(), None)
             .into_iter()
+            .filter(|rail| !rail.port.is_passed_over)
             .map(|rail| (rail.name, rail.rate_bits_per_s))
             .collect()
     }
@@ -278,6 +295,14 @@ mod tests {
         let adapter = [("sys/class/infiniband/mlx5_0/ports/1/state", ACTIVE)];
         assert_eq!(rdma_rails(&[&virtual_function[..], &adapter].concat()), [("mlx5_0:1".into(), None)]);
         assert_eq!(rdma_rails(&virtual_function), [("mlx5_2:1".into(), None)]);
+        let in_a_pod = [
+            ("sys/class/infiniband/mlx5_2/device/infiniband_verbs/uverbs2/dev", ""),
+            ("dev/infiniband/uverbs2", ""),
+        ];
+        assert!(
+            rdma_rails(&[&virtual_function[..], &adapter, &in_a_pod].concat())
+                .contains(&("mlx5_2:1".into(), None))
+        );
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fleetramp_kernels::mpi::find_library;
+use fleetramp_kernels::mpi::{find_library, is_unchosen};
 use fleetramp_process::{find_program, own_program, path_folders};
 
 use crate::{child, commands};
@@ -29,9 +29,16 @@ pub(super) enum Launcher {
     Srun { program: PathBuf, options: Vec<String> },
 }
 
+/// Says whether the library is one that the system merely has. A site chooses an MPI by a module or a variable,
+/// or by installing `fleetramp-mpi` beside `program` or on the PATH.
+pub(crate) fn is_only_the_systems(program: &Path, first: &[PathBuf]) -> bool {
+    let folders = program.parent().map(Path::to_path_buf).into_iter().chain(path_folders());
+    find_program("fleetramp-mpi", folders).is_none()
+        && find_library(first).is_ok_and(|file| is_unchosen(&file))
+}
+
 impl Installation {
-    /// Looks for a library without loading it, which would take time. The library is no longer tied to the
-    /// program's place, so that is not used.
+    /// Looks for a library without loading it, which would take time.
     pub fn may_exist(_program: &Path) -> bool {
         find_library(&[]).is_ok()
     }
@@ -82,6 +89,9 @@ impl Launcher {
     fn srun(options: &[&str]) -> Result<Self, String> {
         if env::var_os("SLURMD_NODENAME").is_none() {
             return Err("its ranks are started by srun, which needs a run inside a Slurm job".into());
+        }
+        if env::var_os("SLURM_HET_SIZE").is_some() {
+            return Err("srun cannot start its ranks across the components of a heterogeneous job".into());
         }
         let program = find_program("srun", path_folders()).ok_or("srun is not on the PATH")?;
         Ok(Self::Srun { program, options: options.iter().map(ToString::to_string).collect() })

@@ -18,4 +18,5 @@ mod words;
 pub use self::agent::call_worker;
 pub(crate) use self::agent::hear_agent;
 pub use self::installation::Installation;
+pub(crate) use self::installation::is_only_the_systems;
 pub(crate) use self::job::{Caller, Job};

@@ -1,4 +1,4 @@
-//! The commands of Open MPI's `mpirun` and of its daemons.
+//! This module makes the commands of Open MPI's `mpirun` and of its daemons.
 
 use std::path::Path;
 use std::{env, fs, io};

@@ -20,7 +20,7 @@ use super::share::{Share, Visible};
 use super::{cores, ports};
 use crate::inventory::tree::Tree;
 use crate::inventory::{assemble, gpus};
-use crate::mpi::Installation;
+use crate::mpi::{self, Installation};
 
 /// NVML lists a process for a moment after its end.
 const LINGERS: Duration = Duration::from_millis(500);
@@ -93,7 +93,7 @@ pub async fn prepare(
     }
 
     let mut seen = request.others_on_the_gpus(&glance);
-    seen.extend(doubt.iter().map(|why| request.finding(Status::Inconclusive, Code::GpusUntested, why)));
+    seen.extend(doubt.clone());
     seen.extend(ports::symptoms(&tree).iter().map(|(code, what)| request.finding(Status::Warn, *code, what)));
     let in_use = request.in_use(&glance);
     let is_free = |gpu: &&Gpu| request.allow_busy || in_use.iter().all(|(busy, _)| busy.uuid != gpu.uuid);
@@ -127,7 +127,7 @@ pub async fn prepare(
         })
     };
     let mpi = if Installation::may_exist(program) { Ok(UNKNOWN.into()) } else { Err(String::new()) };
-    let mut inventory = assemble(request.name.clone(), mpi, probe);
+    let mut inventory = assemble(request.name.clone(), mpi, mpi::is_only_the_systems(program, &[]), probe);
     (inventory.mpi, inventory.mpi_problem) = (None, Some("a check runs no MPI".into()));
     for gpu in inventory.unused_gpus.iter_mut().filter(|gpu| gpu.kind == Unused::Hidden) {
         gpu.reason = "it is not this check's to load".into();
@@ -171,13 +171,18 @@ impl Request {
         Finding::new(status, code, &format!("{}: {what}.", self.name), vec![self.name.clone()])
     }
 
-    /// Finds out which GPUs Slurm's numbers mean. If some stay unknown to an active check, it also returns why.
-    fn with_share_settled(&self, tree: &Tree, glance: &Looked) -> (Self, Option<String>) {
+    /// Finds out which GPUs Slurm's numbers mean. If some stay unknown, it also returns a finding.
+    fn with_share_settled(&self, tree: &Tree, glance: &Looked) -> (Self, Option<Finding>) {
         let Ok(NvmlProbe { probe, minors, .. }) = glance else { return (self.clone(), None) };
         let gpus = probe.gpus.iter().map(|(_, gpu)| gpu).collect();
         let (share, doubt) =
             self.share.settle(&Visible { gpus, minors, is_confined: gpus::is_any_denied(tree) });
-        (Self { share, ..self.clone() }, doubt.filter(|_| self.level == Level::Active))
+        let status = match self.level {
+            Level::Active => Some(Status::Inconclusive),
+            Level::Passive => (!probe.gpus.is_empty()).then_some(Status::Warn),
+        };
+        let finding = status.zip(doubt).map(|(status, why)| self.finding(status, Code::GpusUntested, &why));
+        (Self { share, ..self.clone() }, finding)
     }
 
     /// Another job's traffic would make a port look slow, and ours would slow that job.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::pipe::{FromRank, RankSpec, ToRank};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -21,10 +22,28 @@ pub(super) struct Pipes {
     pub events: Events,
 }
 
+/// This is what a rank said before its process went.
+pub(super) struct Served {
+    pub rank: u32,
+    has_joined_mpi: bool,
+}
+
+impl Served {
+    /// Explains the end of an MPI rank that gave no result. MPI ends all ranks when one fails, so that points at
+    /// nobody. An end in MPI_Init is most often the library's set-up, which is no evidence against the hardware.
+    pub(super) fn fault_on_mpi(&self) -> Fault {
+        if self.has_joined_mpi {
+            Fault::new(FaultKind::Disconnected, "an MPI rank ended without a result")
+        } else {
+            Fault::new(FaultKind::Error, "an MPI rank ended in MPI_Init")
+        }
+    }
+}
+
 impl Pipes {
-    /// Passes messages both ways until the rank's process is gone. Returns its rank, if it gave one
-    /// of this node's.
-    pub(super) async fn serve(&self, socket: UnixStream, on_hello: impl FnOnce(u32)) -> Option<u32> {
+    /// Passes messages both ways until the rank's process is gone. It returns `None` unless the rank
+    /// was one of this node's.
+    pub(super) async fn serve(&self, socket: UnixStream, on_hello: impl FnOnce(u32)) -> Option<Served> {
         let (reader, writer) = socket.into_split();
         let mut reader = BufReader::new(reader);
         let FromRank::Hello { rank } = read_json(&mut reader).await? else { return None };
@@ -34,11 +53,13 @@ impl Pipes {
 
         // A task of its own, since a stopped rank reads nothing.
         let telling = tokio::spawn(tell(writer, ToRank::Spec(Box::new(spec.clone())), self.told.clone()));
+        let mut has_joined_mpi = false;
         while let Some(message) = read_json(&mut reader).await {
+            has_joined_mpi |= message == FromRank::JoinedMpi;
             self.events.send(Event::Message { rank, message }).await;
         }
         telling.abort();
-        Some(rank)
+        Some(Served { rank, has_joined_mpi })
     }
 }
 

@@ -280,9 +280,9 @@ impl Task {
         let exit = self.processes.spawn(command, Some(rank))?;
         tokio::spawn(async move {
             // Its last words come before the news of its end.
-            pipes.serve(socket, |_| ()).await;
+            let served = pipes.serve(socket, |_| ()).await.filter(|_| is_of_mpi);
             let exit = exit.await;
-            let fault = if is_of_mpi { end_of_an_mpi_rank() } else { fault_of(exit) };
+            let fault = served.map_or_else(|| fault_of(exit), |served| served.fault_on_mpi());
             pipes.events.send(Event::Ended { rank, fault }).await;
         });
         Ok(())
@@ -314,20 +314,18 @@ impl Task {
             Caller::Rank(socket) => {
                 let adopted = self.processes.adopt(&socket);
                 tokio::spawn(async move {
-                    let rank = pipes.serve(socket, |rank| adopted.name(rank)).await;
+                    let served = pipes.serve(socket, |rank| adopted.name(rank)).await;
                     drop(adopted);
-                    if let Some(rank) = rank {
-                        pipes.events.send(Event::Ended { rank, fault: end_of_an_mpi_rank() }).await;
+                    if let Some(served) = served {
+                        pipes
+                            .events
+                            .send(Event::Ended { rank: served.rank, fault: served.fault_on_mpi() })
+                            .await;
                     }
                 })
             }
         };
     }
-}
-
-/// MPI ends all ranks when one fails, so an end by itself points at nobody.
-fn end_of_an_mpi_rank() -> Fault {
-    Fault::new(FaultKind::Disconnected, "an MPI rank ended without a result")
 }
 
 /// Returns a library path with the driver's folder, since NCCL and CUDA load parts of the driver by bare

@@ -2,14 +2,14 @@
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
-{{/* The labels of one component's pods. It takes the root and the component's name. */}}
+{{/* This gives the labels of one component's pods. It takes the root and the component's name. */}}
 {{- define "fleetramp.labels" -}}
 app.kubernetes.io/name: fleetramp
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
-{{/* The class of the volumes, or nothing if the cluster has none to give. */}}
+{{/* This gives the class of the volumes, or nothing if the cluster has none to give. */}}
 {{- define "fleetramp.storageClass" -}}
 {{- $class := .Values.storageClass }}
 {{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items }}
@@ -20,7 +20,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- $class }}
 {{- end }}
 
-{{/* A claim that outlives the release. It takes the root, a name and a size. */}}
+{{/* This makes a claim that outlives the release. It takes the root, a name and a size. */}}
 {{- define "fleetramp.claim" -}}
 {{- $root := first . }}
 {{- $name := printf "%s-%s" $root.Release.Name (index . 1) }}
@@ -40,7 +40,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* The volume of that claim. It takes the root and the name. */}}
+{{/* This gives the volume of that claim. It takes the root and the name. */}}
 {{- define "fleetramp.volume" -}}
 {{- $root := first . }}
 {{- $name := printf "%s-%s" $root.Release.Name (last .) -}}
@@ -52,7 +52,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* The container that issues a pod's certificate. It takes the root, the role and the name. */}}
+{{/* This container issues a pod's certificate. It takes the root, the role and the name. */}}
 {{- define "fleetramp.issuer" -}}
 {{- if (first .).Values.tls.generate -}}
 initContainers:
@@ -80,7 +80,7 @@ initContainers:
 {{- end }}
 {{- end }}
 
-{{/* The volumes of a pod's certificate. It takes the root, and the source of one that the site has issued. */}}
+{{/* These volumes hold a pod's certificate. It takes the root, and the source of one that the site has issued. */}}
 {{- define "fleetramp.tlsVolumes" -}}
 {{- if (first .).Values.tls.generate -}}
 - name: authority
@@ -97,4 +97,13 @@ initContainers:
 - name: NODE_NAME
   valueFrom:
     fieldRef: { fieldPath: spec.nodeName }
+{{- end }}
+
+{{/* Nodes are cordoned for a ramp, and a marked node has to be tested again, so neither keeps our pods away. */}}
+{{- define "fleetramp.tolerations" -}}
+{{- $all := .Values.tolerations }}
+{{- range list "fleetramp/unhealthy" "node.kubernetes.io/unschedulable" }}
+{{- $all = append $all (dict "key" . "operator" "Exists") }}
+{{- end }}
+{{- toJson $all }}
 {{- end }}

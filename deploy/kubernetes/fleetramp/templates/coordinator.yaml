@@ -22,6 +22,7 @@ spec:
       labels: {{- $labels | nindent 8 }}
     spec:
       automountServiceAccountToken: false
+      tolerations: {{ include "fleetramp.tolerations" . }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       securityContext: { runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532 }
       {{- include "fleetramp.issuer" (list . "coordinator" "coordinator") | nindent 6 }}

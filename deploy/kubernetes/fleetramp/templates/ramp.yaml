@@ -1,8 +1,22 @@
-{{- if .Values.ramp.enabled -}}
+{{- $name := printf "%s-ramp-%s" .Release.Name (toString .Values.ramp.name) }}
+{{- if and .Values.ramp.name (not (lookup "batch/v1" "Job" .Release.Namespace $name)) }}
+{{- /* The nodes are named, so that one whose worker is not up counts as untested. */}}
+{{- $nodes := compact (list .Values.ramp.nodes) }}
+{{- if not $nodes }}
+{{- range (lookup "v1" "Pod" .Release.Namespace "").items }}
+{{- $labels := .metadata.labels | default dict }}
+{{- if and (eq (get $labels "app.kubernetes.io/instance") $.Release.Name) (eq (get $labels "app.kubernetes.io/component") "worker") }}
+{{- $nodes = append $nodes .spec.nodeName | compact }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if not $nodes }}
+{{- fail "There are no workers yet; install first and set ramp.name in an upgrade, or give ramp.nodes" }}
+{{- end }}
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: {{ .Release.Name }}-ramp-{{ .Release.Revision }}
+  name: {{ $name }}
   # The Job and its log outlast the next upgrade.
   annotations: { helm.sh/resource-policy: keep }
 spec:
@@ -13,6 +27,7 @@ spec:
       labels: {{- include "fleetramp.labels" (list . "ramp") | nindent 8 }}
     spec:
       restartPolicy: Never
+      tolerations: {{ include "fleetramp.tolerations" . }}
       serviceAccountName: {{ .Release.Name }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       securityContext: { runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532 }
@@ -25,6 +40,7 @@ spec:
             - ramp
             - --coordinator={{ .Release.Name }}:7420
             - --tls=/etc/fleetramp/tls
+            - {{ printf "--nodes=%s" (join "," (uniq $nodes)) | quote }}
             - --topology=kubernetes
             - --action={{ .Values.action }}
             - --max-drained={{ .Values.maxDrained }}

@@ -12,8 +12,7 @@ spec:
       labels: {{- $labels | nindent 8 }}
     spec:
       nodeSelector: {{ toJson (merge (dict "kubernetes.io/os" "linux") .Values.worker.nodeSelector) }}
-      # A marked node keeps its worker and its check, so that it can be tested again and cleared.
-      tolerations: {{ toJson (append .Values.worker.tolerations (dict "key" "fleetramp/unhealthy" "operator" "Exists")) }}
+      tolerations: {{ include "fleetramp.tolerations" . }}
       {{- if or .Values.worker.runtimeClassName (lookup "node.k8s.io/v1" "RuntimeClass" "" "nvidia") }}
       runtimeClassName: {{ .Values.worker.runtimeClassName | default "nvidia" }}
       {{- end }}
@@ -51,7 +50,15 @@ spec:
           command:
             - sh
             - -c
-            - trap exit TERM; while :; do "$@"; sleep "$0" & wait; done
+            - |
+              trap exit TERM
+              # NVIDIA's operator may still be installing the driver, so that gets half an hour.
+              awaits_the_driver() { [ ! -e /sys/module/nvidia ] && grep -qs 0x10de /sys/bus/pci/devices/*/vendor; }
+              while :; do
+                for _ in $(seq 180); do awaits_the_driver || break; sleep 10; done
+                "$@"
+                sleep "$0" & wait
+              done
             - {{ .Values.check.intervalSeconds | int | quote }}
             - fleetramp
             - check

@@ -1,4 +1,4 @@
-//! PMI-1, through which the ranks of MPICH's family find each other.
+//! The ranks of MPICH's family find each other through PMI-1.
 //!
 //! A launcher usually serves it. Here the trial's first rank does, so these libraries need neither their launcher
 //! nor ssh. Each rank connects to it over TCP, gives the attempt's random token, and hands the connection to its
@@ -23,9 +23,11 @@ use crate::link::Link;
 
 /// One of the first rank's addresses gets this long to answer.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The server admits its callers one after the other, and there may be thousands.
+const ADMITTED_WITHIN: Duration = Duration::from_secs(30);
 /// With these, a library would look for the process manager of the batch job around us.
-const OF_OTHER_LAUNCHERS: [&str; 5] =
-    ["PMI_PORT", "PMI_VERSION", "PMIX_NAMESPACE", "I_MPI_PMI_LIBRARY", "I_MPI_PMI"];
+const OF_OTHER_LAUNCHERS: [&str; 6] =
+    ["PMI_PORT", "MPIR_CVAR_PMI_VERSION", "PMI_VERSION", "PMIX_NAMESPACE", "I_MPI_PMI_LIBRARY", "I_MPI_PMI"];
 
 /// The first rank's offer says how to reach it.
 #[derive(Serialize, Deserialize)]
@@ -95,7 +97,9 @@ fn dial(invitation: &Invitation, rank: u32, first_rank: u32) -> Result<TcpStream
         stream.set_nodelay(true)?;
         stream.write_all(&greeting)?;
         // Only the server answers, and not another program that has the same address on a private network.
+        stream.set_read_timeout(Some(ADMITTED_WITHIN))?;
         stream.read_exact(&mut [0])?;
+        stream.set_read_timeout(None)?;
         Ok::<_, io::Error>(stream)
     };
     let mut reasons = Vec::new();

@@ -1,4 +1,4 @@
-//! The requests of PMI-1 and their replies. Each is one line of `key=value` words.
+//! Each request of PMI-1, and each reply, is one line of `key=value` words.
 
 use std::collections::HashMap;
 use std::sync::{Barrier, PoisonError, RwLock};

@@ -1,4 +1,4 @@
-//! The first rank's threads, which admit the other ranks and answer their libraries.
+//! Threads of the first rank admit the other ranks and answer their libraries.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
@@ -36,7 +36,7 @@ impl Server {
         Ok((Self(thread), Invitation { addresses, token }))
     }
 
-    /// The other ranks still have a word with the server as they leave MPI.
+    /// The other ranks still send requests to the server as they leave MPI.
     pub(crate) fn wait_for_the_last_rank(self) {
         let _ = self.0.join();
     }
@@ -72,7 +72,7 @@ fn serve(listener: TcpListener, token: [u8; 16], rank_count: u32) -> io::Result<
         let store = store.clone();
         threads.push(thread::Builder::new().stack_size(STACK_BYTES).spawn(move || answer(&stream, &store))?);
     }
-    // Our own library may say its last word only as the process exits, so it is not waited for.
+    // Our own library may send its last request only as the process exits, so it is not waited for.
     for thread in threads.into_iter().skip(1) {
         let _ = thread.join();
     }

@@ -14,7 +14,7 @@ const PARTS: [&str; 3] = ["Component", "Module", "Card"];
 /// A chassis of one of these types may be a whole node. An `Enclosure` or a `Rack` may hold several.
 const NODES: [&str; 5] = ["RackMount", "Shelf", "StandAlone", "Sled", "Blade"];
 
-/// A chassis that has a reading.
+/// This chassis has a reading.
 #[derive(Debug, PartialEq)]
 pub(super) struct Found {
     pub name: String,

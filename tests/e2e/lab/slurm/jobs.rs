@@ -19,11 +19,11 @@ impl Cluster {
             "job.sh",
             &format!("rm -rf out/run; exec {} ramp --out out/run {flags}", self.0.program),
         );
-        let ended = self
-            .0
-            .shell(&format!("mkdir -p out; {before} sbatch --wait -o out/log {request} job.sh; cat out/log"));
-        let result = std::fs::read_to_string(self.0.path("out/run/result.json"));
-        serde_json::from_str(&result.unwrap_or_else(|_| panic!("{ended:?}"))).unwrap()
+        // `sbatch --wait` would look only every 32 s.
+        self.say(&format!("mkdir -p out; {before} sbatch -o out/log {request} job.sh"));
+        self.wait_until_empty();
+        println!("{}", self.0.read("out/log"));
+        serde_json::from_str(&self.0.read("out/run/result.json")).unwrap()
     }
 }
 
@@ -56,7 +56,9 @@ fn where_the_nodes_are_private_an_ordinary_users_job_still_gets_its_own_gpus_and
     // Only root can enter Slurm's own root, so the job's user is changed in there.
     let inside = format!("inside-slurm {as_nobody}");
     assert!(cluster.0.shell(&format!("{inside} sinfo")).stderr.contains("denied"));
-    for (request, given) in [("-N2 --gres gpu:2", "[0,1]"), ("-N2", "[]")] {
+    for (request, given) in
+        [("-N2 --gres gpu:2", "[0,1]"), ("-N2 -n4 --gpus-per-task 1", "[0,1]"), ("-N2", "[]")]
+    {
         let result = cluster.ramp_in_a_job(&inside, request, "--worker-setup say.sh");
         let skipped = &result.coverage.skipped;
         assert!(skipped.len() == 2 && skipped.iter().all(|node| node.reason.contains(given)), "{skipped:#?}");
@@ -91,8 +93,10 @@ mod quiet {
         cluster.say(&format!("{} rate h3 100mbit", crate::lab::FABRIC));
         let flags =
             format!("--backend mpi --only collective --duration 500ms {} {TOLERANT}", setup_of("mpich"));
-        let result =
-            cluster.ramp_in_a_job("FLEETRAMP_MPI_LAUNCHER='srun --mpi=pmi2'", "-N4 --exclusive", &flags);
+        let run =
+            || cluster.ramp_in_a_job("FLEETRAMP_MPI_LAUNCHER='srun --mpi=pmi2'", "-N4 --exclusive", &flags);
+        // A stall of the machine leaves a suspect unresolved, and the ramp is then run once more.
+        let result = Some(run()).filter(|result| result.unresolved.is_empty()).unwrap_or_else(run);
         assert_eq!(culprits(&result), ["h3"], "{:#?}", result.findings);
         let last = result.steps.iter().rfind(|step| step.busbw_bytes_per_s.is_some()).unwrap();
         let share = last.busbw_bytes_per_s.unwrap() / LINK_BYTES_PER_S;

@@ -70,7 +70,8 @@ impl Cluster {
     }
 
     fn wait_until_empty(&self) {
-        wait_for("an empty queue", || self.say("squeue -h").is_empty().then_some(()));
+        // Asking without a pause would take the cores from the job.
+        self.say("while [ -n \"$(squeue -h)\" ]; do sleep 0.3; done");
     }
 
     fn drained(&self) -> Vec<String> {
@@ -182,14 +183,18 @@ fn the_job_script_ramps_its_allocation_on_mpi_and_other_runs_leave_a_jobs_nodes_
     let cluster = Cluster::of(2);
     let setup = super::other_mpis::setup_of("openmpi5");
     let flags = format!("--backend mpi {setup} --size 2M --duration 100ms --least-effect 100 {TOLERANT}");
-    cluster.say(&format!("PATH=${{0%/*}}:$PATH sbatch --wait {DEPLOY}/slurm/ramp.sbatch {flags} || {{ cat slurm-1.out; false; }}"));
+    cluster.say(&format!("PATH=${{0%/*}}:$PATH sbatch {DEPLOY}/slurm/ramp.sbatch {flags}"));
+    cluster.wait_until_empty();
+    println!("{}", cluster.0.read("slurm-1.out"));
     let result: RunResult = serde_json::from_str(&cluster.0.read("fleetramp-1/result.json")).unwrap();
     assert_eq!(
         (result.plan.launch.as_ref().unwrap().launcher, result.backend),
         (Launcher::Slurm, Some(Backend::Mpi))
     );
     assert!(
-        result.scalability_score.is_some() && result.steps.last().unwrap().nodes == "h[2-3]",
+        result.complete
+            && result.scalability_score.is_some()
+            && result.steps.last().unwrap().nodes == "h[2-3]",
         "{result:#?}"
     );
     cluster.0.assert_no_process_is_left();
