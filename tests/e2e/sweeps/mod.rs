@@ -224,7 +224,7 @@ fn an_arm_that_hangs_at_one_node_count_wins_at_none() {
 }
 
 #[test]
-fn a_killed_sweep_does_not_claim_to_be_restored_until_it_is_resumed() {
+fn a_killed_sweep_says_that_it_is_restored_only_once_it_is_and_can_be_resumed() {
     let scratch = Scratch::for_load();
     scratch.write("knob", "1");
     scratch.write("load.sh", "[ $(cat knob) = 1 ] || [ -e again ] || sleep 600; echo \"rate: $(cat knob)\"");
@@ -235,7 +235,7 @@ fn a_killed_sweep_does_not_claim_to_be_restored_until_it_is_resumed() {
     running.find(|process| process.command.trim() == "sleep 600");
     assert!(scratch.read("run/summary.txt").ends_with("restored=false\n"));
     running.find(Process::is_worker).signal(Signal::KILL);
-    assert!(!sweep(&running.wait().result(3)).restored);
+    assert!(sweep(&running.wait().result(3)).restored && scratch.read("knob") == "1");
 
     scratch.write("again", "");
     let result = scratch.run("resume run --json").result(0);

@@ -68,8 +68,7 @@ pub(super) fn command(
 }
 
 /// Returns the script of one rank. It waits up to a minute for its worker, and trusts only a folder of its own
-/// user's, since others can guess the name. Slurm's pmi2 plugin cuts a request of PMI-1 at 1,024 bytes, which
-/// garbles MPICH's longer addresses, so there MPICH is told to speak PMI-2.
+/// user's, since others can guess the name.
 fn task() -> String {
     format!(
         r#"folder=$0-$SLURMD_NODENAME tries=0
@@ -77,7 +76,6 @@ until [ ! -L "$folder" ] && [ -O "$folder" ] && [ -S "$folder/{RANKS_SOCKET}" ];
     [ $((tries += 1)) -le 600 ] || {{ echo "the worker on $SLURMD_NODENAME did not make $folder" >&2; exit 1; }}
     sleep 0.1
 done
-[ -z "$PMI_FD" ] || export MPIR_CVAR_PMI_VERSION="${{MPIR_CVAR_PMI_VERSION:-2}}"
 {SOCKET_VARIABLE}=$folder/{RANKS_SOCKET} exec "$folder/{RANK_PROGRAM}" {}"#,
         commands::MPI_RANK
     )

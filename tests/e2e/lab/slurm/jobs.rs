@@ -12,6 +12,10 @@ use crate::processes::wait_for;
 /// The worker's set-up says what it was given, and ends it.
 const SAY_THE_GPUS: &str = "echo \"[${CUDA_VISIBLE_DEVICES-unset}]\" >&2; exit";
 
+/// Slurm's pmi2 plugin cuts a request at 1,024 bytes, which MPICH's addresses on UCX can pass. Those on libfabric
+/// are short.
+const THROUGH_SRUN: &str = "FLEETRAMP_MPI_LAUNCHER='srun --mpi=pmi2' MPIR_CVAR_CH4_NETMOD=ofi";
+
 impl Cluster {
     /// Runs a ramp in a batch job, and returns its result. `before` goes before `sbatch`.
     fn ramp_in_a_job(&self, before: &str, request: &str, flags: &str) -> RunResult {
@@ -91,10 +95,11 @@ mod quiet {
     fn through_srun_all_reduce_runs_at_the_links_rate_and_a_halved_link_is_named() {
         let cluster = Cluster::of(4);
         cluster.say(&format!("{} rate h3 100mbit", crate::lab::FABRIC));
-        let flags =
-            format!("--backend mpi --only collective --duration 500ms {} {TOLERANT}", setup_of("mpich"));
-        let run =
-            || cluster.ramp_in_a_job("FLEETRAMP_MPI_LAUNCHER='srun --mpi=pmi2'", "-N4 --exclusive", &flags);
+        let flags = format!(
+            "--backend mpi --only collective --size 4M --duration 500ms {} {TOLERANT}",
+            setup_of("mpich")
+        );
+        let run = || cluster.ramp_in_a_job(THROUGH_SRUN, "-N4 --exclusive", &flags);
         // A stall of the machine leaves a suspect unresolved, and the ramp is then run once more.
         let result = Some(run()).filter(|result| result.unresolved.is_empty()).unwrap_or_else(run);
         assert_eq!(culprits(&result), ["h3"], "{:#?}", result.findings);
