@@ -19,7 +19,7 @@ if [[ ! -f $folder/setup.sh ]]; then
     mpich) from_conda mpich=5.0 ;;
     mvapich) from_conda mvapich=4.1 ;;
     openmpi5) from_conda openmpi=5.0 ;;
-    intel) python3 -m pip -q install --root-user-action ignore --ignore-installed --prefix "$folder" impi-rt ;;
+    intel) python3 -m pip -q install --root-user-action ignore --ignore-installed --prefix "$folder" impi-rt==2021.18.1 ;;
     *) sed -n '2,6s/^# \?//p' "$0"; exit 2 ;;
     esac >&2
     {

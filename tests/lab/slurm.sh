@@ -55,7 +55,7 @@ TaskPlugin=task/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+SchedulerParameters=batch_sched_delay=0,bf_interval=1,sched_min_interval=0
 Prolog=$STATE/prolog
 GresTypes=gpu
 NodeName=h[2-$((NODES + 1))] CPUs=2 Gres=gpu:2

@@ -92,7 +92,7 @@ async fn divide(nodes: &[NodeName]) -> Result<BTreeMap<Step, Vec<NodeName>>, Bat
     let job = Job::of_this_process(&slurm.0)?.ok_or(BatchError("this is not a job".into()))?;
     let components = Component::all_of_this_job().transpose()?.unwrap_or_default();
     let counts = match slurm.gpus_of(&job.id).await {
-        Err(error) if error.0.contains("permission denied") => counts_from_variables(nodes, error)?,
+        Err(error) if slurm.are_nodes_private().await => counts_from_variables(nodes, error)?,
         counts => Some(counts?),
     };
     let count_on = |node: &NodeName| Some(counts.as_ref()?.get(node).copied().unwrap_or(0));

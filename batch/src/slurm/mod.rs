@@ -86,11 +86,18 @@ impl Slurm {
     pub async fn allots_gpus(&self, nodes: &str) -> Result<bool, BatchError> {
         match self.0.call("sinfo", &["--all", "--noheader", "--nodes", nodes, "--format", "%G"]).await {
             Ok(resources) => Ok(resources.contains("gpu")),
-            Err(_) => {
-                let settings = self.0.call("scontrol", &["show", "config"]).await?;
-                Ok(settings.lines().any(|line| line.starts_with("GresTypes") && line.contains("gpu")))
-            }
+            Err(_) => self.setting_has("GresTypes", "gpu").await,
         }
+    }
+
+    /// Says whether the site keeps its nodes from ordinary users. It says no if it cannot tell.
+    pub(crate) async fn are_nodes_private(&self) -> bool {
+        self.setting_has("PrivateData", "nodes").await.unwrap_or(false)
+    }
+
+    async fn setting_has(&self, name: &str, word: &str) -> Result<bool, BatchError> {
+        let settings = self.0.call("scontrol", &["show", "config"]).await?;
+        Ok(settings.lines().any(|line| line.starts_with(name) && line.contains(word)))
     }
 
     /// Returns the nodes that other jobs use, including any that they share with the job `own`. It goes by
