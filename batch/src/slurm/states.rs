@@ -1,7 +1,7 @@
 //! `sinfo` gives the nodes' states.
 //!
-//! A node is judged by its state's flags and never by its reason. Without accounting storage, Slurm 23.11 and
-//! later keep the reason of a node that is back in service.
+//! A node is judged by its state's flags and never by its reason. Without accounting storage, Slurm 23.11 to
+//! 25.11 keep the reason of a node that is back in service.
 
 use std::collections::HashSet;
 

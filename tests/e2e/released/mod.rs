@@ -110,6 +110,14 @@ fn a_store_keeps_its_routes_its_nvlink_domains_and_its_marked_cable() {
 }
 
 #[test]
+fn imports_keep_their_doubts_about_their_logs() {
+    let scratch = copy_of(&Path::new(RELEASED).join("0.1.0+sites"));
+    for name in ["dip-at-one-size", "abridged-ranks", "unsteady-cycles", "no-mpi-interleaved"] {
+        assert_prints(&scratch, &format!("report {name}.json --json"), &format!("{name}.json"));
+    }
+}
+
+#[test]
 fn results_plans_and_baselines_mean_what_they_did() {
     for scratch in releases() {
         for run in ["ramp", "sweep", "search"] {

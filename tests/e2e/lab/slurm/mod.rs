@@ -139,7 +139,7 @@ fn a_prolog_drains_a_node_only_for_a_confirmed_failure_and_keeps_an_administrato
     assert_eq!(cluster.drained(), ["h3 new fan"]);
 }
 
-/// Without accounting storage, Slurm 23.11 and later keep the reason of a node that has been resumed.
+/// Without accounting storage, Slurm 23.11 to 25.11 keep the reason of a node that has been resumed.
 #[test]
 #[ignore = "needs root and Slurm"]
 fn a_node_that_an_administrator_has_resumed_is_drained_again_and_does_not_count_against_the_cap() {
