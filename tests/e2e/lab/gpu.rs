@@ -19,6 +19,7 @@ fn with_sys(setup: &str) -> Nodes {
         nodes.0.write(&format!("sys/bus/pci/devices/00fa:{:x}:00.0/vendor", 0x1a + gpu), "0x10de\n");
         nodes.0.write(&format!("sys/bus/pci/devices/00fa:{:x}:00.0/class", 0x1a + gpu), "0x030200\n");
         nodes.0.write(&format!("sys/class/infiniband/mlx5_{gpu}/ports/1/state"), "4: ACTIVE\n");
+        nodes.0.write(&format!("sys/class/infiniband/mlx5_{gpu}/ports/1/link_layer"), "InfiniBand\n");
         nodes.0.write(&format!("sys/class/infiniband/mlx5_{gpu}/ports/1/rate"), "10 Gb/sec (4X SDR)\n");
     }
     nodes
@@ -64,6 +65,19 @@ fn nccl_is_screened_on_each_rail_and_scored_on_all_and_a_fall_back_to_sockets_is
     assert_eq!(named(&result, Code::NcclSockets), "n[1-2]");
     let result = nodes.ramp("n[1-2]", &format!("{flags} --interface lo")).wait().result(0);
     assert_eq!(finding(&result, Code::NcclSockets).status, Status::Pass);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_low_memlock_limit_is_told_of_only_where_the_kernel_applies_it() {
+    let nodes = with_sys("export STANDIN_GPUS=2");
+    for (dropped, is_limited) in [("-sys_resource", false), ("-sys_resource,-ipc_lock", true)] {
+        let limited = format!("ulimit -l 64; exec setpriv --bounding-set {dropped} unshare");
+        nodes.0.write("rsh", RSH.replace("exec unshare", &limited));
+        let result = nodes.ramp("n[1-2]", "--only collective --duration 50ms").wait().result(0);
+        let is_told = result.findings.iter().any(|finding| finding.code == Code::LowMemlock);
+        assert_eq!(is_told, is_limited, "{:#?}", result.findings);
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use fleetramp_model::inventory::{Rail, RailKind};
 use fleetramp_verbs::{Library, memlock};
 use rustix::process::{Resource, getrlimit};
+use rustix::thread::{CapabilitySet, capabilities};
 
 /// Marks the ports that libibverbs can drive, and says why if there are RDMA ports and it can drive none. No
 /// device is opened.
@@ -22,8 +23,10 @@ pub(super) fn mark_ports(rails: &mut [Rail]) -> Result<(), String> {
 }
 
 /// Raises the limit on locked memory as far as it goes, since a rank may lack the right to, and returns what is
-/// left of it. The ranks of every backend inherit it.
+/// left of it. The ranks of every backend inherit it. The kernel does not hold a process with `CAP_IPC_LOCK` to the
+/// limit, so such a process has none.
 pub(super) fn raise_memlock() -> Option<u64> {
     memlock::adjust(None);
-    getrlimit(Resource::Memlock).current
+    let is_exempt = capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::IPC_LOCK));
+    getrlimit(Resource::Memlock).current.filter(|_| !is_exempt)
 }
