@@ -51,6 +51,23 @@ fn listed(result: &RunResult) -> String {
 }
 
 #[test]
+fn on_a_tiny_tree_the_retests_of_a_cable_leave_room_for_the_flow_that_clears_its_spine() {
+    let shape = Shape { nodes: 6, nodes_per_leaf: 2, spines: 2, ..two_tiers() };
+    let mut wrong = Vec::new();
+    for cable in ["leaf1/spine1", "leaf2/spine1", "leaf3/spine2"] {
+        for seed in 0..200 {
+            let named = listed(&run(shape.clone(), &format!("cable:{cable}:50%"), with_routes, |plan| {
+                plan.seed = seed
+            }));
+            if named != format!("cable {cable}") {
+                wrong.push((cable, seed, named));
+            }
+        }
+    }
+    assert_eq!((wrong.len(), wrong.first()), (0, None));
+}
+
+#[test]
 fn with_routes_each_kind_of_part_is_named_and_nothing_else() {
     let rail_optimised = Shape { devices: 2, rails: 2, is_rail_optimised: true, ..two_tiers() };
     for (shape, faults, names) in [

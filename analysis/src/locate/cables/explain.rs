@@ -55,8 +55,12 @@ pub(super) struct Suspect {
 }
 
 impl Suspect {
+    pub(super) fn needs_more_flows(&self) -> bool {
+        !(self.has_enough_flows && self.has_varied_ports)
+    }
+
     pub(super) fn is_confirmed(&self) -> bool {
-        self.has_enough_flows && self.has_varied_ports && self.rivals.is_empty()
+        !self.needs_more_flows() && self.rivals.is_empty()
     }
 }
 

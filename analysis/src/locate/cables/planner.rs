@@ -1,5 +1,5 @@
-//! Choosing one round's pairs: across each suspect, then across every hop that is not cleared yet, and last a
-//! few controls.
+//! Choosing one round's pairs: across each suspect that needs more flows, then across every hop that is not cleared
+//! yet, then across the suspects that only have rivals left, and last a few controls.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::topology::{Hop, SwitchGraph, SwitchId};
 
 use super::endpoints::{EndpointId, Endpoints};
-use super::explain::{Explanation, FabricPart};
+use super::explain::{Explanation, FabricPart, Suspect};
 use super::flows::{FlowLog, Route};
 use crate::fleet::Fleet;
 
@@ -101,20 +101,14 @@ impl<'a> Planner<'a> {
         rng.shuffle(&mut hops);
         // The hops that lead to the fewest ports are the hardest to cross, so they choose first.
         hops.sort_by_key(|&hop| (!self.hops[hop.index()].is_doubted, self.endpoints.reached_by(hop).len()));
-        // A suspect's hops go in the opposite order. One that leads to a single port would take the way back too, and
-        // every flow would have that port in common.
-        for &hop in hops.iter().rev() {
-            if let Some(position) = self.hops[hop.index()].suspect
-                && !self.explanation.suspects[position].is_confirmed()
-            {
-                self.book(hop, Aim::Suspect(position), rng);
-            }
-        }
+        self.book_retests(&hops, Suspect::needs_more_flows, rng);
         for &hop in &hops {
             if self.hops[hop.index()].suspect.is_none() && !self.log.is_cleared(hop) {
                 self.book(hop, Aim::Cover, rng);
             }
         }
+        // These come after the flows that can clear a rival, since on a small tree they would leave no port for those.
+        self.book_retests(&hops, |suspect| !suspect.needs_more_flows() && !suspect.is_confirmed(), rng);
         let wanted = if self.routes.is_empty() { 0 } else { self.routes.len() + CONTROLS };
         for &hop in &hops {
             if self.routes.len() < wanted && self.log.is_cleared(hop) {
@@ -122,6 +116,18 @@ impl<'a> Planner<'a> {
             }
         }
         self.routes
+    }
+
+    /// A suspect's hops go in the opposite order. One that leads to a single port would take the way back too, and
+    /// every flow would have that port in common.
+    fn book_retests(&mut self, hops: &[Hop], is_wanted: fn(&Suspect) -> bool, rng: &mut fastrand::Rng) {
+        for &hop in hops.iter().rev() {
+            if let Some(position) = self.hops[hop.index()].suspect
+                && is_wanted(&self.explanation.suspects[position])
+            {
+                self.book(hop, Aim::Suspect(position), rng);
+            }
+        }
     }
 
     /// Books the best pair that it finds across the hop, if that is free.
