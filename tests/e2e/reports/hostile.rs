@@ -13,8 +13,9 @@ use super::{SAMPLES, url};
 use crate::browser::Browser;
 use crate::harness::Scratch;
 
+/// Wrapping drops the space before a line break, so a break that follows one has come from this text.
 const HOSTILE: &str =
-    "=1<u>|\x1b[2J\nforged=\"'</script></svg><u onclick=x>&amp;]]>*a*[b](c)`\r\u{202e}\u{ffff}";
+    "=1<u>|\x1b[2J \nforged=\"'</script></svg><u onclick=x>&amp;]]>*a*[b](c)`\r\u{202e}\u{ffff}";
 
 /// Calls `change` on each value, with its path less the places in arrays.
 fn visit(value: &mut Value, path: &str, change: &mut impl FnMut(&str, &mut Value)) {
@@ -85,7 +86,7 @@ fn assert_plain(what: &str, text: &str) {
         (character.is_control() && character != '\n') || "\u{202e}\u{ffff}".contains(character)
     };
     assert!(!text.contains(is_bad), "{what}: {:?}", text.lines().find(|line| line.contains(is_bad)));
-    assert!(!text.contains("[2J\nforged"), "{what} has a line of outside text");
+    assert!(!text.contains("[2J \nforged"), "{what} has a line of outside text: {text}");
 }
 
 #[track_caller]
@@ -108,7 +109,7 @@ fn assert_markdown_is_plain(what: &str, text: &str) {
 #[test]
 fn a_knobs_value_and_a_scripts_output_stay_text_and_a_name_that_could_not_is_refused() {
     let (scratch, value) = (Scratch::for_load(), "=1<u> forged");
-    scratch.write("load.sh", "printf '%s\\033[2J\\nforged' \"$A\"; [ -z \"$A\" ] || exit 1; echo rate: 1\n");
+    scratch.write("load.sh", "printf '%s\\033[2J \\nforged' \"$A\"; [ -z \"$A\" ] || exit 1; echo rate: 1\n");
     let vary = shlex::try_quote(&format!("env:A={value}|")).unwrap().into_owned();
     let ended = scratch.run(&format!(
         "sweep --out run --script load.sh --metric 'rate=rate: (.*)' --goal max --repeats 2 --vary {vary}"

@@ -25,8 +25,8 @@ fn one_plan_gives_the_same_kind_of_folder_in_both_modes() {
     let embedded =
         scratch.run(&format!("ramp plan.toml --json --out embedded --launch local {LIGHT}")).result(0);
     assert_eq!(
-        (standing.started_by.as_deref(), standing.coverage.tested, standing.rounds),
-        (Some("first"), 2, embedded.rounds)
+        (standing.started_by.as_deref(), standing.coverage.tested, standing.steps.len()),
+        (Some("first"), 2, embedded.steps.len())
     );
     let files = |folder: &str| {
         let entries = [folder.into(), format!("{folder}/steps")]
