@@ -1,4 +1,4 @@
-//! fleetramp beside OpenBLAS and iperf3: `cargo bench --bench peers [gemm|tcp]`.
+//! fleetramp beside OpenBLAS, iperf3 and likwid-bench: `cargo bench --bench peers [gemm|tcp|memory]`.
 //!
 //! The contenders take turns, several times over, so that a noisy spell hits both. Each peer runs
 //! in several configurations, and is represented by the one with the best median.
@@ -120,9 +120,36 @@ fn iperf3(flags: &str) -> f64 {
     report["end"]["sum_received"]["bits_per_second"].as_f64().unwrap() / 8.0
 }
 
+/// likwid-bench's `stream` kernels are STREAM's triad, and count the same 24 bytes for each element. Those that end in
+/// `_mem` bypass the cache for their stores, which neither STREAM nor fleetramp does.
+fn memory() {
+    let (mut figures, listed) = (Figures::default(), output(Command::new("likwid-bench").arg("-a")));
+    let is_a_triad =
+        |name: &&str| ["stream", "stream_avx_fma", "stream_avx512_fma", "stream_sve"].contains(name);
+    for _ in 0..TURNS {
+        let result = ramp("--workloads memory");
+        let cores: usize = result.devices.iter().map(|device| device.cores.len()).sum();
+        let case = format!("Triad on {}", count(cores, "core"));
+        figures.add(&case, OURS, result.nodes[0].figures.values().sum());
+        for kernel in listed.lines().filter_map(|line| line.split(' ').next()).filter(is_a_triad) {
+            let mut command = Command::new("likwid-bench");
+            let printed = command
+                .args(["-t", kernel, "-s", SECONDS, "-W", &format!("N:2GB:{cores}")])
+                .output()
+                .unwrap();
+            // A kernel for instructions that the CPU lacks prints no figure.
+            let text = String::from_utf8_lossy(&printed.stdout);
+            if let Some(rate) = text.lines().find_map(|line| line.strip_prefix("MByte/s:")) {
+                figures.add(&case, kernel, rate.trim().parse::<f64>().unwrap() * 1e6);
+            }
+        }
+    }
+    figures.print(show_bandwidth);
+}
+
 fn main() {
     let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-'));
-    for (name, benchmark) in [("gemm", gemm as fn()), ("tcp", tcp)] {
+    for (name, benchmark) in [("gemm", gemm as fn()), ("tcp", tcp), ("memory", memory)] {
         if wanted.as_ref().is_none_or(|wanted| wanted == name) {
             benchmark();
         }

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    baseline, cancel, certs, check, compare, coordinator, import, internal, inventory, locate, manual, nodes,
-    parse, power, ramp, report, restore, resume, runs, schema, simulate, sweep, watch, worker,
+    baseline, cancel, certs, check, compare, coordinator, history, import, internal, inventory, locate,
+    manual, nodes, parse, power, ramp, report, restore, resume, runs, schema, simulate, sweep, watch, worker,
 };
 
 use crate::flag_file;
@@ -47,10 +47,12 @@ pub(crate) enum Command {
     /// Score logs of nccl-tests, or separate runs, as one ramp
     #[command(subcommand)]
     Import(import::Command),
-    /// Compare two runs, as before and after an upgrade
+    /// Compare runs, as before and after an upgrade
     Compare(compare::Arguments),
     /// Write down what a run's healthy nodes gave, for later runs to be held against
     Baseline(baseline::Arguments),
+    /// Show repeat offenders, drift and step changes, over many runs
+    History(history::Arguments),
     /// Put back the settings that a dead worker left changed on this node
     Restore(restore::Arguments),
     /// Show what is read from a file

@@ -14,8 +14,9 @@ use fleetramp_model::knob::Knob;
 use fleetramp_model::plan::{Launcher, Locate, Plan};
 use fleetramp_model::roster::Roster;
 use fleetramp_model::sweep::SweepPlan;
-use fleetramp_model::text::{count, shortened};
+use fleetramp_model::text::{count, one_line, shortened};
 use fleetramp_model::units::show_duration;
+use fleetramp_model::workload::WorkloadName;
 use serde_json::json;
 
 use crate::exit::Ended;
@@ -123,6 +124,20 @@ fn described(plan: &Plan, ramp: &Ramp, assumption: &str) -> String {
     }
     if plan.runs_collectives() {
         text += &format!("Collective:  {}, backend {backend}\n", plan.collective);
+    }
+    if !plan.further_collectives.is_empty() {
+        let others: Vec<_> = plan.further_collectives.iter().map(|collective| collective.word()).collect();
+        text += &format!("Curves:      {}, {}\n", plan.collective, others.join(", "));
+    }
+    if plan.runs(WorkloadName::Training) {
+        text += &format!("Training:    {}\n", plan.training.unwrap_or_default());
+    }
+    if let Some(own) = &plan.script {
+        text += &format!(
+            "Script:      {}, counted at its time-out of {}\n",
+            one_line(&own.script.name),
+            show_duration(own.timeout)
+        );
     }
     text += "\n";
     for item in ramp.outline() {

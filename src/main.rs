@@ -82,6 +82,7 @@ fn run(command: Command) -> ExitCode {
         Command::Resume(arguments) => commands::resume::run(arguments),
         Command::Report(arguments) => commands::report::run(arguments),
         Command::Import(command) => commands::import::run(command),
+        Command::History(arguments) => commands::history::run(arguments),
         Command::Compare(arguments) => commands::compare::run(arguments),
         Command::Baseline(arguments) => commands::baseline::run(arguments),
         Command::Restore(arguments) => commands::restore::run(arguments),

@@ -7,7 +7,7 @@ use fleetramp_model::baseline::{
 };
 use fleetramp_model::environment;
 use fleetramp_model::hostlist::expand;
-use fleetramp_model::measurement::{BUSBW, FLOPS, MeasuredPart, Measurement, Metric};
+use fleetramp_model::measurement::{BUSBW, FLOPS, MeasuredPart, Measurement, Metric, TRAINING_FLOPS};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Locate;
 use fleetramp_model::result::{PairStage, RunResult, Stage, StepState};
@@ -79,7 +79,8 @@ fn expected(metric: &Metric, figures: &[f64]) -> Option<Expected> {
 fn further_figures(devices: &[&DeviceResult]) -> BTreeMap<String, Expected> {
     let mut by_name: BTreeMap<&str, (&Metric, Vec<f64>)> = BTreeMap::new();
     for device in devices {
-        for (metric, best) in device.further_figures() {
+        // Compute in training depends on the shape of the step, which a baseline does not have.
+        for (metric, best) in device.further_figures().filter(|(metric, _)| **metric != TRAINING_FLOPS) {
             let (_, figures) = by_name.entry(metric.name).or_insert((metric, Vec::new()));
             figures.push(device.scored_figure(metric).unwrap_or(best));
         }
@@ -135,9 +136,24 @@ impl<'a> HealthyClass<'a> {
                 .filter_map(|(precision, figures)| Some((precision, expected(&FLOPS, &figures)?)))
                 .collect(),
             figures: further_figures(&devices),
+            node_figures: self.node_figures(),
             traffic: self.traffic(),
             env: env_groups.first()?.env.clone(),
         })
+    }
+
+    /// Returns what is expected of a whole node, by its memory and by the site's script.
+    fn node_figures(&self) -> BTreeMap<String, Expected> {
+        let mut by_name: BTreeMap<&String, Vec<f64>> = BTreeMap::new();
+        for (name, &value) in
+            self.nodes.iter().flat_map(|node| &node.figures).filter(|(_, value)| **value > 0.0)
+        {
+            by_name.entry(name).or_default().push(value);
+        }
+        let summed_up = |(name, figures): (&String, Vec<f64>)| {
+            Some((name.clone(), expected(self.run.plan.metric_of_node_figure(name), &figures)?))
+        };
+        by_name.into_iter().filter_map(summed_up).collect()
     }
 
     /// Returns the expected busbw inside one node, at each fleet step that had only healthy members, on each

@@ -2,9 +2,9 @@
 
 use fleetramp_model::name::NodeName;
 use fleetramp_model::round::{Rank, Role, Trial};
-use fleetramp_model::workload::{Algorithm, Extent, Traffic, Workload};
+use fleetramp_model::workload::{Algorithm, Extent, Script, Traffic, Training, Workload};
 
-use crate::fleet::{DeviceId, Fleet, RailId};
+use crate::fleet::{Class, DeviceId, Fleet, RailId};
 
 /// The trials of a group must run at the same time.
 pub(crate) type TrialGroup = Vec<Trial>;
@@ -65,6 +65,31 @@ pub(crate) fn between_nodes(fleet: &Fleet, traffic: &Traffic, nodes: &[NodeName]
         }
     }
     Trial { workload: Workload::Traffic(traffic.clone()), role: Role::Measured, ranks }
+}
+
+/// Builds a training step with a rank on every device of these nodes. Between nodes it takes the main rail.
+pub(crate) fn training(fleet: &Fleet, class: &Class, training: &Training, nodes: &[NodeName]) -> Trial {
+    let (mut training, mut ranks) = (training.clone(), Vec::new());
+    if nodes.len() == 1 {
+        training.traffic.algorithm = Algorithm::Library;
+    }
+    for node in nodes {
+        let rail = fleet.rail(node, class.main_rail()).filter(|_| nodes.len() > 1).map(|rail| &rail.name);
+        let rank = |device| Rank { node: node.clone(), device: Some(device), rail: rail.cloned() };
+        ranks.extend((0..class.device_count as u32).map(rank));
+    }
+    Trial { workload: Workload::Training(training), role: Role::Measured, ranks }
+}
+
+/// Builds a trial in which the site's script tests the node that it runs on.
+pub(crate) fn script(script: &Script, node: &NodeName) -> Trial {
+    let workload =
+        Workload::Script(Script { nodes: node.to_string(), tests_its_node: true, ..script.clone() });
+    Trial {
+        workload,
+        role: Role::Measured,
+        ranks: vec![Rank { node: node.clone(), device: None, rail: None }],
+    }
 }
 
 /// Returns the device of each rank that a whole node has in the collective.

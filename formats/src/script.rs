@@ -162,7 +162,7 @@ mod tests {
 
     fn script(reader: Option<Reader>, patterns: &[(&str, &str)]) -> Script {
         let patterns = patterns.iter().map(|&(name, text)| (name.into(), text.into())).collect();
-        Script { name: String::new(), reader, patterns, nodes: String::new() }
+        Script { name: String::new(), reader, patterns, nodes: String::new(), tests_its_node: false }
     }
 
     #[test]

@@ -70,8 +70,13 @@ fn other_benchmarks_output() {
     assert!(NCCL.iter().all(|text| nccl_tests::read(text).len() == 1));
     each(&NCCL, CASES, |text| drop(nccl_tests::read(text)));
     each(&[LST, OSU, PERFTEST], CASES, |text| drop((lst::read(text), osu::read(text), perftest::read(text))));
-    let mut workload =
-        Script { name: "s".into(), reader: None, patterns: Default::default(), nodes: String::new() };
+    let mut workload = Script {
+        name: "s".into(),
+        reader: None,
+        patterns: Default::default(),
+        nodes: String::new(),
+        tests_its_node: false,
+    };
     each(&[NCCL[0], LST, OSU, PERFTEST], CASES, |text| drop(script::metrics(&workload, text)));
     workload.patterns.insert("rate".into(), "rate: (.*)".into());
     each(&["rate: 1.5e3\nrate: 2"], 300, |text| drop(script::metrics(&workload, text)));

@@ -87,7 +87,7 @@ fn unused(bus_id: String, kind: Unused, reason: &str) -> UnusedGpu {
     UnusedGpu { bus_id: Some(bus_id), kind, reason: reason.into() }
 }
 
-fn card(nvml: &Nvml, model: &str, gpu: &Gpu, nvlink_clique: Option<String>) -> Card {
+fn card(nvml: &Nvml, model: &str, gpu: &Gpu, nvlink_clique: Option<String>, nvlinks: Option<u32>) -> Card {
     Card {
         vendor: Some("NVIDIA".into()),
         model: Some(model.into()),
@@ -100,6 +100,8 @@ fn card(nvml: &Nvml, model: &str, gpu: &Gpu, nvlink_clique: Option<String>) -> C
         driver_version: nvml.sys_driver_version().ok(),
         bus_id: Some(gpu.bus_id.clone()),
         nvlink_clique,
+        vbios: gpu.vbios.clone(),
+        nvlinks,
     }
 }
 
@@ -113,8 +115,9 @@ pub(crate) fn list(nvml: &Nvml) -> Probe {
         let is_split =
             found.as_ref().is_ok_and(|device| device.mig_mode().is_ok_and(|mode| mode.current == 1));
         let clique = found.as_ref().ok().and_then(nvml::condition::nvlink_clique);
+        let links = found.as_ref().ok().map(nvml::condition::nvlinks_up);
         let identity = found.and_then(|found| device::identify(&found));
-        probe.cards.extend(identity.iter().map(|(model, gpu)| card(nvml, model, gpu, clique.clone())));
+        probe.cards.extend(identity.iter().map(|(model, gpu)| card(nvml, model, gpu, clique.clone(), links)));
         let (kind, reason) = match identity {
             // A cgroup hides this GPU. The worker finds it on the PCI bus instead.
             Err(NvmlError::NoPermission) => continue,

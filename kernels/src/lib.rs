@@ -9,6 +9,7 @@ mod dead_path;
 mod environment;
 mod gpu_context;
 mod gpu_memory;
+mod host_memory;
 pub mod link;
 pub mod mpi;
 mod nccl;
@@ -17,6 +18,7 @@ mod script;
 mod slices;
 pub mod tcp;
 pub mod traffic;
+mod training;
 mod verbs;
 mod watch;
 
@@ -49,6 +51,14 @@ pub fn run_rank(socket: UnixStream, rank: u32) -> io::Result<()> {
             run_on_gpu(handshake, |spec, gpu, link| burn::pulse::measure(spec, gpu, pulses.precision, link))
         }
         (Workload::Traffic(traffic), _) => run_collective(handshake, &spec, traffic),
+        (Workload::Training(training), gpu) => {
+            // NCCL sets the GPUs that its ranks see afterwards.
+            match gpu.as_ref().map_or(Ok(()), |gpu| environment::set(environment::for_gpu_compute(gpu))) {
+                Ok(()) => run_collective(handshake, &spec, &training.traffic),
+                Err(fault) => handshake.run(|_, _| Err(fault)),
+            }
+        }
+        (Workload::HostMemory(_), _) => handshake.run(|spec, link| host_memory::measure(spec, link)),
         (Workload::Loopback(loopback), gpu) => {
             let prepared =
                 gpu.as_ref().map_or(Ok(()), |gpu| environment::set(environment::for_gpu_compute(gpu)));

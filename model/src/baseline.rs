@@ -45,6 +45,9 @@ pub struct BaselineClass {
     /// This has every other metric of one device, by the metric's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub figures: BTreeMap<String, Expected>,
+    /// This has the figures of a whole node: its memory's and its script's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_figures: BTreeMap<String, Expected>,
     pub traffic: Option<BaselineTraffic>,
     #[serde(default)]
     pub env: Env,
@@ -116,7 +119,13 @@ impl Baseline {
         let figures = || {
             self.classes
                 .iter()
-                .flat_map(|class| class.flops_per_s.values().chain(class.figures.values()))
+                .flat_map(|class| {
+                    class
+                        .flops_per_s
+                        .values()
+                        .chain(class.figures.values())
+                        .chain(class.node_figures.values())
+                })
                 .chain(traffic().flat_map(BaselineTraffic::figures))
         };
         let mut names = self.classes.iter().flat_map(|class| class.figures.keys());

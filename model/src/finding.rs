@@ -150,6 +150,11 @@ word_enum! {
         ImexBroken = "imex_broken",
         SplitClique = "split_clique",
         RaisedByTrees = "raised_by_trees",
+        SlowHostMemory = "slow_host_memory",
+        SlowScript = "slow_script",
+        ScriptFailed = "script_failed",
+        CurveLoss = "curve_loss",
+        BelowFloor = "below_floor",
     }
 }
 

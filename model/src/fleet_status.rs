@@ -113,6 +113,8 @@ pub struct FleetState {
     /// The nodes on which a run may have left a setting changed, and which have run no trial since.
     pub unrestored: BTreeSet<NodeName>,
     pub fabric_faults: Vec<FabricFault>,
+    /// These are summaries, of the nodes whose history has a flag.
+    pub flagged: Vec<crate::history::NodeHistory>,
 }
 
 /// A switch or an uplink that a run found at fault, and that no later run has cleared.

@@ -54,6 +54,11 @@ pub struct Card {
     /// and the clique's id, with a dot between them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nvlink_clique: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vbios: Option<String>,
+    /// This many of its NVLinks are up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nvlinks: Option<u32>,
 }
 
 impl Gpu {

@@ -11,6 +11,10 @@ pub type Metrics = BTreeMap<String, f64>;
 pub const GOODPUT: &str = "goodput_bytes_per_s";
 pub const BUSBW: &str = "busbw_bytes_per_s";
 pub const LATENCY: &str = "latency_s";
+pub const STEPS: &str = "steps_per_s";
+/// This is the 99th percentile of a training step's time over its median.
+pub const JITTER: &str = "jitter";
+pub const LOST_TO_COMMUNICATION: &str = "lost_to_communication_pct";
 pub const FAIRNESS: &str = "fairness";
 pub const RETRANSMITS: &str = "retransmits";
 /// Of all the nodes of a trial, where each has a sensor.
@@ -51,6 +55,7 @@ pub fn of_pattern(pattern: Pattern) -> Vec<&'static str> {
         Pattern::Incast => vec![GOODPUT, FAIRNESS],
         Pattern::Alltoall => vec![BUSBW, GOODPUT],
         Pattern::Collective => vec![BUSBW],
+        Pattern::Training => vec![STEPS, JITTER, LOST_TO_COMMUNICATION, BUSBW],
         Pattern::Victim => {
             [&[VICTIM[1], VICTIM[0], VICTIM[2], GOODPUT, FAIRNESS][..], &QUIET_VICTIM].concat()
         }
@@ -60,7 +65,7 @@ pub fn of_pattern(pattern: Pattern) -> Vec<&'static str> {
 
 /// The metric that the user means, who may leave its unit off.
 pub fn resolve<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
-    ["", "_bytes_per_s", "_s", "_j", "_w"]
+    ["", "_bytes_per_s", "_s", "_j", "_w", "_per_s", "_pct"]
         .into_iter()
         .find_map(|unit| known.clone().find(|name| name.strip_suffix(unit) == Some(given)))
 }
@@ -69,9 +74,12 @@ fn is_time(name: &str) -> bool {
     name.ends_with("_s") && !name.ends_with("_per_s")
 }
 
-/// Less is better of times, of energy and of counters.
+/// Less is better of times, of energy, of jitter and of counters.
 pub fn usual_goal(name: &str) -> Goal {
-    if is_time(name) || [ENERGY, POWER].contains(&name) || counters().any(|counter| counter == name) {
+    if is_time(name)
+        || [ENERGY, POWER, JITTER, LOST_TO_COMMUNICATION].contains(&name)
+        || counters().any(|counter| counter == name)
+    {
         Goal::Min
     } else {
         Goal::Max
@@ -89,7 +97,7 @@ pub fn show(name: &str, value: f64) -> String {
         _ if name.ends_with("bytes_per_s") => show_bandwidth(size),
         _ if is_time(name) && size < 1e-4 => format!("{:.2} µs", size * 1e6),
         Ok(time) if is_time(name) => show_duration(time),
-        _ if size >= 100.0 || size == 0.0 => format!("{size:.0}"),
+        _ if !(1e-20..100.0).contains(&size) => format!("{size:.0}"),
         _ => format!("{size:.*}", (2.0 - size.log10().floor()).min(12.0) as usize),
     };
     format!("{sign}{text}")

@@ -92,6 +92,9 @@ impl Nature {
             | Code::LowMemlock
             | Code::CounterSaturated
             | Code::SlowNvlink
+            | Code::SlowHostMemory
+            | Code::SlowScript
+            | Code::ScriptFailed
             | Code::ClockNotHeld => Self::OwnFault,
             Code::SlowSwitch
             | Code::SlowUplink
@@ -115,6 +118,7 @@ impl Nature {
             | Code::BelowMinScore
             | Code::BelowMinBusbw
             | Code::BelowMinFlops
+            | Code::BelowFloor
             | Code::LimitImplausible
             | Code::PowerShortfall
             | Code::NonGpuPower
@@ -133,6 +137,7 @@ impl Nature {
             | Code::LogAbridged
             | Code::LogUnread
             | Code::SlowSize
+            | Code::CurveLoss
             | Code::UnsteadyCycles
             | Code::EnvDiffers
             | Code::EnvChanged

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::measurement::{FLOPS, HOST_COPY, MEMORY_COPY, Metric};
+use crate::measurement::{FLOPS, HOST_COPY, MEMORY_COPY, Metric, TRAINING_FLOPS};
 use crate::metric::Metrics;
 use crate::name::NodeName;
 use crate::pace::Iteration;
@@ -105,6 +105,19 @@ pub enum RankEnd {
     Scripted(ScriptFigures),
     Watched(Watched),
     Failed(Fault),
+    Trained(Box<TrainingFigures>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TrainingFigures {
+    /// The ranks agree on each layer's time, so all report the same steps. The size is that of one layer.
+    pub steps: SizePoint,
+    /// This is the rank's own throughput, over the time that its products took.
+    pub compute: ComputeFigures,
+    /// Its one point has an iteration for each layer.
+    pub traffic: TrafficFigures,
+    /// The rank took this long for a step's products with no traffic, right after the window.
+    pub compute_alone_s: f64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -222,6 +235,8 @@ word_enum! {
         Wrong = "wrong",
         /// A GPU agrees with itself and not with the host, which a library could cause too.
         Inexact = "inexact",
+        /// A rank's own matrix product was wrong, in a trial where it also receives data from others.
+        WrongProduct = "wrong_product",
         /// The rank itself stopped making progress.
         Hung = "hung",
         /// It died of a signal that we did not send, or its GPU reported a fault.
@@ -316,6 +331,7 @@ impl RankEnd {
         match self {
             Self::Computed(figures) => figures.value(metric),
             Self::Scripted(figures) => figures.metrics.get(metric.name).copied(),
+            Self::Trained(figures) => (*metric == TRAINING_FLOPS).then_some(figures.compute.flops_per_s),
             Self::Exchanged(_) | Self::Watched(_) | Self::Failed(_) => None,
         }
     }
@@ -324,6 +340,7 @@ impl RankEnd {
     pub fn port_counters(&self) -> Option<&BTreeMap<String, u64>> {
         match self {
             Self::Exchanged(figures) => Some(&figures.counters),
+            Self::Trained(figures) => Some(&figures.traffic.counters),
             Self::Watched(seen) => Some(&seen.counters),
             Self::Scripted(figures) => Some(&figures.counters),
             Self::Failed(fault) => Some(&fault.counters),
@@ -334,14 +351,28 @@ impl RankEnd {
     pub fn traffic(&self) -> Option<&TrafficFigures> {
         match self {
             Self::Exchanged(figures) => Some(figures),
+            Self::Trained(figures) => Some(&figures.traffic),
             Self::Computed(_) | Self::Scripted(_) | Self::Watched(_) | Self::Failed(_) => None,
+        }
+    }
+
+    /// Says what a rank with traffic was connected by.
+    pub fn set_transports(&mut self, transports: Vec<String>) {
+        match self {
+            Self::Exchanged(figures) => figures.transports = transports,
+            Self::Trained(figures) => figures.traffic.transports = transports,
+            Self::Computed(_) | Self::Scripted(_) | Self::Watched(_) | Self::Failed(_) => {}
         }
     }
 
     pub fn fault(&self) -> Option<&Fault> {
         match self {
             Self::Failed(fault) => Some(fault),
-            Self::Computed(_) | Self::Exchanged(_) | Self::Scripted(_) | Self::Watched(_) => None,
+            Self::Computed(_)
+            | Self::Exchanged(_)
+            | Self::Scripted(_)
+            | Self::Watched(_)
+            | Self::Trained(_) => None,
         }
     }
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::baseline::Baseline;
 use crate::finding::Code;
+use crate::floor::{Floor, MOST_FLOORS};
 use crate::hostlist::MAX_HOSTS;
 use crate::inventory::Device;
 use crate::knob::Knob;
@@ -19,6 +20,7 @@ use crate::nature::check_policy;
 use crate::published::PublishedGpu;
 use crate::requirement::Spec;
 use crate::run_kind::RunKind;
+use crate::script_plan::ScriptPlan;
 use crate::sweep::SweepPlan;
 use crate::telemetry::CEILINGS_C;
 use crate::time::seconds;
@@ -26,7 +28,7 @@ use crate::tools::Tools;
 use crate::units::MAX_DURATION;
 use crate::word::word_enum;
 pub use crate::workload::SIZES_BYTES;
-use crate::workload::{Algorithm, Backend, Collective, Precision, WorkloadName};
+use crate::workload::{Algorithm, Backend, Collective, Precision, TrainingPlan, WorkloadName};
 
 pub const CLOCKS_MHZ: RangeInclusive<u32> = 100..=5000;
 pub const LEAST_WINDOW: Duration = Duration::from_millis(10);
@@ -45,6 +47,8 @@ word_enum! {
     Only {
         Compute = "compute",
         Collective = "collective",
+        /// The soak, after one step at full size for it to be held against.
+        Soak = "soak",
     }
 }
 
@@ -94,6 +98,18 @@ pub struct Plan {
     /// `None` chooses from the inventories.
     pub backend: Option<Backend>,
     pub collective: Collective,
+    /// Each of these gets a curve over sizes and nodes, and so does `collective` then. Only that one is scored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub further_collectives: Vec<Collective>,
+    /// `None` for the usual training step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub training: Option<TrainingPlan>,
+    /// Each node of a ramp or a search runs this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<ScriptPlan>,
+    /// A standing coordinator keeps only this many of `nodes`: the idle ones whose last run is longest ago.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub longest_untested: Option<usize>,
     pub algorithm: Algorithm,
     /// `None` chooses from the number of ranks.
     pub size_bytes: Option<u64>,
@@ -191,6 +207,9 @@ pub struct Limits {
     pub min_score_pct: Option<f64>,
     pub min_busbw_bytes_per_s: Option<f64>,
     pub min_flops_per_s: BTreeMap<Precision, f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub floors: Vec<Floor>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -253,6 +272,10 @@ impl Plan {
             precisions: Vec::new(),
             backend: None,
             collective: Collective::AllReduce,
+            further_collectives: Vec::new(),
+            training: None,
+            script: None,
+            longest_untested: None,
             algorithm: Algorithm::Ring,
             size_bytes: None,
             interfaces: Vec::new(),
@@ -319,6 +342,16 @@ impl Plan {
                 "ignore",
                 self.ignore.len() <= Code::ALL.len() && check_policy(&self.fail_on, &self.ignore).is_ok(),
             ),
+            ("further_collectives", self.further_collectives.len() < Collective::ALL.len()),
+            ("script", self.script.as_ref().is_none_or(|script| within(LEAST_TIMEOUT, &[script.timeout]))),
+            (
+                "script",
+                self.script.is_some()
+                    || !self.workloads.iter().flatten().any(|&name| name == WorkloadName::Script),
+            ),
+            ("longest_untested", self.longest_untested != Some(0)),
+            ("limits", self.limits.floors.len() <= MOST_FLOORS),
+            ("only", self.only != Some(Only::Soak) || !phases.soak.is_zero()),
             ("max_parallel", self.max_parallel != Some(0)),
             ("sweep", self.sweep.as_ref().is_none_or(|sweep| sweep.is_in_range(&self.nodes))),
             ("settings", !self.settings.keys().any(Knob::is_of_opensm)),

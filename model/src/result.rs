@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::curve::Curve;
 use crate::environment::Environment;
 pub use crate::fabric::{Fabric, FabricSwitch, LossCause, Pair, PairStage, Tier, TierKind, Uplink};
 use crate::finding::{Code, Finding, Status};
@@ -19,7 +20,7 @@ use crate::scorecard::{DeviceResult, NodeResult, Normalization};
 pub use crate::soak::Soak;
 use crate::timeline::{RoundRecord, Suspect};
 use crate::word::word_enum;
-use crate::workload::{Backend, Precision};
+use crate::workload::{Backend, Precision, WorkloadName};
 
 pub const SCHEMA_VERSION: u32 = 1;
 const ALL_IN_DETAIL_UP_TO: usize = 64;
@@ -63,6 +64,9 @@ pub struct RunResult {
     pub sizes_bytes: BTreeMap<String, u64>,
     pub normalization_status: Normalization,
     pub steps: Vec<Step>,
+    /// These are of the training step, of the site's script, and of each collective where there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub curves: Vec<Curve>,
     pub pairs: Vec<Pair>,
     #[serde(default)]
     pub uplinks: Vec<Uplink>,
@@ -113,6 +117,7 @@ impl RunResult {
             sizes_bytes: BTreeMap::new(),
             normalization_status: Normalization::NotRequested,
             steps: Vec::new(),
+            curves: Vec::new(),
             pairs: Vec::new(),
             uplinks: Vec::new(),
             fabric: None,
@@ -299,6 +304,9 @@ pub struct Culprit {
     pub code: Code,
     /// It was found out by a collective, and not by its compute.
     pub in_traffic: bool,
+    /// This is given where `training`, `script` or the host's `memory` found it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload: Option<WorkloadName>,
     pub evidence: String,
     /// Its figure in its last bad retest.
     pub share_of_peers_pct: Option<f64>,
@@ -315,6 +323,7 @@ impl Culprit {
             nodes,
             code,
             in_traffic: false,
+            workload: None,
             evidence: crate::text::one_line(evidence),
             share_of_peers_pct: None,
             components: Vec::new(),

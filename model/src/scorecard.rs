@@ -54,6 +54,9 @@ pub struct NodeResult {
     /// For each RDMA port, this has its best figure of each metric of `loopback` and `latency`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub ports: BTreeMap<String, BTreeMap<String, f64>>,
+    /// These are its best figures as a whole node, such as `numa0/host_memory_bytes_per_s` and `script/rate`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, f64>,
 }
 
 impl NodeResult {
@@ -76,6 +79,7 @@ impl NodeResult {
             interconnect: None,
             published_shares_pct: BTreeMap::new(),
             ports: BTreeMap::new(),
+            figures: BTreeMap::new(),
         }
     }
 }

@@ -25,6 +25,8 @@ word_enum! {
         Victim = "victim",
         /// The plan's collective over all the nodes.
         Collective = "collective",
+        /// The training step over all the nodes.
+        Training = "training",
     }
 }
 

@@ -5,10 +5,11 @@ use fleetramp_model::condition::{Condition, LoggedError, Nvlinks};
 use fleetramp_model::finding::Status;
 use fleetramp_model::fleet_status::{NodeRecord, NodeSummary, RunState, RunSummary};
 use fleetramp_model::gpu::{Card, Gpu, GpuLibraries, Library, Unused, UnusedGpu};
+use fleetramp_model::history::{FigureSeries, HistoryFlag, NodeHistory, PartHistory, PastFigure, PastRun};
 use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Port, Rail, RailKind};
 use fleetramp_model::outcome::{
     Burn, ComputeFigures, Fault, FaultKind, GemmAlgorithm, RankEnd, RankReport, ScriptFigures, SizePoint,
-    TrafficFigures, Watched,
+    TrafficFigures, TrainingFigures, Watched,
 };
 use fleetramp_model::pace::Iteration;
 use fleetramp_model::plan::{Limits, Locate, Only, Phases, Plan, Profile, Thresholds};
@@ -20,13 +21,15 @@ use fleetramp_model::protocol::{
 use fleetramp_model::published::{PublishedFigure, PublishedGpu};
 use fleetramp_model::result::RunKind;
 use fleetramp_model::round::{KnobSetting, Role, Timing};
+use fleetramp_model::script_plan::ScriptPlan;
 
 use fleetramp_model::sweep::{Axis, Constraint, Goal, Pattern, SweepPlan};
 use fleetramp_model::telemetry::{Oversight, Phase, PhaseTelemetry, Sample, Spread, Telemetry};
 use fleetramp_model::topology::{Block, Cable, Leaf, Switch, SwitchCable, Topology};
 use fleetramp_model::workload::{
-    Algorithm, Backend, Collective, Compute, HostCopies, Latency, Loopback, MemoryPatterns, PeerCopies,
-    PortAddress, PortQuery, Precision, Pulses, Reader, Script, Traffic, Watch, Workload, WorkloadName,
+    Algorithm, Backend, Collective, Compute, HostCopies, HostMemory, Latency, LayerSize, Loopback,
+    MemoryPatterns, Parallelism, PeerCopies, PortAddress, PortQuery, Precision, Pulses, Reader, Script,
+    Traffic, Training, TrainingPlan, Watch, Workload, WorkloadName,
 };
 
 use crate::v1;
@@ -37,7 +40,9 @@ enums! {
     DeviceKind { Cpu, Gpu }
     RunKind { Ramp, Sweep, Locate, Check }
     Profile { Quick, Standard, BurnIn, Prolog }
-    Only { Compute, Collective }
+    Only { Compute, Collective, Soak }
+    Parallelism { Dp, Fsdp, Moe, Pp }
+    LayerSize { Small, Medium, Large }
     Locate { Active, Passive }
     RunState { Queued, Running, Finished }
     Status { Pass, Warn, Inconclusive, Fail }
@@ -47,10 +52,11 @@ enums! {
     Collective { AllReduce, AllGather, ReduceScatter, Alltoall, Broadcast, Sendrecv }
     Algorithm { Ring, Library }
     Reader { Lst, NcclTests, Osu, Perftest, Imb }
-    Pattern { Incast, Alltoall, Victim, Collective }
+    Pattern { Incast, Alltoall, Victim, Collective, Training }
     Goal { Max, Min }
     FaultKind {
-        Wrong, Inexact, Hung, Crashed, Unkillable, Waited, Disconnected, Aborted, LeaseExpired, Error, Busy, TooHot
+        Wrong, Inexact, Hung, Crashed, Unkillable, Waited, Disconnected, Aborted, LeaseExpired, Error, Busy, TooHot,
+        WrongProduct
     }
     Source { Hdeem, Cray, Ipmi, Redfish, Hwmon, Rapl, Nvml }
     Scope { Node, Cpu, Memory, Gpu, Part }
@@ -72,7 +78,7 @@ messages! {
         application_clock_mhz, application_memory_clock_mhz, max_pcie_generation, max_sm_clock_mhz,
         max_memory_temperature_c, unread, index
     }
-    Card { vendor, model, vram, architecture, framework_version, driver_version, bus_id, nvlink_clique }
+    Card { vendor, model, vram, architecture, framework_version, driver_version, bus_id, nvlink_clique, vbios, nvlinks }
     Library { path, version }
     GpuLibraries { cuda, nvml, cublas_lt, nccl, nccl_problem }
     UnusedGpu { bus_id, kind, reason }
@@ -116,7 +122,11 @@ messages! {
     Traffic { backend, collective, algorithm, sizes_bytes, smaller_sizes_pct, over_nvlink }
     PortQuery { ports }
     PortAddress { lid, port }
-    Script { name, reader, patterns, nodes }
+    Script { name, reader, patterns, nodes, tests_its_node }
+    ScriptPlan { script, timeout, goal }
+    Training { parallelism, traffic, precision, products }
+    TrainingPlan { parallelism, layer_size }
+    TrainingFigures { steps, compute, traffic, compute_alone_s }
     ScriptFigures { metrics, counters }
     SweepPlan {
         axes, pattern, script, script_timeout, objective, goal, constraints, repeats, settle, read_back, sm_host,
@@ -143,11 +153,11 @@ messages! {
         interfaces, hcas, node_counts, max_parallel, keep_failed, allow_missing, allow_busy, max_temperature_c,
         workloads, strict, fail_on, ignore,
         deadline_s, limits, thresholds, sweep, locate, require, expect, baseline, figures, job, max_power_w,
-        look_for_s;
+        look_for_s, further_collectives, training, script, longest_untested;
         but not launch, check
     }
     Baseline { format, ramp_run_id, run_at_utc, simulated, window_s, settings, classes }
-    BaselineClass { model, devices, cores, nodes, flops_per_s, figures, traffic, env }
+    BaselineClass { model, devices, cores, nodes, flops_per_s, figures, node_figures, traffic, env }
     BaselineTraffic { backend, collective, algorithm, size_bytes, busbw_bytes_per_s, pair_busbw_bytes_per_s, uplinks }
     BaselineUplink { flows, busbw_bytes_per_s }
     PublishedGpu { models, power_limit_w, has_nvlink, figures }
@@ -157,8 +167,14 @@ messages! {
         ramp_run_id, run_at_utc, simulated, status, env_hash, workload, loads, flops_per_s, busbw_bytes_per_s,
         pair_busbw_bytes_per_s, codes
     }
+    NodeHistory { name, simulated, run_count, failure_count, last_run_at_utc, last_status, flags, runs, parts }
+    HistoryFlag { kind, part, serial, metric, loss_pct, since_utc, message }
+    PastRun { ramp_run_id, run_at_utc, status, codes }
+    PartHistory { name, serial, series }
+    FigureSeries { metric, conditions, points }
+    PastFigure { ramp_run_id, run_at_utc, node, value }
     Phases { idle, warm_up, steady, solo, soak, stagger_s, setup_timeout, progress_timeout }
-    Limits { min_score_pct, min_busbw_bytes_per_s, min_flops_per_s }
+    Limits { min_score_pct, min_busbw_bytes_per_s, min_flops_per_s, floors }
     Thresholds { knee_pct, least_effect_pct, cpu_least_effect_pct, ceiling_pct }
     Topology { leaves, file, switches, switch_cables, blocks, routes_file }
     Switch { name, guid, lid, out_ports }
@@ -195,9 +211,11 @@ impl Wire<v1::Hello> for Hello {
 required!(Hello);
 
 oneof! {
-    Workload in workload { Compute, Traffic, Script, Watch, Memory, Copy, Peer, Pulse, Loopback, Latency, PortQuery; }
+    Workload in workload {
+        Compute, Traffic, Script, Watch, Memory, Copy, Peer, Pulse, Loopback, Latency, PortQuery, Training, HostMemory;
+    }
 }
-oneof! { RankEnd in rank_end { Computed, Exchanged, Scripted, Watched, Failed; } }
+oneof! { RankEnd in rank_end { Computed, Exchanged, Scripted, Watched, Failed, Trained; } }
 
 oneof! {
     ToWorker in to_worker { ;
@@ -229,7 +247,7 @@ oneof! {
     }
 }
 
-empty_messages! { Watch, MemoryPatterns, HostCopies, PeerCopies, Latency }
+empty_messages! { Watch, MemoryPatterns, HostCopies, PeerCopies, Latency, HostMemory }
 
 /// A list in a message of its own can be absent as well as empty.
 impl Wire<v1::Workloads> for Vec<WorkloadName> {

@@ -10,6 +10,8 @@ use std::time::Duration;
 use fleetramp_model::condition::{Age, FabricFault, RecoveryAction};
 use fleetramp_model::finding::Code;
 use fleetramp_model::fleet_status::Load;
+use fleetramp_model::floor::Floor;
+use fleetramp_model::history::FlagKind;
 use fleetramp_model::knob::Knob;
 use fleetramp_model::name::{JobId, NodeName, RunId};
 use fleetramp_model::requirement::Spec;
@@ -65,6 +67,8 @@ scalar! {
     usize => u64, |value| value as u64, |wire| Ok(usize::try_from(wire).unwrap_or(usize::MAX));
     u32 => String, |number: u32| number.to_string(), parsed;
     Spec => String, String::from, parsed;
+    Floor => String, String::from, parsed;
+    FlagKind => String, |kind: FlagKind| kind.to_string(), parsed;
     Knob => String, String::from, parsed;
     Precision => String, |precision: Precision| precision.to_string(), parsed;
     Throttle => String, |cause: Throttle| cause.to_string(), parsed;

@@ -40,6 +40,7 @@ pub fn render(result: &RunResult) -> String {
         ("Steps", &steps_preface, details::steps(result)),
         ("Fabric", &fabric_preface, crate::fabric::tiers(result)),
         ("Message sizes", "Each step is scored at its largest size.", details::sizes(result)),
+        ("Figures of whole nodes", "", crate::curves::node_figures(result)),
         ("Pairs", "The slowest first.", details::pairs(result)),
         ("Soak", "", details::soaks(result)),
         ("Through the soak", soak::PREFACE, soak::table(result)),
@@ -51,6 +52,11 @@ pub fn render(result: &RunResult) -> String {
         ("Lost attempts", "", details::lost_attempts(result)),
     ];
     text.extend(sections.iter().map(|(title, preface, table)| section(title, preface, table)));
+    for curve in &result.curves {
+        let title = escaped(&crate::curves::title(result, curve));
+        text += &section(&title, crate::curves::legend(curve), &crate::curves::table(curve));
+    }
+    text += &section("Sizes of the curves", "", &crate::curves::sizes(result));
     text + &crate::power::markdown(result)
 }
 

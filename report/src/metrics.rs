@@ -41,6 +41,7 @@ pub fn render(fleet: &FleetState, open: &[RunSummary], last: &[LastRun]) -> Resu
     of_workers(&gauges, fleet)?;
     of_verdicts(&gauges, fleet)?;
     of_the_fabric(&gauges, fleet)?;
+    of_histories(&gauges, fleet)?;
     of_open_runs(&gauges, open)?;
     of_last_runs(&gauges, last)?;
     TextEncoder::new().encode_to_string(&gauges.0.gather())
@@ -142,6 +143,35 @@ fn of_the_fabric(gauges: &Gauges, fleet: &FleetState) -> Result<(), Error> {
         ("fabric_fault_timestamp_seconds", "When the last run that found it began."),
         labels,
         fleet.fabric_faults.iter().filter_map(|fault| Some((of(fault), unix_time_s(&fault.run_at_utc)?))),
+    )
+}
+
+fn of_histories(gauges: &Gauges, fleet: &FleetState) -> Result<(), Error> {
+    let flags = || {
+        fleet.flagged.iter().flat_map(|node| {
+            node.flags.iter().map(move |flag| {
+                (
+                    [
+                        node.name.to_string(),
+                        flag.part.clone(),
+                        flag.kind.to_string(),
+                        node.simulated.to_string(),
+                    ],
+                    flag,
+                )
+            })
+        })
+    };
+    let labels = ["node", "part", "kind", "simulated"];
+    gauges.add(
+        ("part_flag", "1 for a part that its history flags: repeat_offender, drift, step or failed_once."),
+        labels,
+        flags().map(|(of, _)| (of, 1.0)),
+    )?;
+    gauges.add(
+        ("part_loss_ratio", "The share of its speed that a part has lost by a drift or a step."),
+        labels,
+        flags().filter_map(|(of, flag)| Some((of, flag.loss_pct? / 100.0))),
     )
 }
 

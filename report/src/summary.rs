@@ -129,6 +129,9 @@ fn interconnect_status<'a>(
         Code::SlowDevice
         | Code::SlowCopy
         | Code::BelowMinFlops
+        | Code::SlowHostMemory
+        | Code::SlowScript
+        | Code::ScriptFailed
         | Code::BelowMinScore
         | Code::ScalingLoss
         | Code::NodeScalingLoss => true,

@@ -4,6 +4,7 @@ use fleetramp_model::finding::Status;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::text::count;
 
+use crate::curves;
 use crate::layout::{MOST_FINDINGS, aligned, findings, wrapped};
 use crate::tables::{self, Table};
 
@@ -27,6 +28,12 @@ pub fn render(result: &RunResult) -> String {
         parts.extend(tables::busbw_note(result).map(|note| wrapped(&note, "")));
         parts.extend(tables::prediction_notes(result).iter().map(|note| wrapped(note, "")));
     }
+    for curve in &result.curves {
+        parts.push(wrapped(&curves::title(result, curve), "") + &aligned(&curves::table(curve)));
+    }
+    let mut figures = curves::node_figures(result);
+    figures.rows.truncate(MOST_NODES);
+    parts.extend((!figures.rows.is_empty()).then(|| aligned(&figures)));
     parts.extend(
         Some(crate::fabric::tiers(result))
             .filter(|table| !table.rows.is_empty())

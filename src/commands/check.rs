@@ -19,7 +19,7 @@ use crate::exit::Failure::WrongInput;
 use crate::exit::{Ended, Failure, INCONCLUSIVE};
 use crate::hook::{self, CheckActions, Hook, Policy, Records};
 use crate::output::Form;
-use crate::plan::workloads::{WorkloadParser, with_workloads};
+use crate::plan::workloads::with_workloads;
 use crate::plan::{FiguresFlag, PolicyFlags};
 use crate::process::BEGAN;
 use crate::values::{self, Requirement, word};
@@ -52,7 +52,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = values::timeout)]
     budget: Option<Duration>,
     /// What an active check measures [default: gemm,collective,loopback]
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true, value_parser = WorkloadParser)]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true, value_parser = word::<WorkloadName>(WorkloadName::WORDS))]
     workloads: Vec<WorkloadName>,
     /// The RDMA devices or ports for the loopback, as mlx5_0 or mlx5_0:1 [default: the fastest]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]

@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 
 use fleetramp_analysis::policy::compare;
+use fleetramp_model::finding::Status;
 use fleetramp_report::comparison;
+use serde_json::json;
 
 use crate::exit::Ended;
 use crate::exit::Failure::WrongInput;
@@ -17,9 +19,9 @@ pub(crate) struct Arguments {
     /// The earlier run: its folder, its result.json, or its id on a coordinator
     #[arg(value_name = "A")]
     before: PathBuf,
-    /// The later run
-    #[arg(value_name = "B")]
-    after: PathBuf,
+    /// The later run. Several are each compared with A
+    #[arg(value_name = "B", required = true)]
+    after: Vec<PathBuf>,
     /// Exit with 1 on a regression
     #[arg(long)]
     strict: bool,
@@ -37,15 +39,28 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { before, after, strict, out, json, site_policy, remote }: Arguments) -> Ended {
     let [fail_on, ignore] = site_policy.lists().map_err(WrongInput)?;
-    let runs = [source::load(&before, &remote)?, source::load(&after, &remote)?];
-    let found = compare(runs, strict, &fail_on, &ignore);
-    if let Some(out) = out {
-        Folder::create(Some(&out), &found.after.ramp_run_id).map_err(WrongInput)?.write_comparison(&found)?;
+    let earlier = source::load(&before, &remote)?;
+    let mut comparisons = Vec::new();
+    for later in &after {
+        comparisons.push(compare(
+            [earlier.clone(), source::load(later, &remote)?],
+            strict,
+            &fail_on,
+            &ignore,
+        ));
     }
-    if json {
-        output::text(&output::pretty(&found)?)
-    } else {
-        output::verdict(&comparison::terminal(&found))
+    for (number, found) in (1..).zip(&comparisons) {
+        let Some(out) = &out else { break };
+        let folder = if after.len() == 1 { out.clone() } else { out.join(number.to_string()) };
+        Folder::create(Some(&folder), &found.after.ramp_run_id)
+            .map_err(WrongInput)?
+            .write_comparison(found)?;
+    }
+    let status = comparisons.iter().map(|found| found.overall_status).fold(Status::Pass, Status::max);
+    match &comparisons[..] {
+        [only] if json => output::text(&output::pretty(only)?),
+        all if json => output::text(&output::pretty(&json!({"overall_status": status, "comparisons": all}))?),
+        all => output::verdict(&all.iter().map(comparison::terminal).collect::<Vec<_>>().join("\n")),
     }?;
-    Ok(found.overall_status)
+    Ok(status)
 }

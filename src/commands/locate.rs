@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
-use fleetramp_model::plan::{Locate, Plan, Profile};
+use fleetramp_model::plan::{Locate, Only, Plan, Profile};
 use fleetramp_model::units::parse_duration;
 
 use crate::exit::Ended;
@@ -48,6 +48,11 @@ pub(crate) fn run(Arguments { passive, look_for, flags, search, policy, .. }: Ar
             look_for.is_none() || plan.runs_compute() || plan.runs_collectives(),
             "--for needs gemm or collective in --workloads"
         );
+        ensure!(plan.only != Some(Only::Soak), "--only soak is for a ramp; to search for longer, give --for");
+        ensure!(
+            plan.further_collectives.is_empty(),
+            "locate searches with one collective; give --collective one name"
+        );
         plan.phases.soak = Duration::ZERO;
         plan.look_for_s = look_for.map(|time| time.as_secs_f64());
         if passive {
@@ -57,6 +62,10 @@ pub(crate) fn run(Arguments { passive, look_for, flags, search, policy, .. }: Ar
                 "--passive loads nothing; drop --workloads"
             );
             ensure!(plan.baseline.is_none(), "--passive measures no speed; drop --baseline");
+            ensure!(
+                plan.limits.floors.is_empty() && plan.script.is_none(),
+                "--passive measures no speed; drop --floor and --script"
+            );
             plan.phases.steady = flags.duration.unwrap_or(PASSIVE_WINDOW);
         }
         Ok(Plan { locate: Some(if passive { Locate::Passive } else { Locate::Active }), ..plan })

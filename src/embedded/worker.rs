@@ -74,6 +74,9 @@ fn ask_for_credentials() -> Result<String> {
 }
 
 async fn restore() -> Ended {
+    if !fleetramp_worker::has_a_journal() {
+        return Ok(Status::Fail);
+    }
     let Restoration { failures, in_use, elsewhere, .. } = fleetramp_worker::restore_left_knobs().await;
     if !failures.is_empty() || !elsewhere.is_empty() || in_use > 0 {
         return Ok(Status::Fail);

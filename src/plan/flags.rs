@@ -52,10 +52,10 @@ pub(crate) struct Flags {
     #[arg(long, help_heading = LOAD, default_value = "auto", ignore_case = true)]
     #[arg(value_parser = clap::builder::PossibleValuesParser::new([&["auto"], Backend::WORDS].concat()))]
     backend: String,
-    /// The collective to measure [default: all_reduce]
-    #[arg(long, help_heading = LOAD, value_name = "NAME")]
+    /// The collective to score. In a ramp, several each get a curve [default: all_reduce]
+    #[arg(long, help_heading = LOAD, value_name = "NAMES", value_delimiter = ',')]
     #[arg(ignore_case = true, value_parser = word::<Collective>(Collective::WORDS))]
-    pub collective: Option<Collective>,
+    pub collective: Vec<Collective>,
     /// The scored message size [default: 1G on NCCL, 64M on verbs and else 8M, and more for large fleets]
     #[arg(long, help_heading = LOAD, value_parser = values::size)]
     pub size: Option<u64>,
@@ -100,6 +100,9 @@ pub(crate) struct Flags {
     /// Nodes to leave out
     #[arg(long, help_heading = NODES, value_name = "HOSTLIST|@FILE", value_parser = values::hosts)]
     pub exclude: Option<Hosts>,
+    /// Take only this many of a coordinator's nodes: the idle ones whose last run is longest ago
+    #[arg(long, help_heading = NODES, value_name = "N", value_parser = values::positive)]
+    pub longest_untested: Option<usize>,
     /// Take only the nodes that have this hardware, such as 'model=H100,count>=8'
     #[arg(long, help_heading = NODES, value_name = "SPEC|@FILE", value_parser = values::requirement)]
     pub require: Option<Requirement>,

@@ -3,21 +3,18 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use fleetramp_model::plan::{Limits, Only, Phases, Plan, Thresholds};
+use fleetramp_model::plan::{Limits, Only, Phases, Plan, Profile, Thresholds};
 use fleetramp_model::units::{parse_duration, parse_percent};
-use fleetramp_model::workload::{Algorithm, Precision};
+use fleetramp_model::workload::Precision;
 
 use super::SearchFlags;
 use super::flags::{LOAD, TIMING, VERDICT};
-use crate::values::{self, word};
+use crate::values;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct RampFlags {
     #[command(flatten)]
     search: SearchFlags,
-    /// How an all-reduce runs between nodes
-    #[arg(long, help_heading = LOAD, default_value = "ring", ignore_case = true, value_parser = word::<Algorithm>(Algorithm::WORDS))]
-    algorithm: Algorithm,
     /// Keep failed nodes in the later steps
     #[arg(long, help_heading = LOAD)]
     keep_failed: bool,
@@ -34,7 +31,7 @@ pub(crate) struct RampFlags {
     /// A step under this efficiency is the knee [default: 90]
     #[arg(long, help_heading = VERDICT, value_name = "PCT", value_parser = parse_percent)]
     knee: Option<f64>,
-    /// End with compute and traffic together for this long [default: 1h in burn-in]
+    /// End with compute and traffic together for this long [default: 1h in burn-in and with --only soak]
     #[arg(long, help_heading = TIMING, value_name = "TIME", value_parser = parse_duration)]
     soak: Option<Duration>,
 }
@@ -66,7 +63,16 @@ impl RampFlags {
             min_score_pct: self.min_score,
             min_busbw_bytes_per_s: self.min_busbw,
             min_flops_per_s: self.min_flops.iter().copied().collect(),
+            ..plan.limits.clone()
         };
+        let is_only_a_soak = plan.only == Some(Only::Soak);
+        let usual_soak = if is_only_a_soak && plan.phases.soak.is_zero() {
+            Profile::BurnIn.phases().soak
+        } else {
+            plan.phases.soak
+        };
+        let soak = self.soak.unwrap_or(usual_soak);
+        ensure!(!is_only_a_soak || !soak.is_zero(), "--only soak and --soak 0 leave nothing to run");
         Ok(Plan {
             keep_failed: self.keep_failed,
             thresholds: Thresholds {
@@ -74,8 +80,7 @@ impl RampFlags {
                 ..plan.thresholds
             },
             limits,
-            algorithm: self.algorithm,
-            phases: Phases { soak: self.soak.unwrap_or(plan.phases.soak), ..plan.phases },
+            phases: Phases { soak, ..plan.phases },
             ..plan
         })
     }

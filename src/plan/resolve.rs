@@ -20,6 +20,7 @@ pub(crate) fn resolve(flags: &Flags, allocation: &Allocation, nodes: Vec<NodeNam
     let seed = flags.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?;
     let defaults = Plan::new(flags.profile, nodes, seed);
     let clock = flags.lock_clocks.map(|mhz| (Knob::GpuClock, mhz.to_string()));
+    let collective = flags.collective.first().copied().unwrap_or(Collective::AllReduce);
     let names = |list: &[String]| list.iter().map(|name| name.trim().to_owned()).collect();
     flags.site_policy.resolve(Plan {
         launch: flags
@@ -32,8 +33,13 @@ pub(crate) fn resolve(flags: &Flags, allocation: &Allocation, nodes: Vec<NodeNam
         settings: flags.set.iter().cloned().chain(clock).collect(),
         phases: phases(flags, defaults.phases),
         backend: flags.backend(),
-        collective: flags.collective.unwrap_or(Collective::AllReduce),
-
+        collective,
+        further_collectives: Collective::ALL
+            .iter()
+            .copied()
+            .filter(|other| *other != collective && flags.collective.contains(other))
+            .collect(),
+        longest_untested: flags.longest_untested,
         size_bytes: flags.size,
         interfaces: names(&flags.interface),
         hcas: names(&flags.hca),
@@ -76,6 +82,10 @@ fn refuse_contradictions(flags: &Flags) -> Result<()> {
         );
     } else {
         ensure!(!flags.detach, "--detach needs a standing coordinator; give --coordinator");
+        ensure!(
+            flags.longest_untested.is_none(),
+            "--longest-untested needs a standing coordinator; without one, choose the nodes with `fleetramp history --longest-untested`"
+        );
     }
     ensure!(
         flags.interface.is_empty() || flags.backend().is_none_or(|backend| !backend.properties().needs_verbs),

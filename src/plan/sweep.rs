@@ -1,26 +1,27 @@
 //! The flags that only a sweep has, and the plan that they make.
 
-use std::path::{PathBuf, absolute};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::value_parser;
 use fleetramp_formats::opensm::options::SERVICE_LEVELS;
 use fleetramp_model::hostlist::HostSet;
-use fleetramp_model::knob::{Knob, is_plain_name};
+use fleetramp_model::knob::Knob;
 use fleetramp_model::metric;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::{Launcher, Plan};
 use fleetramp_model::sweep::{Axis, Constraint, Goal, MOST_ARMS, Pattern, REPEATS, SweepPlan};
 use fleetramp_model::units::parse_duration;
-use fleetramp_model::workload::{Backend, Collective, Reader, Script};
+use fleetramp_model::workload::{Backend, Collective};
 
+use super::script::ScriptFlags;
+use super::workloads::TrainingFlags;
 use super::{Flags, grid, presets};
 use crate::input::read_text;
-use crate::values::{self, word};
+use crate::values::word;
 
 const SWEEP: &str = "The sweep";
-const SCRIPT: &str = "A workload of your own";
 const OPENSM: &str = "OpenSM";
 const DETAILED: [&str; 2] = ["opensm:ccti_timer=100..2950:50", "opensm:threshold=0x5,0x9,0xc,0xf"];
 /// The template is kept small, since it travels with every round.
@@ -56,6 +57,9 @@ pub(crate) struct SweepFlags {
     /// The traffic
     #[arg(long, help_heading = SWEEP, value_name = "NAME", default_value = "incast", ignore_case = true, value_parser = word::<Pattern>(Pattern::WORDS))]
     pattern: Pattern,
+    /// `training` is the same as --pattern training
+    #[arg(long, help_heading = SWEEP, value_name = "NAME", value_parser = ["training"], conflicts_with = "script")]
+    workloads: Option<String>,
     /// How often each arm runs
     #[arg(long, help_heading = SWEEP, value_name = "N", default_value_t = 5)]
     #[arg(value_parser = value_parser!(u32).range(i64::from(*REPEATS.start())..=i64::from(*REPEATS.end())))]
@@ -67,18 +71,10 @@ pub(crate) struct SweepFlags {
     #[arg(long, help_heading = SWEEP)]
     no_read_back: bool,
 
-    /// Run this on the first node instead of a pattern. For standing workers, its name in their list
-    #[arg(long, help_heading = SCRIPT, value_name = "FILE")]
-    script: Option<PathBuf>,
-    /// Whose output it prints [default: any]
-    #[arg(long, help_heading = SCRIPT, ignore_case = true, value_parser = word::<Reader>(Reader::WORDS))]
-    reader: Option<Reader>,
-    /// A metric from its output: the mean of what the expression's first group matches
-    #[arg(long, help_heading = SCRIPT, value_name = "NAME=REGEX", value_parser = named_pattern)]
-    metric: Vec<(String, String)>,
-    /// How long it may take
-    #[arg(long, help_heading = SCRIPT, value_name = "TIME", default_value = "10m", value_parser = values::timeout)]
-    script_timeout: Duration,
+    #[command(flatten)]
+    training: TrainingFlags,
+    #[command(flatten)]
+    script: ScriptFlags,
 
     /// The node that OpenSM runs on [default: this machine, without --nodes]
     #[arg(long, help_heading = OPENSM, value_name = "NODE")]
@@ -100,34 +96,15 @@ pub(crate) struct SweepFlags {
     timer: Option<Duration>,
 }
 
-fn named_pattern(text: &str) -> Result<(String, String)> {
-    let (name, pattern) = text
-        .split_once('=')
-        .filter(|(name, _)| is_plain_name(name))
-        .context("expected NAME=REGEX, such as 'rate=total: ([0-9.]+)'")?;
-    fleetramp_formats::script::pattern(pattern)?;
-    Ok((name.into(), pattern.into()))
-}
-
 impl SweepFlags {
     /// Returns what is varied and measured, which does not depend on the nodes.
     pub(crate) fn grid(&self) -> Result<SweepPlan> {
-        ensure!(
-            self.script.is_some() || (self.reader.is_none() && self.metric.is_empty()),
-            "--reader and --metric are for a --script"
-        );
-        let script = self.script.as_ref().map(|path| Script {
-            name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            reader: self.reader,
-            patterns: self.metric.iter().cloned().collect(),
-            nodes: String::new(),
-        });
         let sweep = SweepPlan {
             axes: self.axes()?,
-            pattern: self.pattern,
-            script,
-            script_timeout: self.script_timeout,
-            objective: self.objective.clone().or(self.metric.first().map(|(name, _)| name.clone())),
+            pattern: if self.workloads.is_some() { Pattern::Training } else { self.pattern },
+            script: self.script.script()?,
+            script_timeout: self.script.script_timeout,
+            objective: self.objective.clone().or(self.script.metric.first().map(|(name, _)| name.clone())),
             goal: self.goal,
             constraints: self.constraint.clone(),
             repeats: self.repeats,
@@ -221,14 +198,13 @@ impl SweepFlags {
         } else {
             ensure!(self.sm_host.is_none(), "--sm-host is for a sweep of OpenSM's options");
         }
-        if let (Some(launch), Some(script), Some(path)) = (&mut plan.launch, &sweep.script, &self.script) {
-            ensure!(
-                launch.launcher != Launcher::Local || path.is_file(),
-                "--script: there is no file {}",
-                path.display()
-            );
-            launch.tools.scripts.insert(script.name.clone(), absolute(path).context("--script")?);
-        }
+        self.script.give_to_workers(&mut plan)?;
+        plan.training =
+            self.training.resolve(sweep.pattern == Pattern::Training, "give --pattern training")?;
+        ensure!(
+            plan.further_collectives.is_empty(),
+            "a sweep measures one collective; give --collective one name"
+        );
         for axis in &sweep.axes {
             ensure!(
                 !plan.settings.contains_key(&axis.knob) || axis.knob.is_of_opensm(),
@@ -262,7 +238,7 @@ impl SweepFlags {
         if sweep.pattern == Pattern::Alltoall {
             plan.collective = Collective::Alltoall;
         }
-        if let Some(asked) = flags.collective {
+        if let Some(&asked) = flags.collective.first() {
             ensure!(
                 matches!(sweep.pattern, Pattern::Collective | Pattern::Alltoall) && plan.collective == asked,
                 "the pattern is {}, so {asked} would not run; add --pattern collective",

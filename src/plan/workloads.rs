@@ -1,52 +1,57 @@
-//! `--workloads`, which `ramp`, `locate` and `check` share.
-
-use std::ffi::OsStr;
+//! `--workloads`, which `ramp`, `locate` and `check` share, and the shape of the training step.
 
 use anyhow::{Result, ensure};
-use clap::builder::{PossibleValue, TypedValueParser};
-use clap::error::ErrorKind;
-use fleetramp_model::plan::Plan;
-use fleetramp_model::workload::WorkloadName;
+use fleetramp_model::plan::{Only, Plan};
+use fleetramp_model::workload::{LayerSize, Parallelism, TrainingPlan, WorkloadName};
 
+use super::flags::LOAD;
 use crate::values::word;
-
-/// These names are kept for workloads that are still to come.
-const RESERVED: [&str; 2] = ["training", "script"];
-
-/// Parses a workload's name. A reserved name gets an error of its own, since it is no slip of the finger.
-#[derive(Clone)]
-pub(crate) struct WorkloadParser;
-
-impl TypedValueParser for WorkloadParser {
-    type Value = WorkloadName;
-
-    fn parse_ref(
-        &self,
-        command: &clap::Command,
-        flag: Option<&clap::Arg>,
-        value: &OsStr,
-    ) -> Result<WorkloadName, clap::Error> {
-        if let Some(name) = RESERVED.iter().find(|name| value.eq_ignore_ascii_case(name)) {
-            let known = WorkloadName::WORDS.join(", ");
-            let message = format!("--workloads: this version has no {name} workload; it has {known}\n");
-            return Err(clap::Error::raw(ErrorKind::InvalidValue, message).with_cmd(command));
-        }
-        word::<WorkloadName>(WorkloadName::WORDS).parse_ref(command, flag, value)
-    }
-
-    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(WorkloadName::WORDS.iter().map(PossibleValue::new)))
-    }
-}
 
 /// Puts the named workloads into the plan, each once. No names means the profile's.
 pub(crate) fn with_workloads(plan: Plan, named: &[WorkloadName]) -> Result<Plan> {
     ensure!(named.is_empty() || plan.only.is_none(), "--only and --workloads both choose the load; give one");
+    ensure!(
+        plan.script.is_none() || plan.only.is_none(),
+        "--only {} would leave --script out; choose with --workloads",
+        plan.only.map_or("", Only::word)
+    );
+    match (named.contains(&WorkloadName::Script), &plan.script) {
+        (true, None) => {
+            anyhow::bail!("--workloads script needs the --script of `fleetramp ramp` or `locate`")
+        }
+        (false, Some(_)) => ensure!(named.is_empty(), "--script would not run; add script to --workloads"),
+        (true, Some(_)) | (false, None) => {}
+    }
     let workloads = WorkloadName::ALL.iter().copied().filter(|name| named.contains(name)).collect();
     let plan = Plan { workloads: Some(workloads), ..plan };
     ensure!(
         !plan.has_unforeseen_pulses(),
-        "--max-power goes by what gemm draws to hold pulse within it; add gemm to --workloads"
+        "--max-power goes by what gemm draws to hold pulse and training within it; add gemm to --workloads"
     );
     Ok(plan)
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct TrainingFlags {
+    /// The traffic of the training step [default: dp]
+    #[arg(long, help_heading = LOAD, ignore_case = true, value_parser = word::<Parallelism>(Parallelism::WORDS))]
+    parallelism: Option<Parallelism>,
+    /// The compute and the traffic of each of its layers. --size overrides the traffic [default: medium]
+    #[arg(long, help_heading = LOAD, ignore_case = true, value_parser = word::<LayerSize>(LayerSize::WORDS))]
+    layer_size: Option<LayerSize>,
+}
+
+impl TrainingFlags {
+    /// `remedy` says how to make the run train.
+    pub(crate) fn resolve(&self, trains: bool, remedy: &str) -> Result<Option<TrainingPlan>> {
+        if self.parallelism.is_none() && self.layer_size.is_none() {
+            return Ok(None);
+        }
+        ensure!(trains, "--parallelism and --layer-size shape the training step; {remedy}");
+        let usual = TrainingPlan::default();
+        Ok(Some(TrainingPlan {
+            parallelism: self.parallelism.unwrap_or(usual.parallelism),
+            layer_size: self.layer_size.unwrap_or(usual.layer_size),
+        }))
+    }
 }

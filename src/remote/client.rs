@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::fleet_status::{NodeRecord, NodeSummary, RunSummary};
+use fleetramp_model::history::NodeHistory;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::units::show_size;
 use fleetramp_proto::channel::{self, CallError, MAX_MESSAGE_BYTES, Security};
@@ -52,6 +53,12 @@ impl Client {
 
     pub(crate) async fn runs(&self, limit: u32) -> Result<Vec<RunSummary>, CallError> {
         from_wire(self.all(self.connect().await?.list_runs(v1::ListRunsRequest { limit }).await).await?)
+    }
+
+    /// Returns the whole histories of these nodes or, without any, the summaries of all.
+    pub(crate) async fn node_histories(&self, nodes: Vec<NodeName>) -> Result<Vec<NodeHistory>, CallError> {
+        let request = v1::ListNodeHistoriesRequest { nodes: nodes.to_wire() };
+        from_wire(self.all(self.connect().await?.list_node_histories(request).await).await?)
     }
 
     pub(crate) async fn history(&self, node: &NodeName, limit: u32) -> Result<Vec<NodeRecord>, CallError> {

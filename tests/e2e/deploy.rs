@@ -28,6 +28,7 @@ fn the_configuration_files_are_valid_with_every_comment_taken_in() {
     for (name, command, lacks) in [
         ("check", "check --config", "--baseline: cannot read /etc/fleetramp/baseline.toml"),
         ("gate", "ramp", "gate-tls is not a credentials folder"),
+        ("routine", "ramp", "routine-tls is not a credentials folder"),
         ("coordinator", "coordinator --config", "cannot read /etc/fleetramp/dashboard/cert.pem"),
         ("worker", "worker --config", "worker-tls is not a credentials folder"),
     ] {

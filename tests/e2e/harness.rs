@@ -204,7 +204,7 @@ impl Running<'_> {
         })
     }
 
-    fn output(&self, name: &str) -> String {
+    pub(crate) fn output(&self, name: &str) -> String {
         self.scratch.read(&format!("{name}.{}", self.number))
     }
 

@@ -23,7 +23,7 @@ mod telemetry;
 pub use crate::compat::modules::*;
 pub use crate::confinement::Confinement;
 pub use crate::connection::{Dial, Patience};
-pub use crate::knobs::{Restoration, restore_left_knobs, run_clock_call};
+pub use crate::knobs::{Restoration, has_a_journal, restore_left_knobs, run_clock_call};
 pub use crate::power::sampler::run as run_power_sampler;
 pub use crate::ranks::user::RankUser;
 pub use crate::real::{Config, WorkerError, run};

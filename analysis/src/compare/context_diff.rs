@@ -53,6 +53,8 @@ fn workload(run: &RunResult) -> Env {
         ("only", plan.only.map(|only| only.to_string())),
         ("workloads", sorted_list(plan.workloads.iter().flatten())),
         ("precisions", sorted_list(plan.precisions.iter().chain(plan.limits.min_flops_per_s.keys()))),
+        ("training", plan.training.filter(|own| *own != Default::default()).map(|own| own.to_string())),
+        ("script", plan.script.as_ref().map(|own| own.script.name.clone())),
         ("backend", run.backend.map(|backend| backend.to_string())),
         ("collective", has_collective.then(|| plan.collective.to_string())),
         ("algorithm", has_collective.then(|| plan.algorithm.to_string())),

@@ -7,7 +7,7 @@ use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Thresholds;
 use fleetramp_model::result::{Component, Culprit, CulpritKind};
-use fleetramp_model::workload::{Collective, WorkloadName};
+use fleetramp_model::workload::{Algorithm, Collective, WorkloadName};
 
 use crate::evidence::Evidence;
 use crate::fleet::{DeviceId, Fleet, nvlink, rdma_ports};
@@ -115,13 +115,14 @@ fn command_for_the_fabric(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit)
 fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> String {
     let (node, profile) = (&culprit.nodes[0], fleet.plan.profile);
     let class = fleet.classes.iter().find(|class| class.nodes.contains(node));
-    let load = if culprit.in_traffic {
+    let own_load = own_workloads(fleet, culprit);
+    let load = if let Some(flags) = &own_load {
+        flags.clone()
+    } else if culprit.in_traffic {
         "--only collective".to_owned()
     } else if class.is_some_and(|class| !class.gpu_loads.is_empty()) {
-        let names = fleet
-            .plan
-            .workload_names()
-            .filter(|&name| name != WorkloadName::Collective && !name.tests_ports());
+        let names =
+            fleet.plan.workload_names().filter(|&name| name == WorkloadName::Gemm || name.is_a_gpu_load());
         format!("--workloads {}", names.map(WorkloadName::word).collect::<Vec<_>>().join(","))
     } else {
         "--only compute".to_owned()
@@ -136,14 +137,16 @@ fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> 
         let names = fleet
             .plan
             .workload_names()
-            .filter(|name| !name.tests_ports())
+            .filter(|name| !name.tests_ports() && !name.has_a_curve())
             .map(WorkloadName::word)
             .collect::<Vec<_>>()
             .join(",");
         return command(fleet, &format!("ramp --profile {profile} --workloads {names}{figures}"), [node]);
     }
     // Only the thorough profiles run the collective inside a node, and the other precisions.
-    let start = if culprit.kind == CulpritKind::Rail && !culprit.in_traffic {
+    let start = if own_load.is_some() {
+        format!("locate {load} --profile {}", if profile.is_thorough() { "standard" } else { "quick" })
+    } else if culprit.kind == CulpritKind::Rail && !culprit.in_traffic {
         "locate --workloads loopback,latency".to_owned()
     } else if matches!(culprit.kind, CulpritKind::Rail | CulpritKind::Nvlink) {
         "locate --only collective".to_owned()
@@ -159,6 +162,33 @@ fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> 
     peers.sort_by_key(|peer| (clique(peer) != clique(node), fleet.distance(node, peer)));
     peers.truncate(PEERS);
     command(fleet, &start, [node].into_iter().chain(peers))
+}
+
+/// Returns the flags that choose the load, for a culprit that the script, the host's memory or training has found.
+fn own_workloads(fleet: &Fleet, culprit: &Culprit) -> Option<String> {
+    let plan = &fleet.plan;
+    let workload = culprit.workload?;
+    if let Some(own) = plan.script.as_ref().filter(|_| workload == WorkloadName::Script) {
+        let path = plan.launch.as_ref().and_then(|launch| launch.tools.scripts.get(&own.script.name));
+        let mut words = vec![
+            "--script".into(),
+            path.map_or(own.script.name.clone(), |path| path.to_string_lossy().into()),
+        ];
+        words.extend(own.script.reader.map(|reader| format!("--reader={reader}")));
+        words.extend(
+            own.script.patterns.iter().flat_map(|(name, text)| ["--metric".into(), format!("{name}={text}")]),
+        );
+        words.extend(own.goal.map(|goal| format!("--goal={goal}")));
+        words.extend(["--script-timeout".into(), format!("{}s", own.timeout.as_secs_f64())]);
+        return Some(format!(
+            "--workloads script {}",
+            shlex::try_join(words.iter().map(String::as_str)).ok()?
+        ));
+    }
+    let shape = plan.training.filter(|_| workload == WorkloadName::Training);
+    let shape =
+        shape.map(|own| format!(" --parallelism {} --layer-size {}", own.parallelism, own.layer_size));
+    Some(format!("--workloads {workload}{}", shape.unwrap_or_default()))
 }
 
 /// Writes a command line for these nodes, with every flag of this run that decides how they are reached and
@@ -184,6 +214,7 @@ fn command<'a>(fleet: &Fleet, start: &str, nodes: impl IntoIterator<Item = &'a N
     flag("routes", fleet.routes_file.clone());
     flag("backend", plan.backend.map(|backend| backend.to_string()));
     flag("collective", (plan.collective != Collective::AllReduce).then(|| plan.collective.to_string()));
+    flag("algorithm", (plan.algorithm != Algorithm::Ring).then(|| plan.algorithm.to_string()));
     flag("size", plan.size_bytes.map(|size| size.to_string()));
     flag(
         "precision",

@@ -20,6 +20,7 @@ mod symptoms;
 mod timeline;
 mod vendor_readings;
 mod warnings;
+mod whole_nodes;
 mod wrong_products;
 mod wrong_words;
 
@@ -48,6 +49,7 @@ use self::sockets::SocketUse;
 use self::symptoms::Symptom;
 use self::timeline::Timeline;
 pub(crate) use self::warnings::DeviceWarnings;
+use self::whole_nodes::WholeNodes;
 use self::wrong_products::{Work, WrongProducts};
 use self::wrong_words::WrongWords;
 use crate::fleet::{DeviceId, Fleet};
@@ -67,6 +69,7 @@ pub(crate) struct Evidence {
     pub wrong_words: WrongWords,
     pub gpu_health: GpuHealth,
     pub best_figures: BestFigures,
+    pub whole_nodes: WholeNodes,
     pub port_errors: PortErrors,
     pub ports: Ports,
     pub net_plugin: NetPlugin,
@@ -160,7 +163,7 @@ impl Evidence {
             let Some(device) = device_of(trial, report.rank) else { continue };
             let is_pair = trial.workload.properties().extent == Extent::Pair;
             let reporter = if is_pair { &attempt.ranks[0] } else { report };
-            if !trial.workload.uses_verbs() {
+            if !trial.workload.properties().extent.is_of_ports() {
                 self.best_figures.record(&device, &trial.workload, &reporter.end);
             }
             if let Some(figures) = report.end.traffic() {
@@ -196,7 +199,10 @@ impl Evidence {
         let device = origin.and_then(|rank| Some(DeviceId::new(&rank.node, rank.device?)));
         if let (FailureKind::Wrong, Some(work)) = (failure.kind, Work::of(fleet, trial)) {
             self.wrong_products.add_wrong(work, trial, during, failure);
-        } else if let (FailureKind::Wrong, Some(device)) = (failure.kind, &device) {
+        } else if let (FailureKind::Wrong, Some(device)) = (failure.kind, &device)
+            // A GPU's library computes the products of a training step, so one wrong product waits for retests.
+            && !(trial.workload.training().is_some() && fleet.device(device).gpu.is_some())
+        {
             let what = format!("computed a wrong result during {during}: {detail}");
             if WrongWords::checks(fleet, trial) {
                 self.wrong_words.add_wrong(fleet, trial, what);
@@ -224,6 +230,7 @@ impl Evidence {
     /// Turns the warnings that were gathered over the run into findings.
     pub(crate) fn report_warnings(&mut self, fleet: &Fleet) {
         self.port_errors.report(&mut self.findings);
+        self.whole_nodes.report(&mut self.findings);
         self.ports.report(fleet, &mut self.findings);
         self.warnings.report(fleet, &mut self.findings);
         self.gpu_health.report_switch_warnings(&mut self.findings);
@@ -332,11 +339,13 @@ impl Evidence {
 
 /// The tasks of `loopback` and `latency` report by themselves what could not run. Whether two nodes can exchange
 /// data at all is for the pair screen to judge. The NVLink screen reports IMEX, and a switch need not answer a query.
+/// The failures of a script that tests its node are gathered in [`WholeNodes`].
 fn is_reported_as_untested(trial: &Trial, failure: &Failure) -> bool {
     let extent = trial.workload.properties().extent;
     (extent.is_of_ports() && failure.kind == FailureKind::Error)
         || (is_over_nvlink(trial) && failure.is_of_imex())
         || trial.workload.kind() == WorkloadKind::PortQuery
+        || trial.workload.script().is_some_and(|script| script.tests_its_node)
         || (extent == Extent::TwoPorts && failure.kind == FailureKind::Stalled)
 }
 

@@ -21,6 +21,13 @@ struct OfPort {
     is_left_out: bool,
 }
 
+impl OfPort {
+    fn add(&mut self, metric: &'static Metric, value: f64) {
+        let best = self.best_values.entry(metric.name).or_insert(value);
+        *best = metric.value(metric.speed(value).max(metric.speed(*best)));
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Ports {
     by_node: BTreeMap<NodeName, BTreeMap<String, OfPort>>,
@@ -43,11 +50,16 @@ impl Ports {
             let port = self.entry(&rank.node, rank.rail.as_deref().unwrap_or_default());
             port.mtu_bytes = report.end.traffic().and_then(|figures| figures.mtu_bytes()).or(port.mtu_bytes);
             for metric in properties.metrics.iter().filter(|_| properties.extent.is_of_ports()) {
-                let Some(value) = attempt.ranks[0].end.value(metric) else { continue };
-                let best = port.best_values.entry(metric.name).or_insert(value);
-                *best = metric.value(metric.speed(value).max(metric.speed(*best)));
+                if let Some(value) = attempt.ranks[0].end.value(metric) {
+                    port.add(metric, value);
+                }
             }
         }
+    }
+
+    /// Records a figure of a port that did not come from verbs.
+    pub(crate) fn add(&mut self, node: &NodeName, port: &str, metric: &'static Metric, value: f64) {
+        self.entry(node, port).add(metric, value);
     }
 
     /// Returns the best value of each metric, by the names of the node's ports.

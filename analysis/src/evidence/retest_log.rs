@@ -67,7 +67,11 @@ impl RetestLog {
             name,
             nodes: record.part.nodes().to_vec(),
             verdict,
-            metric: record.metric.name.into(),
+            metric: if let Part::Figure(_, name) = &record.part {
+                name.clone()
+            } else {
+                record.metric.name.into()
+            },
             retests: record.listed(),
         });
     }

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::units::show_size;
-use fleetramp_model::workload::{Backend, BackendProperties, Collective, CollectiveLibrary, Memory, Traffic};
+use fleetramp_model::workload::{
+    Backend, BackendProperties, Collective, CollectiveLibrary, Memory, Traffic, WorkloadName,
+};
 
 /// A rank holds its input, its output and, for some algorithms, a copy. A fourth share is left free.
 const BUFFERS_IN_MEMORY: u64 = 4;
@@ -15,7 +17,7 @@ const SMALLER_SIZES_PCT: u32 = 15;
 /// Chooses the backend for nodes that all load GPUs, or that all load CPUs. It returns `None` if there is
 /// no collective to run, and an error that says why if there should be one and cannot.
 pub(super) fn choose(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend>, String> {
-    if nodes.is_empty() || !plan.runs_collectives() {
+    if nodes.is_empty() || !(plan.runs_collectives() || carries_latency(plan, nodes)) {
         return Ok(None);
     }
     let Some(backend) = plan.backend else { return choose_by_inventory(plan, nodes) };
@@ -36,6 +38,16 @@ pub(super) fn choose(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend
         }
         Some(CollectiveLibrary::Nccl | CollectiveLibrary::Mpi) | None => Ok(Some(backend)),
     }
+}
+
+/// Says whether `latency` goes over the backend of the collectives, and not over verbs by itself. It does only if the
+/// user has named it, since a host's own stack makes a latency noisy.
+pub(super) fn carries_latency(plan: &Plan, nodes: &[&Inventory]) -> bool {
+    let has_verbs = || nodes.iter().any(|node| node.has_verbs());
+    plan.names_workload(WorkloadName::Latency)
+        && nodes.len() > 1
+        && !nodes[0].simulated
+        && plan.backend.map_or_else(|| !has_verbs(), |backend| !backend.properties().needs_verbs)
 }
 
 /// `--backend auto` prefers NCCL, then an MPI that the site has chosen, and then verbs. It never falls back to TCP
@@ -99,12 +111,13 @@ pub(super) fn missing_library(node: &Inventory, backend: Backend) -> Option<Stri
 pub(super) fn plan_collective(
     plan: &Plan,
     backend: Backend,
+    collective: Collective,
     nodes: &[&Inventory],
+    ranks: usize,
 ) -> Result<Traffic, String> {
     let properties = backend.properties();
-    let ranks = nodes.len() * if properties.has_one_rank_a_node { 1 } else { nodes[0].devices.len() };
     if let Some(most) = properties.most_alltoall_ranks
-        && plan.collective == Collective::Alltoall
+        && collective == Collective::Alltoall
         && ranks > most
     {
         return Err(format!(
@@ -113,7 +126,7 @@ pub(super) fn plan_collective(
         ));
     }
 
-    let largest_that_fits = memory_per_rank(properties, nodes) / BUFFERS_IN_MEMORY;
+    let largest_that_fits = largest_size(backend, nodes);
     let defaults = properties.default_sizes;
     let default_size = (defaults.per_rank_bytes * ranks as u64)
         .next_power_of_two()
@@ -133,12 +146,25 @@ pub(super) fn plan_collective(
     let smaller = [size / 64, size / 4].into_iter().filter(|&size| size >= 4 * ranks as u64);
     Ok(Traffic {
         backend,
-        collective: plan.collective,
+        collective,
         algorithm: plan.algorithm,
         sizes_bytes: smaller.chain([size]).collect(),
         smaller_sizes_pct: SMALLER_SIZES_PCT,
         over_nvlink: false,
     })
+}
+
+/// Gives a collective a ladder of five sizes, which have half of the window between them, so that a dip shows.
+pub(super) fn with_fine_ladder(traffic: Traffic, ranks: usize) -> Traffic {
+    let size = traffic.sizes_bytes.last().copied().unwrap_or(0);
+    let smaller =
+        [256, 64, 16, 4].map(|divisor| size / divisor).into_iter().filter(|&size| size >= 4 * ranks as u64);
+    Traffic { sizes_bytes: smaller.chain([size]).collect(), smaller_sizes_pct: 50, ..traffic }
+}
+
+/// Returns the largest size whose buffers fit in the memory of every rank.
+pub(super) fn largest_size(backend: Backend, nodes: &[&Inventory]) -> u64 {
+    memory_per_rank(backend.properties(), nodes) / BUFFERS_IN_MEMORY
 }
 
 /// Returns the least memory that any rank has. In the host's memory, all ranks of a machine share it.

@@ -6,7 +6,9 @@ use fleetramp_model::inventory::{Device, DeviceKind, Inventory};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::Plan;
 use fleetramp_model::text::count;
-use fleetramp_model::workload::{BackendProperties, Precision, Traffic, Workload, WorkloadKind};
+use fleetramp_model::workload::{
+    Backend, BackendProperties, Precision, Traffic, Training, Workload, WorkloadKind,
+};
 
 use super::ids::{ClassId, RailId};
 
@@ -26,6 +28,12 @@ pub(crate) struct Class {
     pub gpu_loads: Vec<Workload>,
     /// This is the class's collective, if the plan asks for one. The error says why it cannot have it.
     pub collective: Result<Option<Traffic>, String>,
+    /// Where the plan has several collectives, this has each of them, or why the class cannot run it.
+    pub curves: Vec<Result<Traffic, String>>,
+    /// This is the training step, whether or not the plan asks for it. The error says why it cannot run.
+    pub training: Result<Training, String>,
+    /// `latency` runs over this backend. Without one it uses verbs, where the nodes have that.
+    pub latency_backend: Option<Backend>,
 }
 
 impl Class {
@@ -36,6 +44,11 @@ impl Class {
     /// Returns the collective only if its backend runs between the devices of one node.
     pub(crate) fn traffic_inside_nodes(&self) -> Option<&Traffic> {
         self.traffic().filter(|traffic| !traffic.backend.properties().has_one_rank_a_node)
+    }
+
+    /// A rank needs a peer, except on NCCL, which also runs a collective of one GPU.
+    pub(crate) fn can_train_inside_a_node(&self) -> bool {
+        self.traffic_inside_nodes().is_some() && (self.device_count > 1 || self.ranks_need_own_gpu())
     }
 
     /// Returns how many ranks each node has in a collective between whole nodes.

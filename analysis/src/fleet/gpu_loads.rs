@@ -25,7 +25,12 @@ pub(crate) fn is_known_to(node: &Inventory, workload: &Workload) -> bool {
 pub(crate) fn on(node: &Inventory, name: WorkloadName) -> Option<Workload> {
     let all_support = |&precision: &Precision| node.devices.iter().all(|device| device.supports(precision));
     let workload = match name {
-        WorkloadName::Gemm | WorkloadName::Collective | WorkloadName::Loopback | WorkloadName::Latency => {
+        WorkloadName::Gemm
+        | WorkloadName::Collective
+        | WorkloadName::Loopback
+        | WorkloadName::Latency
+        | WorkloadName::Training
+        | WorkloadName::Script => {
             return None;
         }
         WorkloadName::Memory => Workload::Memory(MemoryPatterns {}),
@@ -38,4 +43,12 @@ pub(crate) fn on(node: &Inventory, name: WorkloadName) -> Option<Workload> {
     let least_gpus = if workload.properties().extent == Extent::Pair { 2 } else { 1 };
     let gpus = node.devices.iter().filter(|device| device.kind == DeviceKind::Gpu).count();
     (gpus >= least_gpus).then_some(workload)
+}
+
+/// Says whether the node's CPUs get the test of the host's memory. It takes gigabytes, so a short profile has it only
+/// if the user names it.
+pub(crate) fn tests_host_memory(plan: &Plan, node: &Inventory) -> bool {
+    node.devices.iter().all(|device| device.kind == DeviceKind::Cpu)
+        && plan.runs(WorkloadName::Memory)
+        && (plan.profile.is_thorough() || plan.names_workload(WorkloadName::Memory))
 }

@@ -13,6 +13,7 @@ pub(crate) mod port_gpus;
 mod rails;
 pub(crate) mod rdma_ports;
 mod selection;
+pub(crate) mod training;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -125,15 +126,31 @@ impl Fleet {
         mut members: Vec<Member>,
     ) {
         let nodes: Vec<_> = members.iter().map(|member| &member.inventory).collect();
+        let (plan, chosen) = (&self.plan, backend.clone().ok().flatten());
+        let ranks_of = |backend: Backend| {
+            nodes.len() * if backend.properties().has_one_rank_a_node { 1 } else { nodes[0].devices.len() }
+        };
+        let plan_of = |backend, collective| {
+            backend::plan_collective(plan, backend, collective, &nodes, ranks_of(backend))
+        };
         let collective = match backend {
-            Ok(Some(backend)) => backend::plan_collective(&self.plan, backend, &nodes).map(Some),
-            Ok(None) => Ok(None),
+            Ok(Some(backend)) if plan.runs_collectives() => plan_of(backend, plan.collective).map(Some),
+            Ok(_) => Ok(None),
             Err(why) => Err(why),
         };
-        let rail_names = match &collective {
-            Ok(Some(traffic)) => rails::choose(&self.plan, traffic.backend, &nodes),
-            Ok(None) | Err(_) => vec![Vec::new(); nodes.len()],
-        };
+        let chosen = chosen.filter(|_| collective.is_ok());
+        let rail_names =
+            chosen.map_or(vec![Vec::new(); nodes.len()], |backend| rails::choose(plan, backend, &nodes));
+        let mut curves = Vec::new();
+        if let Some(backend) =
+            chosen.filter(|_| plan.runs_collectives() && !plan.further_collectives.is_empty())
+        {
+            for &collective in [plan.collective].iter().chain(&plan.further_collectives) {
+                curves.push(
+                    plan_of(backend, collective).map(|own| backend::with_fine_ladder(own, ranks_of(backend))),
+                );
+            }
+        }
         let mut class = Class {
             id: ClassId(self.classes.len()),
             name,
@@ -143,6 +160,11 @@ impl Fleet {
             device_workloads: class::device_workloads(&self.plan, nodes[0]),
             gpu_loads: gpu_loads::planned(&self.plan, nodes[0]),
             collective,
+            curves,
+            training: chosen
+                .ok_or("it has no collective".into())
+                .and_then(|backend| training::plan(plan, backend, &nodes)),
+            latency_backend: chosen.filter(|_| backend::carries_latency(plan, &nodes)),
         };
         for (member, names) in members.iter_mut().zip(rail_names) {
             member.connect(names, &mut self.cabling);

@@ -8,31 +8,11 @@ use super::blame::is_blamed;
 use super::gaps::LARGE_BYTES;
 use super::log_series::Series;
 use super::outliers::leave_unresolved;
-
-/// NCCL changes its protocol and algorithm with the size, so a healthy curve has shallower dips than this.
-const DIP_UNDER_SHARE: f64 = 0.5;
-
-struct Dip<'a> {
-    at: &'a SizeResult,
-    /// This is the best busbw of the smaller sizes, or of the larger ones if that is less.
-    expected: f64,
-}
-
-impl Dip<'_> {
-    fn share(&self) -> f64 {
-        self.at.busbw_bytes_per_s / self.expected
-    }
-}
+use crate::judge::dips::{self, Dip};
 
 /// Returns the deepest dip among the large sizes, over which busbw should only rise.
-fn deepest(sizes: &[SizeResult]) -> Option<Dip<'_>> {
-    let large = &sizes[sizes.partition_point(|size| size.size_bytes < LARGE_BYTES)..];
-    let best = |sizes: &[SizeResult]| sizes.iter().map(|size| size.busbw_bytes_per_s).reduce(f64::max);
-    let dips = large.iter().enumerate().filter_map(|(place, at)| {
-        let before = best(&large[..place])?;
-        Some(Dip { at, expected: best(&large[place + 1..]).map_or(before, |after| after.min(before)) })
-    });
-    dips.filter(|dip| dip.share() < DIP_UNDER_SHARE).min_by(|a, b| a.share().total_cmp(&b.share()))
+fn deepest(sizes: &[SizeResult]) -> Option<Dip> {
+    dips::deepest(&sizes[sizes.partition_point(|size| size.size_bytes < LARGE_BYTES)..], true)
 }
 
 /// Writes one warning for the sets that have a dip and no culprit, and leaves them unresolved. `trials` is in

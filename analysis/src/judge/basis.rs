@@ -11,6 +11,7 @@ pub(crate) enum Basis {
     /// The part was far under the published figure of its model.
     Published,
     MinFlops,
+    Floor,
     /// The node did not match `--expect`.
     Expectation,
     /// The finding needs no reference, as with a wrong result, or it never fails a part.
@@ -34,10 +35,13 @@ impl Basis {
             | Code::SlowLoopback
             | Code::SlowGpudirect
             | Code::HighLatency
+            | Code::SlowHostMemory
+            | Code::SlowScript
             | Code::SlowMajority => Self::Peers,
             Code::BelowBaseline => Self::Baseline,
             Code::BelowPublished => Self::Published,
             Code::BelowMinFlops => Self::MinFlops,
+            Code::BelowFloor => Self::Floor,
             Code::NotAsExpected => Self::Expectation,
             Code::WrongResult
             | Code::RankHung
@@ -132,6 +136,8 @@ impl Basis {
             | Code::LogUnread
             | Code::RanAlone
             | Code::SlowSize
+            | Code::CurveLoss
+            | Code::ScriptFailed
             | Code::UnsteadyCycles
             | Code::PortUntested
             | Code::LowMtu
@@ -149,7 +155,7 @@ impl Basis {
     /// Says whether the part still works, and is only slower than it should be.
     pub(crate) fn is_slowness(self) -> bool {
         match self {
-            Self::Peers | Self::Baseline | Self::Published | Self::MinFlops => true,
+            Self::Peers | Self::Baseline | Self::Published | Self::MinFlops | Self::Floor => true,
             Self::Expectation | Self::Observation => false,
         }
     }

@@ -49,7 +49,9 @@ impl Consequence {
     pub(crate) fn of(bottleneck: Bottleneck) -> Self {
         match bottleneck {
             Bottleneck::Dedicated | Bottleneck::LinkOnSharedCores | Bottleneck::SharedLink => Self::Fail,
-            Bottleneck::CpuBoundLink | Bottleneck::Cpu | Bottleneck::Port => Self::FailIfSevere,
+            Bottleneck::CpuBoundLink | Bottleneck::Cpu | Bottleneck::Port | Bottleneck::HostMemory => {
+                Self::FailIfSevere
+            }
             Bottleneck::HostLink | Bottleneck::Distance => Self::Warn,
         }
     }

@@ -14,6 +14,8 @@
 //! | Smaller steps | [`Judge::is_under_knee`] | Where scaling stops |
 //! | Other runs on the same parts | [`Judge::outlier_among_repeats`] | A fault that comes and goes, in imported logs |
 //! | An earlier run | [`change`] | A regression |
+//! | The same collective at other sizes | [`dips`] | A collapse at one size |
+//! | The same part in many earlier runs | [`trend`] | A slow drift, or a step |
 //! | The user's limits | [`limits`] | A missed contract |
 //! | Peers' sensors, with no load of ours | [`outlier`] | A hint to follow up |
 //!
@@ -24,6 +26,7 @@ pub(crate) mod cables;
 mod chance;
 pub(crate) mod change;
 pub(crate) mod confirmation;
+pub(crate) mod dips;
 mod gpu_links;
 pub(crate) mod limits;
 pub(crate) mod outlier;
@@ -36,6 +39,7 @@ pub(crate) mod sharing;
 pub(crate) mod slips;
 pub(crate) mod soak;
 mod threshold;
+pub(crate) mod trend;
 
 use fleetramp_model::baseline::Expected;
 use fleetramp_model::measurement::Bottleneck;
@@ -71,9 +75,10 @@ impl Judge {
     /// Returns the least shortfall that counts. It is wide where a healthy part's figure varies widely.
     pub(crate) fn margin_pct(self, bottleneck: Bottleneck) -> f64 {
         match bottleneck {
-            Bottleneck::Dedicated | Bottleneck::LinkOnSharedCores | Bottleneck::SharedLink => {
-                self.thresholds.least_effect_pct
-            }
+            Bottleneck::Dedicated
+            | Bottleneck::LinkOnSharedCores
+            | Bottleneck::SharedLink
+            | Bottleneck::HostMemory => self.thresholds.least_effect_pct,
             Bottleneck::CpuBoundLink | Bottleneck::Cpu | Bottleneck::HostLink | Bottleneck::Port => {
                 self.thresholds.cpu_least_effect_pct
             }

@@ -123,8 +123,11 @@ fn restate_nodes_and_devices(result: &mut RunResult, lowered: &HashMap<NodeName,
             continue;
         }
         let statuses = standing.get(&node.name).unwrap_or(&none).iter().map(|(&code, &status)| {
-            let without_a_culprit =
-                if code == Code::BelowMinFlops { status } else { status.min(Status::Inconclusive) };
+            let without_a_culprit = if matches!(code, Code::BelowMinFlops | Code::BelowFloor) {
+                status
+            } else {
+                status.min(Status::Inconclusive)
+            };
             by_culprits.get(&(&node.name, code)).copied().unwrap_or(without_a_culprit)
         });
         node.status = node.status.min(statuses.fold(least(&node.name), Status::max));

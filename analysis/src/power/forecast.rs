@@ -7,13 +7,14 @@ use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::round::Round;
 use fleetramp_model::stats::mean;
-use fleetramp_model::workload::{Precision, Workload, WorkloadKind};
+use fleetramp_model::workload::{Extent, Precision, Workload, WorkloadKind};
 
 use super::round::RoundPower;
 
 struct Node {
     boot_id: String,
     device_model: String,
+    device_count: usize,
 }
 
 /// Ranks that have this in common are taken to draw the same power.
@@ -38,12 +39,20 @@ pub(super) struct PowerForecast {
     per_rank: BTreeMap<LoadKind, RankPower>,
 }
 
+/// Says whether one rank of the workload may load all of its node's devices.
+fn loads_a_whole_node(workload: WorkloadKind) -> bool {
+    matches!(workload.properties().extent, Extent::External | Extent::Node)
+}
+
 impl PowerForecast {
     pub(super) fn new(roster: &[Inventory]) -> Self {
         let mut nodes = HashMap::new();
         for node in roster {
             let device_model = node.devices.first().map(|device| device.model.clone()).unwrap_or_default();
-            nodes.insert(node.name.clone(), Node { boot_id: node.boot_id.clone(), device_model });
+            nodes.insert(
+                node.name.clone(),
+                Node { boot_id: node.boot_id.clone(), device_model, device_count: node.devices.len() },
+            );
         }
         Self { nodes, idle_w: BTreeMap::new(), per_rank: BTreeMap::new() }
     }
@@ -91,12 +100,18 @@ impl PowerForecast {
     /// Predicts the power of all machines during the round. A load that has not been seen yet is taken to be
     /// as heavy as the heaviest that has.
     pub(super) fn predict_w(&self, round: &Round) -> Option<f64> {
-        let heaviest_w = self.per_rank.values().map(|rank| rank.watts).fold(0.0, f64::max);
+        let of_one_device = self.per_rank.iter().filter(|(kind, _)| !loads_a_whole_node(kind.workload));
+        let heaviest_w = of_one_device.map(|(_, rank)| rank.watts).fold(0.0, f64::max);
         let mut load_w = 0.0;
         for trial in &round.trials {
             for ranks in trial.ranks_by_node() {
                 let known = self.per_rank.get(&self.load_kind(&ranks[0].node, &trial.workload));
-                load_w += ranks.len() as f64 * known.map_or(heaviest_w, |rank| rank.watts);
+                let devices = if loads_a_whole_node(trial.workload.kind()) {
+                    self.nodes[&ranks[0].node].device_count
+                } else {
+                    1
+                };
+                load_w += ranks.len() as f64 * known.map_or(devices as f64 * heaviest_w, |rank| rank.watts);
             }
         }
         Some(self.idle_total_w(|_| true)? + load_w)

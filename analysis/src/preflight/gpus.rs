@@ -86,12 +86,18 @@ fn report_unsupported_precisions(fleet: &Fleet, class: &Class, findings: &mut Fi
 fn report_workloads_left_out(fleet: &Fleet, class: &Class, findings: &mut Findings) {
     let (plan, node) = (&fleet.plan, fleet.inventory(&class.nodes[0]));
     let named = plan.workload_names().filter(|&name| plan.names_workload(name) && name.is_a_gpu_load());
-    let left_out: Vec<_> =
-        named.filter(|&name| gpu_loads::on(node, name).is_none()).map(WorkloadName::word).collect();
+    let tests_host_memory = gpu_loads::tests_host_memory(plan, node);
+    let runs_on_cpus = |name| name == WorkloadName::Memory && tests_host_memory;
+    let left_out: Vec<_> = named
+        .filter(|&name| gpu_loads::on(node, name).is_none() && !runs_on_cpus(name))
+        .map(WorkloadName::word)
+        .collect();
     if !left_out.is_empty() {
         let runs_any = !class.gpu_loads.is_empty()
             || !class.device_workloads.is_empty()
             || class.traffic().is_some()
+            || tests_host_memory
+            || plan.script.is_some()
             || super::network::tests_ports(fleet, class);
         let status = if runs_any { Status::Pass } else { Status::Inconclusive };
         let what =

@@ -18,6 +18,7 @@ pub(super) fn inspect(fleet: &Fleet, class: &Class, findings: &mut Findings) {
     report_untested_ports(fleet, class, findings);
     report_low_memlock(fleet, class, findings);
     report_unused_fabric(fleet, class, findings);
+    report_missing_curves(fleet, class, findings);
     match &class.collective {
         Err(why) => {
             let what = format!("no collective ran, because {why}.");
@@ -29,6 +30,28 @@ pub(super) fn inspect(fleet: &Fleet, class: &Class, findings: &mut Findings) {
             findings.note_about(class.nodes.clone(), Status::Warn, Code::NoPeers, what);
         }
         Ok(Some(_) | None) => {}
+    }
+}
+
+/// Says which of the plan's collectives the class cannot run, and if it cannot train. That is inconclusive if the
+/// user asked for it by name.
+fn report_missing_curves(fleet: &Fleet, class: &Class, findings: &mut Findings) {
+    for why in class.curves.iter().filter_map(|curve| curve.as_ref().err()) {
+        let what = format!("a collective did not run, because {why}.");
+        findings.note_about(class.nodes.clone(), Status::Inconclusive, Code::NotMeasured, &what);
+    }
+    if let Some(why) = class.training.as_ref().err().filter(|_| fleet.plan.runs(WorkloadName::Training)) {
+        let status = if fleet.plan.names_workload(WorkloadName::Training) {
+            Status::Inconclusive
+        } else {
+            Status::Pass
+        };
+        findings.note_about(
+            class.nodes.clone(),
+            status,
+            Code::NotMeasured,
+            &format!("training did not run, because {why}."),
+        );
     }
 }
 
@@ -74,8 +97,11 @@ fn report_unused_fabric(fleet: &Fleet, class: &Class, findings: &mut Findings) {
 /// Says whether `loopback` or `latency` runs on any of the class's nodes.
 pub(super) fn tests_ports(fleet: &Fleet, class: &Class) -> bool {
     let plan = &fleet.plan;
-    (plan.runs(WorkloadName::Loopback) || (plan.runs(WorkloadName::Latency) && class.nodes.len() > 1))
-        && class.nodes.iter().any(|node| !rdma_ports::to_test(plan, fleet.inventory(node)).is_empty())
+    let has_rdma_workload =
+        plan.runs(WorkloadName::Loopback) || (plan.runs(WorkloadName::Latency) && class.nodes.len() > 1);
+    class.latency_backend.is_some()
+        || (has_rdma_workload
+            && class.nodes.iter().any(|node| !rdma_ports::to_test(plan, fleet.inventory(node)).is_empty()))
 }
 
 /// Says on which nodes `loopback` or `latency` cannot run. That is inconclusive if the user asked for it by name.
@@ -87,6 +113,12 @@ fn report_untested_ports(fleet: &Fleet, class: &Class, findings: &mut Findings) 
         let mut by_reason: BTreeMap<&str, Vec<NodeName>> = BTreeMap::new();
         for node in class.nodes.iter().map(|node| fleet.inventory(node)) {
             let why = match node.why_no_verbs() {
+                _ if name == WorkloadName::Latency && class.latency_backend.is_some() => {
+                    if fleet.rail_count(&node.name) > 0 {
+                        continue;
+                    }
+                    "it has no port that reaches the others"
+                }
                 _ if !is_named && (node.simulated || !node.has_rdma()) => continue,
                 Some(why) => why,
                 None if node.simulated => "the simulation has no such workload",

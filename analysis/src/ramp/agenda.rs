@@ -1,16 +1,17 @@
 //! Which tasks a ramp has when nothing goes wrong, and in what order.
 
-use fleetramp_model::plan::{Plan, Profile};
+use fleetramp_model::plan::{Only, Plan, Profile};
 use fleetramp_model::result::Stage;
 use fleetramp_model::workload::{Extent, Workload, WorkloadName};
 
 use super::steps::Steps;
 use super::task::Task;
 use super::tasks::{
-    BaselineCheck, DeviceWatch, DomainCheck, GpuLoad, KneeCheck, LatencyRun, LoopbackRun, NvlinkScreen,
-    PairScreen, PublishedCheck, Purpose, SoakRun, StepRun, SwitchPortQuery,
+    BaselineCheck, CurveRun, DeviceWatch, DomainCheck, GpuLoad, KneeCheck, LatencyRun, Load, LoopbackRun,
+    NodeLoad, NvlinkScreen, PairScreen, PublishedCheck, Purpose, SoakRun, StepRun, Subject, SwitchPortQuery,
+    TrainingScreen,
 };
-use crate::fleet::{Class, Fleet, nvlink};
+use crate::fleet::{Class, Fleet, gpu_loads, nvlink};
 
 /// A smaller class has too few pairs to load the spines.
 const LEAST_NODES_ACROSS_LEAVES: usize = 4;
@@ -42,6 +43,9 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
             (on_devices.into_iter().map(gpu_load), plan.profile != Profile::Prolog);
         if has_burnt {
             tasks.extend(&mut on_devices);
+        }
+        if gpu_loads::tests_host_memory(plan, fleet.inventory(&class.nodes[0])) {
+            tasks.push(Box::new(NodeLoad { class: class.id, load: Load::Memory }));
         }
         if plan.runs(WorkloadName::Loopback) {
             tasks.extend(LoopbackRun::stages(class.id).map(|stage| Box::new(stage) as Box<dyn Task>));
@@ -77,10 +81,12 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
         if !checks_published_early {
             tasks.push(Box::new(PublishedCheck::new(class.id)));
         }
-        let is_thorough_ramp = plan.profile.is_thorough() && plan.locate.is_none();
+        let is_thorough_ramp =
+            plan.profile.is_thorough() && plan.locate.is_none() && plan.only != Some(Only::Soak);
         if is_thorough_ramp && links_nodes(class) && class.nodes.len() >= LEAST_NODES_ACROSS_LEAVES {
             tasks.push(Box::new(PairScreen::new(class.id, Purpose::CrossLeaf)));
         }
+        tasks.extend(curve_tasks(fleet, class));
         if plan.baseline.is_some() {
             tasks.push(Box::new(BaselineCheck { class: class.id }));
         }
@@ -92,6 +98,32 @@ pub(super) fn plan_tasks(fleet: &Fleet, steps: &mut Steps) -> Vec<Box<dyn Task>>
     tasks
 }
 
+/// Returns the tasks of the workloads that scale apart from the steps. Their culprits are looked for first, so that
+/// the curves are of healthy nodes. A search has no curves.
+fn curve_tasks(fleet: &Fleet, class: &Class) -> Vec<Box<dyn Task>> {
+    let (plan, mut tasks) = (&fleet.plan, Vec::<Box<dyn Task>>::new());
+    let mut subjects: Vec<_> = class.curves.iter().flatten().cloned().map(Subject::Collective).collect();
+    // Simulated nodes train only if the user names it, as with the workloads of single GPUs.
+    let trains = plan.names_workload(WorkloadName::Training)
+        || (plan.runs(WorkloadName::Training) && !fleet.is_simulated);
+    if let Some(training) = class.training.as_ref().ok().filter(|_| trains) {
+        tasks.push(Box::new(TrainingScreen { class: class.id, training: training.clone() }));
+        subjects.push(Subject::Training(training.clone()));
+    }
+    if let Some(script) = plan.script.as_ref().filter(|_| plan.runs(WorkloadName::Script)) {
+        tasks.push(Box::new(NodeLoad { class: class.id, load: Load::Script(script.clone()) }));
+        subjects.push(Subject::Script(script.clone()));
+    }
+    for subject in subjects.into_iter().filter(|_| plan.locate.is_none()) {
+        tasks.push(Box::new(CurveRun {
+            class: class.id,
+            subject,
+            node_counts: planned_node_counts(plan, class),
+        }));
+    }
+    tasks
+}
+
 /// Returns the screen of the class's NVLink domains, a ramp's domain stage, and the check of whole domains.
 fn nvlink_tasks(fleet: &Fleet, class: &Class, steps: &mut Steps) -> Vec<Box<dyn Task>> {
     let largest = nvlink::domains(fleet, &class.nodes).iter().map(Vec::len).max().unwrap_or(0);
@@ -99,7 +131,10 @@ fn nvlink_tasks(fleet: &Fleet, class: &Class, steps: &mut Steps) -> Vec<Box<dyn 
         return Vec::new();
     }
     let mut tasks: Vec<Box<dyn Task>> = vec![Box::new(NvlinkScreen { class: class.id })];
-    for nodes in doublings(largest).into_iter().filter(|_| fleet.plan.locate.is_none()) {
+    for nodes in doublings(largest)
+        .into_iter()
+        .filter(|_| fleet.plan.locate.is_none() && fleet.plan.only != Some(Only::Soak))
+    {
         tasks.push(Box::new(StepRun::new(steps.add(class.id, Stage::Domain, nodes), false)));
     }
     tasks.push(Box::new(DomainCheck::new(class.id)));
@@ -112,7 +147,8 @@ fn links_nodes(class: &Class) -> bool {
 }
 
 /// Returns the number of devices in each step of the node stage, and the number of nodes in each step of the
-/// fleet stage. `locate` has one step with all devices, and a prolog has only the largest step of a ramp.
+/// fleet stage. `locate` has one step with all devices, and a prolog or a soak alone has only the largest step of a
+/// ramp.
 fn step_sizes(plan: &Plan, class: &Class) -> (Vec<usize>, Vec<usize>) {
     if plan.locate.is_some() {
         let has_collective =
@@ -121,7 +157,7 @@ fn step_sizes(plan: &Plan, class: &Class) -> (Vec<usize>, Vec<usize>) {
         return (if has_load { vec![class.device_count] } else { Vec::new() }, Vec::new());
     }
     let (mut device_counts, mut node_counts) = (device_counts(class), node_counts(plan, class));
-    if plan.profile != Profile::Prolog {
+    if plan.profile != Profile::Prolog && plan.only != Some(Only::Soak) {
         return (device_counts, node_counts);
     }
     match node_counts.pop() {
@@ -141,11 +177,16 @@ fn device_counts(class: &Class) -> Vec<usize> {
     }
 }
 
-/// The fleet stage doubles its nodes, unless the user gave `--node-counts`.
 fn node_counts(plan: &Plan, class: &Class) -> Vec<usize> {
     if class.device_workloads.is_empty() && !links_nodes(class) {
-        return Vec::new();
+        Vec::new()
+    } else {
+        planned_node_counts(plan, class)
     }
+}
+
+/// The fleet stage and the curves double their nodes, unless the user gave `--node-counts`.
+fn planned_node_counts(plan: &Plan, class: &Class) -> Vec<usize> {
     if plan.node_counts.is_empty() {
         return doublings(class.nodes.len());
     }

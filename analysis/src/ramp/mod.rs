@@ -97,6 +97,7 @@ impl Ramp {
         while self.next().is_none() {
             if let Some(Running { task, rounds }) = self.running.take() {
                 self.state.node_figures.record(&self.state.fleet, rounds.results());
+                self.state.evidence.whole_nodes.record(&self.state.fleet.plan, rounds.results());
                 for task in task.finish(rounds, &mut self.state).into_iter().rev() {
                     self.agenda.push_front(Waiting { task, estimate: Duration::ZERO });
                 }

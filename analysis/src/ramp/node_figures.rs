@@ -162,6 +162,7 @@ fn is_comparable(fleet: &Fleet, trial: &Trial) -> bool {
         |backend: Backend| backend.properties().memory == Memory::Gpu && trial.ranks.len() == devices.len();
     devices.iter().all(|device| device.gpu.is_some())
         && trial.role == Role::Measured
+        && trial.workload.training().is_none()
         && is_inside_one_node(trial)
         && trial.workload.traffic().is_none_or(|traffic| is_whole(traffic.backend))
 }

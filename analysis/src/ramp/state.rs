@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use fleetramp_model::curve::Curve;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Soak, Stage, Tier, Uplink};
 use fleetramp_model::round::Trial;
@@ -37,6 +38,7 @@ pub(super) struct RampState {
     pub healthy_links: BTreeMap<ClassId, Vec<HealthyLink>>,
     pub knee_causes: BTreeMap<ClassId, KneeCause>,
     pub soaks: Vec<Soak>,
+    pub curves: Vec<Curve>,
     /// This much of the time of `--for` is left.
     pub time_to_watch: Duration,
     /// The suspects among these results wait for the pair screen, to be retested in the same rounds as its
@@ -60,6 +62,7 @@ impl RampState {
             healthy_links: BTreeMap::new(),
             knee_causes: BTreeMap::new(),
             soaks: Vec::new(),
+            curves: Vec::new(),
             results_awaiting_screen: Vec::new(),
         }
     }

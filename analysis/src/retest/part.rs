@@ -28,6 +28,8 @@ pub(crate) enum Part {
     },
     /// These are the uplinks of the only two leaves, which no trial can tell apart.
     BothUplinks([LeafId; 2]),
+    /// This is a node as one of its own figures shows it, which is given by its name.
+    Figure(NodeName, String),
 }
 
 impl Part {
@@ -39,6 +41,7 @@ impl Part {
             | Self::Device(DeviceId { node, .. })
             | Self::Rail(node, _)
             | Self::Port(node, _)
+            | Self::Figure(node, _)
             | Self::GpuLink(node, _) => std::slice::from_ref(node),
             Self::Path(nodes) => nodes,
             Self::Switch { .. } | Self::Uplink { .. } | Self::BothUplinks(_) => &[],
@@ -58,7 +61,7 @@ impl Part {
                 format!("{node}/{}", fleet.rail(node, *rail).map_or("", |rail| &rail.name))
             }
             Self::Nvlink(node) => format!("{node}/nvlink"),
-            Self::Node(_) | Self::Rail(..) | Self::Path(_) => fold(self.nodes()),
+            Self::Node(_) | Self::Rail(..) | Self::Path(_) | Self::Figure(..) => fold(self.nodes()),
             Self::Switch { leaf, .. } => fleet.leaf_name(*leaf).into(),
             Self::Uplink { leaf, .. } => uplink(*leaf),
             Self::BothUplinks(leaves) => leaves.map(uplink).join(", "),

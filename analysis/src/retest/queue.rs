@@ -37,7 +37,10 @@ impl Case {
         let look = if let Some(failure) = test.judged_results(results)[0].failure() {
             let is_partners =
                 |device| failure.origin.as_ref().is_some_and(|rank| rank.device != Some(device));
+            let is_of_another_node =
+                failure.origin.as_ref().is_some_and(|rank| !suspect.part.nodes().contains(&rank.node));
             match &suspect.part {
+                _ if is_of_another_node || test.may_be_another_ranks(failure) => Look::Void,
                 Part::Device(device) if is_partners(device.index) => Look::Void,
                 _ => Look::Failed(failure.clone()),
             }

@@ -9,7 +9,7 @@ use fleetramp_model::stats::mean;
 use super::part::Part;
 use crate::fleet::{Fleet, RailId};
 use crate::judge::{Scale, Threshold};
-use crate::trial_result::TrialResult;
+use crate::trial_result::{Failure, TrialResult};
 use crate::trials::{TrialGroup, is_on_rail};
 
 /// A group of trials to run, of which some give the figure. The others only supply the load around them.
@@ -18,6 +18,18 @@ pub(crate) struct Test {
     pub group: Arc<TrialGroup>,
     /// These are positions in the group, and there is at least one.
     judged: Vec<usize>,
+    reading: Reading,
+}
+
+/// Which of a trial's figures a test goes by.
+#[derive(Debug, Clone)]
+enum Reading {
+    /// This is the trial's own figure of the suspect's metric.
+    Whole,
+    /// This is the compute of the rank at this position.
+    Rank(usize),
+    /// The trial's rank has given its figure this name.
+    Named(String),
 }
 
 impl Test {
@@ -26,14 +38,31 @@ impl Test {
     }
 
     pub(crate) fn of_one_in(group: TrialGroup, position: usize) -> Self {
-        Self { group: Arc::new(group), judged: vec![position] }
+        Self { group: Arc::new(group), judged: vec![position], reading: Reading::Whole }
+    }
+
+    /// Makes a test of one rank of a group's only trial.
+    pub(crate) fn of_rank(group: Arc<TrialGroup>, rank: usize) -> Self {
+        Self { group, judged: vec![0], reading: Reading::Rank(rank) }
+    }
+
+    pub(crate) fn of_figure(group: Arc<TrialGroup>, position: usize, name: &str) -> Self {
+        Self { group, judged: vec![position], reading: Reading::Named(name.into()) }
+    }
+
+    /// Says whether a failure of the trial may be another rank's, in a test of one rank among many.
+    pub(super) fn may_be_another_ranks(&self, failure: &Failure) -> bool {
+        match self.reading {
+            Reading::Rank(rank) => failure.origin.as_ref() != self.first_judged_trial().ranks.get(rank),
+            Reading::Whole | Reading::Named(_) => false,
+        }
     }
 
     /// Makes a test that is judged by the group's trials on one rail, if it has any there.
     pub(crate) fn on_rail(fleet: &Fleet, group: &Arc<TrialGroup>, rail: RailId) -> Option<Self> {
         let judged: Vec<_> =
             (0..group.len()).filter(|&position| is_on_rail(fleet, &group[position], rail)).collect();
-        (!judged.is_empty()).then(|| Self { group: group.clone(), judged })
+        (!judged.is_empty()).then(|| Self { group: group.clone(), judged, reading: Reading::Whole })
     }
 
     pub(crate) fn first_judged_trial(&self) -> &Trial {
@@ -52,7 +81,11 @@ impl Test {
         metric: &Metric,
         bottleneck: Bottleneck,
     ) -> Option<f64> {
-        let speeds = self.judged.iter().map(|&position| results[position].speed(metric, bottleneck));
+        let speeds = self.judged.iter().map(|&position| match &self.reading {
+            Reading::Whole => results[position].speed(metric, bottleneck),
+            Reading::Rank(rank) => results[position].flops_of_rank(*rank),
+            Reading::Named(name) => results[position].named_speed(name, metric),
+        });
         mean(&speeds.collect::<Option<Vec<_>>>()?)
     }
 }

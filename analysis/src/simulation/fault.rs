@@ -67,6 +67,8 @@ pub(super) enum When {
     Stalling,
     /// The fault sets in once the part has been loaded for a minute without a break.
     Hot,
+    /// The fault is there only while compute and traffic run together.
+    Overlapped,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -90,7 +92,7 @@ pub enum BadFault {
     #[error(
         "expected node:NAME, device:NAME/N, rail:NAME/N, nvlink:NAME, switch:LEAF, uplink:LEAF, cable:LEAF/SPINE, \
          spine:SPINE or pod:POD, each with an optional slowdown such as :30%, or wrong:NAME or hang:NAME. Any may \
-         end in a share of the rounds, such as @30%, and a slowdown in @stall or @heat"
+         end in a share of the rounds, such as @30%, and a slowdown in @stall, @heat or @overlap"
     )]
     Form,
     #[error(
@@ -109,6 +111,7 @@ impl FromStr for Fault {
             None => (text, When::Always),
             Some((fault, "stall")) => (fault, When::Stalling),
             Some((fault, "heat")) => (fault, When::Hot),
+            Some((fault, "overlap")) => (fault, When::Overlapped),
             Some((fault, share)) => {
                 (fault, When::Sometimes(parse_percent(share).map_err(|_| BadFault::Form)? / 100.0))
             }

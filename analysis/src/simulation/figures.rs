@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fleetramp_model::measurement::{Metric, Resource};
-use fleetramp_model::outcome::{ComputeFigures, RankEnd, SizePoint, TrafficFigures};
-use fleetramp_model::workload::{Collective, Traffic, Workload};
+use fleetramp_model::outcome::{ComputeFigures, RankEnd, SizePoint, TrafficFigures, TrainingFigures};
+use fleetramp_model::workload::{Collective, Traffic, Training, Workload};
 
 use crate::scores::fabric_share;
 
@@ -13,6 +13,8 @@ use super::speeds::Pace;
 /// A fault that comes with heat sets in after this much load.
 const HOT_AFTER: Duration = Duration::from_secs(60);
 const FLOPS_PER_S: f64 = 50e12;
+/// One product of a training step takes this long.
+const PRODUCT_S: f64 = 1e-3;
 const RAIL_BYTES_PER_S: f64 = 45e9;
 /// This is the busbw over NVLink, inside a node and between the nodes of a domain.
 const INSIDE_BYTES_PER_S: f64 = 400e9;
@@ -80,6 +82,39 @@ pub(super) fn of_device(workload: &Workload, course: Course) -> RankEnd {
 /// Returns the report of a collective. It has no latency, so its busbw is the same at every size. Between
 /// nodes, that is the busbw that just fills one rail of each node.
 pub(super) fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, course: Course) -> RankEnd {
+    RankEnd::Exchanged(of_traffic(traffic, node_count, ranks, course))
+}
+
+/// Returns each rank's report of a training step, from the course of its own device. A layer lasts as long as its
+/// slowest rank's products or its collective, whichever is longer.
+pub(super) fn of_training(
+    training: &Training,
+    node_count: usize,
+    traffic: Course,
+    devices: &[Course],
+) -> Vec<RankEnd> {
+    let traffic = of_traffic(&training.traffic, node_count, devices.len(), traffic);
+    let Some(&collective) = traffic.points.last() else { return Vec::new() };
+    let layer_s = |device: &Course| f64::from(training.products) * PRODUCT_S / device.sustained();
+    let step_s = Training::LAYERS as f64 * devices.iter().map(layer_s).fold(collective.mean_s, f64::max);
+    let steps =
+        SizePoint { median_s: step_s, mean_s: step_s, p99_s: step_s, fastest_s: step_s, ..collective };
+    let report = |device: &Course| {
+        let flops_per_s = FLOPS_PER_S * device.sustained();
+        let compute =
+            ComputeFigures { flops_per_s, fastest_flops_per_s: flops_per_s, ..ComputeFigures::default() };
+        let compute_alone_s = Training::LAYERS as f64 * layer_s(device);
+        RankEnd::Trained(Box::new(TrainingFigures {
+            steps,
+            compute,
+            traffic: traffic.clone(),
+            compute_alone_s,
+        }))
+    };
+    devices.iter().map(report).collect()
+}
+
+fn of_traffic(traffic: &Traffic, node_count: usize, ranks: usize, course: Course) -> TrafficFigures {
     let ranks_per_node = ranks / node_count.max(1);
     let senders = if traffic.collective == Collective::Alltoall { ranks_per_node } else { 1 };
     let nominal_busbw = match node_count {
@@ -102,10 +137,5 @@ pub(super) fn of_collective(traffic: &Traffic, node_count: usize, ranks: usize, 
     let points: Vec<_> = traffic.sizes_bytes.iter().map(point).collect();
     let goodput_bytes_per_s = points.last().map(|point| point.size_bytes as f64 / point.mean_s);
     let slices_bytes_per_s = course.series(nominal_busbw / traffic.collective.bus_factor(ranks));
-    RankEnd::Exchanged(TrafficFigures {
-        points,
-        goodput_bytes_per_s,
-        slices_bytes_per_s,
-        ..TrafficFigures::default()
-    })
+    TrafficFigures { points, goodput_bytes_per_s, slices_bytes_per_s, ..TrafficFigures::default() }
 }

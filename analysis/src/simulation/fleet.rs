@@ -1,5 +1,6 @@
 //! A simulated fleet, and how a trial on it ends.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fleetramp_model::inventory::Inventory;
@@ -7,7 +8,7 @@ use fleetramp_model::name::{BadName, NodeName};
 use fleetramp_model::outcome::{self, FaultKind, RankEnd};
 use fleetramp_model::protocol::{AttemptId, Slot};
 use fleetramp_model::roster::Topology;
-use fleetramp_model::workload::{Extent, Workload};
+use fleetramp_model::workload::{Extent, Training, Workload};
 
 use super::fault::{BadFault, Effect, Fault, Harm, Part};
 use super::paths::Paths;
@@ -64,6 +65,19 @@ pub enum Ending {
     All(RankEnd),
     /// The ranks of this node hang, and the others wait for them.
     HangsOn(usize),
+    /// This has the reports of each node's ranks, by the node's number.
+    Each(BTreeMap<usize, Vec<RankEnd>>),
+}
+
+impl Ending {
+    /// Returns the report of the rank at this position on its node. In a trial that hangs, no rank sends one.
+    pub fn report(&self, node: usize, position: usize) -> Option<&RankEnd> {
+        match self {
+            Self::All(end) => Some(end),
+            Self::Each(ends) => ends.get(&node)?.get(position),
+            Self::HangsOn(_) => None,
+        }
+    }
 }
 
 impl SimulatedFleet {
@@ -100,7 +114,10 @@ impl SimulatedFleet {
     /// Returns how each of a round's trials ends. They share the links that they cross.
     pub fn run_together(&self, trials: &[SimulatedTrial], settings: RoundSettings) -> Vec<Ending> {
         let round = trials.first().map_or(0, |trial| trial.attempt.round.index);
-        let occasion = Occasion { run_seed: settings.run_seed, round };
+        let has = |is_it: fn(&Workload) -> bool| trials.iter().any(|trial| is_it(trial.workload));
+        let is_overlapped =
+            has(|own| own.training().is_some() || own.precision().is_some()) && has(Workload::is_collective);
+        let occasion = Occasion { run_seed: settings.run_seed, round, is_overlapped };
         let paths = Paths { shape: &self.shape, speeds: &self.speeds, occasion };
         let (paces, flows): (Vec<_>, Vec<_>) = trials.iter().map(|trial| paths.of_trial(trial)).unzip();
         let mut endings = Vec::new();
@@ -138,11 +155,52 @@ impl SimulatedFleet {
             settings.window,
             settings.series_slices,
         );
+        if let Some(training) = workload.training() {
+            return self.ending_of_training(trial, training, occasion, course, settings);
+        }
         let ranks = members.iter().map(|(_, slots)| slots.len()).sum();
         Ending::All(match workload.traffic() {
             Some(traffic) => figures::of_collective(traffic, members.len(), ranks, course),
             None => figures::of_device(workload, course),
         })
+    }
+
+    /// Each rank computes at its own device's pace, with noise of its own, and `traffic` is the pace that all share.
+    fn ending_of_training(
+        &self,
+        trial: &SimulatedTrial,
+        training: &Training,
+        occasion: Occasion,
+        traffic: figures::Course,
+        settings: RoundSettings,
+    ) -> Ending {
+        let paths = Paths { shape: &self.shape, speeds: &self.speeds, occasion };
+        let mut courses = Vec::new();
+        for (node, slot) in
+            trial.members.iter().flat_map(|(node, slots)| slots.iter().map(move |slot| (*node, slot)))
+        {
+            let pace =
+                paths.pace_of([Part::Node(node), Part::Device(node, slot.device.unwrap_or(0) as usize)]);
+            let noise =
+                self.speeds.noise_of_figure(&self.shape, occasion, trial.attempt, 1 + courses.len() as u64);
+            let of_class =
+                if self.shape.is_of_the_second_class(node) { SPEED_OF_THE_SECOND_CLASS } else { 1.0 };
+            let pace = pace.times(noise * of_class);
+            courses.push(figures::Course::new(
+                pace,
+                settings.warm_up,
+                settings.window,
+                settings.series_slices,
+            ));
+        }
+        let mut ends = figures::of_training(training, trial.members.len(), traffic, &courses).into_iter();
+        Ending::Each(
+            trial
+                .members
+                .iter()
+                .map(|(node, slots)| (*node, ends.by_ref().take(slots.len()).collect()))
+                .collect(),
+        )
     }
 
     /// Returns the ending of a trial between nodes if one of them is made to hang or to give wrong data.

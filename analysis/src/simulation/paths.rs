@@ -42,7 +42,7 @@ pub(super) struct Paths<'a> {
 }
 
 impl Paths<'_> {
-    fn pace_of(self, parts: impl IntoIterator<Item = Part>) -> Pace {
+    pub(super) fn pace_of(self, parts: impl IntoIterator<Item = Part>) -> Pace {
         parts
             .into_iter()
             .map(|part| self.speeds.of_part(part, self.occasion))

@@ -16,6 +16,8 @@ const TRIAL_SIGMA: f64 = 0.02;
 pub(super) struct Occasion {
     pub run_seed: u64,
     pub round: u32,
+    /// The round has compute and traffic together.
+    pub is_overlapped: bool,
 }
 
 /// A part's or a trial's speed, as a share of the nominal one.
@@ -74,8 +76,10 @@ impl Speeds {
         let healthy = Pace::steady(1.0 + PART_SIGMA * normal(self.rng(&key_of(part))));
         let Some(&(kept, when)) = self.slowed.get(&part) else { return healthy };
         match when {
-            When::Always | When::Sometimes(_) if self.is_there(part, when, occasion) => healthy.times(kept),
-            When::Always | When::Sometimes(_) => healthy,
+            When::Always | When::Sometimes(_) | When::Overlapped if self.is_there(part, when, occasion) => {
+                healthy.times(kept)
+            }
+            When::Always | When::Sometimes(_) | When::Overlapped => healthy,
             When::Stalling => Pace { unstalled: healthy.unstalled, ..healthy.times(kept) },
             When::Hot => Pace { hot: healthy.hot * kept, ..healthy },
         }
@@ -88,14 +92,28 @@ impl Speeds {
             When::Sometimes(share) => {
                 self.rng(&[kind, outer, inner, occasion.run_seed, occasion.round.into()]).f64() < share
             }
+            When::Overlapped => occasion.is_overlapped,
             When::Always | When::Stalling | When::Hot => true,
         }
     }
 
     /// Returns the factor by which noise changes one attempt's figure.
     pub(super) fn noise(&self, shape: &Shape, occasion: Occasion, attempt: &AttemptId) -> f64 {
+        self.noise_of_figure(shape, occasion, attempt, 0)
+    }
+
+    /// Does the same for an attempt with several figures, whose noises are independent.
+    pub(super) fn noise_of_figure(
+        &self,
+        shape: &Shape,
+        occasion: Occasion,
+        attempt: &AttemptId,
+        figure: u64,
+    ) -> f64 {
         let (round, trial, number) = (occasion.round.into(), attempt.trial.into(), attempt.number.into());
-        let draw = |draw: u64| normal(self.rng(&[draw << 8, occasion.run_seed, round, trial, number]));
+        let draw = |draw: u64| {
+            normal(self.rng(&[figure << 16 | draw << 8, occasion.run_seed, round, trial, number]))
+        };
         // Dividing a normal deviation by the root mean square of three others gives Student's t.
         let divisor = if shape.has_heavy_tails {
             ((1..=3).map(|other| draw(other).powi(2)).sum::<f64>() / 3.0).sqrt()
@@ -153,8 +171,10 @@ mod tests {
 
     #[test]
     fn healthy_speeds_have_the_stated_spread() {
-        let (speeds, occasion) =
-            (Speeds::new(1, &Shape::standard(), &[]), Occasion { run_seed: 0, round: 0 });
+        let (speeds, occasion) = (
+            Speeds::new(1, &Shape::standard(), &[]),
+            Occasion { run_seed: 0, round: 0, is_overlapped: false },
+        );
         let speeds: Vec<_> =
             (0..8192).map(|i| speeds.of_part(Part::Device(i / 8, i % 8), occasion).cold).collect();
         let variance = speeds.iter().map(|speed| (speed - 1.0).powi(2)).sum::<f64>() / 8192.0;
@@ -165,7 +185,11 @@ mod tests {
     fn a_fault_that_comes_and_goes_is_there_in_its_share_of_the_rounds() {
         let speeds = Speeds::new(1, &Shape::standard(), &[]);
         let is_there = |&round: &u32| {
-            speeds.is_there(Part::Node(3), When::Sometimes(0.3), Occasion { run_seed: 7, round })
+            speeds.is_there(
+                Part::Node(3),
+                When::Sometimes(0.3),
+                Occasion { run_seed: 7, round, is_overlapped: false },
+            )
         };
         assert!((2850..3150).contains(&(0..10_000).filter(is_there).count()));
     }

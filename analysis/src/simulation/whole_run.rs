@@ -80,13 +80,16 @@ fn members_of(numbers: &Numbers, trial: &Trial) -> Vec<Member> {
 /// Gives each of the trial's ranks the report that a worker would send.
 fn reports(numbers: &Numbers, trial: &Trial, ending: &Ending) -> AttemptOutcome {
     let mut outcome = AttemptOutcome::default();
-    for (number, rank) in (0..).zip(&trial.ranks) {
-        let end = match ending {
-            Ending::All(end) => end.clone(),
-            Ending::HangsOn(node) if *node == numbers[&rank.node] => {
+    for (number, (position, rank)) in
+        (0..).zip(trial.ranks_by_node().flat_map(|ranks| ranks.iter().enumerate()))
+    {
+        let node = numbers[&rank.node];
+        let end = match ending.report(node, position) {
+            Some(end) => end.clone(),
+            None if *ending == Ending::HangsOn(node) => {
                 RankEnd::Failed(Fault::new(FaultKind::Hung, "it is simulated to hang"))
             }
-            Ending::HangsOn(_) => RankEnd::Failed(Fault::new(FaultKind::Waited, "it waited for its peers")),
+            None => RankEnd::Failed(Fault::new(FaultKind::Waited, "it waited for its peers")),
         };
         outcome.ranks.push(RankReport { rank: number, end, late_s: None });
     }

@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::fleet::Fleet;
 use fleetramp_model::counter::saturated_counter;
-use fleetramp_model::metric::{BUSBW, FAIRNESS, GOODPUT, Metrics, QUIET_VICTIM, VICTIM};
+use fleetramp_model::metric::{
+    BUSBW, FAIRNESS, GOODPUT, JITTER, LOST_TO_COMMUNICATION, Metrics, QUIET_VICTIM, STEPS, VICTIM,
+};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::round::Trial;
@@ -14,12 +17,27 @@ use crate::trials::ends;
 
 /// Returns the pattern's metrics, or `None` unless every trial gave its figures. In a quiet round the
 /// victim's metrics get names of their own.
-pub(super) fn of_trials(pattern: Pattern, results: &[TrialResult], is_quiet: bool) -> Option<Metrics> {
+pub(super) fn of_trials(
+    fleet: &Fleet,
+    pattern: Pattern,
+    results: &[TrialResult],
+    is_quiet: bool,
+) -> Option<Metrics> {
     let first = results.first()?;
     let figures = match pattern {
         Pattern::Incast => of_flows(results)?.to_vec(),
         Pattern::Collective => vec![(BUSBW, first.figure()?)],
         Pattern::Alltoall => vec![(BUSBW, first.figure()?), (GOODPUT, goodput_into_a_node(first)?)],
+        Pattern::Training => {
+            let step = first.training(fleet)?;
+            let lost = step.lost_to_communication_pct;
+            vec![
+                (STEPS, step.steps_per_s),
+                (JITTER, step.jitter),
+                (LOST_TO_COMMUNICATION, lost),
+                (BUSBW, first.figure()?),
+            ]
+        }
         Pattern::Victim => {
             let small_messages = first.traffic_figures()?.points.first()?;
             let names = if is_quiet { QUIET_VICTIM } else { VICTIM };

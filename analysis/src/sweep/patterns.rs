@@ -3,7 +3,7 @@
 use fleetramp_model::name::NodeName;
 use fleetramp_model::round::{Rank, Role, Trial};
 use fleetramp_model::sweep::Pattern;
-use fleetramp_model::workload::{Algorithm, Collective, Traffic, Workload};
+use fleetramp_model::workload::{Algorithm, Collective, Traffic, Training, Workload};
 
 use crate::fleet::{Class, Fleet, RailId};
 use crate::trials;
@@ -19,7 +19,7 @@ const SMALLER_SIZES_PCT: u32 = 50;
 pub(super) fn least_nodes(pattern: Pattern) -> usize {
     match pattern {
         Pattern::Victim => 3,
-        Pattern::Incast | Pattern::Alltoall | Pattern::Collective => 2,
+        Pattern::Incast | Pattern::Alltoall | Pattern::Collective | Pattern::Training => 2,
     }
 }
 
@@ -41,6 +41,13 @@ impl PatternBuilder<'_> {
         match pattern {
             Pattern::Incast => self.incast(nodes, Role::Measured, 0),
             Pattern::Alltoall | Pattern::Collective => vec![self.collective_over_all(nodes)],
+            Pattern::Training => {
+                let trial = |training: &Training| {
+                    let traffic = Traffic { algorithm: Algorithm::Library, ..training.traffic.clone() };
+                    trials::training(self.fleet, self.class, &Training { traffic, ..training.clone() }, nodes)
+                };
+                self.class.training.iter().map(trial).collect()
+            }
             Pattern::Victim => self.victim_and_congestion(nodes, is_quiet),
         }
     }

@@ -7,6 +7,7 @@ use fleetramp_model::hostlist::fold;
 use fleetramp_model::knob::Knob;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::round::{KnobSetting, Rank, Role, Round, Trial};
+use fleetramp_model::sweep::Pattern;
 use fleetramp_model::text::{count, one_line, shortened};
 use fleetramp_model::workload::{Script, Workload};
 
@@ -32,6 +33,9 @@ pub(super) fn choose_members(state: &SweepState) -> Result<Vec<NodeName>, String
         (None, Some(class)) => {
             if let Err(why) = &class.collective {
                 return Err(format!("no traffic can run, because {why}"));
+            }
+            if let (Pattern::Training, Err(why)) = (state.plan.pattern, &class.training) {
+                return Err(format!("training cannot run, because {why}"));
             }
             let has_rails = |node: &&NodeName| {
                 [RailId::FIRST, class.main_rail()].iter().all(|&rail| fleet.rail(node, rail).is_some())

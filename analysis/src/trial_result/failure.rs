@@ -78,9 +78,11 @@ impl Failure {
                 candidates.push((kind, is_origin, rank, &fault.detail));
             }
         }
-        // Among faults of one kind the longest text wins, since the rank that saw wrong data says where.
-        let (kind, is_origin, rank, detail) =
-            candidates.into_iter().min_by_key(|&(kind, _, _, detail)| (kind, Reverse(detail.len())))?;
+        // Among faults of one kind, one with an origin wins. Then the longest text does, since the rank that saw wrong
+        // data says where.
+        let (kind, is_origin, rank, detail) = candidates
+            .into_iter()
+            .min_by_key(|&(kind, is_origin, _, detail)| (kind, !is_origin, Reverse(detail.len())))?;
 
         let mut detail = if is_origin { detail.clone() } else { format!("on {}, {detail}", rank.node) };
         if matches!(kind, FailureKind::Error | FailureKind::Stalled)
@@ -102,6 +104,7 @@ fn classify(trial: &Trial, fault: FaultKind) -> Option<(FailureKind, bool)> {
     match fault {
         FaultKind::Unkillable => Some((FailureKind::Unkillable, true)),
         FaultKind::Wrong => Some((FailureKind::Wrong, is_alone)),
+        FaultKind::WrongProduct => Some((FailureKind::Wrong, true)),
         FaultKind::Inexact => Some((FailureKind::Wrong, false)),
         FaultKind::Hung => Some((FailureKind::Hung, has_one_device)),
         FaultKind::Crashed => Some((FailureKind::Crashed, has_one_device)),

@@ -2,19 +2,28 @@
 
 mod failure;
 mod pace;
+mod training;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fleetramp_model::measurement::{BUSBW, Bottleneck, FLOPS, Metric, Statistic};
+use fleetramp_model::measurement::{
+    BUSBW, Bottleneck, FLOPS, LATENCY_MEDIAN, LATENCY_P99, Metric, Statistic,
+};
 use fleetramp_model::metric::Metrics;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::{AttemptOutcome, RankEnd, TrafficFigures, TrialOutcome};
 use fleetramp_model::result::SizeResult;
 use fleetramp_model::round::Trial;
+use fleetramp_model::script_plan::SCRIPT_PREFIX;
 
 pub(crate) use self::failure::{Failure, FailureKind};
 use crate::scores::{Window, bandwidths};
+
+/// A script's figures beyond this many are left out, since each has its own retests and its own curve.
+const MOST_FIGURES_OF_A_SCRIPT: usize = 32;
+/// A named figure that is not above zero counts as this, so that it still has a ratio to others.
+const NEARLY_ZERO: f64 = 1e-30;
 
 #[derive(Debug, Clone, PartialEq)]
 enum Outcome {
@@ -37,17 +46,22 @@ enum Outcome {
 pub(crate) struct TrialResult {
     pub trial: Trial,
     outcome: Outcome,
+    /// A training trial has these, and its outcome is that of its traffic.
+    steps: Option<Box<training::Steps>>,
 }
 
 impl TrialResult {
     pub(crate) fn new(trial: Trial, outcome: &TrialOutcome) -> Self {
-        let outcome =
-            outcome.attempts.last().map_or(Outcome::NoResult, |attempt| read_attempt(&trial, attempt));
-        Self { trial, outcome }
+        let Some(attempt) = outcome.attempts.last() else { return Self::not_run(trial) };
+        let is_whole = attempt.ranks.len() == trial.ranks.len();
+        match training::read(attempt).filter(|_| is_whole) {
+            Some((outcome, steps)) => Self { trial, outcome, steps: Some(Box::new(steps)) },
+            None => Self { outcome: read_attempt(&trial, attempt), trial, steps: None },
+        }
     }
 
     pub(crate) fn not_run(trial: Trial) -> Self {
-        Self { trial, outcome: Outcome::NoResult }
+        Self { trial, outcome: Outcome::NoResult, steps: None }
     }
 
     pub(crate) fn nodes(&self) -> Vec<NodeName> {
@@ -78,6 +92,11 @@ impl TrialResult {
 
     pub(crate) fn named_figures(&self) -> Option<&Metrics> {
         if let Outcome::Metrics(metrics) = &self.outcome { Some(metrics) } else { None }
+    }
+
+    /// Returns the speed by one of the figures that the rank has named itself.
+    pub(crate) fn named_speed(&self, name: &str, metric: &Metric) -> Option<f64> {
+        Some(speed_of_named(metric, *self.named_figures()?.get(name)?))
     }
 
     /// Returns a collective's figures at each message size. Any other trial has none.
@@ -135,6 +154,11 @@ impl TrialResult {
             Outcome::Traffic { figures, .. } if *metric == BUSBW => {
                 self.busbw_at_scored_size(figures, statistic)
             }
+            // The time of the smallest message is the latency of the backend.
+            Outcome::Traffic { figures, .. } if *metric == LATENCY_MEDIAN => {
+                Some(figures.points.first()?.median_s)
+            }
+            Outcome::Traffic { figures, .. } if *metric == LATENCY_P99 => Some(figures.points.first()?.p99_s),
             Outcome::Metrics(metrics) => metrics.get(metric.name).copied(),
             Outcome::Traffic { .. } | Outcome::Failed(_) | Outcome::NoResult => None,
         }
@@ -173,19 +197,29 @@ fn read_attempt(trial: &Trial, attempt: &AttemptOutcome) -> Outcome {
                 telemetry: telemetry.cloned().map(Box::new),
             }))
         }
-        RankEnd::Exchanged(figures) if !figures.points.is_empty() => {
-            let all_figures = || attempt.ranks.iter().filter_map(|rank| rank.end.traffic());
-            let transports: BTreeSet<_> = all_figures().flat_map(|figures| &figures.transports).collect();
-            let waited_s: Option<Vec<_>> = all_figures().map(|figures| figures.waited_s).collect();
-            Outcome::Traffic {
-                figures: TrafficFigures {
-                    transports: transports.into_iter().cloned().collect(),
-                    ..figures.clone()
-                },
-                waited_s: waited_s.unwrap_or_default(),
-            }
+        RankEnd::Exchanged(figures) => read_traffic(attempt, figures).unwrap_or(Outcome::NoResult),
+        RankEnd::Scripted(figures) if trial.workload.script().is_some_and(|script| script.tests_its_node) => {
+            let own = figures.metrics.iter().take(MOST_FIGURES_OF_A_SCRIPT);
+            Outcome::Metrics(own.map(|(name, &value)| (format!("{SCRIPT_PREFIX}{name}"), value)).collect())
         }
         RankEnd::Scripted(figures) => Outcome::Metrics(figures.metrics.clone()),
-        RankEnd::Exchanged(_) | RankEnd::Watched(_) | RankEnd::Failed(_) => Outcome::NoResult,
+        RankEnd::Trained(_) | RankEnd::Watched(_) | RankEnd::Failed(_) => Outcome::NoResult,
     }
+}
+
+/// `figures` are the first rank's.
+fn read_traffic(attempt: &AttemptOutcome, figures: &TrafficFigures) -> Option<Outcome> {
+    figures.points.first()?;
+    let all_figures = || attempt.ranks.iter().filter_map(|rank| rank.end.traffic());
+    let transports: BTreeSet<_> = all_figures().flat_map(|figures| &figures.transports).collect();
+    let waited_s: Option<Vec<_>> = all_figures().map(|figures| figures.waited_s).collect();
+    Some(Outcome::Traffic {
+        figures: TrafficFigures { transports: transports.into_iter().cloned().collect(), ..figures.clone() },
+        waited_s: waited_s.unwrap_or_default(),
+    })
+}
+
+/// Turns a figure that a rank has named itself into a speed. A script may well print a zero.
+pub(crate) fn speed_of_named(metric: &Metric, value: f64) -> f64 {
+    metric.speed(value.clamp(NEARLY_ZERO, NEARLY_ZERO.recip()))
 }

@@ -28,13 +28,18 @@ pub(super) struct Coverage {
     /// These are the names of the metrics other than compute that its devices gave, and those of its ports.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     metrics: BTreeSet<String>,
-    /// These are the workloads outside the steps that its GPUs were given. One that failed has no metric.
+    /// These are the workloads outside the steps that its devices were given. One that failed has no metric.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     workloads: BTreeSet<WorkloadName>,
     backend: Option<Backend>,
     #[serde(rename = "least_effects_pct")]
     margins_pct: [f64; 2],
     min_flops_per_s: BTreeMap<Precision, f64>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    floors: BTreeSet<String>,
+    /// The node ran the site's script of this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    script: Option<String>,
     has_baseline: bool,
     /// These are the names of the measurements that were held against a published figure.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -56,6 +61,7 @@ impl Coverage {
             && self.precisions.is_superset(&earlier.precisions)
             && self.metrics.is_superset(&earlier.metrics)
             && self.workloads.is_superset(&earlier.workloads)
+            && earlier.script.as_ref().is_none_or(|script| self.script.as_ref() == Some(script))
             && earlier.backend.is_none_or(|backend| self.backend == Some(backend))
             && causes.iter().all(|&cause| self.could_see(earlier, cause))
     }
@@ -71,6 +77,7 @@ impl Coverage {
                 .min_flops_per_s
                 .iter()
                 .all(|(precision, least)| self.min_flops_per_s.get(precision) >= Some(least)),
+            Basis::Floor => self.floors.is_superset(&earlier.floors),
             Basis::Baseline => has_margins_as_narrow && self.has_baseline,
             Basis::Published => self.published.is_superset(&earlier.published),
             Basis::Expectation => self.expect == earlier.expect,
@@ -179,11 +186,19 @@ impl<'a> RunCoverage<'a> {
             metrics: self.metrics.get(&node.name).cloned().unwrap_or_default(),
             workloads: plan
                 .workload_names()
-                .filter(|name| name.is_a_gpu_load() && self.with_gpus.contains(&node.name))
+                .filter(|&name| match name {
+                    WorkloadName::Training => plan.names_workload(name) || !self.result.simulated,
+                    WorkloadName::Memory if !self.with_gpus.contains(&node.name) => {
+                        plan.profile.is_thorough() || plan.names_workload(name)
+                    }
+                    _ => name.is_a_gpu_load() && self.with_gpus.contains(&node.name),
+                })
                 .collect(),
             backend: node.backend,
             margins_pct: Judge::of(plan).margins_pct(),
             min_flops_per_s: plan.limits.min_flops_per_s.clone(),
+            floors: plan.limits.floors.iter().map(ToString::to_string).collect(),
+            script: plan.script.as_ref().map(|own| own.script.name.clone()),
             has_baseline: plan.baseline.is_some(),
             published: node.published_shares_pct.keys().cloned().collect(),
             expect: plan.expect.as_ref().map(ToString::to_string),

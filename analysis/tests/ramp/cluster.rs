@@ -8,7 +8,7 @@ use fleetramp_model::inventory::{Device, DeviceKind, Inventory, Rail, RailKind};
 use fleetramp_model::name::NodeName;
 use fleetramp_model::outcome::{
     AttemptOutcome, Burn, ComputeFigures, Fault, FaultKind, Gone, RankEnd, RankReport, RoundOutcome,
-    SizePoint, TrafficFigures, TrialOutcome,
+    SizePoint, TrafficFigures, TrainingFigures, TrialOutcome,
 };
 use fleetramp_model::plan::{Plan, Profile};
 use fleetramp_model::result::RunResult;
@@ -34,6 +34,10 @@ pub(crate) enum End {
     Via(fn(&str) -> &'static [&'static str]),
     /// At full speed, after this many seconds.
     Latency(f64),
+    /// The size at this position of the ladder is at a quarter of the speed.
+    DipAt(usize),
+    /// The rank reports these figures by name.
+    Figures([(&'static str, f64); 2]),
     /// The node's ranks have the fault, and the others are aborted.
     Fault(&'static str, FaultKind),
     /// Every rank has the fault.
@@ -170,6 +174,16 @@ fn attempt(trial: &Trial, end: End) -> AttemptOutcome {
             Some(end)
         }
         End::Latency(seconds) => Some(measured(trial, 1.0, seconds)),
+        End::DipAt(place) => {
+            let mut end = measured(trial, 1.0, 0.0);
+            if let RankEnd::Exchanged(figures) = &mut end {
+                figures.points[place].median_s *= 4.0;
+            }
+            Some(end)
+        }
+        End::Figures(figures) => {
+            Some(RankEnd::of_metrics(figures.map(|(name, value)| (name.into(), value)).into()))
+        }
         End::Fault(node, kind) => {
             Some(failed(if rank.node.as_str() == node { kind } else { FaultKind::Aborted }))
         }
@@ -184,6 +198,9 @@ fn attempt(trial: &Trial, end: End) -> AttemptOutcome {
 }
 
 fn measured(trial: &Trial, speed: f64, latency_s: f64) -> RankEnd {
+    if trial.workload.kind() == WorkloadKind::HostMemory {
+        return RankEnd::of_metrics([("numa0/host_memory_bytes_per_s".into(), 200e9 * speed)].into());
+    }
     let Some(traffic) = trial.workload.traffic() else {
         if trial.workload.precision().is_none() {
             let metrics = trial.workload.properties().metrics.iter();
@@ -211,10 +228,18 @@ fn measured(trial: &Trial, speed: f64, latency_s: f64) -> RankEnd {
             + size_bytes as f64 * traffic.collective.bus_factor(trial.ranks.len()) / (BUSBW * speed);
         SizePoint { size_bytes, iterations: 3, median_s: time, mean_s: time, p99_s: time, fastest_s: time }
     };
-    RankEnd::Exchanged(TrafficFigures {
-        points: traffic.sizes_bytes.iter().map(point).collect(),
-        ..Default::default()
-    })
+    let traffic =
+        TrafficFigures { points: traffic.sizes_bytes.iter().map(point).collect(), ..Default::default() };
+    if trial.workload.training().is_none() {
+        return RankEnd::Exchanged(traffic);
+    }
+    let compute = ComputeFigures { flops_per_s: FLOPS, fastest_flops_per_s: FLOPS, ..Default::default() };
+    RankEnd::Trained(Box::new(TrainingFigures {
+        steps: traffic.points[0],
+        compute,
+        traffic,
+        compute_alone_s: 0.0,
+    }))
 }
 
 pub(crate) fn has(trial: &Trial, node: &str) -> bool {

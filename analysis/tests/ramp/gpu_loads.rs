@@ -62,7 +62,7 @@ fn each_profile_runs_its_own_workloads_and_an_older_plan_none_of_the_new() {
 #[test]
 fn a_workload_that_no_node_can_run_or_that_gives_no_result_is_no_pass() {
     let mut cpus = Cluster::of(2);
-    cpus.plan.workloads = Some(vec![Memory]);
+    cpus.plan.workloads = Some(vec![Pulse]);
     assert_eq!(cpus.run(|_, _| HEALTHY).overall_status, Status::Inconclusive);
     assert_eq!(nodes_of(1, 1, "GPU", &[Peer]).run(|_, _| HEALTHY).overall_status, Status::Inconclusive);
     assert_eq!(nodes_of(1, 1, "GPU", &[Gemm, Peer]).run(|_, _| HEALTHY).overall_status, Status::Pass);

@@ -148,17 +148,21 @@ fn a_majority_that_shows_only_in_the_retests_still_clears_the_first_suspect_of_b
 }
 
 #[test]
-fn in_a_soak_between_nodes_every_gpu_carries_traffic_beside_a_neighbour() {
-    let mut cluster = with_one_port(2);
-    cluster.plan.phases.soak = Duration::from_secs(3600);
-    assert_eq!(cluster.run(|_, _| HEALTHY).overall_status, Status::Pass);
-    let soak =
-        cluster.rounds.iter().filter(|round| round.label == "the soak").flat_map(|round| &round.trials);
-    let gpus_of_n1 = |trial: &Trial| {
-        Vec::from_iter(trial.ranks_by_node().next().unwrap().iter().flat_map(|rank| rank.device))
+fn in_a_soak_between_nodes_every_gpu_carries_traffic_and_on_older_workers_in_turns() {
+    let carriers = |are_older: bool| -> Vec<Vec<u32>> {
+        let mut cluster = with_one_port(2);
+        cluster.plan.phases.soak = Duration::from_secs(3600);
+        cluster.roster.nodes.iter_mut().filter(|_| are_older).for_each(|node| node.workloads.clear());
+        assert_eq!(cluster.run(|_, _| HEALTHY).overall_status, Status::Pass);
+        let soak =
+            cluster.rounds.iter().filter(|round| round.label == "the soak").flat_map(|round| &round.trials);
+        let gpus_of_n1 = |trial: &Trial| {
+            Vec::from_iter(trial.ranks_by_node().next().unwrap().iter().flat_map(|rank| rank.device))
+        };
+        soak.filter(|trial| crosses(trial, "n1")).map(gpus_of_n1).collect()
     };
-    let carriers: Vec<_> = soak.filter(|trial| crosses(trial, "n1")).map(gpus_of_n1).collect();
-    assert_eq!(carriers, [[0, 1], [2, 3], [4, 5], [6, 7]]);
+    assert_eq!(carriers(false), [[0, 1, 2, 3, 4, 5, 6, 7]]);
+    assert_eq!(carriers(true), [[0, 1], [2, 3], [4, 5], [6, 7]]);
 }
 
 #[test]

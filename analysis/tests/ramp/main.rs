@@ -19,3 +19,5 @@ mod published;
 mod scoring;
 mod shape;
 mod time;
+mod training;
+mod whole_nodes;

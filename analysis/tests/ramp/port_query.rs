@@ -29,6 +29,7 @@ fn end_of(fleet: &SimulatedFleet, attempt: &AttemptId, trial: &Trial) -> RankEnd
     let trial = SimulatedTrial { attempt, workload: &trial.workload, members: &members };
     match fleet.run_together(&[trial], RoundSettings::default()).remove(0) {
         Ending::All(end) => end,
+        Ending::Each(_) => panic!("only a script ends rank by rank"),
         Ending::HangsOn(node) => panic!("node {node} hangs"),
     }
 }

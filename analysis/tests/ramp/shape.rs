@@ -69,7 +69,8 @@ fn burn_in_ends_by_loading_the_spines_and_then_everything_for_an_hour() {
     let mut cluster = Cluster::of(4);
     cluster.plan = Plan::new(Profile::BurnIn, cluster.plan.nodes, 1);
     let result = cluster.run(|_, _| HEALTHY);
-    let [.., across, soak] = &cluster.rounds[..] else { panic!() };
+    let mut rounds = cluster.rounds.iter().rev().filter(|round| !round.label.starts_with("training"));
+    let (soak, across) = (rounds.next().unwrap(), rounds.next().unwrap());
     assert!(has(&across.trials[0], "n1") && has(&across.trials[0], "n3") && across.trials.len() == 2);
     assert_eq!(
         (soak.timing.window.as_secs(), soak.trials.len(), soak.trials[8].role),

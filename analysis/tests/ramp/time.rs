@@ -9,12 +9,13 @@ use fleetramp_model::gpu::{Gpu, GpuLibraries, Library};
 use fleetramp_model::inventory::{DeviceKind, Rail, RailKind};
 use fleetramp_model::outcome::{
     AttemptOutcome, ComputeFigures, RankEnd, RankReport, RoundOutcome, SizePoint, TrafficFigures,
-    TrialOutcome,
+    TrainingFigures, TrialOutcome,
 };
 use fleetramp_model::plan::{Locate, Only, Plan, Profile};
 use fleetramp_model::result::RunResult;
-use fleetramp_model::round::{Round, Trial};
+use fleetramp_model::round::{Rank, Round, Trial};
 use fleetramp_model::stats::{mean, median};
+use fleetramp_model::workload::Workload;
 
 use crate::cluster::*;
 
@@ -66,6 +67,13 @@ impl Timed {
         timed
     }
 
+    /// The workers lack the training step, so their GPUs take turns in a soak.
+    fn of_older_gpus(rails: usize) -> Self {
+        let mut timed = Self::of_gpus(rails);
+        timed.cluster.roster.nodes.iter_mut().for_each(|node| node.workloads.clear());
+        timed
+    }
+
     fn of_links() -> Self {
         let mut timed = Self::of_cpus();
         timed.cluster.plan.only = Some(Only::Collective);
@@ -81,16 +89,17 @@ impl Timed {
             for trial in &round.trials {
                 let (warm_up_s, window_s) =
                     (round.timing.warm_up.as_secs_f64(), round.timing.window.as_secs_f64());
-                let speeds: Vec<_> = (0..1200)
-                    .map(|instant| warm_up_s + window_s * f64::from(instant) / 1200.0)
-                    .map(|loaded_s| {
-                        speed(At { trial, loaded_s, is_in_soak, is_after_soak: has_soaked && !is_in_soak })
-                    })
-                    .collect();
-                let end = self.report(&round, trial, &speeds);
-                let ranks = (0..trial.ranks.len() as u32).map(|rank| RankReport {
+                let end_of = |trial: &Trial| {
+                    let is_after_soak = has_soaked && !is_in_soak;
+                    let speeds: Vec<_> = (0..1200)
+                        .map(|instant| warm_up_s + window_s * f64::from(instant) / 1200.0)
+                        .map(|loaded_s| speed(At { trial, loaded_s, is_in_soak, is_after_soak }))
+                        .collect();
+                    self.report(&round, trial, &speeds)
+                };
+                let ranks = (0..).zip(self.ends(trial, end_of)).map(|(rank, end)| RankReport {
                     rank,
-                    end: end.clone(),
+                    end,
                     late_s: None,
                 });
                 let attempt = AttemptOutcome { ranks: ranks.collect(), ..Default::default() };
@@ -102,6 +111,24 @@ impl Timed {
             assert!(self.cluster.rounds.len() < 1000, "the ramp does not end");
         }
         ramp.conclude(&RunInfo::new("run".parse().unwrap(), String::new()), "")
+    }
+
+    /// Returns each rank's report. The rule sees a training step as its traffic and each device's products apart.
+    fn ends(&self, trial: &Trial, mut end_of: impl FnMut(&Trial) -> RankEnd) -> Vec<RankEnd> {
+        let Some(training) = trial.workload.training() else { return vec![end_of(trial); trial.ranks.len()] };
+        let of_traffic = Trial { workload: Workload::Traffic(training.traffic.clone()), ..trial.clone() };
+        let RankEnd::Exchanged(traffic) = end_of(&of_traffic) else { panic!() };
+        let mut earlier = self.cluster.rounds.iter().flat_map(|round| &round.trials);
+        let burn = earlier.find(|trial| matches!(trial.workload, Workload::Compute(_))).unwrap();
+        let of_rank = |rank: &Rank| {
+            let RankEnd::Computed(compute) = end_of(&Trial { ranks: vec![rank.clone()], ..burn.clone() })
+            else {
+                panic!()
+            };
+            let (steps, traffic) = (traffic.points[0], traffic.clone());
+            RankEnd::Trained(Box::new(TrainingFigures { steps, compute, traffic, compute_alone_s: 0.0 }))
+        };
+        trial.ranks.iter().map(of_rank).collect()
     }
 
     fn report(&self, round: &Round, trial: &Trial, speeds: &[f64]) -> RankEnd {
@@ -188,8 +215,12 @@ fn a_link_or_a_gpu_that_is_slow_only_when_hot_is_named_by_retests_that_are_as_ho
     let result = Timed::of_links().run(|at| slow_if(crosses(at.trial, "n3") && at.loaded_s > 480.0, 0.85));
     assert_eq!(culprits(&result), ["n3"]);
 
+    let result =
+        Timed::of_gpus(2).run(|at| slow_if(computes_on(at.trial, "n4", 1) && at.loaded_s > 480.0, 0.85));
+    assert_eq!(culprits(&result), ["n4/gpu1"]);
+
     // Its mean over its turn of 300 s is only 3% low.
-    let mut timed = Timed::of_gpus(2);
+    let mut timed = Timed::of_older_gpus(2);
     let result = timed.run(|at| slow_if(computes_on(at.trial, "n4", 1) && at.loaded_s > 240.0, 0.85));
     assert_eq!(culprits(&result), ["n4/gpu1"]);
     assert!(
@@ -242,7 +273,7 @@ fn gpus_that_all_fade_as_they_heat_blame_nobody() {
 #[test]
 fn a_soak_on_one_gpu_of_each_node_is_held_to_that_gpus_share_of_the_limit() {
     let soaked = |rails, speed: fn(f64) -> f64| {
-        let mut timed = Timed::of_gpus(rails);
+        let mut timed = Timed::of_older_gpus(rails);
         timed.cluster.plan.limits.min_busbw_bytes_per_s = Some(0.95 * BUSBW);
         timed.run(|at| slow_if(at.is_in_soak && at.trial.workload.is_collective(), speed(at.loaded_s)))
     };
@@ -250,6 +281,18 @@ fn a_soak_on_one_gpu_of_each_node_is_held_to_that_gpus_share_of_the_limit() {
     assert_eq!(soaked(2, |_| 0.3).overall_status, Status::Inconclusive);
     let result = soaked(2, |loaded_s| if loaded_s > 200.0 { 0.47 } else { 0.5 });
     assert!(finding(&result, Code::BelowMinBusbw).message.contains("475 MB/s for the soak's ranks"));
+}
+
+#[test]
+fn a_link_that_falls_in_a_soak_of_training_is_named_and_traffic_that_only_shares_the_gpus_passes() {
+    let soaked = |is_broken: bool| {
+        Timed::of_gpus(2).run(|at| {
+            let beside_products = slow_if(at.is_in_soak && at.trial.workload.is_collective(), 0.8);
+            beside_products * slow_if(is_broken && crosses(at.trial, "n3") && has_broken(&at, 400.0), 0.5)
+        })
+    };
+    assert_eq!(soaked(false).overall_status, Status::Pass);
+    assert_eq!(culprits(&soaked(true)), ["n3"]);
 }
 
 #[test]
@@ -279,7 +322,7 @@ fn a_noisy_healthy_fleet_passes_with_no_round_after_its_soak() {
 #[test]
 fn workers_that_send_no_series_pass_when_well_and_are_judged_by_their_means() {
     let old = |timed: Timed| Timed { sends_series: false, ..timed };
-    let result = old(Timed::of_gpus(2)).run(|_| 1.0);
+    let result = old(Timed::of_older_gpus(2)).run(|_| 1.0);
     let soak = &result.soaks[0];
     assert_eq!(
         (result.overall_status, soak.devices[0].slices.len(), soak.devices[0].start),
@@ -289,8 +332,8 @@ fn workers_that_send_no_series_pass_when_well_and_are_judged_by_their_means() {
     let result =
         old(Timed::of_links()).run(|at| slow_if(crosses(at.trial, "n3") && at.loaded_s > 400.0, 0.2));
     assert_eq!(culprits(&result), ["n3"]);
-    let result =
-        old(Timed::of_gpus(2)).run(|at| slow_if(computes_on(at.trial, "n4", 1) && at.loaded_s > 100.0, 0.5));
+    let result = old(Timed::of_older_gpus(2))
+        .run(|at| slow_if(computes_on(at.trial, "n4", 1) && at.loaded_s > 100.0, 0.5));
     assert_eq!(culprits(&result), ["n4/gpu1"]);
 }
 

@@ -103,10 +103,13 @@ impl Part {
             Self::Node(name) => {
                 let (fleet, history) =
                     (coordinator.fleet()?, coordinator.store.node_history(name, MOST_OF_A_HISTORY)?);
-                if history.is_empty() && fleet.nodes.iter().all(|node| node.name != *name) {
+                let parts = coordinator.store.history_of(name)?;
+                if history.is_empty() && parts.is_none() && fleet.nodes.iter().all(|node| node.name != *name)
+                {
                     return Err(RequestError::Wrong(format!("the coordinator knows no node {name}")));
                 }
                 dashboard::node(name, &fleet, &history)
+                    + &parts.as_ref().map(dashboard::history).unwrap_or_default()
             }
             Self::Progress(id) => dashboard::progress(&coordinator.find(id.as_str())?),
             Self::Report(id) => {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fleetramp_model::finding::Finding;
 use fleetramp_model::fleet_status::RunState;
+use fleetramp_model::history::MOST_NODES_IN_DETAIL;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::nodes_in_detail;
@@ -72,6 +73,7 @@ impl RunService for Runs {
     type ListNodesStream = Items<v1::NodeSummary>;
     type ListRunsStream = Items<v1::RunSummary>;
     type ListHistoryStream = Items<v1::NodeRecord>;
+    type ListNodeHistoriesStream = Items<v1::NodeHistory>;
     type WatchStream = Items<v1::RunSummary>;
     type FetchStream = Items<v1::FilePart>;
 
@@ -125,6 +127,21 @@ impl RunService for Runs {
             block_in_place(|| self.coordinator.store.node_history(&node, limit))
                 .map_err(RequestError::from)?,
         )
+    }
+
+    async fn list_node_histories(
+        &self,
+        request: Request<v1::ListNodeHistoriesRequest>,
+    ) -> Answer<Self::ListNodeHistoriesStream> {
+        self.gate.admit(&request, Right::Look)?;
+        let nodes: Vec<NodeName> = Wire::from_wire(request.into_inner().nodes)
+            .map_err(|error| Status::invalid_argument(error.to_string()))?;
+        if nodes.len() > MOST_NODES_IN_DETAIL {
+            return Err(Status::invalid_argument(format!(
+                "ask for at most {MOST_NODES_IN_DETAIL} nodes at once"
+            )));
+        }
+        listed(block_in_place(|| self.coordinator.store.histories(&nodes)).map_err(RequestError::from)?)
     }
 
     async fn watch(&self, request: Request<v1::RunRequest>) -> Answer<Self::WatchStream> {

@@ -2,6 +2,7 @@
 
 mod driving;
 pub mod roster;
+mod routine;
 mod views;
 
 use std::collections::{HashMap, HashSet};
@@ -114,6 +115,7 @@ impl Coordinator {
                 "{knob} affects other users of the nodes; confirm with --allow-fabric-changes"
             )));
         }
+        self.keep_the_longest_untested(&mut plan).await?;
         // A worker may have been up for months, and its node upgraded under it.
         let known =
             roster::freeze(&mut plan, topology.clone(), self.hub.nodes()).map_err(RequestError::Wrong)?;

@@ -65,6 +65,7 @@ impl Coordinator {
         }));
         fleet.nodes.sort_by_cached_key(|node| (node.name.as_str().len(), node.name.clone()));
         fleet.fabric_faults = self.store.fabric_faults()?;
+        fleet.flagged = self.store.history_summaries(true)?;
         warn_of_nodes_behind_faults(&mut fleet);
         Ok(fleet)
     }

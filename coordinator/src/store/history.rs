@@ -74,8 +74,15 @@ impl Store {
             }
             super::verdicts::update(&transaction, result, &records)?;
             super::fabric_faults::update(&transaction, result)?;
+            super::archive::add(&transaction, result)?;
         }
-        Ok(transaction.commit()?)
+        transaction.commit()?;
+        drop(db);
+        // The run is stored whatever comes of this, and the next one that finishes makes up for a failure.
+        if finished && let Err(error) = self.summarise_histories() {
+            tracing::error!("cannot bring the nodes' histories up to date: {error}");
+        }
+        Ok(())
     }
 
     /// Returns a node's records, the newest first.

@@ -58,6 +58,38 @@ const MIGRATIONS: &[&str] = &[
     "
     CREATE TABLE fabric_faults (simulated INTEGER NOT NULL, json TEXT NOT NULL) STRICT;
 ",
+    // The history refers to no run, since it outlives them. The runs so far are added to it one by one afterwards.
+    "
+    CREATE TABLE history_samples (
+        simulated INTEGER NOT NULL,
+        node TEXT NOT NULL,
+        at_s INTEGER NOT NULL,
+        run TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        has_failed INTEGER NOT NULL,
+        sample BLOB NOT NULL,
+        UNIQUE (simulated, node, at_s, run)
+    ) STRICT;
+    CREATE TABLE history_nodes (
+        simulated INTEGER NOT NULL,
+        node TEXT NOT NULL,
+        class TEXT,
+        is_outdated INTEGER NOT NULL DEFAULT 1,
+        has_flags INTEGER NOT NULL DEFAULT 0,
+        summary TEXT,
+        PRIMARY KEY (simulated, node)
+    ) STRICT;
+    CREATE TABLE history_serials (
+        simulated INTEGER NOT NULL,
+        node TEXT NOT NULL,
+        serial TEXT NOT NULL,
+        PRIMARY KEY (simulated, node, serial)
+    ) STRICT, WITHOUT ROWID;
+    CREATE INDEX history_serials_by_serial ON history_serials (simulated, serial);
+    CREATE TABLE history_envs (hash TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
+    CREATE TABLE runs_to_archive (run TEXT NOT NULL) STRICT;
+    INSERT INTO runs_to_archive SELECT id FROM runs WHERE finished ORDER BY finished;
+",
 ];
 
 /// Checks that the file is ours, before anything writes to it, and returns its version.

@@ -3,6 +3,7 @@
 //! It has to work on NFS and Lustre, where home folders are. So there is no write-ahead log, which
 //! needs shared memory, and SQLite's byte-range locks give way to one lock on a file of our own.
 
+mod archive;
 mod error;
 mod fabric_faults;
 mod file_names;
@@ -43,7 +44,8 @@ pub struct StoredRun {
 
 pub struct Store {
     db: Mutex<Connection>,
-    _lock: File,
+    /// A temporary store has none.
+    _lock: Option<File>,
 }
 
 impl Store {
@@ -51,10 +53,18 @@ impl Store {
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
         let (store, version) = Self::open_as_it_is(folder)?;
         migrations::migrate(&mut store.db(), version)?;
+        store.add_earlier_runs_to_history()?;
         Ok(store)
     }
 
-    /// Does the same for an embedded run's folder, but leaves an earlier release's store in its format, so that
+    /// Makes a store that is gone once it is dropped. SQLite keeps what does not fit its cache in a temporary file.
+    pub fn temporary() -> Result<Self, StoreError> {
+        let mut db = Connection::open("")?;
+        migrations::migrate(&mut db, 0)?;
+        Ok(Self { db: Mutex::new(db), _lock: None })
+    }
+
+    /// Opens the store of an embedded run's folder, but leaves an earlier release's store in its format, so that
     /// the release that began the run can still resume it. Such a run uses only the first format's tables.
     pub fn open_for_one_run(folder: &Path) -> Result<Self, StoreError> {
         let (store, version) = Self::open_as_it_is(folder)?;
@@ -94,7 +104,7 @@ impl Store {
             "PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL;
              PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON;",
         )?;
-        Ok((Self { db: Mutex::new(db), _lock: lock }, version))
+        Ok((Self { db: Mutex::new(db), _lock: Some(lock) }, version))
     }
 
     pub fn add_run(&self, run: &StoredRun) -> Result<(), StoreError> {

@@ -34,6 +34,11 @@ impl Packed {
         String::from_utf8(bytes).map_err(damaged)
     }
 
+    /// Does the same as [`Self::unpack`], faster, for a text that may be held whole.
+    pub(super) fn unpack_small<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
+        Ok(serde_json::from_str(&self.whole_text()?)?)
+    }
+
     pub fn unpack<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
         Ok(serde_json::from_reader(BufReader::with_capacity(64 << 10, self.text()))?)
     }

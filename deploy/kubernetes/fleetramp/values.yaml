@@ -56,3 +56,13 @@ ramp:
   storage: 5Gi
   # These are more flags of `fleetramp ramp`.
   args: [--profile=quick]
+
+# A CronJob ramps the nodes that have gone untested longest.
+routine:
+  # This is a schedule such as "0 3 * * *". Without one, there is no CronJob.
+  schedule: ""
+  # This is the budget of each run.
+  nodes: 32
+  deadline: 20m
+  # These are more flags of `fleetramp ramp`.
+  args: [--profile=quick]

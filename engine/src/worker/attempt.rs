@@ -196,6 +196,7 @@ impl Attempt {
                 {
                     figures.slices_flops_per_s = Vec::new();
                 }
+                RankEnd::Trained(figures) => figures.compute.slices_flops_per_s = Vec::new(),
                 RankEnd::Exchanged(figures) => figures.slices_bytes_per_s = Vec::new(),
                 RankEnd::Computed(_) | RankEnd::Scripted(_) | RankEnd::Watched(_) | RankEnd::Failed(_) => {}
             }

@@ -71,6 +71,10 @@ fn version<T>(number: u32) -> u32 {
     size_of::<T>() as u32 | number << 24
 }
 
+pub(crate) fn nvlinks_up(device: &Device) -> u32 {
+    nvlinks(device, super::sensors::link_count(device)).map_or(0, |links| links.up)
+}
+
 /// The field tells a link that sleeps from one that is down. Older drivers lack it, and their links never sleep.
 fn nvlinks(device: &Device, links: u32) -> Option<Nvlinks> {
     let mut found = Nvlinks::default();

@@ -181,8 +181,7 @@ impl<'a> Sensors<'a> {
     fn state(&self) -> State {
         let device = &self.device;
         let own = COUNTERS.iter().zip(fields::read(device, COUNTERS.map(|(_, field)| field)));
-        let links =
-            fields::read(device, [NVML_FI_DEV_NVLINK_LINK_COUNT])[0].unwrap_or(0).min(MOST_LINKS) as u32;
+        let links = link_count(device);
         let of_links =
             NVLINK_COUNTERS.map(|(counter, ids)| (counter, fields::sum_over_links(device, links, ids)));
         let totals = own.map(|(&(counter, _), total)| (counter, total)).chain(of_links);
@@ -203,4 +202,9 @@ impl<'a> Sensors<'a> {
                 .collect(),
         }
     }
+}
+
+/// Returns how many NVLinks the GPU has, up or not.
+pub(super) fn link_count(device: &Device) -> u32 {
+    fields::read(device, [NVML_FI_DEV_NVLINK_LINK_COUNT])[0].unwrap_or(0).min(MOST_LINKS) as u32
 }

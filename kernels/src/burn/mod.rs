@@ -1,6 +1,7 @@
 //! GPU compute: matrix products at full speed, each one verified on the device.
 
 mod gemm_bench;
+pub(crate) mod layers;
 mod operands;
 pub(crate) mod pulse;
 mod queue;

@@ -43,6 +43,11 @@ pub(crate) struct Judged {
 
 impl<'a> Queue<'a> {
     pub(crate) fn start(bench: &'a GemmBench, known: &'a [u64]) -> Result<Self, Fault> {
+        Self::with_slots(bench, known, IN_FLIGHT)
+    }
+
+    /// Starts this many products, which is the most that it will ever have in flight.
+    pub(crate) fn with_slots(bench: &'a GemmBench, known: &'a [u64], slots: usize) -> Result<Self, Fault> {
         let GpuContext { context, stream, .. } = bench.gpu_context;
         let slot = |number| -> Result<_, Fault> {
             Ok(Slot {
@@ -52,7 +57,7 @@ impl<'a> Queue<'a> {
                 is_planted: number < PLANTED,
             })
         };
-        let slots: Vec<_> = (0..IN_FLIGHT).map(slot).collect::<Result<_, _>>()?;
+        let slots: Vec<_> = (0..slots).map(slot).collect::<Result<_, _>>()?;
         let previous_end = context.event()?;
         stream.record(previous_end)?;
         let mut queue =

@@ -2,6 +2,7 @@
 
 mod element;
 mod gemm;
+pub(crate) mod layers;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;

@@ -45,7 +45,7 @@ impl<'a> RailCheck<'a> {
     }
 
     pub(super) fn finish(self, end: &RankEnd) -> Result<(), Fault> {
-        let RankEnd::Exchanged(figures) = end else { return Ok(()) };
+        let Some(figures) = end.traffic() else { return Ok(()) };
         let exchanged: f64 =
             figures.points.iter().map(|point| point.size_bytes as f64 * point.iterations as f64).sum();
         let (least, began) = ((exchanged * LEAST_SHARE) as u64, Instant::now());

@@ -4,7 +4,7 @@ mod log;
 mod ranks;
 
 use fleetramp_model::inventory::{Rail, RailKind};
-use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
+use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::pipe::{RankGpu, RankSpec};
 use fleetramp_model::workload::{Algorithm, Traffic};
 
@@ -70,9 +70,7 @@ pub(crate) fn measure(
     });
     let transports = log.finish();
     let mut measured = measured?;
-    if let RankEnd::Exchanged(figures) = &mut measured.end {
-        figures.transports = transports;
-    }
+    measured.end.set_transports(transports);
     Ok(measured)
 }
 

@@ -42,6 +42,8 @@ pub(crate) struct Ranks<'a> {
     patience: Duration,
     set_up_by: Instant,
     is_set_up: bool,
+    /// The ranks go on setting up after their first collective, each at its own pace.
+    sets_up_until_ready: bool,
     /// This rank and the number of ranks, if the sums are of floats.
     floats: Option<(usize, usize)>,
     is_timed: bool,
@@ -89,8 +91,9 @@ impl<'a> Ranks<'a> {
             patience,
             set_up_by,
             is_set_up: false,
+            sets_up_until_ready: spec.workload.training().is_some(),
             floats,
-            is_timed: spec.role == Role::Measured,
+            is_timed: spec.role == Role::Measured && spec.workload.training().is_none(),
             word,
             answer,
             events,
@@ -106,7 +109,8 @@ impl<'a> Ranks<'a> {
 
     /// A rank that just left could take away memory or messages that a slower peer still needs.
     pub(crate) fn leave(self, fault: Option<&Fault>) {
-        let is_in_step = fault.is_none_or(|fault| fault.kind == FaultKind::Wrong);
+        let is_in_step =
+            fault.is_none_or(|fault| matches!(fault.kind, FaultKind::Wrong | FaultKind::WrongProduct));
         self.link.waiting_for_peers(|| {
             let is_finalized = is_in_step
                 && self.communicator.finalize().is_ok()
@@ -192,7 +196,7 @@ impl Backend for Ranks<'_> {
         self.wait_until_queued()?;
         stream.record(after)?;
         self.wait_until_done()?;
-        self.is_set_up = true;
+        self.is_set_up = !self.sets_up_until_ready || self.link.start().get().is_some();
         Ok(after.since(before)?)
     }
 

@@ -27,6 +27,8 @@ const MOST_OUTPUT_BYTES: u64 = 64 << 20;
 const POLL: Duration = Duration::from_millis(10);
 /// A script's own trap gets this long, since it may have a session to end.
 const TO_CLEAN_UP: Duration = Duration::from_secs(5);
+/// A shell ends with one of these if it cannot run or cannot find a command, which says nothing of the hardware.
+const NOT_RUN: [i32; 2] = [126, 127];
 
 pub(crate) fn measure(spec: &RankSpec, script: &Script, link: &Link) -> Result<Measured, Fault> {
     let error = |detail: String| Fault::new(FaultKind::Error, detail);
@@ -47,7 +49,12 @@ pub(crate) fn measure(spec: &RankSpec, script: &Script, link: &Link) -> Result<M
             FaultKind::Hung,
             format!("the script did not end within {}", show_duration(spec.timing.window)),
         )),
-        (Some(status), _) if !status.success() => Err(error(format!("the script ended with {status}"))),
+        (Some(status), _) if !status.success() => {
+            let is_the_nodes =
+                script.tests_its_node && !status.code().is_some_and(|code| NOT_RUN.contains(&code));
+            let kind = if is_the_nodes { FaultKind::Crashed } else { FaultKind::Error };
+            Err(Fault::new(kind, format!("the script ended with {status}")))
+        }
         (_, Err(unread)) => Err(error(unread.to_string())),
         (_, Ok(metrics)) => Ok(Measured { end: RankEnd::of_metrics(metrics), late_s }),
     }

@@ -5,7 +5,7 @@ mod relay;
 
 use std::sync::Arc;
 
-use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
+use fleetramp_model::outcome::{Fault, FaultKind};
 use fleetramp_model::pipe::RankSpec;
 use fleetramp_model::workload::schedule::{Leg, Target, barrier_distances};
 use fleetramp_model::workload::{Collective, Traffic};
@@ -49,9 +49,7 @@ pub(crate) fn measure(
         return Err(Fault::new(FaultKind::Error, format!("{wanted} reads back as {found}")));
     }
     let mut measured = crate::traffic::measure(spec, traffic, &mut mesh, link)?;
-    if let RankEnd::Exchanged(figures) = &mut measured.end {
-        figures.transports = algorithms.iter().map(|name| format!("TCP/{name}")).collect();
-    }
+    measured.end.set_transports(algorithms.iter().map(|name| format!("TCP/{name}")).collect());
     Ok(measured)
 }
 

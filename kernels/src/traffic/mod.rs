@@ -26,12 +26,16 @@ use crate::link::{Link, Measured};
 /// The fewest iterations that a median is taken of, however slow the link.
 const LEAST_ITERATIONS: u64 = 3;
 
+/// Measures the rank's workload on a backend that is connected: the collective alone, or a training step around it.
 pub fn measure(
     spec: &RankSpec,
     traffic: &Traffic,
     backend: &mut impl Backend,
     link: &Link,
 ) -> Result<Measured, Fault> {
+    if let Some(training) = spec.workload.training() {
+        return crate::training::measure(spec, training, backend, link);
+    }
     let layout =
         |size| Layout::new(traffic.collective, size, spec.rank as usize, spec.rank_count as usize, spec.seed);
     let no_size = || Fault::new(FaultKind::Error, "a collective needs a size");

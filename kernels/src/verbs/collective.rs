@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fleetramp_model::inventory::Rail;
-use fleetramp_model::outcome::{Fault, FaultKind, RankEnd, mtu_transport};
+use fleetramp_model::outcome::{Fault, FaultKind, mtu_transport};
 use fleetramp_model::pipe::{RankSpec, RankVerbs};
 use fleetramp_model::workload::{Algorithm, Collective, Traffic};
 use fleetramp_verbs::{Buffers, Mesh, Place, Transfer, Unconnected};
@@ -45,22 +45,27 @@ pub(crate) fn measure(
     let size_bytes = traffic.sizes_bytes.iter().copied().max().unwrap_or(0);
     let largest = Layout::new(collective, size_bytes, rank, ranks, spec.seed);
     let partial_sums = if collective == Collective::ReduceScatter { largest.input_words } else { 0 };
-    let buffers = Buffers::on_host(&port, largest.input_words, largest.output_words, partial_sums)?;
+    // A training step may all-gather into the buffers of its reduce-scatter.
+    let is_training = spec.workload.training().is_some();
+    let output_words = largest.output_words.max(if is_training { largest.input_words } else { 0 });
+    let buffers = Buffers::on_host(&port, largest.input_words, output_words, partial_sums)?;
     let threads = if collective.sums() { threads_for_sums(rail) } else { 1 };
     let place = Place { rank, ranks, collective: Some(collective), threads };
     let mesh = join(Unconnected::new(&port, place, buffers)?, link)?;
 
-    let keeps_link_busy = traffic.algorithm == Algorithm::Library && !collective.sums();
+    let keeps_link_busy = traffic.algorithm == Algorithm::Library && !collective.sums() && !is_training;
     let mut ranks = Ranks { mesh, link, keeps_link_busy, last_repeats: 1 };
     let measured = crate::traffic::measure(spec, traffic, &mut ranks, link);
     // After wrong data the ranks are still in step, and the peers wait for the news of it.
-    if measured.as_ref().err().is_none_or(|fault| fault.kind == FaultKind::Wrong) {
+    if measured
+        .as_ref()
+        .err()
+        .is_none_or(|fault| matches!(fault.kind, FaultKind::Wrong | FaultKind::WrongProduct))
+    {
         link.waiting_for_peers(|| ranks.mesh.leave());
     }
     let mut measured = measured?;
-    if let RankEnd::Exchanged(figures) = &mut measured.end {
-        figures.transports = vec![format!("verbs/{}", port.protocol()), mtu_transport(port.mtu_bytes())];
-    }
+    measured.end.set_transports(vec![format!("verbs/{}", port.protocol()), mtu_transport(port.mtu_bytes())]);
     Ok(measured)
 }
 
@@ -68,7 +73,7 @@ impl Backend for Ranks<'_> {
     type Buffers = AtSize;
 
     fn buffers(&mut self, layout: Layout) -> Result<AtSize, Fault> {
-        let transfer = self.mesh.plan(layout.input_words.max(layout.output_words))?;
+        let transfer = self.mesh.plan_as(layout.collective, layout.input_words.max(layout.output_words))?;
         layout.fill(&mut self.mesh.buffers.input.words()[..layout.input_words]);
         self.mesh.buffers.output.words()[..layout.output_words].fill(0);
         Ok(AtSize { layout, transfer, last_transfer: Duration::MAX, last_check: Duration::ZERO })

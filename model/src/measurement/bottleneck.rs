@@ -28,6 +28,8 @@ pub enum Bottleneck {
     Port,
     /// The figure is a latency, which grows with each switch on the way even in a healthy fabric.
     Distance,
+    /// The figure is that of a NUMA node's memory. It is steady on an idle node, but other programs may share it.
+    HostMemory,
 }
 
 /// A way to sum a trial's iterations up in one figure.
@@ -95,7 +97,12 @@ impl Bottleneck {
     /// Returns the bottleneck of the same traffic when many flows cross one uplink at once.
     pub fn across_uplink(self) -> Self {
         match self {
-            Self::CpuBoundLink | Self::Cpu | Self::HostLink | Self::Port | Self::Distance => self,
+            Self::CpuBoundLink
+            | Self::Cpu
+            | Self::HostLink
+            | Self::Port
+            | Self::Distance
+            | Self::HostMemory => self,
             Self::Dedicated | Self::LinkOnSharedCores | Self::SharedLink => Self::SharedLink,
         }
     }
@@ -109,6 +116,7 @@ impl Bottleneck {
             | Self::SharedLink
             | Self::HostLink
             | Self::Port
+            | Self::HostMemory
             | Self::Distance => false,
         }
     }
@@ -117,7 +125,7 @@ impl Bottleneck {
         match self {
             Self::Dedicated | Self::LinkOnSharedCores | Self::CpuBoundLink => Statistic::Sustained,
             Self::SharedLink => Statistic::Goodput,
-            Self::Cpu => Statistic::Fastest,
+            Self::Cpu | Self::HostMemory => Statistic::Fastest,
             Self::HostLink | Self::Port | Self::Distance => Statistic::Typical,
         }
     }

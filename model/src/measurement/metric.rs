@@ -104,6 +104,37 @@ pub const PULSE_FLOPS: Metric = Metric {
     slow_device_code: Code::SlowDevice,
 };
 
+/// This is one rank's throughput while its products run beside its traffic.
+pub const TRAINING_FLOPS: Metric = Metric {
+    name: "training_flops_per_s",
+    label: "compute in training",
+    goal: Goal::Max,
+    resource: Resource::Device,
+    slow_device_code: Code::SlowDevice,
+};
+
+/// This is STREAM's triad on one NUMA node, which counts two reads and one write. A node's figure has the NUMA
+/// node before this name, as in `numa1/host_memory_bytes_per_s`.
+pub const HOST_MEMORY: Metric = Metric {
+    name: "host_memory_bytes_per_s",
+    label: "memory bandwidth",
+    goal: Goal::Max,
+    resource: Resource::Device,
+    slow_device_code: Code::SlowHostMemory,
+};
+
+/// This stands for any figure of the site's script of which more is better.
+pub const SCRIPT_RATE: Metric = Metric {
+    name: "script_rate",
+    label: "the script's figure",
+    goal: Goal::Max,
+    resource: Resource::Device,
+    slow_device_code: Code::SlowScript,
+};
+
+/// This stands for any figure of the site's script of which less is better.
+pub const SCRIPT_COST: Metric = Metric { name: "script_cost", goal: Goal::Min, ..SCRIPT_RATE };
+
 pub const BUSBW: Metric = Metric {
     name: crate::metric::BUSBW,
     label: "busbw",

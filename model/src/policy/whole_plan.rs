@@ -21,6 +21,13 @@ impl Policy {
             self.scripts.contains(&script.name).then_some(()).ok_or(Refusal::Script(script.name.clone()))?;
             self.check_length(sweep.script_timeout)?;
         }
+        if let Some(own) = &plan.script {
+            self.scripts
+                .contains(&own.script.name)
+                .then_some(())
+                .ok_or(Refusal::Script(own.script.name.clone()))?;
+            self.check_length(own.timeout)?;
+        }
         let phases = &plan.phases;
         let stagger = Duration::try_from_secs_f64(phases.stagger_s.unwrap_or(0.0)).unwrap_or_default();
         self.check_length(stagger + phases.warm_up + phases.steady.max(phases.solo).max(phases.soak))

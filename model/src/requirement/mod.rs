@@ -113,7 +113,7 @@ mod tests {
             framework_version: Some(cuda.into()),
             driver_version: Some(driver.into()),
             bus_id: None,
-            nvlink_clique: None,
+            ..Card::default()
         }
     }
 

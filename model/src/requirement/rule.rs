@@ -53,6 +53,8 @@ pub(super) enum Field {
     Vram,
     Framework,
     Driver,
+    Vbios,
+    Nvlinks,
 }
 
 impl Field {
@@ -64,6 +66,8 @@ impl Field {
             Self::Vram => card.vram.map(|mib| mib.to_string()),
             Self::Framework => card.framework_version.clone(),
             Self::Driver => card.driver_version.clone(),
+            Self::Vbios => card.vbios.clone(),
+            Self::Nvlinks => card.nvlinks.map(|links| links.to_string()),
         }
     }
 }
@@ -74,6 +78,7 @@ pub(super) enum Test {
     NoneMatches(Field, Regex),
     AnyIsOneOf(Field, Vec<String>),
     Every(Field, Operator, Version),
+    EveryMatches(Field, Regex),
     GpuCount(Operator, usize),
     RailCount(Operator, usize),
     RailRate(Operator, u64),
@@ -130,6 +135,12 @@ impl Rule {
             }
             Test::AnyMatches(field, pattern) => unless(matches(field, pattern), field),
             Test::NoneMatches(field, pattern) => unless(!matches(field, pattern), field),
+            Test::EveryMatches(field, pattern) => {
+                let holds = |value: &Option<String>| {
+                    value.as_ref().is_some_and(|own| pattern.is_match(own).unwrap_or(false))
+                };
+                unless(values(field).iter().all(holds), field)
+            }
             Test::AnyIsOneOf(field, names) => {
                 unless(values(field).iter().flatten().any(|value| names.contains(value)), field)
             }

@@ -4,7 +4,7 @@ use super::rule::{EQUAL, Field, NOT_EQUAL, Rule, Test, pattern, split_operator, 
 use crate::text::shortened;
 use crate::units::{parse_bandwidth, parse_size};
 
-const KEYS: &str = "model, vendor, arch, vram, cuda, driver, count, rails and rail_rate";
+const KEYS: &str = "model, vendor, arch, vram, cuda, driver, vbios, nvlinks, count, rails and rail_rate";
 
 pub(super) fn rules(text: &str) -> Result<Vec<Rule>, String> {
     let parts = text.split([',', '\n']).map(str::trim).filter(|part| !part.is_empty());
@@ -27,7 +27,7 @@ fn test(part: &str) -> Result<Test, String> {
     if value.is_empty() {
         return Err("it has no value".into());
     }
-    let count = || value.parse().map_err(|_| "expected a whole number");
+    let count = || value.parse::<usize>().map_err(|_| "expected a whole number");
     let named = |field, around: &str| {
         let names: Vec<_> = value.split('|').map(|name| fancy_regex::escape(name.trim())).collect();
         let pattern = pattern(&format!("{around}(?:{}){around}$", names.join("|")))?;
@@ -54,6 +54,12 @@ fn test(part: &str) -> Result<Test, String> {
         ),
         "cuda" => Test::Every(Field::Framework, operator, version(value)?),
         "driver" => Test::Every(Field::Driver, operator, version(value)?),
+        // One GPU with another VBIOS is what the user is looking for, so all have to match.
+        "vbios" => match named(Field::Vbios, "")? {
+            Test::AnyMatches(field, pattern) => Test::EveryMatches(field, pattern),
+            excluding => excluding,
+        },
+        "nvlinks" => Test::Every(Field::Nvlinks, operator, version(&count()?.to_string())?),
         "count" => Test::GpuCount(operator, count()?),
         "rails" => Test::RailCount(operator, count()?),
         "rail_rate" => {

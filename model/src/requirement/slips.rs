@@ -29,7 +29,7 @@ fn likely_slip(Rule { text, test }: &Rule) -> Option<String> {
         Field::Driver => (number < LEAST_DRIVER).then(|| {
             format!("{text} is held against the driver's own version, such as 550.54, so {outcome} it. Did you mean CUDA's version?")
         }),
-        Field::Vendor | Field::Model | Field::Architecture | Field::Framework => None,
+        Field::Vendor | Field::Model | Field::Architecture | Field::Framework | Field::Vbios | Field::Nvlinks => None,
     }
 }
 

@@ -4,6 +4,7 @@ mod backend;
 mod choice;
 mod properties;
 pub mod schedule;
+mod training;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::backend::{Backend, BackendProperties, CollectiveLibrary, DefaultSizes, Memory, Rendezvous};
 pub use self::choice::WorkloadName;
 pub use self::properties::{Extent, WorkloadKind, WorkloadProperties};
+pub use self::training::{LayerSize, Parallelism, Training, TrainingPlan};
 use crate::measurement::{GPUDIRECT_LOOPBACK, LOOPBACK, Metric, PORT_TO_PORT};
 use crate::word::word_enum;
 
@@ -122,7 +124,13 @@ pub enum Workload {
     Loopback(Loopback),
     Latency(Latency),
     PortQuery(PortQuery),
+    Training(Training),
+    HostMemory(HostMemory),
 }
+
+/// Its one rank streams through the memory of every NUMA node at once, on all of the node's cores.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct HostMemory {}
 
 /// Its one rank asks switches for the state of some ports, through its rail. It changes and clears nothing.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -222,6 +230,9 @@ pub struct Script {
     pub patterns: BTreeMap<String, String>,
     /// The nodes that it may use, as a host list.
     pub nodes: String,
+    /// It tests the node that it runs on, so that an exit status of failure counts against that node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tests_its_node: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -272,7 +283,7 @@ impl Traffic {
 impl Workload {
     pub fn traffic(&self) -> Option<&Traffic> {
         match self {
-            Self::Traffic(traffic) => Some(traffic),
+            Self::Traffic(traffic) | Self::Training(Training { traffic, .. }) => Some(traffic),
             Self::Compute(_)
             | Self::Script(_)
             | Self::Watch(_)
@@ -282,6 +293,7 @@ impl Workload {
             | Self::Pulse(_)
             | Self::Loopback(_)
             | Self::Latency(_)
+            | Self::HostMemory(_)
             | Self::PortQuery(_) => None,
         }
     }
@@ -298,6 +310,8 @@ impl Workload {
             | Self::Pulse(_)
             | Self::Loopback(_)
             | Self::Latency(_)
+            | Self::Training(_)
+            | Self::HostMemory(_)
             | Self::PortQuery(_) => None,
         }
     }
@@ -319,8 +333,14 @@ impl Workload {
             | Self::Pulse(_)
             | Self::Loopback(_)
             | Self::Latency(_)
+            | Self::Training(_)
+            | Self::HostMemory(_)
             | Self::PortQuery(_) => None,
         }
+    }
+
+    pub fn training(&self) -> Option<&Training> {
+        if let Self::Training(training) = self { Some(training) } else { None }
     }
 
     /// Returns the properties of the backend that carries its traffic, if it has any.

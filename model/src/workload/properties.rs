@@ -10,6 +10,7 @@ use crate::inventory::Device;
 use crate::measurement::{
     BUSBW, FLOPS, GPUDIRECT_LOOPBACK, HOST_BOTH_WAYS, HOST_COPY, HOST_DOWNLOAD, LATENCY_MEDIAN, LATENCY_P99,
     LOOPBACK, MEMORY_COPY, MEMORY_PATTERNS, Metric, PEER_BOTH_WAYS, PEER_COPY, PORT_TO_PORT, PULSE_FLOPS,
+    TRAINING_FLOPS,
 };
 use crate::plan::Plan;
 use crate::telemetry::Phase;
@@ -29,6 +30,8 @@ word_enum! {
         Loopback = "loopback",
         Latency = "latency",
         PortQuery = "port_query",
+        Training = "training",
+        HostMemory = "host_memory",
     }
 }
 
@@ -49,13 +52,17 @@ pub enum Extent {
     Port,
     /// It has two ranks, on the RDMA ports of two nodes, and the first reports for both.
     TwoPorts,
+    /// It has one rank, which loads all of a node's cores and names its figures itself.
+    Node,
 }
 
 impl Extent {
     pub fn is_of_ports(self) -> bool {
         match self {
             Self::Port | Self::TwoPorts => true,
-            Self::Device | Self::Collective | Self::External | Self::Passive | Self::Pair => false,
+            Self::Device | Self::Collective | Self::External | Self::Passive | Self::Pair | Self::Node => {
+                false
+            }
         }
     }
 }
@@ -139,6 +146,20 @@ impl WorkloadKind {
                 draws_steady_power: true,
                 phase: Phase::Collective,
             },
+            Self::Training => WorkloadProperties {
+                extent: Extent::Collective,
+                metrics: &[BUSBW, TRAINING_FLOPS],
+                draws_peak_power: true,
+                draws_steady_power: false,
+                phase: Phase::Collective,
+            },
+            Self::HostMemory => WorkloadProperties {
+                extent: Extent::Node,
+                metrics: &[],
+                draws_peak_power: true,
+                draws_steady_power: false,
+                phase: Phase::Steady,
+            },
             Self::Watch | Self::PortQuery => WorkloadProperties {
                 extent: Extent::Passive,
                 metrics: &[],
@@ -170,7 +191,28 @@ impl WorkloadKind {
             | Self::Pulse
             | Self::Loopback
             | Self::Latency
+            | Self::Training
+            | Self::HostMemory
             | Self::PortQuery => Vec::new(),
+        }
+    }
+
+    /// Returns its name in `--workloads`, if it takes flags of its own to see one of its faults again.
+    pub fn name_to_repeat_it_by(self) -> Option<WorkloadName> {
+        match self {
+            Self::Training => Some(WorkloadName::Training),
+            Self::Script => Some(WorkloadName::Script),
+            Self::HostMemory => Some(WorkloadName::Memory),
+            Self::Compute
+            | Self::Traffic
+            | Self::Watch
+            | Self::Memory
+            | Self::Copy
+            | Self::Peer
+            | Self::Pulse
+            | Self::Loopback
+            | Self::Latency
+            | Self::PortQuery => None,
         }
     }
 
@@ -194,6 +236,8 @@ impl Workload {
             Self::Loopback(_) => WorkloadKind::Loopback,
             Self::Latency(_) => WorkloadKind::Latency,
             Self::PortQuery(_) => WorkloadKind::PortQuery,
+            Self::Training(_) => WorkloadKind::Training,
+            Self::HostMemory(_) => WorkloadKind::HostMemory,
         }
     }
 
@@ -217,14 +261,18 @@ impl Workload {
     pub fn loads_its_gpu(&self) -> bool {
         match self.properties().extent {
             Extent::Device | Extent::Pair => true,
-            Extent::Collective => self.backend().is_some_and(|backend| backend.memory == Memory::Gpu),
-            Extent::External | Extent::Passive | Extent::Port | Extent::TwoPorts => false,
+            Extent::Collective => {
+                self.training().is_some()
+                    || self.backend().is_some_and(|backend| backend.memory == Memory::Gpu)
+            }
+            Extent::External | Extent::Passive | Extent::Port | Extent::TwoPorts | Extent::Node => false,
         }
     }
 
     /// Returns the word that labels its rounds, such as `bf16` or `all_reduce`.
     pub fn label(&self) -> &'static str {
-        let collective = self.traffic().map(|traffic| traffic.collective.word());
+        let collective =
+            self.traffic().filter(|_| self.training().is_none()).map(|traffic| traffic.collective.word());
         self.precision().map(|precision| precision.word()).or(collective).unwrap_or(self.kind().word())
     }
 }

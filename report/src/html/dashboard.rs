@@ -160,6 +160,7 @@ pub fn fleet(fleet: &FleetState) -> String {
         tile("In a run", having(&|node| node.presence == Presence::InRun), ""),
         tile("Failed", having(&|node| last_status(node) == Some(Status::Fail)), "in their last verdict"),
         tile("Warned of", having(&|node| last_status(node) == Some(Status::Warn)), "in their last verdict"),
+        tile("Flagged", fleet.flagged.len(), "by their history"),
         tile("With no verdict", having(&|node| node.verdict.is_none()), ""),
     ];
     let part = html! {
@@ -224,6 +225,7 @@ pub fn nodes(fleet: &FleetState) -> String {
         row[1] = shortened(&row[1], if more { 60 } else { 200 });
     }
     let part = html! {
+        (super::history::flagged(&fleet.flagged, LINKS))
         (section("Environment groups", "Nodes with one env_hash have the same hardware, software and tuning.", table::plain(&groups)))
         (section("Nodes", "Each with its last verdict, the worst first.", table::linked(&rows, LINKS)))
     };
@@ -287,6 +289,12 @@ pub fn node(name: &NodeName, fleet: &FleetState, records: &[NodeRecord]) -> Stri
         (section("Environment", "", table::plain(&Table { header: vec!["Field", "Value"], rows: fields.collect() })))
     };
     part.into_string()
+}
+
+/// This follows [`node`] on a node's page.
+pub fn history(node: &fleetramp_model::history::NodeHistory) -> String {
+    let flagged = super::history::flagged(std::slice::from_ref(node), Links { node: None, run: None });
+    html! { (flagged) (super::history::parts(node)) }.into_string()
 }
 
 /// Over the runs of the same workload as the newest, since others cannot be set beside it.

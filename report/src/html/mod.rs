@@ -5,9 +5,11 @@
 
 mod chart;
 mod comparison;
+mod curves;
 pub mod dashboard;
 mod fabric;
 mod heat;
+mod history;
 mod page;
 mod run;
 mod scaling;

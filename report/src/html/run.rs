@@ -55,6 +55,7 @@ pub(super) fn body(result: &RunResult, is_open: bool) -> Markup {
         (section("Findings", "", findings(result.findings.iter().filter(is_worth_telling))))
         @if let Some(sweep) = sweep { (sweep.html()) } @else {
             (section("Scaling", "", first_charts))
+            (super::curves::sections(result))
             (section("Soak", "", soak::section(result)))
             (section("Fabric", &crate::fabric::preface(result), html! { (fabric::drawing(result)) (table::plain(&crate::fabric::tiers(result))) }))
             (section("Nodes and devices", HEAT, heat::map(result, &shares)))

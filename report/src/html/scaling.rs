@@ -1,6 +1,6 @@
 //! A ramp's steps: what was measured against the ideal, and busbw by message size.
 
-use fleetramp_model::result::{RunResult, Stage, Step};
+use fleetramp_model::result::{RunResult, SizeResult, Stage, Step};
 use fleetramp_model::text::{count, one_line};
 use fleetramp_model::units::{show_bandwidth, show_decimal, show_flops, show_size};
 use maud::{Markup, PreEscaped, html};
@@ -153,30 +153,31 @@ impl Class<'_> {
         steps.truncate(MOST_SERIES);
         steps.sort_by_key(|step| step.ramp_step);
 
-        let sizes = || steps.iter().flat_map(|step| &step.sizes);
-        let x = Axis::logarithmic("Message size", sizes().map(|own| own.size_bytes as f64), 0.13, |bytes| {
-            show_size(bytes as u64)
-        });
-        let mut plot =
-            Plot::new(x, Axis::from_zero("busbw", "B/s", sizes().map(|own| own.busbw_bytes_per_s)));
-        for (number, step) in steps.iter().enumerate() {
-            let points = step.sizes.iter().map(|own| Point {
-                x: own.size_bytes as f64,
-                y: own.busbw_bytes_per_s,
-                tip: format!(
-                    "{}, {}: {}",
-                    size(step),
-                    show_size(own.size_bytes),
-                    show_bandwidth(own.busbw_bytes_per_s)
-                ),
-            });
-            plot.series(Look::Series(number), &size(step), &points.collect::<Vec<_>>());
-        }
         let place = match stage {
             Stage::Node => "inside a node",
             Stage::Domain => "inside an NVLink domain",
             Stage::Fleet => "between nodes",
         };
-        Some(plot.render(&format!("{} {place}, by message size", self.collective())))
+        let lines: Vec<_> = steps.iter().map(|step| (size(step), &step.sizes[..])).collect();
+        busbw_by_size(&format!("{} {place}, by message size", self.collective()), &lines)
     }
+}
+
+/// Draws one line for each name.
+pub(super) fn busbw_by_size(title: &str, lines: &[(String, &[SizeResult])]) -> Option<Markup> {
+    let sizes = || lines.iter().flat_map(|(_, sizes)| *sizes);
+    sizes().next()?;
+    let x = Axis::logarithmic("Message size", sizes().map(|own| own.size_bytes as f64), 0.13, |bytes| {
+        show_size(bytes as u64)
+    });
+    let mut plot = Plot::new(x, Axis::from_zero("busbw", "B/s", sizes().map(|own| own.busbw_bytes_per_s)));
+    for (number, (name, sizes)) in lines.iter().enumerate() {
+        let points = sizes.iter().map(|own| Point {
+            x: own.size_bytes as f64,
+            y: own.busbw_bytes_per_s,
+            tip: format!("{name}, {}: {}", show_size(own.size_bytes), show_bandwidth(own.busbw_bytes_per_s)),
+        });
+        plot.series(Look::Series(number), name, &points.collect::<Vec<_>>());
+    }
+    Some(plot.render(title))
 }

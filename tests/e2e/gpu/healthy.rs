@@ -125,15 +125,12 @@ fn all_six_collectives_give_the_known_data_and_the_known_busbw() {
 
 #[test]
 #[ignore = "needs tests/nvidia/build"]
-fn a_soak_gives_nccl_gpus_of_its_own_and_burns_each_for_half_of_the_time() {
+fn in_a_soak_on_nccl_every_gpu_computes_and_carries_traffic_all_the_time() {
     let nodes = Nodes::with("");
     let result = nodes.ramp("n1", "--profile prolog --duration 50ms --soak 600ms").wait().result(0);
-    assert_eq!((result.overall_status, result.soaks.len()), (Status::Pass, 2));
-    for soak in &result.soaks {
-        assert_near(soak.busbw_bytes_per_s, 1e9);
-        assert_near(soak.compute_flops_per_s, result.steps[0].compute_flops_per_s.unwrap() / 2.0);
-        let traffic = soak.traffic.as_ref().unwrap();
-        assert_near(traffic.slices.first().copied(), 1e9);
-        assert_eq!(soak.devices.len(), 2);
-    }
+    let [soak] = &result.soaks[..] else { panic!("{:#?}", result.soaks) };
+    assert_eq!((result.overall_status, soak.devices.len()), (Status::Pass, 4));
+    assert_near(soak.busbw_bytes_per_s, 1e9);
+    assert_near(soak.compute_flops_per_s, result.steps[0].compute_flops_per_s.unwrap());
+    assert_near(soak.traffic.as_ref().unwrap().slices.first().copied(), 1e9);
 }

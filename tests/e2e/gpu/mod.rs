@@ -14,6 +14,7 @@ mod prolog;
 mod racks;
 mod references;
 mod toolchain;
+mod training;
 mod wall_clock;
 mod workloads;
 

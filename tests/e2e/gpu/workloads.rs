@@ -126,7 +126,6 @@ fn a_gpu_that_is_wrong_in_its_pulses_fails() {
 fn workloads_that_cannot_be_run_as_asked_are_refused_with_the_reason() {
     let scratch = crate::harness::Scratch::new();
     for (command, says) in [
-        ("ramp --workloads gemm,training", "this version has no training workload"),
         ("check --workloads memroy", "a similar value exists: 'memory'"),
         ("ramp --workloads memory --only compute", "give one"),
         ("ramp --workloads memory --min-flops bf16=1T", "--min-flops needs gemm"),

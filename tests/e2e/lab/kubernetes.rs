@@ -134,6 +134,14 @@ fn the_chart_installs_with_its_defaults_and_its_job_ramps_along_the_nodes_labels
     assert!(result.nodes.iter().all(|node| node.leaf.as_deref()
         == Some(if ["h1", "h3"].contains(&node.name.as_str()) { "a" } else { "b" })));
 
+    cluster.say(&format!(
+        "{upgrade} --set routine.schedule='0 3 1 1 *',routine.nodes=2 --set-json 'routine.args={flags}'"
+    ));
+    cluster.say("kubectl create job nightly --from cronjob/fleetramp-routine");
+    let ended = cluster.start(&cluster.scheduled("routine", 1)[0]).wait();
+    assert!(ended.code == Some(0) && ended.stdout.contains("2 of 2 nodes"), "{ended:?}");
+    cluster.say("kubectl delete job nightly");
+
     cluster.say(&format!("{upgrade} --set image.tag=next"));
     assert_eq!(cluster.say("kubectl get jobs -o name"), "job.batch/fleetramp-ramp-first");
     cluster.say(&format!("{upgrade} --set storageClass=fast,tls.generate=false,ramp.name=second"));

@@ -17,6 +17,7 @@ mod ssh;
 mod sweep;
 mod tcp;
 mod time;
+mod training;
 mod tree;
 
 use std::process::Command;

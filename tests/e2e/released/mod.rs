@@ -80,6 +80,41 @@ fn a_store_has_all_its_runs_results_rounds_and_histories() {
     }
 }
 
+/// Opens a coordinator on the store, and returns all that it says of its runs and of one node's history.
+fn runs_and_history(scratch: &Scratch) -> [Value; 2] {
+    let mut coordinator = scratch.start("coordinator --listen 127.0.0.1:0 --state head --insecure");
+    let site = format!("--json --insecure --coordinator {}", coordinator.wait_for_line("listening on "));
+    let said = ["runs", "history n2"].map(|words| scratch.run(&format!("{words} {site}")).json());
+    coordinator.signal(rustix::process::Signal::TERM);
+    coordinator.wait();
+    said
+}
+
+#[test]
+fn the_first_releases_store_migrates_whole_wherever_its_migration_is_killed() {
+    let folder = Path::new(RELEASED).join("0.1.0");
+    let whole = runs_and_history(&copy_of(&folder));
+    assert_eq!(whole[1]["nodes"][0]["flags"][0]["kind"], "failed_once", "{}", whole[1]);
+    let builder = Scratch::new();
+    let library = builder.compile("killed-at-sync", "-shared -fPIC -ldl");
+    for syncs in 1.. {
+        let scratch = copy_of(&folder);
+        let prefix =
+            ["env".into(), format!("LD_PRELOAD={}", library.display()), format!("KILLED_AT_SYNC={syncs}")];
+        let mut killed =
+            scratch.start_after(&prefix, "coordinator --listen 127.0.0.1:0 --state head --insecure");
+        let has_died = crate::processes::wait_for("the kill or the start", || {
+            let is_listening = killed.output("stderr").contains("listening on ");
+            (is_listening || killed.has_ended()).then_some(!is_listening)
+        });
+        if !has_died {
+            assert!(syncs > 10, "the migration had only {syncs} syncs");
+            break;
+        }
+        assert_eq!(runs_and_history(&scratch), whole, "killed at sync {syncs}");
+    }
+}
+
 #[test]
 fn a_store_keeps_its_marked_uplink_and_the_policy_of_the_run_that_found_it() {
     let scratch = Scratch::new();

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod dashboard;
+mod history;
 mod monitoring;
 mod recovery;
 mod refusals;

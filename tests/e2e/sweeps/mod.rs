@@ -224,6 +224,22 @@ fn an_arm_that_hangs_at_one_node_count_wins_at_none() {
 }
 
 #[test]
+fn a_setting_stays_in_doubt_if_its_journal_has_gone_with_the_killed_worker() {
+    let scratch = Scratch::for_load();
+    scratch.write("knob", "1");
+    scratch.write("load.sh", "[ $(cat knob) = 1 ] || sleep 600; echo \"rate: $(cat knob)\"");
+    let knob = scratch.path("knob");
+    let running =
+        scratch.start(&format!("{BY_SCRIPT} --vary file:{}=2 --allow-fabric-changes", knob.display()));
+    running.find(|process| process.command.trim() == "sleep 600");
+    std::fs::remove_dir_all(scratch.path("journal")).unwrap();
+    running.find(Process::is_worker).signal(Signal::KILL);
+    let result = running.wait().result(3);
+    assert_eq!((sweep(&result).restored, scratch.read("knob").trim()), (false, "2"));
+    assert_eq!(finding(&result, Code::KnobNotRestored).nodes.len(), 1);
+}
+
+#[test]
 fn a_killed_sweep_says_that_it_is_restored_only_once_it_is_and_can_be_resumed() {
     let scratch = Scratch::for_load();
     scratch.write("knob", "1");

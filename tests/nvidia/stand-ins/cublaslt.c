@@ -169,6 +169,7 @@ typedef struct {
     Layout of_a, of_b, of_d;
     bool is_transposed, overlaps;
     double alpha, milliseconds;
+    int collectives_before;
 } Product;
 
 static bool multiply(void *argument) {
@@ -204,6 +205,9 @@ static bool multiply(void *argument) {
     static int64_t began_ns;
     if (!began_ns) began_ns = now_ns();
     if (has_fault("heat-soak", gpu) && now_ns() - began_ns > 4000000000) own->milliseconds *= 1.4;
+    bool was_beside_traffic = standin_collectives_done != own->collectives_before;
+    if (was_beside_traffic && has_fault("slow-beside-traffic", gpu)) own->milliseconds *= 2;
+    if (was_beside_traffic && has_fault("wrong-beside-traffic", gpu)) ((uint8_t *)own->d)[1000] ^= 1;
     standin_spend(own->milliseconds * (has_fault("slow", gpu) ? 1.25 : 1));
     usleep(1000);
     return true;
@@ -235,7 +239,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     static cudaStream_t last_stream;
     bool overlaps = queued > products && stream != last_stream;
     Product own = {a, b, d, *(Layout *)of_a, *(Layout *)of_b, *(Layout *)of_d, how->transposes_a == CUBLAS_OP_T,
-                   overlaps, scalar(alpha, how->scale), ALGORITHM_MS[algorithm->data[0]]};
+                   overlaps, scalar(alpha, how->scale), ALGORITHM_MS[algorithm->data[0]], standin_collectives_done};
     if (own.milliseconds == 0) return CUBLAS_STATUS_NOT_SUPPORTED;
     queued++, last_stream = stream;
     standin_enqueue(stream, multiply, &own, sizeof own);

@@ -42,6 +42,7 @@ static _Thread_local int current = -1;
 static Allocation allocations[1024];
 static size_t used_bytes[MOST_GPUS];
 static double clock_ms;
+int standin_collectives_done;
 static bool has_been_full, has_rested;
 
 #define NEEDS_INIT if (visible_count < 0) return CUDA_ERROR_NOT_INITIALIZED

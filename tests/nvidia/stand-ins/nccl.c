@@ -238,6 +238,7 @@ static bool exchange_data(void *argument) {
     }
     int gb_per_s = nvlink_gb_per_s(comm) ? nvlink_gb_per_s(comm) : rdma_ports(comm) ? rdma_ports(comm) : 1;
     standin_spend(collect(own) / 1e6 / gb_per_s);
+    standin_collectives_done += own->kind != GREATEST;
     box->finished = own->number;
     return true;
 }

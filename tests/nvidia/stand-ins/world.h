@@ -35,6 +35,8 @@ _Noreturn void misuse(const char *what);
 // missing wait shows. A step returns whether it is done, and is called again if not.
 typedef bool Step(void *argument);
 void standin_enqueue(CUstream stream, Step *step, const void *argument, size_t bytes);
+// NCCL counts each collective that has moved data, so that a product can tell whether one ran while it was in flight.
+extern int standin_collectives_done;
 void standin_spend(double milliseconds);
 bool standin_is_on_device(const void *start, size_t bytes);
 // -1 without a current context.

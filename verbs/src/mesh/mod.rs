@@ -74,8 +74,18 @@ impl Place {
 impl Mesh {
     /// Works out every write of the collective, where the larger of input and output has this many words.
     pub fn plan(&self, words: usize) -> Result<Transfer> {
-        let Place { rank, ranks, collective, .. } = self.place;
-        let collective = collective.ok_or_else(|| software_error("these ranks have no collective"))?;
+        self.plan_as(
+            self.place.collective.ok_or_else(|| software_error("these ranks have no collective"))?,
+            words,
+        )
+    }
+
+    /// Does the same for any collective that sends to the same peers as the one that the ranks were connected for.
+    pub fn plan_as(&self, collective: Collective, words: usize) -> Result<Transfer> {
+        let Place { rank, ranks, collective: connected, .. } = self.place;
+        if connected.map(|own| own.data_distances(ranks)) != Some(collective.data_distances(ranks)) {
+            return Err(software_error(format!("these ranks are not connected for {collective}")));
+        }
         let schedule = collective.schedule(rank, ranks, words);
         let mut lanes: Vec<_> = (0..self.tuning.lanes).map(|_| Lane::default()).collect();
         for (step, (relay, links)) in

@@ -58,6 +58,12 @@ pub async fn restore_left_knobs() -> Restoration {
     Journal::new(usual_folder()).restore().await
 }
 
+/// Says whether any worker of this user has kept a journal here. A fresh container has none, whatever an earlier
+/// one has left set on its node.
+pub fn has_a_journal() -> bool {
+    usual_folder().is_dir()
+}
+
 impl Knobs {
     /// Opens the journal, and first puts back whatever an earlier worker left set.
     pub(crate) async fn open(journal: PathBuf, policy: Option<Policy>, tools: Tools) -> Self {

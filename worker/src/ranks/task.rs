@@ -231,7 +231,13 @@ impl Task {
                 delay: assignment.delay,
                 rank,
                 rank_count: assignment.rank_count,
-                cores: device.map(|device| device.cores.clone()).unwrap_or_default(),
+                cores: match device {
+                    Some(device) => device.cores.clone(),
+                    None if assignment.workload.properties().extent == Extent::Node => {
+                        inventory.devices.iter().flat_map(|device| device.cores.clone()).collect()
+                    }
+                    None => Vec::new(),
+                },
                 gpu: gpu.map(|(gpu, libraries)| RankGpu {
                     uuid: gpu.uuid.clone(),
                     libraries: libraries.clone(),

@@ -164,8 +164,10 @@ impl SimulatedNode {
                     ToRank::Spec(_) => {}
                 },
                 () = sleep(due.unwrap_or_default().since(now())), if due.is_some() && !waiting => {
-                    if let Some(Ending::All(end)) = ending {
-                        send(FromRank::Done { end: end.clone(), late_s }).await;
+                    for (rank, position) in (assignment.first_rank..).zip(0..assignment.slots.len()) {
+                        if let Some(end) = ending.and_then(|ending: &Ending| ending.report(self.index, position)) {
+                            events.send(Event::Message { rank, message: FromRank::Done { end: end.clone(), late_s } }).await;
+                        }
                     }
                     return;
                 }

@@ -37,6 +37,7 @@ impl FabricVerdicts {
             | Part::Rail(..)
             | Part::Port(..)
             | Part::GpuLink(..)
+            | Part::Figure(..)
             | Part::Nvlink(_) => return,
         };
         let gravity =

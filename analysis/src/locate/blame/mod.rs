@@ -2,6 +2,7 @@
 
 mod doubts;
 mod fabric;
+mod node_figures;
 mod nodes;
 mod rdma_ports;
 mod summary;
@@ -43,6 +44,7 @@ pub(crate) fn record_rulings(fleet: &Fleet, evidence: &mut Evidence, rulings: &[
             | Part::Rail(..)
             | Part::Port(..)
             | Part::GpuLink(..)
+            | Part::Figure(..)
             | Part::Nvlink(_) => on_nodes.add(fleet, evidence, &record.part, summary, is_new),
             Part::Path(_) | Part::Switch { .. } | Part::Uplink { .. } | Part::BothUplinks(_) if is_new => {
                 on_fabric.add(&record.part, summary)

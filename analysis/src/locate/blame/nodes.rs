@@ -43,6 +43,8 @@ impl NodeVerdicts {
         let stayed_bad = summary.ruling.is_confirmed() || summary.ruling == Ruling::MerelySlow;
         if matches!(part, Part::Port(..)) && stayed_bad && !summary.is_software_error() {
             super::rdma_ports::report(&mut evidence.findings, name, node, &summary);
+        } else if matches!(part, Part::Figure(..)) && stayed_bad && !summary.is_software_error() {
+            super::node_figures::report(&mut evidence.findings, node, &summary);
         } else if !summary.ruling.is_confirmed() {
             match summary.ruling {
                 _ if !is_new => {}

@@ -1,8 +1,12 @@
 //! What a suspect's retests showed, in words.
 
 use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::measurement::Resource;
+use fleetramp_model::metric::show;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Culprit, CulpritKind};
+use fleetramp_model::sweep::Goal;
+use fleetramp_model::workload::WorkloadName;
 
 use crate::judge::confirmation::Consequence;
 use crate::retest::{Look, Part, RetestRecord, Ruling};
@@ -21,6 +25,7 @@ pub(super) struct RetestSummary {
     /// A part that can be this slow by design is only warned of.
     pub can_fail_for_speed: bool,
     in_traffic: bool,
+    workload: Option<WorkloadName>,
     pub share_of_peers_pct: Option<f64>,
     /// Its typical retest was beyond the margin.
     is_slow: bool,
@@ -33,10 +38,16 @@ impl RetestSummary {
         let beside = match record.part {
             Part::Port(..) if trial.ranks.len() == 1 => "",
             Part::Rail(..) | Part::Port(..) | Part::Nvlink(_) => " beside healthy partners",
+            Part::Device(_) if trial.workload.training().is_some() => "",
             Part::Device(_) if trial.ranks.len() > 1 => " beside healthy GPUs",
             Part::Switch { .. } => " between its own ports",
             Part::Uplink { .. } => " against healthy leaves",
-            Part::Device(_) | Part::GpuLink(..) | Part::Node(_) | Part::Path(_) | Part::BothUplinks(_) => "",
+            Part::Device(_)
+            | Part::GpuLink(..)
+            | Part::Node(_)
+            | Part::Path(_)
+            | Part::BothUplinks(_)
+            | Part::Figure(..) => "",
         };
         let shares: Vec<_> = record.all().iter().filter_map(Look::share).collect();
         let bad = shares.iter().filter(|&&share| scale.is_slow(share)).count();
@@ -48,12 +59,18 @@ impl RetestSummary {
             what: "is suspect, and its retests gave no answer".into(),
             slow_device_code: metric.slow_device_code,
             can_fail_for_speed: Consequence::of(record.bottleneck) != Consequence::Warn,
-            in_traffic: trial.workload.is_collective(),
+            in_traffic: trial.workload.is_collective() && metric.resource == Resource::Interconnect,
+            workload: trial.workload.kind().name_to_repeat_it_by(),
             share_of_peers_pct: None,
             is_slow: false,
         };
         if let Some(failure) = record.failures().min_by_key(|failure| failure.kind) {
-            summary.what = format!("{} in {retests}: {}", what_it_did(failure.kind), failure.detail);
+            let did = if trial.workload.script().is_some() {
+                "failed the script"
+            } else {
+                what_it_did(failure.kind)
+            };
+            summary.what = format!("{did} in {retests}: {}", failure.detail);
             summary.failure = Some(failure.kind);
             return summary;
         }
@@ -73,13 +90,15 @@ impl RetestSummary {
             }
             return summary;
         };
-        let label = if summary.in_traffic {
-            format!("{} {}", trial.workload.label(), metric.label)
-        } else {
-            metric.label.into()
+        let (label, unit) = match &record.part {
+            Part::Figure(_, name) => (name.clone(), name.as_str()),
+            _ if summary.in_traffic && metric.goal == Goal::Max => {
+                (format!("{} {}", trial.workload.label(), metric.label), metric.name)
+            }
+            _ => (metric.label.into(), metric.name),
         };
-        let (own, peers, share_pct) =
-            (metric.show_speed(speed), metric.show_speed(reference), 100.0 * speed / reference);
+        let [own, peers] = [speed, reference].map(|speed| show(unit, metric.value(speed)));
+        let share_pct = 100.0 * speed / reference;
         let figures = format!("{label} of {own} against its peers' {peers} ({share_pct:.0}%)");
         summary.what = match ruling {
             Ruling::NearMargin => {
@@ -127,6 +146,7 @@ impl RetestSummary {
     ) -> Culprit {
         Culprit {
             in_traffic: self.in_traffic,
+            workload: self.workload,
             share_of_peers_pct: self.share_of_peers_pct,
             ..Culprit::new(kind, name, vec![node.clone()], self.code(slow_code), message)
         }

@@ -5,6 +5,7 @@
 
 mod devices;
 mod fabric;
+mod floors;
 mod knee;
 mod limits;
 mod nodes;
@@ -20,7 +21,7 @@ use fleetramp_model::text::count;
 use super::state::RampState;
 use super::task::Task;
 use crate::conclusion::{report_coverage, report_environments, run_result};
-use crate::evidence::Findings;
+use crate::evidence::{Evidence, Findings};
 use crate::judge::Judge;
 use crate::run::RunInfo;
 use crate::scores::Scaling;
@@ -34,8 +35,18 @@ pub(super) struct Progress<'a> {
 }
 
 pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> RunResult {
-    let (fleet, is_complete) = (&state.fleet, progress.why_stopped.is_none());
+    let result = build_from(state, state.evidence.clone(), run, progress);
+    if state.fleet.plan.limits.floors.is_empty() {
+        return result;
+    }
+    // A floor can be about any figure of the result, and missing one changes the statuses in it.
     let mut evidence = state.evidence.clone();
+    floors::check(&state.fleet, &result, &mut evidence);
+    build_from(state, evidence, run, progress)
+}
+
+fn build_from(state: &RampState, mut evidence: Evidence, run: &RunInfo, progress: &Progress) -> RunResult {
+    let (fleet, is_complete) = (&state.fleet, progress.why_stopped.is_none());
     if let Some(task) = progress.running {
         task.report_so_far(fleet, &mut evidence);
     }
@@ -51,6 +62,7 @@ pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> Ru
 
     let steps = steps::build(state, &run.id);
     let scaling = judge_scaling(state, &steps, is_complete, &mut evidence.findings);
+    note_knees_of_curves(state, &mut evidence.findings);
     let mut devices = devices::build(state, &mut evidence);
     evidence.report_warnings(fleet);
     report_environments(fleet, run, &mut evidence.findings);
@@ -66,6 +78,7 @@ pub(super) fn build(state: &RampState, run: &RunInfo, progress: &Progress) -> Ru
         scalability_score: if state.steps.done_count() == steps.len() { scaling.score } else { None },
         knee_step: scaling.knee_step,
         steps,
+        curves: state.curves.clone(),
         pairs: state.pairs.listed().to_vec(),
         uplinks: state.uplinks.clone(),
         fabric: fabric::build(state),
@@ -120,6 +133,26 @@ fn judge_scaling(state: &RampState, steps: &[Step], is_complete: bool, findings:
         of_classes.push(Scaling::of(&of_class, Judge::of(&state.fleet.plan).knee_pct()));
     }
     Scaling::worst(of_classes)
+}
+
+/// Says where a training step or a script stops scaling. That is only a note, since it follows from the share of
+/// traffic in the step, or from what the script's nodes share. A floor makes it a limit.
+fn note_knees_of_curves(state: &RampState, findings: &mut Findings) {
+    let judge = Judge::of(&state.fleet.plan);
+    for curve in state.curves.iter().filter(|curve| curve.workload.has_a_curve()) {
+        let mut points =
+            curve.points.iter().filter_map(|point| Some((point.node_count, point.efficiency_pct?)));
+        if let Some((node_count, pct)) = points.find(|&(_, pct)| judge.is_under_knee(pct)) {
+            let message = format!(
+                "{} ({}, {}) scales at {pct:.0}% on {}.",
+                curve.workload,
+                curve.name,
+                curve.metric,
+                count(node_count, "node")
+            );
+            findings.note_for_run(Status::Pass, Code::CurveLoss, &message);
+        }
+    }
 }
 
 /// Makes the run inconclusive if a step is incomplete and no other finding says why. A gap must never read as

@@ -41,6 +41,7 @@ pub(super) fn build(state: &RampState, run: &RunInfo, evidence: &Evidence) -> Ve
                 interconnect: collectives.get(node).and_then(|collective| interconnect(collective)),
                 published_shares_pct: state.node_figures.shares_pct(fleet, &state.evidence, node),
                 ports: evidence.ports.figures_of(node),
+                figures: evidence.whole_nodes.figures_of(node),
                 ..without_figures(node)
             };
             results.insert(node, result);

@@ -50,6 +50,21 @@ mod quiet {
 
     #[test]
     #[ignore = "needs root"]
+    fn every_parallelism_trains_on_verbs() {
+        let guests = Guests::up(2);
+        for parallelism in ["dp", "fsdp", "moe", "pp"] {
+            let flags =
+                format!("--workloads training --parallelism {parallelism} --layer-size small --size 256K");
+            let result =
+                guests.run(&format!("ramp --nodes h[1-2] --profile prolog --duration 300ms {flags}"), 0);
+            let step = result.curves[0].points.last().unwrap().training.clone().unwrap();
+            assert_eq!(result.backend.unwrap().to_string(), "verbs");
+            assert!(step.steps >= 3 && step.busbw_bytes_per_s.is_some(), "{parallelism}: {step:?}");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs root"]
     fn a_wrong_byte_is_traced_to_its_host() {
         let result = Guests::up(4).run("locate --nodes h[1-4] --only collective --size 256K --duration 10ms --least-effect 100 --worker-setup corrupt.sh", 1);
         assert_eq!((culprits(&result), named(&result, Code::WrongResult)), (vec!["h2"], "h2".into()));

@@ -4,6 +4,7 @@ use fleetramp_model::finding::Code;
 use fleetramp_model::result::RunResult;
 
 use super::Cluster;
+use crate::deploy::DEPLOY;
 use crate::harness::{TOLERANT, culprits, finding};
 use crate::lab::LINK_BYTES_PER_S;
 use crate::lab::other_mpis::setup_of;
@@ -47,6 +48,20 @@ fn a_heterogeneous_job_is_tested_whole_and_an_arrays_last_task_alone() {
     let planned = cluster.0.run(&format!("locate --passive --job {id} --dry-run")).stdout;
     let is_named = |name: &&str| planned.contains(*name);
     assert_eq!(["h2", "h3", "h4"].into_iter().filter(is_named).collect::<Vec<_>>(), [node], "{planned}");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn the_routine_script_takes_turns_over_the_idle_nodes() {
+    let cluster = Cluster::of(3);
+    cluster.say("scontrol update nodename=h2 state=drain reason=repair");
+    let flags = format!("--profile prolog --only compute --duration 20ms {TOLERANT}");
+    for expected in ["h3", "h[3-4]"] {
+        cluster.say(&format!("PATH=${{0%/*}}:$PATH {DEPLOY}/slurm/routine runs 1 5 {flags}"));
+        cluster.wait_until_empty();
+        let tested = cluster.0.run("history --from runs --longest-untested 9");
+        assert_eq!(tested.stdout.trim(), expected, "{}", cluster.say("cat runs/*.log"));
+    }
 }
 
 #[test]

@@ -16,6 +16,7 @@ use fleetramp_model::finding::{Code, Status};
 use self::below::BelowBaseline;
 use self::link_retests::LinkRetests;
 use self::unchecked::Coverage;
+pub(super) use self::verdicts::only_a_fault_explains;
 use crate::fleet::ClassId;
 use crate::judge::confirmation::TRIALS;
 use crate::ramp::state::RampState;

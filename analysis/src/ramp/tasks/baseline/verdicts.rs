@@ -66,7 +66,7 @@ fn is_enough_to_fail(fleet: &Fleet, slow: &BelowBaseline) -> bool {
 }
 
 /// Says whether nothing but a fault could explain the speed. A CPU-bound one has to be severely slow for that.
-pub(super) fn only_a_fault_explains(threshold: Threshold, speed: f64) -> bool {
+pub(in crate::ramp::tasks) fn only_a_fault_explains(threshold: Threshold, speed: f64) -> bool {
     match Consequence::of(threshold.bottleneck()) {
         Consequence::Fail => true,
         Consequence::FailIfSevere => threshold.shortfall(speed) == Some(Shortfall::Severe),

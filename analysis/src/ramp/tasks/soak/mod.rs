@@ -24,6 +24,7 @@ use fleetramp_model::stats::median;
 use self::compute::FallenDevice;
 use self::fall::Fall;
 use self::inquiry::{Inquiry, Subject};
+use self::traffic::Company;
 use crate::fleet::ClassId;
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
@@ -38,6 +39,9 @@ const SLICES_PER_DEVICE: (usize, usize) = (12, 120);
 /// A shorter slice would show little but the host's scheduler.
 const SHORTEST_SLICE: Duration = Duration::from_millis(500);
 
+/// In a training step, NCCL is taken to use at most this share of a GPU's cores.
+const GPU_SHARE_FOR_TRAFFIC: f64 = 0.3;
+
 #[derive(Debug)]
 pub(crate) struct SoakRun {
     pub class: ClassId,
@@ -46,12 +50,16 @@ pub(crate) struct SoakRun {
 impl Task for SoakRun {
     fn rounds(&mut self, state: &RampState) -> RoundQueue {
         let (fleet, class) = (&state.fleet, state.fleet.class(self.class));
-        let groups = turns::plan(fleet, class, &state.nodes_for(self.class, Stage::Fleet));
+        let groups = turns::plan(state, class, &state.nodes_for(self.class, Stage::Fleet));
         let turn = fleet.plan.phases.soak / groups.len().max(1) as u32;
         let mut rounds = RoundQueue::of(fleet, "the soak", turn, Sharing::OtherNodes, groups);
         for round in rounds.coming_mut() {
+            let series = round
+                .trials
+                .iter()
+                .map(|trial| if trial.workload.training().is_some() { trial.ranks.len() } else { 1 });
             let slices =
-                (SLICES_PER_TURN / round.trials.len()).min(turn.div_duration_f64(SHORTEST_SLICE) as usize);
+                (SLICES_PER_TURN / series.sum::<usize>()).min(turn.div_duration_f64(SHORTEST_SLICE) as usize);
             round.oversight.series_slices = slices.clamp(SLICES_PER_DEVICE.0, SLICES_PER_DEVICE.1) as u32;
         }
         rounds
@@ -63,7 +71,13 @@ impl Task for SoakRun {
         let turn = state.fleet.plan.phases.soak / results.len().max(1) as u32;
         let (mut all_fallen, mut subjects) = (Vec::<FallenDevice>::new(), Vec::new());
         for of_turn in &mut results {
-            let (fallen, traffic_fall) = self.record_turn(state, of_turn, turn);
+            let is_training = of_turn[0].trial.workload.training().is_some();
+            if let Some(compute) =
+                state.fleet.class(self.class).device_workloads.first().filter(|_| is_training)
+            {
+                *of_turn = of_turn.remove(0).into_compute_and_traffic(compute);
+            }
+            let (fallen, traffic_fall) = self.record_turn(state, of_turn, turn, is_training);
             let traffic = of_turn.iter().find(|result| result.trial.workload.is_collective());
             subjects.extend(
                 traffic
@@ -72,6 +86,9 @@ impl Task for SoakRun {
             );
             show_at_their_worst(of_turn, &fallen);
             all_fallen.extend(fallen);
+            if is_training {
+                self.give_controls(state, of_turn);
+            }
         }
         // Most GPUs compute in several turns, and one that fell in more than one counts once.
         all_fallen.sort_by(|a, b| a.id.cmp(&b.id).then(a.kept_pct.total_cmp(&b.kept_pct)));
@@ -83,12 +100,29 @@ impl Task for SoakRun {
 }
 
 impl SoakRun {
+    /// One rank's failure ends a training step for all, and its retests need devices that are known to be healthy. The
+    /// last step's figures show which those are.
+    fn give_controls(&self, state: &RampState, results: &mut [TrialResult]) {
+        let Some(step) = state.steps.of_class(self.class).rfind(|step| !step.compute.is_empty()) else {
+            return;
+        };
+        for result in results {
+            let windows = step.compute.of_device(&first_device(&result.trial));
+            if let Some(window) =
+                windows.zip(result.trial.workload.precision()).and_then(|(all, own)| all.get(&own))
+            {
+                result.stand_in_for_missing_compute(window);
+            }
+        }
+    }
+
     /// Adds the turn to the result, with the findings that need no search, and returns the falls that do.
     fn record_turn(
         &self,
         state: &mut RampState,
         results: &[TrialResult],
         turn: Duration,
+        is_training: bool,
     ) -> (Vec<FallenDevice>, Option<Fall>) {
         let (collectives, on_devices): (Vec<_>, Vec<_>) =
             results.iter().partition(|result| result.trial.workload.is_collective());
@@ -97,10 +131,19 @@ impl SoakRun {
         let shares_cores = !on_devices.is_empty() && node.devices[0].kind == DeviceKind::Cpu;
         // On CPUs, each rank of the traffic may have taken a core from the compute.
         let ranks = collective.and_then(|result| result.trial.ranks_by_node().next()).map_or(0, <[_]>::len);
-        let cores_for_traffic = if shares_cores { ranks as f64 / node.core_count() as f64 } else { 0.0 };
+        let cores_for_traffic = match (is_training, shares_cores) {
+            (true, _) => GPU_SHARE_FOR_TRAFFIC,
+            (false, true) => ranks as f64 / node.core_count() as f64,
+            (false, false) => 0.0,
+        };
+        let company = match (is_training, shares_cores) {
+            (true, _) => Company::ProductsOnItsGpus,
+            (false, true) => Company::ProductsOnItsCores,
+            (false, false) => Company::None,
+        };
 
         let compute = compute::judge(state, self.class, results, turn, cores_for_traffic);
-        let traffic = collective.and_then(|result| traffic::judge(state, class, result, turn, shares_cores));
+        let traffic = collective.and_then(|result| traffic::judge(state, class, result, turn, company));
         self.report_gaps(state, collective);
         if let Some(Fall { what, status, .. }) = compute.common_fall {
             let message = format!("{what}. Look at cooling and power.");

@@ -46,14 +46,22 @@ struct Bar {
     status: Status,
 }
 
-/// `shares_cores` says that the compute was running on the cores that the traffic needs.
+/// What competes with the traffic for the cores that drive it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Company {
+    None,
+    ProductsOnItsCores,
+    ProductsOnItsGpus,
+}
+
 pub(super) fn judge(
     state: &RampState,
     class: &Class,
     result: &TrialResult,
     turn: Duration,
-    shares_cores: bool,
+    company: Company,
 ) -> Option<JudgedTraffic> {
+    let shares_cores = company == Company::ProductsOnItsCores;
     let (fleet, slices) = (&state.fleet, result.busbw_series());
     let series = Series::new(if slices.is_empty() { vec![result.sustained_figure()?] } else { slices }, turn);
     let last_step = last_step_of(state, class, result);
@@ -61,7 +69,7 @@ pub(super) fn judge(
     let own_bottleneck = bottleneck(fleet, class, last_step.unwrap_or(result));
     let bottleneck = if shares_cores { Bottleneck::Cpu } else { own_bottleneck };
     let likeness = match last_step {
-        Some(step) if !shares_cores => likeness(class, result, step, bottleneck),
+        Some(step) if company == Company::None => likeness(class, result, step, bottleneck),
         Some(_) | None => Likeness::Unlike,
     };
 

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use crate::ramp::state::RampState;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::round::{Role, Trial};
-use fleetramp_model::workload::Traffic;
+use fleetramp_model::workload::{Collective, Parallelism, Traffic, Training};
 
 use crate::fleet::{Class, Fleet};
 use crate::trials::{self, TrialGroup};
@@ -13,7 +14,11 @@ use crate::trials::{self, TrialGroup};
 const PAIR: u32 = 2;
 
 /// Returns the trials of each turn that has any.
-pub(super) fn plan(fleet: &Fleet, class: &Class, nodes: &[NodeName]) -> Vec<TrialGroup> {
+pub(super) fn plan(state: &RampState, class: &Class, nodes: &[NodeName]) -> Vec<TrialGroup> {
+    let fleet = &state.fleet;
+    if let Some(training) = training(state, class, nodes) {
+        return vec![vec![trials::training(fleet, class, &training, nodes)]];
+    }
     let turns = traffic_gpus_by_turn(class, nodes.len()).into_iter();
     turns
         .map(|traffic_gpus| turn(fleet, class, nodes, traffic_gpus))
@@ -21,8 +26,38 @@ pub(super) fn plan(fleet: &Fleet, class: &Class, nodes: &[NodeName]) -> Vec<Tria
         .collect()
 }
 
-/// Returns the GPUs that carry the traffic in each turn of the soak, where a rank needs a GPU to itself. They
-/// take turns, so that every GPU both computes and drives its port. Two at a time also load the link between
+/// Returns the training step of the soak, where a rank needs a GPU to itself. In it every GPU computes and drives its
+/// links all the time. Elsewhere the traffic needs no GPU, and so runs beside the burn.
+///
+/// A layer gets as many products as the last step's collective took time, so that neither waits long for the other.
+fn training(state: &RampState, class: &Class, nodes: &[NodeName]) -> Option<Training> {
+    let has_traffic =
+        if nodes.len() > 1 { class.rail_count > 0 } else { nodes.len() == 1 && class.device_count > 1 };
+    let training = class.training.as_ref().ok().filter(|_| class.ranks_need_own_gpu() && has_traffic)?;
+    let (precision, traffic) = (class.precisions().next()?, class.traffic()?);
+    let size_bytes = *traffic.sizes_bytes.last()?;
+    let balanced = || {
+        let step = state.steps.of_class(class.id).rfind(|step| !step.compute.is_empty())?;
+        let figures = &step.compute.iter().find_map(|(_, windows)| windows.get(&precision))?.figures;
+        let burn = figures.burn.as_ref()?;
+        let product_s = 2.0 * (burn.side * burn.side * burn.depth) as f64 / figures.flops_per_s;
+        let traffic_s = step.collectives.iter().find_map(|result| result.sizes().pop())?.time_s;
+        Some(((traffic_s / product_s).ceil() as u32).clamp(training.products, Training::MOST_PRODUCTS))
+    };
+    Some(Training {
+        parallelism: Parallelism::Dp,
+        traffic: Traffic {
+            collective: Collective::AllReduce,
+            sizes_bytes: vec![size_bytes],
+            ..training.traffic.clone()
+        },
+        precision,
+        products: balanced().unwrap_or(training.products),
+    })
+}
+
+/// Returns the GPUs that carry the traffic in each turn of the soak, where a rank needs a GPU to itself and
+/// the workers are too old for the training step. They take turns, so that every GPU both computes and drives its port. Two at a time also load the link between
 /// them, and do so if that leaves half of the GPUs computing. `None` means no GPU.
 fn traffic_gpus_by_turn(class: &Class, node_count: usize) -> Vec<Option<Range<u32>>> {
     let gpu_count = class.device_count as u32;
