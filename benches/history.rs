@@ -64,15 +64,13 @@ fn year(seed: u64) -> Year {
         store.summarise_histories().unwrap();
         year.last_update_s = began.elapsed().as_secs_f64();
         for flag in store.histories(&[]).unwrap().into_iter().flat_map(|node| node.flags) {
-            // A failure is that run's own verdict, and only the flags that the history adds count here.
-            if !matches!(flag.kind, FlagKind::Drift | FlagKind::Step) {
-                continue;
-            }
+            // A run may fail a GPU that has nearly reached 8%, which is no credit to the history.
+            let is_a_trend = matches!(flag.kind, FlagKind::Drift | FlagKind::Step);
             // A node's own collective goes at the pace of its slowest GPU.
             let of_its_node = || onsets.iter().find(|(gpu, _)| gpu.split('/').next() == Some(&flag.part));
             match onsets.get(&flag.part) {
                 Some(&onset) if week > onset => {
-                    if week < onset + WEEKS_TO_8_PCT && flagged.insert(flag.part) {
+                    if is_a_trend && week < onset + WEEKS_TO_8_PCT && flagged.insert(flag.part) {
                         year.in_time[usize::from(onset > 0)] += 1;
                     }
                 }

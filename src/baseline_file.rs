@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use fleetramp_model::baseline::{Baseline, BaselineTraffic, Expected, FORMAT};
+use fleetramp_model::baseline::{Baseline, BaselineClass, BaselineTraffic, Expected, FORMAT};
 use fleetramp_model::measurement::{BUSBW, FLOPS};
 use fleetramp_model::metric;
 use toml::Value;
@@ -67,27 +67,41 @@ pub(crate) fn text(baseline: &Baseline) -> Result<String> {
         writeln!(text, "{} = {}", quoted(&knob.to_string()), quoted(value))?;
     }
     for class in classes {
-        write!(text, "\n[[classes]]\nmodel = {}\ndevices = {}\n", quoted(&class.model), class.devices)?;
-        if let Some(cores) = class.cores {
-            writeln!(text, "cores = {cores}")?;
-        }
-        write!(text, "nodes = {}\n\n[classes.flops_per_s]  # one device, with all loaded\n", class.nodes)?;
-        for (precision, expected) in &class.flops_per_s {
-            text += &figure_line(precision.word(), expected, FLOPS.name);
-        }
-        if !class.figures.is_empty() {
-            text += "\n[classes.figures]  # one device\n";
-        }
-        for (name, expected) in &class.figures {
-            text += &figure_line(name, expected, name);
-        }
-        if let Some(traffic) = &class.traffic {
-            text += &traffic_text(traffic)?;
-        }
-        text += "\n[classes.env]\n";
-        for (key, value) in &class.env {
-            writeln!(text, "{} = {}", quoted(key), quoted(value))?;
-        }
+        text += &class_text(class)?;
+    }
+    Ok(text)
+}
+
+/// Every field is named here, so that a new one cannot be left out of the file.
+fn class_text(class: &BaselineClass) -> Result<String> {
+    let BaselineClass { model, devices, cores, nodes, flops_per_s, figures, node_figures, traffic, env } =
+        class;
+    let mut text = format!("\n[[classes]]\nmodel = {}\ndevices = {devices}\n", quoted(model));
+    if let Some(cores) = cores {
+        writeln!(text, "cores = {cores}")?;
+    }
+    write!(text, "nodes = {nodes}\n\n[classes.flops_per_s]  # one device, with all loaded\n")?;
+    for (precision, expected) in flops_per_s {
+        text += &figure_line(precision.word(), expected, FLOPS.name);
+    }
+    if !figures.is_empty() {
+        text += "\n[classes.figures]  # one device\n";
+    }
+    for (name, expected) in figures {
+        text += &figure_line(name, expected, name);
+    }
+    if !node_figures.is_empty() {
+        text += "\n[classes.node_figures]  # one node\n";
+    }
+    for (name, expected) in node_figures {
+        text += &figure_line(&quoted(name), expected, name);
+    }
+    if let Some(traffic) = traffic {
+        text += &traffic_text(traffic)?;
+    }
+    text += "\n[classes.env]\n";
+    for (key, value) in env {
+        writeln!(text, "{} = {}", quoted(key), quoted(value))?;
     }
     Ok(text)
 }

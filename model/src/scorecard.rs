@@ -119,6 +119,9 @@ pub struct DeviceResult {
     pub solo_flops_per_s: BTreeMap<Precision, f64>,
     /// With all of its node's devices loaded.
     pub loaded_flops_per_s: BTreeMap<Precision, f64>,
+    /// This is from the last step of the fleet stage, if the device was in it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub in_fleet_flops_per_s: BTreeMap<Precision, f64>,
     /// The windows that the scores are from, in the order run.
     pub precisions: Vec<PrecisionDetail>,
     pub unsupported_precisions: Vec<Precision>,

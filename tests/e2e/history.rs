@@ -98,7 +98,8 @@ fn a_step_on_every_gpu_comes_with_what_changed_in_the_environment() {
         }
         for device in result.devices.iter_mut().filter(|_| is_upgraded) {
             device.precisions[0].flops_per_s *= 0.85;
-            device.solo_flops_per_s.values_mut().for_each(|flops| *flops *= 0.85);
+            let others = device.solo_flops_per_s.values_mut().chain(device.in_fleet_flops_per_s.values_mut());
+            others.for_each(|flops| *flops *= 0.85);
         }
         save(&scratch, &result);
     }

@@ -91,11 +91,23 @@ fn a_script_that_prints_less_on_one_node_names_it_with_a_command_that_shows_it_a
 
     let again = result.culprits[0].reproduce.as_ref().unwrap().strip_prefix("fleetramp ").unwrap();
     assert_eq!(culprits(&scratch.run(&format!("{again} --json")).result(1)), ["n4"]);
-    // With less as the better, the others are the slow ones, and one node is not enough to show that.
-    assert_ne!(
-        ramp_a_script(&scratch, "echo rate: 70", "--goal min --floor rate=60", 1).overall_status,
+}
+
+#[test]
+fn a_baseline_and_a_floor_hold_a_script_that_is_as_bad_on_every_node() {
+    let scratch = Scratch::for_load();
+    ramp_a_script(&scratch, "echo rate: 100", "--out run", 0);
+    assert_eq!(scratch.run("baseline run --out baseline.toml").code, Some(0));
+    assert_eq!(
+        ramp_a_script(&scratch, "echo rate: 99", "--baseline baseline.toml", 0).overall_status,
         Status::Pass
     );
+    for (flags, code) in
+        [("--baseline baseline.toml", Code::BelowBaseline), ("--goal min --floor rate=60", Code::BelowFloor)]
+    {
+        let result = ramp_a_script(&scratch, "echo rate: 70", flags, 1);
+        assert_eq!((finding(&result, code).nodes.len(), culprits(&result)), (6, vec![]), "{flags}");
+    }
 }
 
 #[test]

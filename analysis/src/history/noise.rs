@@ -27,7 +27,8 @@ impl Noise {
             }
         }
         let scatter = |(((name, conditions), is_share), changes): ((SeriesKey, bool), Vec<f64>)| {
-            Some(((name.into(), conditions.into(), is_share), Scatter::of(&changes)?))
+            let is_of_a_pair = name.starts_with("pair_") || name.starts_with("latency_");
+            Some(((name.into(), conditions.into(), is_share), Scatter::of(&changes, is_of_a_pair)?))
         };
         Self { by_series: pooled.into_iter().filter_map(scatter).collect() }
     }

@@ -163,12 +163,15 @@ fn add_devices(result: &RunResult, conditions: &Conditions, samples: &mut BTreeM
     }
 }
 
-/// A GPU's compute is the mean of its window alone and its window beside the others, which is less noisy than either.
+/// A GPU's compute is the mean of its windows alone, beside its node's other GPUs and in the whole fleet, which is less
+/// noisy than any one of them. Where the last is missing, the one most like it counts twice.
 fn value_of(device: &DeviceResult, measurement: &Measurement) -> f64 {
-    let alone = measurement.precision.and_then(|precision| device.solo_flops_per_s.get(&precision));
+    let loaded = measurement.judged_value;
+    let [alone, in_fleet] = [&device.solo_flops_per_s, &device.in_fleet_flops_per_s]
+        .map(|figures| figures.get(&measurement.precision?).copied());
     match alone.filter(|_| !measurement.bottleneck.is_bound_by_cores()) {
-        Some(alone) => measurement.judged_value.midpoint(*alone),
-        None => measurement.judged_value,
+        Some(alone) => (alone + loaded + in_fleet.unwrap_or(loaded)) / 3.0,
+        None => loaded,
     }
 }
 

@@ -11,6 +11,8 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 const CHANCE_OF_A_FALSE_FLAG: f64 = 2.9e-7;
 /// A smaller loss is not worth anyone's time, however sure it is.
 const LEAST_LOSS_PCT: f64 = 4.0;
+/// A pair goes at the pace of its slower end, so another partner alone can make a port look several percent slower.
+const LEAST_LOSS_OF_A_PAIR_PCT: f64 = 8.0;
 /// A change has to have been seen in this many runs, and a step needs as many before it.
 const LEAST_RUNS: usize = 3;
 /// No figure is taken to be steadier than this.
@@ -48,6 +50,7 @@ pub(crate) struct Trend {
 pub(crate) struct Scatter {
     sigma: f64,
     least_sigmas: f64,
+    least_loss_pct: f64,
 }
 
 /// Returns the change from each point to the next, scaled so that it is as noisy as one point.
@@ -58,10 +61,11 @@ pub(crate) fn changes(points: &[Point]) -> Vec<f64> {
 impl Scatter {
     /// Takes the [`changes`] of many like parts. A median absolute deviation is worth about a third as many degrees
     /// of freedom as it has figures.
-    pub(crate) fn of(changes: &[f64]) -> Option<Self> {
+    pub(crate) fn of(changes: &[f64], is_of_a_pair: bool) -> Option<Self> {
         let freedom = Some(changes.len() as f64 / 3.0).filter(|&freedom| freedom >= 2.0)?;
         let least_sigmas = -StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(CHANCE_OF_A_FALSE_FLAG);
-        Some(Self { sigma: robust_sigma(changes)?.max(LEAST_SIGMA), least_sigmas })
+        let least_loss_pct = if is_of_a_pair { LEAST_LOSS_OF_A_PAIR_PCT } else { LEAST_LOSS_PCT };
+        Some(Self { sigma: robust_sigma(changes)?.max(LEAST_SIGMA), least_sigmas, least_loss_pct })
     }
 }
 
@@ -97,7 +101,7 @@ pub(crate) fn find(shape: Shape, points: &[Point], scatter: Scatter) -> Option<T
             best = Some(Trend { shape, last_unchanged: onset, loss_pct, sigmas });
         }
     }
-    let best = best.filter(|best| best.loss_pct >= LEAST_LOSS_PCT)?;
+    let best = best.filter(|best| best.loss_pct >= scatter.least_loss_pct)?;
     // A part that has been mended is back at its level, whatever a line through all of its points says.
     let level = median(&speeds[..=best.last_unchanged.max(LEAST_RUNS - 1)])?;
     let lately = median(&speeds[speeds.len() - LEAST_RUNS..])?;
@@ -118,7 +122,7 @@ fn without_freaks(points: &[Point], sigma: f64) -> Vec<f64> {
 mod tests {
     use super::*;
 
-    const ONE_PERCENT: Scatter = Scatter { sigma: 0.01, least_sigmas: 5.0 };
+    const ONE_PERCENT: Scatter = Scatter { sigma: 0.01, least_sigmas: 5.0, least_loss_pct: LEAST_LOSS_PCT };
 
     fn weekly(speed: impl Fn(usize) -> f64) -> Vec<Point> {
         (0..30).map(|week| Point { day: 20_000.0 + 7.0 * week as f64, log_speed: speed(week).ln() }).collect()
@@ -149,7 +153,7 @@ mod tests {
 
     #[test]
     fn a_fit_has_to_stand_further_out_where_the_noise_is_known_from_few_figures() {
-        let least = |count: usize| Scatter::of(&vec![0.0; count]).map(|scatter| scatter.least_sigmas);
+        let least = |count: usize| Scatter::of(&vec![0.0; count], false).map(|scatter| scatter.least_sigmas);
         assert_eq!(least(5), None);
         assert!(least(30) > Some(10.0) && least(30_000).is_some_and(|sigmas| (sigmas - 5.0).abs() < 0.02));
     }

@@ -12,7 +12,7 @@ impl Lab {
     /// Gives each odd host the first of the test's two cores, and each even host the second.
     fn give_each_host_a_core(&self, more: &str) {
         let cores = "set -- $(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0)))')";
-        let pin = "case $TEST_HOST in *[13]) taskset -pc $1 $$ ;; *) taskset -pc $2 $$ ;; esac >/dev/null";
+        let pin = "case $TEST_HOST in *[135]) taskset -pc $1 $$ ;; *) taskset -pc $2 $$ ;; esac >/dev/null";
         self.scratch.write("cores.sh", format!("pin() {{ {cores}; {pin}; }}; pin\n{more}\n"));
     }
 
@@ -72,7 +72,7 @@ mod long {
         #[test]
         #[ignore = "needs root"]
         fn a_slowed_cpu_and_a_halved_link_are_each_named_with_their_cause() {
-            let lab = Lab::of(6, &["LEAVES=3"]);
+            let lab = Lab::of(6, &["LEAVES=1"]);
             // The loops take two thirds of the core from h3, and next to nothing from the hosts that outrank them.
             let loops = "for _ in 1 2; do (while [ -e hog ]; do :; done) </dev/null >/dev/null 2>&1 & done";
             lab.give_each_host_a_core(&format!(
@@ -80,7 +80,7 @@ mod long {
             ));
             lab.scratch.write("hog", "");
             lab.fabric("rate h6 100mbit");
-            let flags = "--nodes h[1-6] --rsh 'sh rsh' --worker-setup cores.sh --topology topology.conf --backend tcp";
+            let flags = "--nodes h[1-6] --rsh 'sh rsh' --worker-setup cores.sh --backend tcp";
             let ended = lab
                 .scratch
                 .run(&format!("locate --json {flags} --workloads training --size 4M --duration 1s"));

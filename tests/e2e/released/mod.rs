@@ -145,6 +145,25 @@ fn a_store_keeps_its_routes_its_nvlink_domains_and_its_marked_cable() {
 }
 
 #[test]
+fn a_store_keeps_its_history_and_a_run_its_curves_its_script_and_its_floors() {
+    let scratch = copy_of(&Path::new(RELEASED).join("0.1.0+store-3"));
+    let mut coordinator = scratch.start("coordinator --listen 127.0.0.1:0 --state history --insecure");
+    let site = format!("--json --insecure --coordinator {}", coordinator.wait_for_line("listening on "));
+    assert_prints(&scratch, &format!("history sim2 {site}"), "history.json");
+
+    assert_prints(&scratch, "report curves.json --json", "curves.json");
+    let result: RunResult = serde_json::from_str(&scratch.read("curves.json")).unwrap();
+    let store = Store::open(&scratch.path("curves")).unwrap();
+    assert_eq!(store.rounds(&result.ramp_run_id).map(Result::unwrap).count(), result.rounds as usize);
+    assert_eq!((result.curves.len(), result.plan.limits.floors[0].value()), (4, 50.0));
+
+    let planned = scratch.run("ramp --dry-run --json --baseline baseline.toml").json();
+    let baseline = toml::from_str(&scratch.read("baseline.toml")).unwrap();
+    assert_is_within(&baseline, &planned["plan"]["baseline"], "baseline");
+    assert_eq!(baseline["classes"][0]["node_figures"]["script/rate"]["value"], 100.0);
+}
+
+#[test]
 fn imports_keep_their_doubts_about_their_logs() {
     let scratch = copy_of(&Path::new(RELEASED).join("0.1.0+sites"));
     for name in ["dip-at-one-size", "abridged-ranks", "unsteady-cycles", "no-mpi-interleaved"] {

@@ -7,6 +7,7 @@ use fleetramp_model::inventory::Device;
 use fleetramp_model::measurement::{HOST_COPY, MEMORY_COPY, Measurement, Metric};
 use fleetramp_model::outcome::Burn;
 use fleetramp_model::plan::Plan;
+use fleetramp_model::result::Stage;
 use fleetramp_model::scorecard::{DeviceResult, PrecisionDetail, Series};
 use fleetramp_model::telemetry::{PhaseTelemetry, Sample};
 use fleetramp_model::units::show_flops;
@@ -69,7 +70,9 @@ pub(super) fn id_of(device: &DeviceResult) -> DeviceId {
 /// was out by then, they are from when it ran alone.
 fn device_result(state: &RampState, class: ClassId, id: &DeviceId, node_busbw: Option<f64>) -> DeviceResult {
     let (device, no_windows) = (state.fleet.device(id), Windows::new());
-    let [solo, loaded] = [state.steps.solo(class), state.steps.at_full_load(class)]
+    let last_of_fleet =
+        state.steps.of_class(class).rfind(|step| step.stage == Stage::Fleet && !step.compute.is_empty());
+    let [solo, loaded, in_fleet] = [state.steps.solo(class), state.steps.at_full_load(class), last_of_fleet]
         .map(|step| step.and_then(|step| step.compute.of_device(id)).unwrap_or(&no_windows));
     let (mut scored, mut notes) = (loaded, Vec::new());
     if loaded.is_empty() && !solo.is_empty() {
@@ -108,6 +111,7 @@ fn device_result(state: &RampState, class: ClassId, id: &DeviceId, node_busbw: O
         scores: scorecard(scored, gpu.map(|gpu| gpu.sm_count), node_busbw),
         solo_flops_per_s: throughputs(solo),
         loaded_flops_per_s: throughputs(loaded),
+        in_fleet_flops_per_s: throughputs(in_fleet),
         precisions: in_run_order
             .iter()
             .map(|&(precision, window)| precision_detail(device, precision, window, &figures))

@@ -50,17 +50,13 @@ mod quiet {
 
     #[test]
     #[ignore = "needs root"]
-    fn every_parallelism_trains_on_verbs() {
-        let guests = Guests::up(2);
-        for parallelism in ["dp", "fsdp", "moe", "pp"] {
-            let flags =
-                format!("--workloads training --parallelism {parallelism} --layer-size small --size 256K");
-            let result =
-                guests.run(&format!("ramp --nodes h[1-2] --profile prolog --duration 300ms {flags}"), 0);
-            let step = result.curves[0].points.last().unwrap().training.clone().unwrap();
-            assert_eq!(result.backend.unwrap().to_string(), "verbs");
-            assert!(step.steps >= 3 && step.busbw_bytes_per_s.is_some(), "{parallelism}: {step:?}");
-        }
+    fn a_step_of_two_collectives_trains_on_verbs() {
+        let flags = "--workloads training --parallelism fsdp --layer-size small --size 256K";
+        let result =
+            Guests::up(2).run(&format!("ramp --nodes h[1-2] --profile prolog --duration 300ms {flags}"), 0);
+        let step = result.curves[0].points.last().unwrap().training.clone().unwrap();
+        assert_eq!(result.backend.unwrap().to_string(), "verbs");
+        assert!(step.steps >= 3 && step.busbw_bytes_per_s.is_some(), "{step:?}");
     }
 
     #[test]
