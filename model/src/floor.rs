@@ -6,6 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::metric::is_time;
 use crate::units::{parse_bandwidth, parse_duration, parse_flops};
 
 pub const MOST_FLOORS: usize = 256;
@@ -23,6 +24,15 @@ pub struct Floor {
     model: Option<String>,
     metric: String,
     value: f64,
+    unit: Unit,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, JsonSchema)]
+enum Unit {
+    /// A plain number, with or without a prefix such as T, suits any figure.
+    None,
+    Bandwidth,
+    Time,
 }
 
 impl Floor {
@@ -37,6 +47,15 @@ impl Floor {
         let Some(wanted) = &self.model else { return true };
         let (wanted, own) = (words(wanted), words(model));
         own.windows(wanted.len()).any(|part| part == wanted)
+    }
+
+    /// Says whether a figure of this name is in the unit that the value was given in.
+    pub fn suits(&self, name: &str) -> bool {
+        match self.unit {
+            Unit::None => true,
+            Unit::Bandwidth => name.ends_with("bytes_per_s"),
+            Unit::Time => is_time(name),
+        }
     }
 
     /// Says whether it is about a figure of this name. It may leave off the unit, and a part such as `numa0/`.
@@ -57,16 +76,16 @@ fn words(name: &str) -> Vec<String> {
         .collect()
 }
 
-/// A small `m` would be minutes or mega, so a time is tried last and needs a unit of its own.
-fn parse_value(text: &str) -> Option<f64> {
+/// A small `m` could be minutes or mega, so it is refused.
+fn parse_value(text: &str) -> Option<(f64, Unit)> {
     let microseconds = || text.strip_suffix("us").or(text.strip_suffix("µs"))?.trim().parse::<f64>().ok();
     let time = || Some(parse_duration(text).ok()?.as_secs_f64());
-    let value = (text.parse().ok())
-        .or_else(|| parse_bandwidth(text).ok())
-        .or_else(|| parse_flops(text).ok().filter(|_| !text.ends_with('m')))
-        .or_else(|| Some(microseconds()? / 1e6))
-        .or_else(|| time().filter(|_| !text.ends_with('m')));
-    value.filter(|value: &f64| value.is_finite())
+    let value = (text.parse().ok().map(|number| (number, Unit::None)))
+        .or_else(|| Some((parse_bandwidth(text).ok()?, Unit::Bandwidth)))
+        .or_else(|| Some((parse_flops(text).ok()?, Unit::None)))
+        .or_else(|| Some((microseconds()? / 1e6, Unit::Time)))
+        .or_else(|| Some((time()?, Unit::Time)));
+    value.filter(|(value, _): &(f64, _)| value.is_finite() && !text.ends_with('m'))
 }
 
 impl FromStr for Floor {
@@ -84,8 +103,8 @@ impl FromStr for Floor {
         if metric.is_empty() || !metric.chars().all(is_a_name) {
             return Err(BadFloor);
         }
-        let value = parse_value(value.trim()).ok_or(BadFloor)?;
-        Ok(Self { text: crate::text::one_line(text), model, metric: metric.into(), value })
+        let (value, unit) = parse_value(value.trim()).ok_or(BadFloor)?;
+        Ok(Self { text: crate::text::one_line(text), model, metric: metric.into(), value, unit })
     }
 }
 

@@ -70,7 +70,7 @@ pub fn resolve<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) ->
         .find_map(|unit| known.clone().find(|name| name.strip_suffix(unit) == Some(given)))
 }
 
-fn is_time(name: &str) -> bool {
+pub(crate) fn is_time(name: &str) -> bool {
     name.ends_with("_s") && !name.ends_with("_per_s")
 }
 

@@ -99,7 +99,14 @@ fn read_folders(folders: &[PathBuf]) -> Result<Store> {
     let store = Store::temporary()?;
     for folder in folders {
         for path in results_in(folder)? {
-            store.add_to_history(&source::read_result(&path)?)?;
+            match source::read_result(&path) {
+                Ok(result) => store.add_to_history(&result)?,
+                // One damaged run among many must not stop the routine tests.
+                Err(damage) if path.parent().and_then(Path::parent) == Some(folder) => {
+                    output::note(&format!("warning: the history lacks a run, since {damage:#}"));
+                }
+                Err(damage) => return Err(damage),
+            }
         }
     }
     store.summarise_histories()?;

@@ -128,6 +128,11 @@ fn the_longest_untested_are_those_with_no_run_and_then_those_with_the_oldest() {
     save(&scratch, &week(0, &[]));
     save(&scratch, &later);
     assert_eq!([1, 2].map(chosen), ["new1\n", "new1,sim03\n"]);
+
+    scratch.write("runs/cut/result.json", "{");
+    assert_eq!(chosen(2), "new1,sim03\n");
+    assert!(scratch.run("history --from runs/").stderr.contains("lacks a run, since runs/cut/result.json"));
+    scratch.run("history --from runs/cut").assert_refused("is not a fleetramp result");
 }
 
 #[test]

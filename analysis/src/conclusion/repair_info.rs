@@ -155,6 +155,10 @@ fn command_for_a_node(fleet: &Fleet, evidence: &Evidence, culprit: &Culprit) -> 
     } else {
         format!("locate {load}")
     };
+    // The fault may show only under the load of all that share what the script uses.
+    if culprit.workload == Some(WorkloadName::Script) {
+        return command(fleet, &start, class.iter().flat_map(|class| &class.nodes));
+    }
     let mut peers: Vec<_> =
         class.iter().flat_map(|class| &class.nodes).filter(|peer| evidence.is_healthy(peer)).collect();
     let clique =

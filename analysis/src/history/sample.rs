@@ -7,10 +7,11 @@ use fleetramp_model::finding::Status;
 use fleetramp_model::measurement::{MeasuredPart, Measurement, Resource, TRAINING_FLOPS};
 use fleetramp_model::name::{NodeName, RunId};
 use fleetramp_model::result::{CulpritKind, RunResult};
-use fleetramp_model::scorecard::DeviceResult;
+use fleetramp_model::scorecard::{DeviceResult, NodeResult};
 use fleetramp_model::script_plan::SCRIPT_PREFIX;
 use fleetramp_model::stats::median;
 use fleetramp_model::sweep::Goal;
+use fleetramp_model::text::count;
 use fleetramp_model::units::{show_duration, show_size};
 use serde::{Deserialize, Serialize};
 
@@ -126,7 +127,7 @@ impl Conditions {
         Self {
             traffic: format!("{common}, {}{}{backend}", plan.collective, size.unwrap_or_default()),
             training: format!("{common}, {}{backend}", plan.training.unwrap_or_default()),
-            script: format!("{}{settings}", plan.script.as_ref().map_or("", |own| &own.script.name)),
+            script: format!("{kind}{settings}, {}", of_script(result)),
             common,
         }
     }
@@ -139,6 +140,15 @@ impl Conditions {
         };
         Method { conditions: conditions.clone(), goal: measurement.metric.goal }
     }
+}
+
+/// Nodes may share what a script loads, so its figures depend on how many ran it together.
+fn of_script(result: &RunResult) -> String {
+    let Some(own) = &result.plan.script else { return String::new() };
+    let has_run_it = |node: &&NodeResult| node.figures.keys().any(|name| name.starts_with(SCRIPT_PREFIX));
+    let together = result.nodes.iter().filter(has_run_it).count();
+    let together = together.min(result.plan.max_parallel.unwrap_or(together));
+    format!("{} on {} at once", own.script.name, count(together, "node"))
 }
 
 fn add_devices(result: &RunResult, conditions: &Conditions, samples: &mut BTreeMap<NodeName, NodeSample>) {

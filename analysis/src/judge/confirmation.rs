@@ -35,6 +35,11 @@ pub(crate) fn is_shared_by_most(faulty: usize, all: usize) -> bool {
     faulty > 1 && 2 * faulty > all
 }
 
+/// Says whether the parts that are well outnumber the others, and so show what is usual.
+pub(crate) fn has_a_healthy_majority(faulty: usize, all: usize) -> bool {
+    2 * faulty < all
+}
+
 /// What being slow again and again leads to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Consequence {

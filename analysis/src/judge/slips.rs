@@ -22,6 +22,10 @@ const MOST_LATENCY_S: f64 = 1.0;
 /// A limit this many times under every figure of the run is probably short of one prefix, as with M for G.
 const FAR_UNDER: f64 = 300.0;
 
+pub(crate) fn is_far_under(smaller: f64, larger: f64) -> bool {
+    smaller > 0.0 && larger > FAR_UNDER * smaller
+}
+
 /// Returns a sentence for each limit that the plan alone shows to be implausible. A limit of zero is taken to
 /// be switched off on purpose.
 pub fn in_plan(plan: &Plan) -> Vec<String> {

@@ -76,6 +76,41 @@ fn a_node_with_an_advantage_gets_no_other_blamed_and_hides_no_slow_one() {
 }
 
 #[test]
+fn one_of_two_nodes_is_not_blamed_and_negative_figures_are_not_compared() {
+    let mut cluster = with_a_script();
+    cluster.plan.nodes.truncate(2);
+    cluster.roster.nodes.truncate(2);
+    let result = cluster.run(|_, trial| prints(if has(trial, "n1") { 9.0 } else { 1.0 }, 1.0));
+    assert_eq!((result.overall_status, culprits(&result)), (Status::Inconclusive, vec![]));
+    assert_eq!(with_a_script().run(|_, _| prints(1.0, -1.0)).overall_status, Status::Inconclusive);
+}
+
+#[test]
+fn a_node_that_collapses_after_the_scripts_first_round_is_named_with_a_command_for_all_nodes() {
+    let mut turns = 0;
+    let result = with_a_script().run(|_, trial| {
+        turns += usize::from(has(trial, "n5"));
+        prints(if has(trial, "n5") && turns > 1 { 1.0 } else { 100.0 }, 1.0)
+    });
+    assert_eq!(culprits(&result), ["n5"]);
+    assert!(result.culprits[0].reproduce.as_ref().unwrap().contains("n[1-6]"));
+}
+
+#[test]
+fn a_scripts_figures_on_other_numbers_of_nodes_are_another_series_of_the_history() {
+    let conditions = |max_parallel| {
+        let mut cluster = with_a_script();
+        cluster.plan.max_parallel = max_parallel;
+        let samples = fleetramp_analysis::history::samples(&cluster.run(on_a_shared_server("none")));
+        format!("{:?}", samples.values().next())
+    };
+    assert!(
+        conditions(None).contains("fio on 6 nodes at once")
+            && conditions(Some(2)).contains("fio on 2 nodes at once")
+    );
+}
+
+#[test]
 fn a_script_that_fails_on_one_node_blames_it_and_one_that_fails_everywhere_or_once_blames_none() {
     let failing = |kind, mut times: u32| {
         with_a_script().run(move |_, trial| {
@@ -183,4 +218,6 @@ fn a_floor_on_a_time_is_the_most_that_passes_and_one_on_a_curve_holds_its_last_p
     };
     assert_eq!(["time=2s", "rate=99", "fleet_rate=599"].map(status), [Status::Pass; 3]);
     assert_eq!(["time=500ms", "script/rate=101", "fleet_rate=601"].map(status), [Status::Fail; 3]);
+    assert_eq!(["rate=3us", "rate=1B/s", "time=5GB/s"].map(status), [Status::Inconclusive; 3]);
+    assert!(finding(&with_floors(&["fp32=95"]), Code::LimitImplausible).message.contains("lack its unit"));
 }

@@ -16,6 +16,7 @@ use fleetramp_model::workload::WorkloadName;
 use crate::evidence::Evidence;
 use crate::fleet::{DeviceId, Fleet};
 use crate::judge::limits::{misses, unchecked};
+use crate::judge::slips::is_far_under;
 
 /// One figure that a floor can be about.
 struct Figure<'a> {
@@ -44,7 +45,13 @@ pub(super) fn check(fleet: &Fleet, result: &RunResult, evidence: &mut Evidence) 
         }
         let held: Vec<_> =
             figures.iter().filter(|own| floor.is_about(&own.name) && floor.holds_for(own.model)).collect();
+        if let Some(figure) = held.iter().find(|figure| !floor.suits(&figure.name)) {
+            let why = format!("{} is not in that unit; give a plain number", figure.name);
+            evidence.findings.add(unchecked(&format!("--floor {floor}"), &why));
+            continue;
+        }
         report_misses(floor, &held, evidence);
+        note_a_slip(floor, &held, evidence);
 
         for figure in &held {
             match figure.node {
@@ -62,6 +69,19 @@ pub(super) fn check(fleet: &Fleet, result: &RunResult, evidence: &mut Evidence) 
             );
             evidence.findings.add(unchecked(&format!("--floor {floor}"), &why));
         }
+    }
+}
+
+fn note_a_slip(floor: &Floor, held: &[&Figure], evidence: &mut Evidence) {
+    let is_far_off = |figure: &&Figure| match figure.goal {
+        Goal::Max => is_far_under(floor.value(), figure.value),
+        Goal::Min => is_far_under(figure.value, floor.value()),
+    };
+    if let Some(first) = held.first().filter(|_| held.iter().all(is_far_off)) {
+        let [given, own] = [floor.value(), first.value].map(|value| show(&first.name, value));
+        let message =
+            format!("--floor {floor} means {given}, and {} gave {own}. Does it lack its unit?", first.of);
+        evidence.findings.note_for_run(Status::Pass, Code::LimitImplausible, &message);
     }
 }
 

@@ -13,6 +13,7 @@ use fleetramp_model::text::count;
 use fleetramp_model::workload::{Traffic, Training};
 
 use self::rechecks::Rechecks;
+use super::node_load::{Load, NodeLoad};
 use super::retests::{follow_up, retest};
 use super::training::stragglers;
 use crate::fleet::{Class, ClassId, Fleet};
@@ -73,20 +74,25 @@ impl CurveRun {
     }
 
     /// Returns the tasks that look into a point that was slow or failed.
-    fn inquiries(&self, state: &RampState, results: &[GroupResults]) -> FollowUps {
+    fn inquiries(&self, state: &mut RampState, results: &[GroupResults]) -> FollowUps {
         let window = state.fleet.plan.phases.steady;
-        let rechecks = || Box::new(Rechecks::of(state, self.class, results));
+        let rechecks = Box::new(Rechecks::of(state, self.class, results));
         match &self.subject {
-            Subject::Script(_) => Vec::new(),
+            // A node may have become slow since the script's first round.
+            Subject::Script(own) => {
+                let load = NodeLoad { class: self.class, load: Load::Script(own.clone()) };
+                let largest = &results[results.len().saturating_sub(1)..];
+                vec![retest(self.class, load.suspects(state, largest), own.timeout)]
+            }
             Subject::Collective(_) => {
                 let mut tasks = follow_up(state, self.class, results, window);
-                tasks.push(rechecks());
+                tasks.push(rechecks);
                 tasks
             }
             // A device may be slow only when the whole fleet draws power.
             Subject::Training(_) => {
                 let largest: Vec<_> = results.last().into_iter().flatten().collect();
-                vec![retest(self.class, stragglers::find(&state.fleet, &largest), window), rechecks()]
+                vec![retest(self.class, stragglers::find(&state.fleet, &largest), window), rechecks]
             }
         }
     }

@@ -20,7 +20,7 @@ use self::against_baseline::AgainstBaseline;
 use super::retests::retest;
 use crate::evidence::Findings;
 use crate::fleet::{ClassId, Fleet, training};
-use crate::judge::confirmation::is_shared_by_most;
+use crate::judge::confirmation::has_a_healthy_majority;
 use crate::judge::{Judge, Threshold};
 use crate::ramp::state::RampState;
 use crate::ramp::task::{FollowUps, Task};
@@ -96,7 +96,7 @@ impl NodeLoad {
 
     /// Returns the nodes that failed, and those that are slow by a figure. The NUMA nodes of all nodes are each
     /// other's peers, and a script's figure has only those of the same name.
-    fn suspects(&self, state: &mut RampState, results: &[GroupResults]) -> Vec<Suspect> {
+    pub(super) fn suspects(&self, state: &mut RampState, results: &[GroupResults]) -> Vec<Suspect> {
         let (plan, mut failed) = (&state.fleet.plan, Vec::new());
         let mut alike: BTreeMap<&str, Vec<Figure>> = BTreeMap::new();
         for group in results {
@@ -120,7 +120,7 @@ impl NodeLoad {
             let reference = threshold.map_or(figures[0].speed, |threshold| threshold.reference());
             let distance = |figure: &&Figure| (figure.speed - reference).abs().to_bits();
             let typical = figures.iter().min_by_key(distance).unwrap_or(&figures[0]);
-            if metric.goal == Goal::Max && typical.value() <= 0.0 {
+            if typical.value() < 0.0 || (metric.goal == Goal::Max && typical.value() == 0.0) {
                 let message = format!(
                     "The script's {name} is not above zero on most nodes, so they cannot be compared."
                 );
@@ -145,7 +145,7 @@ impl NodeLoad {
     }
 
     /// Hardware is never faster than it should be, but a script may be, as on the node that serves its files. So where a
-    /// few nodes make most look slow, that is said, and the rest are held against each other.
+    /// few nodes make half or more look slow, that is said, and the rest are held against each other.
     fn threshold(&self, judge: Judge, figures: &[Figure], findings: &mut Findings) -> Option<Threshold> {
         let mut peers: Vec<_> = figures.iter().collect();
         loop {
@@ -153,14 +153,14 @@ impl NodeLoad {
             let threshold = judge.against_peers(&speeds, self.bottleneck())?;
             let (slow, fast): (Vec<_>, Vec<_>) =
                 peers.into_iter().partition(|figure| threshold.is_slow(figure.speed));
-            if matches!(self.load, Load::Memory) || !is_shared_by_most(slow.len(), speeds.len()) {
+            if matches!(self.load, Load::Memory) || has_a_healthy_majority(slow.len(), speeds.len()) {
                 return Some(threshold);
             }
             let nodes = |figures: &[&Figure]| -> Vec<_> {
                 figures.iter().map(|figure| first_node(&figure.place.result.trial).clone()).collect()
             };
             let what = format!(
-                "{} is worse than on {}. Either those have an advantage, or most nodes are slow.",
+                "{} is worse than on {}. Either those have an advantage, or these are slow.",
                 figures[0].name,
                 fold(&nodes(&fast))
             );
