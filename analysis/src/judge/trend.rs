@@ -7,8 +7,8 @@
 use fleetramp_model::stats::{median, robust_sigma};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-/// Noise alone gives one fit this chance of being flagged, which is that of five standard deviations.
-const CHANCE_OF_A_FALSE_FLAG: f64 = 2.9e-7;
+/// Noise alone gives one fit this chance of being flagged, which is that of 5.5 standard deviations.
+const CHANCE_OF_A_FALSE_FLAG: f64 = 1.9e-8;
 /// A smaller loss is not worth anyone's time, however sure it is.
 const LEAST_LOSS_PCT: f64 = 4.0;
 /// A pair goes at the pace of its slower end, so another partner alone can make a port look several percent slower.
@@ -155,6 +155,6 @@ mod tests {
     fn a_fit_has_to_stand_further_out_where_the_noise_is_known_from_few_figures() {
         let least = |count: usize| Scatter::of(&vec![0.0; count], false).map(|scatter| scatter.least_sigmas);
         assert_eq!(least(5), None);
-        assert!(least(30) > Some(10.0) && least(30_000).is_some_and(|sigmas| (sigmas - 5.0).abs() < 0.02));
+        assert!(least(30) > Some(10.0) && least(30_000).is_some_and(|sigmas| (sigmas - 5.5).abs() < 0.02));
     }
 }
