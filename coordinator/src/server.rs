@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use fleetramp_proto::channel::{self, MAX_MESSAGE_BYTES, Security, root_cause};
+use fleetramp_proto::v1::history_service_server::HistoryServiceServer;
 use fleetramp_proto::v1::run_service_server::{self, RunServiceServer};
 use fleetramp_proto::v1::worker_service_server::{self, WorkerServiceServer};
 use socket2::{Domain, Socket, Type};
@@ -16,7 +17,7 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use crate::access::{Gate, Right};
-use crate::grpc::{Runs, Workers};
+use crate::grpc::{Histories, Runs, Workers};
 use crate::hub::Hub;
 use crate::service::Coordinator;
 
@@ -50,6 +51,7 @@ impl Server {
             .add_service(workers.max_decoding_message_size(MAX_MESSAGE_BYTES));
         let (health, health_service) = tonic_health::server::health_reporter();
         if let Some(coordinator) = standing {
+            let histories = Histories { coordinator: coordinator.clone(), gate: gate.clone() };
             let runs = RunServiceServer::new(Runs { coordinator, gate: gate.clone() });
             let looking = move |request| gate.admit(&request, Right::Look).map(|_| request);
             let reflection = || {
@@ -60,6 +62,7 @@ impl Server {
             // Health asks for no certificate, since a probe has none. Many clients know only the older reflection.
             router = router
                 .add_service(runs.max_decoding_message_size(MAX_MESSAGE_BYTES))
+                .add_service(HistoryServiceServer::new(histories))
                 .add_service(health_service)
                 .add_service(InterceptedService::new(
                     reflection().build_v1().map_err(io::Error::other)?,

@@ -13,6 +13,7 @@ use fleetramp_proto::authority::Authority;
 use fleetramp_proto::channel::{self, Security, root_cause};
 use fleetramp_proto::revision::REVISION;
 use fleetramp_proto::tls::{COORDINATOR_NAME, Credentials};
+use fleetramp_proto::v1::history_service_client::HistoryServiceClient;
 use fleetramp_proto::v1::run_service_client::RunServiceClient;
 use fleetramp_proto::v1::worker_service_client::WorkerServiceClient;
 use fleetramp_proto::{Wire, v1};
@@ -72,6 +73,7 @@ async fn greet_as_of(revision: u32, channel: Channel, inventory: v1::Inventory) 
 /// The names of the RPCs that let the caller past the gate.
 async fn admitted(channel: Channel) -> Vec<&'static str> {
     let (mut runs, run) = (RunServiceClient::new(channel.clone()), v1::RunRequest::default);
+    let mut histories = HistoryServiceClient::new(channel.clone());
     let calls = [
         ("work", greet(channel.clone(), "n1", false).await),
         ("simulate", greet(channel, "n2", true).await),
@@ -82,6 +84,7 @@ async fn admitted(channel: Channel) -> Vec<&'static str> {
         ("runs", runs.list_runs(v1::ListRunsRequest::default()).await.map(drop)),
         ("watch", runs.watch(run()).await.map(drop)),
         ("fetch", runs.fetch(v1::FetchRequest::default()).await.map(drop)),
+        ("history", histories.list_node_histories(v1::ListNodeHistoriesRequest::default()).await.map(drop)),
     ];
     let got_past = |ended: &Result<(), tonic::Status>| {
         ended
@@ -97,10 +100,10 @@ async fn each_role_gets_its_own_rpcs_and_no_others() {
     let site = Site::start(None);
     let of = async |party| admitted(site.dial_as(party, Some("n1")).await).await;
     assert_eq!(of(CertRole::Worker).await, ["work"]);
-    assert_eq!(of(CertRole::Viewer).await, ["nodes", "runs", "watch", "fetch"]);
+    assert_eq!(of(CertRole::Viewer).await, ["nodes", "runs", "watch", "fetch", "history"]);
     assert_eq!(
         of(CertRole::Admin).await,
-        ["simulate", "submit", "cancel", "forget", "nodes", "runs", "watch", "fetch"]
+        ["simulate", "submit", "cancel", "forget", "nodes", "runs", "watch", "fetch", "history"]
     );
     assert_eq!(of(CertRole::Coordinator).await, [""; 0]);
 }

@@ -8,6 +8,7 @@ use fleetramp_model::history::NodeHistory;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::units::show_size;
 use fleetramp_proto::channel::{self, CallError, MAX_MESSAGE_BYTES, Security};
+use fleetramp_proto::v1::history_service_client::HistoryServiceClient;
 use fleetramp_proto::v1::run_service_client::RunServiceClient;
 use fleetramp_proto::{Wire, v1};
 use prost::Message;
@@ -58,7 +59,9 @@ impl Client {
     /// Returns the whole histories of these nodes or, without any, the summaries of all.
     pub(crate) async fn node_histories(&self, nodes: Vec<NodeName>) -> Result<Vec<NodeHistory>, CallError> {
         let request = v1::ListNodeHistoriesRequest { nodes: nodes.to_wire() };
-        from_wire(self.all(self.connect().await?.list_node_histories(request).await).await?)
+        let mut client =
+            HistoryServiceClient::new(self.channel().await?).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        from_wire(self.all(client.list_node_histories(request).await).await?)
     }
 
     pub(crate) async fn history(&self, node: &NodeName, limit: u32) -> Result<Vec<NodeRecord>, CallError> {
@@ -104,9 +107,11 @@ impl Client {
     }
 
     async fn connect(&self) -> Result<RunServiceClient<Channel>, CallError> {
-        let channel =
-            channel::connect(&self.address, &self.security).await.map_err(|error| self.error(&error))?;
-        Ok(RunServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        Ok(RunServiceClient::new(self.channel().await?).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    }
+
+    async fn channel(&self) -> Result<Channel, CallError> {
+        channel::connect(&self.address, &self.security).await.map_err(|error| self.error(&error))
     }
 
     fn answer<T>(&self, response: Result<Response<T>, Status>) -> Result<T, CallError> {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use fleetramp_model::finding::Finding;
 use fleetramp_model::fleet_status::RunState;
-use fleetramp_model::history::MOST_NODES_IN_DETAIL;
 use fleetramp_model::hostlist::fold;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::nodes_in_detail;
@@ -25,8 +24,8 @@ use crate::store::StoreError;
 const WATCH_EVERY: Duration = Duration::from_millis(100);
 const PART_BYTES: usize = 256 << 10;
 
-type Items<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
-type Answer<T> = Result<Response<T>, Status>;
+pub(super) type Items<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+pub(super) type Answer<T> = Result<Response<T>, Status>;
 
 /// An outline is a result without its devices' figures, which make up most of it.
 #[derive(serde::Deserialize)]
@@ -53,7 +52,7 @@ impl From<RequestError> for Status {
     }
 }
 
-fn listed<W: Send + 'static, T: Wire<W>>(items: Vec<T>) -> Answer<Items<W>> {
+pub(super) fn listed<W: Send + 'static, T: Wire<W>>(items: Vec<T>) -> Answer<Items<W>> {
     let items: Vec<W> = items.to_wire();
     Ok(Response::new(Box::pin(tokio_stream::iter(items.into_iter().map(Ok)))))
 }
@@ -73,7 +72,6 @@ impl RunService for Runs {
     type ListNodesStream = Items<v1::NodeSummary>;
     type ListRunsStream = Items<v1::RunSummary>;
     type ListHistoryStream = Items<v1::NodeRecord>;
-    type ListNodeHistoriesStream = Items<v1::NodeHistory>;
     type WatchStream = Items<v1::RunSummary>;
     type FetchStream = Items<v1::FilePart>;
 
@@ -127,21 +125,6 @@ impl RunService for Runs {
             block_in_place(|| self.coordinator.store.node_history(&node, limit))
                 .map_err(RequestError::from)?,
         )
-    }
-
-    async fn list_node_histories(
-        &self,
-        request: Request<v1::ListNodeHistoriesRequest>,
-    ) -> Answer<Self::ListNodeHistoriesStream> {
-        self.gate.admit(&request, Right::Look)?;
-        let nodes: Vec<NodeName> = Wire::from_wire(request.into_inner().nodes)
-            .map_err(|error| Status::invalid_argument(error.to_string()))?;
-        if nodes.len() > MOST_NODES_IN_DETAIL {
-            return Err(Status::invalid_argument(format!(
-                "ask for at most {MOST_NODES_IN_DETAIL} nodes at once"
-            )));
-        }
-        listed(block_in_place(|| self.coordinator.store.histories(&nodes)).map_err(RequestError::from)?)
     }
 
     async fn watch(&self, request: Request<v1::RunRequest>) -> Answer<Self::WatchStream> {
