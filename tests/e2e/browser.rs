@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -15,17 +16,30 @@ pub(crate) struct Browser {
     _home: tempfile::TempDir,
 }
 
+/// Returns ChromeDriver and its port. If it ends first, this prints what it said.
+fn start_driver(home: &Path) -> Option<(Child, String)> {
+    let mut command = Command::new("chromedriver");
+    command.arg("--port=0").env("HOME", home).env("TMPDIR", home).process_group(0);
+    let mut driver = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(driver.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let mut said = Vec::new();
+    while let Some(line) = lines.next() {
+        if let Some((_, port)) = line.split_once("successfully on port ") {
+            std::thread::spawn(move || lines.count());
+            return Some((driver, port.replace('.', "")));
+        }
+        said.push(line);
+    }
+    eprintln!("ChromeDriver ended with {}: {said:?}", driver.wait().unwrap());
+    None
+}
+
 impl Browser {
     pub(crate) fn start() -> Self {
         let home = tempfile::tempdir().unwrap();
-        let mut command = Command::new("chromedriver");
-        command.arg("--port=0").env("HOME", home.path()).env("TMPDIR", home.path()).process_group(0);
-        let mut driver = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let mut lines = BufReader::new(driver.stdout.take().unwrap()).lines().map_while(Result::ok);
-        let port = lines
-            .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")))
-            .unwrap();
-        std::thread::spawn(move || lines.count());
+        // On a busy machine ChromeDriver now and then ends before it listens, so it gets several tries.
+        let (driver, port) =
+            (0..5).find_map(|_| start_driver(home.path())).expect("ChromeDriver does not start");
 
         let flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update \
                      disable-sync disable-dev-shm-usage no-proxy-server hide-scrollbars window-size=1280,900";
