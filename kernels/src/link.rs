@@ -119,6 +119,12 @@ impl Link {
         self.announce(&FromRank::Ready);
     }
 
+    /// Reports the rank's fault at once. A rank does so before it tells its peers of wrong data, since any
+    /// report of theirs ends the trial, and only this one says what was wrong.
+    pub(crate) fn announce_fault(&self, fault: Fault) {
+        self.announce(&FromRank::Done { end: RankEnd::Failed(fault), late_s: None });
+    }
+
     /// The start of the measured window, once the worker has told it.
     pub(crate) fn start(&self) -> &OnceLock<Moment> {
         &self.start
@@ -160,7 +166,7 @@ impl Link {
                 && self.progress.load(Relaxed) == before
                 && let Some(fault) = dead_path::find(rank_count)
             {
-                return self.announce(&FromRank::Done { end: RankEnd::Failed(fault), late_s: None });
+                return self.announce_fault(fault);
             }
         }
     }

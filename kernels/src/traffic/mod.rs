@@ -143,7 +143,10 @@ impl<B: Backend> Series<'_, B> {
             lap_began = now();
             let request = match &verified {
                 Err(fault) if fault.kind != FaultKind::Wrong => return Err(fault.clone()),
-                Err(_) => SAW_WRONG_DATA,
+                Err(fault) => {
+                    self.link.announce_fault(fault.clone());
+                    SAW_WRONG_DATA
+                }
                 Ok(()) if enough(times.count, lap) => ENOUGH,
                 Ok(()) => GO_ON,
             };

@@ -67,11 +67,14 @@ pub(crate) fn measure<B: Backend>(
     }
 }
 
-/// Returns the greatest of all ranks' values. A rank that has seen wrong data first tells the others.
+/// Returns the greatest of all ranks' values. A rank that has seen wrong data reports it, and tells the others.
 fn agree(backend: &mut impl Backend, link: &Link, own: Result<u64, Fault>) -> Result<u64, Fault> {
     let value = match &own {
         Ok(value) => *value,
-        Err(fault) if matches!(fault.kind, FaultKind::Wrong | FaultKind::WrongProduct) => SAW_WRONG_DATA,
+        Err(fault) if matches!(fault.kind, FaultKind::Wrong | FaultKind::WrongProduct) => {
+            link.announce_fault(fault.clone());
+            SAW_WRONG_DATA
+        }
         Err(_) => return own,
     };
     let greatest = link.waiting_for_peers(|| backend.greatest(value));

@@ -30,7 +30,8 @@ fn a_product_that_is_wrong_only_beside_traffic_is_pinned_on_its_gpu_unless_every
         "export STANDIN_GPUS=2; [ $TEST_HOST != n3 ] || export STANDIN_FAULTS=wrong-beside-traffic:1",
     );
     let result = nodes.ramp("n[1-3]", &training).wait().result(1);
-    assert_eq!((culprits(&result), result.culprits[0].code), (vec!["n3/gpu1"], Code::WrongResult));
+    assert_eq!(culprits(&result), ["n3/gpu1"], "{:#?}", result.findings);
+    assert_eq!(result.culprits[0].code, Code::WrongResult);
 
     nodes.set_up("export STANDIN_GPUS=2 STANDIN_FAULTS=wrong-beside-traffic:0,wrong-beside-traffic:1");
     assert!(nodes.ramp("n[1-3]", &training).wait().result(1).culprits.is_empty());
