@@ -10,7 +10,7 @@ use crate::commands::{
 };
 
 use crate::flag_file;
-use crate::plan::presets;
+use crate::plan::{Search, presets};
 
 /// Ramps load up across a cluster, scores how it scales, and names the part that is slow.
 #[derive(Parser)]
@@ -115,7 +115,8 @@ pub(crate) fn parse(before_the_file: impl FnOnce(&Command)) -> Result<Command, R
             ["plan", "config"].iter().find_map(|id| given.try_get_one::<std::path::PathBuf>(id).ok()?)
         && let Some(subcommand) = Cli::command().find_subcommand(name)
     {
-        let text = match presets::text(path) {
+        let search = given.try_get_one::<Search>("search").ok().flatten().copied();
+        let text = match presets::text(path, search.unwrap_or(Search::Halving)) {
             Some(preset) if name == "sweep" => Ok(preset.into()),
             None if name == "sweep" && !path.exists() => Err(anyhow::anyhow!(
                 "{} is neither a file nor a preset: {}",

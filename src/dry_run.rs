@@ -169,7 +169,7 @@ fn heading(plan: &Plan) -> String {
     let fixed = plan.settings.iter().map(|(knob, value)| ("Sets:", knob, format!("to {value:?}")));
     let axes = plan.sweep.iter().flat_map(|sweep| &sweep.axes);
     for (verb, knob, values) in
-        fixed.chain(axes.map(|axis| ("Varies:", &axis.knob, format!("over {}", axis.values.join(" | ")))))
+        fixed.chain(axes.map(|axis| ("Varies:", &axis.knob, format!("over {}", axis.summary()))))
     {
         text += &format!("{verb:12} {knob} {values}\n");
         text.extend(reach(plan, knob).map(|reach| format!("{:12}   {reach}\n", "")));
@@ -196,7 +196,9 @@ fn of_sweep(
     json: bool,
 ) -> anyhow::Result<String> {
     let sweep = Sweep::new(as_simulated(plan), own.clone(), roster);
-    let (arms, trials, estimate) = (own.arm_count(), sweep.trials_left(), sweep.time_left());
+    // A guided search has no arms until it runs.
+    let arms = own.guided.is_none().then(|| own.arm_count());
+    let (trials, estimate) = (sweep.trials_left(), sweep.time_left());
     if json {
         let estimate_s = own.script.is_none().then_some(estimate.as_secs_f64());
         return output::pretty(
@@ -219,21 +221,19 @@ fn of_sweep(
             ),
         };
         if let Ok(options) = Options::of_arm(&own.settings(0)) {
-            text += "             Every switch and adapter of the subnet gets these, as for the first arm:\n";
+            text +=
+                "             Every switch and adapter of the subnet gets these, as for the first values:\n";
             text.extend(options.text().lines().map(|line| format!("{:14} {}\n", "", shortened(line, 110))));
         }
     }
     let load = own.script.as_ref().map_or(
-        format!("{}, in windows of {}", own.pattern, show_duration(plan.phases.steady)),
+        format!("{}, in windows of {}", own.load_name(), show_duration(plan.phases.steady)),
         |script| {
             format!("{} on {}, for up to {}", script.name, plan.nodes[0], show_duration(own.script_timeout))
         },
     );
-    text += &format!(
-        "Workload:    {load}\n\n{} and the control, in {}.\n",
-        count(arms, "arm"),
-        count(trials, "trial")
-    );
+    let arms = arms.map_or("A guided search, and then its finalists".into(), |arms| count(arms, "arm"));
+    text += &format!("Workload:    {load}\n\n{arms} and the control, in {}.\n", count(trials, "trial"));
     text += &match sweep.obstacle() {
         Some(why) => format!("It could not run: {why}.\n"),
         None if own.script.is_some() => {

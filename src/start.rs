@@ -81,7 +81,9 @@ async fn run_embedded(
     let folder = Folder::create(flags.out.as_deref(), &id).map_err(WrongInput)?;
     let store = embedded::open_store(&folder.0).map_err(WrongInput)?;
 
-    if let Some(sweep) = plan.sweep.as_ref().filter(|sweep| arm_files::has_any(sweep)) {
+    if let Some(sweep) =
+        plan.sweep.as_ref().filter(|sweep| sweep.guided.is_none() && arm_files::has_any(sweep))
+    {
         // The site's file may be on the subnet manager's host alone, and then these have only the arms' lines.
         let site = arm_files::site_file(flags.tools.opensm_conf.as_deref()).unwrap_or_default();
         arm_files::write(&folder.0, sweep, &site).map_err(WrongInput)?;

@@ -14,6 +14,7 @@ use fleetramp_model::outcome::RoundOutcome;
 use fleetramp_model::protocol::RoundId;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::text::one_line;
+pub use fleetramp_model::time::load_time;
 use tokio::task::block_in_place;
 
 use crate::hub::{Claim, Hub};
@@ -24,15 +25,7 @@ use crate::store::{Store, StoreError, StoredRun};
 /// A result that is written in mid-run gives this as its reason for being incomplete.
 pub const UNFINISHED: &str = "it is still running, or its coordinator was killed";
 
-/// Load stops this long before a deadline, or a tenth of it, so that the report is written in time.
-const RESERVE: Duration = Duration::from_secs(5);
-
 const WRITE_AGAIN_AFTER: Duration = Duration::from_secs(2);
-
-/// Returns how long load may run under a deadline.
-pub fn load_time(deadline: Duration) -> Duration {
-    deadline - RESERVE.min(deadline / 10)
-}
 
 pub fn now_utc() -> String {
     jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()

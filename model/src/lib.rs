@@ -9,6 +9,7 @@ pub mod condition;
 pub mod counter;
 pub mod curve;
 pub mod environment;
+pub mod estimates;
 mod fabric;
 pub mod finding;
 pub mod fleet_status;

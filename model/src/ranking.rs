@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::estimates::ModelEstimates;
 use crate::knob::Knob;
 use crate::sweep::Goal;
 use crate::word::word_enum;
@@ -25,7 +26,11 @@ pub struct SweepResult {
     pub ranking: Ranking,
     /// The same at each smaller node count.
     pub smaller_node_counts: Vec<Ranking>,
+    /// A guided sweep has none, since its arms are not spread evenly over the values.
     pub effects: Vec<Effect>,
+    /// Only a guided sweep has this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelEstimates>,
     /// Whether every worker has said that every setting is back.
     pub restored: bool,
     pub trials: u32,
@@ -52,9 +57,9 @@ word_enum! {
     ArmStatus {
         /// It ran in the blocks that count.
         Compared = "compared",
-        /// It did too, and missed a constraint.
+        /// It did too, and missed a constraint, or did not hold under another pattern or node count.
         MissedConstraint = "missed_constraint",
-        /// It dropped out while a large grid was narrowed down. Its figures are of that stage.
+        /// It did not reach the finals. Its figures are of that stage.
         ScreenedOut = "screened_out",
         /// It gave wrong data or hung.
         Disqualified = "disqualified",
@@ -102,7 +107,7 @@ pub struct Effect {
 }
 
 impl Arm {
-    /// Its place in the grid. `None` for the control.
+    /// Returns its place in the grid, or among the arms that a guided sweep proposed. The control has none.
     pub fn number(&self) -> Option<usize> {
         self.id.strip_prefix("arm")?.parse().ok()
     }

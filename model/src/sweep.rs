@@ -1,12 +1,13 @@
 //! What a sweep varies, what it runs, and what it looks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::knob::Knob;
+use crate::metric;
 use crate::name::NodeName;
 use crate::time::seconds;
 use crate::units::MAX_DURATION;
@@ -14,7 +15,12 @@ use crate::word::word_enum;
 use crate::workload::Script;
 
 pub const MOST_ARMS: usize = 100_000;
+const MOST_VALUES_LISTED: usize = 60;
 pub const REPEATS: std::ops::RangeInclusive<u32> = 2..=1000;
+/// A guided sweep may be given this many trials.
+pub const MOST_TRIALS: u32 = 10_000;
+/// A guided sweep may vary this many knobs.
+pub const MOST_GUIDED_KNOBS: usize = 32;
 
 word_enum! {
     Pattern {
@@ -42,6 +48,12 @@ pub struct SweepPlan {
     /// The first is the outermost loop of the grid.
     pub axes: Vec<Axis>,
     pub pattern: Pattern,
+    /// Each trial runs these too, and the winner has to hold under them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub further_patterns: Vec<Pattern>,
+    /// With this, a model chooses the arms. Otherwise the whole grid runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guided: Option<Guided>,
     /// Runs in place of the pattern.
     pub script: Option<Script>,
     #[serde(rename = "script_timeout_s", with = "seconds")]
@@ -66,6 +78,12 @@ pub struct SweepPlan {
     pub policy_template: Option<String>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Guided {
+    /// This counts every trial, with the control's and those of the finals at each node count.
+    pub max_trials: u32,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Axis {
     pub knob: Knob,
@@ -87,7 +105,53 @@ impl Goal {
     }
 }
 
+/// Reads a knob's value as a number, which may be in hex.
+pub fn number(value: &str) -> Option<f64> {
+    match value.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok().map(|whole| whole as f64),
+        None => value.parse().ok().filter(|real: &f64| real.is_finite()),
+    }
+}
+
+impl Axis {
+    /// Lists the values for people, or says how far they reach if they are many.
+    pub fn summary(&self) -> String {
+        match &self.values[..] {
+            [first, .., last] if self.values.len() > MOST_VALUES_LISTED => {
+                format!("{} values from {first} to {last}", self.values.len())
+            }
+            values => values.join(" | "),
+        }
+    }
+}
+
 impl SweepPlan {
+    pub fn patterns(&self) -> impl Iterator<Item = Pattern> + '_ {
+        [self.pattern].into_iter().chain(self.further_patterns.iter().copied())
+    }
+
+    /// Returns the name of a pattern's metric in this sweep. If an earlier pattern has a metric of the same
+    /// name, the pattern's own name goes before it, as in `victim.goodput_bytes_per_s`.
+    pub fn metric_name(&self, pattern: Pattern, name: &str) -> String {
+        let mut earlier = self.patterns().take_while(|other| *other != pattern);
+        let is_taken = earlier.any(|other| metric::of_pattern(other).contains(&name));
+        if is_taken { format!("{pattern}.{name}") } else { name.to_owned() }
+    }
+
+    /// Lists the metrics that the patterns can give.
+    pub fn pattern_metrics(&self) -> Vec<String> {
+        let of_pattern = |pattern| {
+            metric::of_pattern(pattern).into_iter().map(move |name| self.metric_name(pattern, name))
+        };
+        self.patterns().flat_map(of_pattern).collect()
+    }
+
+    /// Names the traffic or the script.
+    pub fn load_name(&self) -> String {
+        let patterns = || self.patterns().map(Pattern::word).collect::<Vec<_>>().join(" and ");
+        self.script.as_ref().map_or_else(patterns, |script| script.name.clone())
+    }
+
     /// The control aside. It saturates.
     pub fn arm_count(&self) -> usize {
         self.axes.iter().fold(1, |arms, axis| arms.saturating_mul(axis.values.len()))
@@ -95,18 +159,27 @@ impl SweepPlan {
 
     /// Each axis's knob and its value in the arm, in the axes' order.
     pub fn arm(&self, arm: usize) -> Vec<(&Knob, &str)> {
-        let mut stride = self.arm_count();
-        let values = self.axes.iter().map(|axis| {
-            stride /= axis.values.len();
-            (&axis.knob, axis.values[arm / stride % axis.values.len()].as_str())
-        });
-        values.collect()
+        let (mut rest, mut values) = (arm, Vec::new());
+        for axis in self.axes.iter().rev() {
+            values.push((&axis.knob, axis.values[rest % axis.values.len()].as_str()));
+            rest /= axis.values.len();
+        }
+        values.reverse();
+        values
     }
 
-    /// The arm as workers get it, with the template filled in.
+    /// Returns an arm of the grid as workers get it.
     pub fn settings(&self, arm: usize) -> BTreeMap<Knob, String> {
+        self.settings_of(self.arm(arm))
+    }
+
+    /// Returns these values as workers get them, with the template filled in.
+    pub fn settings_of<'a>(
+        &self,
+        values: impl IntoIterator<Item = (&'a Knob, &'a str)>,
+    ) -> BTreeMap<Knob, String> {
         let (mut policy, mut settings) = (self.policy_template.clone(), BTreeMap::new());
-        for (knob, value) in self.arm(arm) {
+        for (knob, value) in values {
             match knob {
                 Knob::Template(name) => {
                     policy = policy.map(|text| text.replace(&format!("{{{{{name}}}}}"), value))
@@ -120,8 +193,20 @@ impl SweepPlan {
 
     pub(crate) fn is_in_range(&self, nodes: &[NodeName]) -> bool {
         let needs_sm = self.axes.iter().any(|axis| axis.knob.is_of_opensm());
+        let is_small_enough = match self.guided {
+            Some(guided) => {
+                guided.max_trials <= MOST_TRIALS
+                    && self.axes.len() <= MOST_GUIDED_KNOBS
+                    && self.axes.iter().all(|axis| axis.values.len() <= MOST_ARMS)
+            }
+            None => self.arm_count() <= MOST_ARMS,
+        };
+        let distinct_patterns: BTreeSet<_> = self.patterns().collect();
         !self.axes.is_empty()
-            && (1..=MOST_ARMS).contains(&self.arm_count())
+            && self.arm_count() > 0
+            && is_small_enough
+            && distinct_patterns.len() == self.patterns().count()
+            && (self.script.is_none() || self.further_patterns.is_empty())
             && self.axes.iter().flat_map(|axis| &axis.values).all(|value| !value.contains('\0'))
             && REPEATS.contains(&self.repeats)
             && self.settle.max(self.script_timeout) <= MAX_DURATION
@@ -142,6 +227,8 @@ mod tests {
         let plan = SweepPlan {
             axes: vec![axis("env:A", &["1", "2"]), axis("template:rate", &["x", "y", "z"])],
             pattern: Pattern::Incast,
+            further_patterns: Vec::new(),
+            guided: None,
             script: None,
             script_timeout: Duration::ZERO,
             objective: None,

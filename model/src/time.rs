@@ -52,3 +52,11 @@ pub mod seconds {
         Duration::try_from_secs_f64(f64::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
+
+/// Load stops this long before a deadline, or a tenth of it, so that the report is written in time.
+const DEADLINE_RESERVE: Duration = Duration::from_secs(5);
+
+/// Returns how long load may run under a deadline.
+pub fn load_time(deadline: Duration) -> Duration {
+    deadline - DEADLINE_RESERVE.min(deadline / 10)
+}

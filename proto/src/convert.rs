@@ -23,7 +23,7 @@ use fleetramp_model::result::RunKind;
 use fleetramp_model::round::{KnobSetting, Role, Timing};
 use fleetramp_model::script_plan::ScriptPlan;
 
-use fleetramp_model::sweep::{Axis, Constraint, Goal, Pattern, SweepPlan};
+use fleetramp_model::sweep::{Axis, Constraint, Goal, Guided, Pattern, SweepPlan};
 use fleetramp_model::telemetry::{Oversight, Phase, PhaseTelemetry, Sample, Spread, Telemetry};
 use fleetramp_model::topology::{Block, Cable, Leaf, Switch, SwitchCable, Topology};
 use fleetramp_model::workload::{
@@ -130,8 +130,9 @@ messages! {
     ScriptFigures { metrics, counters }
     SweepPlan {
         axes, pattern, script, script_timeout, objective, goal, constraints, repeats, settle, read_back, sm_host,
-        sm_host_is_idle, policy_template
+        sm_host_is_idle, policy_template, further_patterns, guided
     }
+    Guided { max_trials }
     Axis { knob, values }
     Constraint { metric, goal, limit }
     NodeReport { attempt, ranks, log, telemetry, power }

@@ -16,6 +16,7 @@ use crate::{arm_files, output, start};
   fleetramp sweep tcp --nodes 'n[1-8]' --objective retransmits
   fleetramp sweep nccl --nodes @hosts --vary env:NCCL_IB_TC=0,106 --node-counts 4,32
   fleetramp sweep dcqcn --nodes @hosts --pattern victim --objective goodput --constraint 'victim_p99<=5ms' --dry-run
+  fleetramp sweep dcqcn --nodes @hosts --search guided --deadline 2h --allow-fabric-changes
   fleetramp sweep opensm --nodes @hosts --sm-host sm1 --script lst.sh --allow-fabric-changes
   fleetramp sweep opensm --print-plan > mine.toml")]
 pub(crate) struct Arguments {
@@ -34,7 +35,8 @@ pub(crate) struct Arguments {
 pub(crate) fn run(Arguments { plan, print_plan, own, flags }: Arguments) -> Ended {
     if print_plan {
         let lacking = || WrongInput(anyhow!("--print-plan needs a preset: {}", presets::names()));
-        output::text(plan.as_deref().and_then(presets::text).ok_or_else(lacking)?)?;
+        let text = plan.as_deref().and_then(|name| presets::text(name, own.strategy.search));
+        output::text(text.ok_or_else(lacking)?)?;
         return Ok(Status::Pass);
     }
     let sweep = own.grid().map_err(WrongInput)?;

@@ -8,16 +8,58 @@ use fleetramp_model::knob::{Knob, is_plain_name};
 use fleetramp_model::sweep::{Axis, Constraint, Goal, MOST_ARMS};
 use fleetramp_model::units::parse_duration;
 
+use super::range::OpenRange;
+use super::strategy::Search;
 use crate::values;
 
 const LONGEST_VALUE: usize = 4096;
 /// A plan's array comes with this after each value, since a value may have both commas and bars.
 pub(crate) const VALUE_END: char = '\x1f';
 
-/// Parses `KNOB=A,B`, or `KNOB=A|B` for values with commas. A value may be a range, `FROM..TO:STEP`.
-pub(crate) fn axis(text: &str) -> Result<Axis> {
-    let (knob, list) = text.split_once('=').context("expected KNOB=VALUES, such as env:NCCL_IB_TC=0,106")?;
-    let (mut knob, mut values): (Knob, _) = (knob.trim().parse()?, Vec::new());
+/// One `--vary`. What a range with no step stands for depends on the search.
+#[derive(Debug, Clone)]
+pub(crate) struct Vary {
+    knob: Knob,
+    list: String,
+    range: Option<OpenRange>,
+    /// These are the values for a guided search.
+    values: Vec<String>,
+}
+
+impl Vary {
+    /// Parses `KNOB=VALUES`, and checks every value.
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let (knob, list) =
+            text.split_once('=').context("expected KNOB=VALUES, such as env:NCCL_IB_TC=0,106")?;
+        let (knob, range): (Knob, _) = (knob.trim().parse()?, OpenRange::parse(list));
+        let Axis { knob, values } = match range {
+            Some(range) => checked_axis(knob, range.values()?)?,
+            None => listed_axis(knob, list)?,
+        };
+        Ok(Self { knob, list: list.trim().into(), range, values })
+    }
+
+    pub(crate) fn knob(&self) -> &Knob {
+        &self.knob
+    }
+
+    pub(crate) fn axis(&self, search: Search) -> Result<Axis> {
+        let Self { knob, list, .. } = self;
+        match (self.range, search) {
+            (None, _) | (_, Search::Guided) => Ok(Axis { knob: knob.clone(), values: self.values.clone() }),
+            (Some(range), Search::Halving) if range.can_be_counted() => listed_axis(knob.clone(), list),
+            (Some(_), Search::Halving) => {
+                bail!(
+                    "the range {list} of {knob} needs --search guided; to give it as one value, write {list}|"
+                )
+            }
+        }
+    }
+}
+
+/// Reads `A,B`, or `A|B` for values with commas. A value may be a range, `FROM..TO:STEP`.
+fn listed_axis(knob: Knob, list: &str) -> Result<Axis> {
+    let mut values = Vec::new();
     let separator = [VALUE_END, '|'].into_iter().find(|&separator| list.contains(separator));
     let items = separator.and_then(|separator| list.strip_suffix(separator)).unwrap_or(list);
     for item in items.split(separator.unwrap_or(',')).map(str::trim) {
@@ -31,7 +73,7 @@ pub(crate) fn axis(text: &str) -> Result<Axis> {
                 ensure!(step > 0 && from <= to, "the range {item} is empty; write FROM..TO:STEP, upwards");
                 ensure!(
                     (to - from) / step < (MOST_ARMS - values.len()) as u64,
-                    "{knob} alone makes more than {MOST_ARMS} arms"
+                    "{knob} alone makes more than {MOST_ARMS} arms; give a step, or --search guided"
                 );
                 values.extend((from..=to).step_by(step as usize).map(|value| value.to_string()));
             }
@@ -39,6 +81,10 @@ pub(crate) fn axis(text: &str) -> Result<Axis> {
         }
         ensure!(values.len() <= MOST_ARMS, "{knob} alone makes more than {MOST_ARMS} arms");
     }
+    checked_axis(knob, values)
+}
+
+fn checked_axis(mut knob: Knob, mut values: Vec<String>) -> Result<Axis> {
     let mut seen = BTreeSet::new();
     for value in &mut values {
         (knob, *value) = checked(knob, value)?;
@@ -103,6 +149,10 @@ pub(crate) fn constraint(text: &str) -> Result<Constraint> {
 mod tests {
     use super::*;
 
+    fn axis(text: &str) -> Result<Axis> {
+        Vary::parse(text)?.axis(Search::Halving)
+    }
+
     #[test]
     fn values_come_as_lists_and_ranges() {
         let values = |text| axis(text).unwrap().values;
@@ -119,6 +169,8 @@ mod tests {
             "env:A=0..18446744073709551615",
             "opensm:threshold=9,0x9",
             "dcqcn:gd=99",
+            "env:A=1..9:log",
+            "env:A=0.5..2",
         ] {
             assert!(axis(wrong).is_err(), "{wrong}");
         }

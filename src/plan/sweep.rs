@@ -8,20 +8,22 @@ use clap::value_parser;
 use fleetramp_formats::opensm::options::SERVICE_LEVELS;
 use fleetramp_model::hostlist::HostSet;
 use fleetramp_model::knob::Knob;
-use fleetramp_model::metric;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::plan::{Launcher, Plan};
-use fleetramp_model::sweep::{Axis, Constraint, Goal, MOST_ARMS, Pattern, REPEATS, SweepPlan};
+use fleetramp_model::sweep::{Axis, Constraint, Goal, Pattern, REPEATS, SweepPlan};
 use fleetramp_model::units::parse_duration;
 use fleetramp_model::workload::{Backend, Collective};
 
+use super::grid::Vary;
 use super::script::ScriptFlags;
+use super::strategy::{Search, StrategyFlags};
+use super::sweep_checks::{check_metrics, check_patterns, check_template};
 use super::workloads::TrainingFlags;
 use super::{Flags, grid, presets};
 use crate::input::read_text;
 use crate::values::word;
 
-const SWEEP: &str = "The sweep";
+pub(super) const SWEEP: &str = "The sweep";
 const OPENSM: &str = "OpenSM";
 const DETAILED: [&str; 2] = ["opensm:ccti_timer=100..2950:50", "opensm:threshold=0x5,0x9,0xc,0xf"];
 /// The template is kept small, since it travels with every round.
@@ -42,9 +44,11 @@ const OUR_VARIABLES: [&str; 10] = [
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct SweepFlags {
-    /// A knob and its values, as A,B or A|B or FROM..TO:STEP. It replaces the plan's values of that knob
-    #[arg(long, help_heading = SWEEP, value_name = "KNOB=VALUES", value_parser = grid::axis)]
-    vary: Vec<Axis>,
+    /// A knob and its values, as A,B or A|B or FROM..TO:STEP, or LOW..HIGH[:log] for a guided search. It replaces the plan's values of that knob
+    #[arg(long, help_heading = SWEEP, value_name = "KNOB=VALUES", value_parser = Vary::parse)]
+    vary: Vec<Vary>,
+    #[command(flatten)]
+    pub strategy: StrategyFlags,
     /// The metric that decides, such as goodput, retransmits or victim_p99 [default: the workload's first]
     #[arg(long, help_heading = SWEEP, value_name = "METRIC")]
     objective: Option<String>,
@@ -54,9 +58,9 @@ pub(crate) struct SweepFlags {
     /// A limit that the winner has to keep, such as 'victim_p99<=5ms'
     #[arg(long, help_heading = SWEEP, value_name = "RULE", value_parser = grid::constraint)]
     constraint: Vec<Constraint>,
-    /// The traffic
-    #[arg(long, help_heading = SWEEP, value_name = "NAME", default_value = "incast", ignore_case = true, value_parser = word::<Pattern>(Pattern::WORDS))]
-    pattern: Pattern,
+    /// The traffic. With several, the first has the objective, and the winner has to hold under the others
+    #[arg(long, help_heading = SWEEP, value_name = "NAME", value_delimiter = ',', action = clap::ArgAction::Set, default_value = "incast", ignore_case = true, value_parser = word::<Pattern>(Pattern::WORDS))]
+    pattern: Vec<Pattern>,
     /// `training` is the same as --pattern training
     #[arg(long, help_heading = SWEEP, value_name = "NAME", value_parser = ["training"], conflicts_with = "script")]
     workloads: Option<String>,
@@ -99,9 +103,13 @@ pub(crate) struct SweepFlags {
 impl SweepFlags {
     /// Returns what is varied and measured, which does not depend on the nodes.
     pub(crate) fn grid(&self) -> Result<SweepPlan> {
+        let patterns = if self.workloads.is_some() { &[Pattern::Training][..] } else { &self.pattern };
+        let (&pattern, further) = patterns.split_first().context("--pattern needs a name")?;
         let sweep = SweepPlan {
             axes: self.axes()?,
-            pattern: if self.workloads.is_some() { Pattern::Training } else { self.pattern },
+            pattern,
+            further_patterns: further.to_vec(),
+            guided: None,
             script: self.script.script()?,
             script_timeout: self.script.script_timeout,
             objective: self.objective.clone().or(self.script.metric.first().map(|(name, _)| name.clone())),
@@ -119,12 +127,12 @@ impl SweepFlags {
                 .transpose()
                 .context("--policy-template")?,
         };
-        let sizes: Vec<_> = sweep.axes.iter().map(|axis| axis.values.len().to_string()).collect();
         ensure!(
-            sweep.arm_count() <= MOST_ARMS,
-            "a grid of {} is over the limit of {MOST_ARMS} arms; vary less",
-            sizes.join(" × ")
+            !self.generate_only || self.strategy.search == Search::Halving,
+            "--generate-only writes a grid's files, and a guided search has no arms until it runs"
         );
+        self.strategy.check_size(&sweep)?;
+        check_patterns(&sweep)?;
         check_template(&sweep)?;
         check_metrics(&sweep).map(|()| sweep)
     }
@@ -135,21 +143,23 @@ impl SweepFlags {
         let levels = self
             .service_levels
             .map(|levels| Axis { knob: Knob::opensm(SERVICE_LEVELS), values: vec![levels.to_string()] });
-        let has_options = self.vary.iter().any(|axis| matches!(axis.knob, Knob::Opensm(_)));
+        let has_options = self.vary.iter().any(|axis| matches!(axis.knob(), Knob::Opensm(_)));
         ensure!(
             has_options || (!self.detailed && levels.is_none()),
             "--detailed and --service-levels are for a sweep of OpenSM's options"
         );
-        for axis in self.vary.iter().chain(&levels) {
+        let search = self.strategy.search;
+        let given: Vec<_> = self.vary.iter().map(|vary| vary.axis(search)).collect::<Result<_>>()?;
+        for axis in given.iter().chain(&levels) {
             match axes.iter_mut().find(|own| own.knob == axis.knob) {
                 Some(own) => *own = axis.clone(),
                 None => axes.push(axis.clone()),
             }
         }
-        let usual = presets::axes_of("opensm")?;
+        let usual = presets::axes_of("opensm", search)?;
         let detailed: &[&str] = if self.detailed { &DETAILED } else { &[] };
         for text in detailed {
-            let fine = grid::axis(text)?;
+            let fine = Vary::parse(text)?.axis(search)?;
             // Values that the user chose stay.
             for own in &mut axes {
                 if own.knob == fine.knob && usual.contains(own) {
@@ -199,8 +209,9 @@ impl SweepFlags {
             ensure!(self.sm_host.is_none(), "--sm-host is for a sweep of OpenSM's options");
         }
         self.script.give_to_workers(&mut plan)?;
-        plan.training =
-            self.training.resolve(sweep.pattern == Pattern::Training, "give --pattern training")?;
+        sweep.guided = self.strategy.guided(&sweep, &plan, flags.deadline.is_some())?;
+        let runs = |pattern| sweep.patterns().any(|own| own == pattern);
+        plan.training = self.training.resolve(runs(Pattern::Training), "give --pattern training")?;
         ensure!(
             plan.further_collectives.is_empty(),
             "a sweep measures one collective; give --collective one name"
@@ -235,71 +246,16 @@ impl SweepFlags {
                 _ => {}
             }
         }
-        if sweep.pattern == Pattern::Alltoall {
+        if runs(Pattern::Alltoall) {
             plan.collective = Collective::Alltoall;
         }
         if let Some(&asked) = flags.collective.first() {
             ensure!(
-                matches!(sweep.pattern, Pattern::Collective | Pattern::Alltoall) && plan.collective == asked,
+                (runs(Pattern::Collective) || runs(Pattern::Alltoall)) && plan.collective == asked,
                 "the pattern is {}, so {asked} would not run; add --pattern collective",
-                sweep.pattern
+                sweep.load_name()
             );
         }
         Ok(Plan { sweep: Some(sweep), ..plan })
     }
-}
-
-fn check_template(sweep: &SweepPlan) -> Result<()> {
-    let template = sweep.policy_template.as_deref();
-    for axis in &sweep.axes {
-        match (&axis.knob, template) {
-            (Knob::Template(name), Some(text)) => ensure!(
-                text.contains(&format!("{{{{{name}}}}}")),
-                "the policy template has no {{{{{name}}}}}"
-            ),
-            (Knob::Template(_), None) => bail!("{} needs a --policy-template", axis.knob),
-            (Knob::Opensm(_), Some(_)) => {
-                bail!("{} is not for NVIDIA's OpenSM; put it into the policy template", axis.knob)
-            }
-            _ => {}
-        }
-    }
-    let filled = sweep.settings(0).remove(&Knob::opensm(Knob::OPENSM_POLICY)).unwrap_or_default();
-    if let Some((name, _)) = filled.split_once("{{").and_then(|(_, rest)| rest.split_once("}}")) {
-        bail!(
-            "the policy template has a place with no values; give --vary template:{}=VALUES",
-            fleetramp_model::text::shortened(name, 60)
-        );
-    }
-    ensure!(
-        template.is_none() || sweep.axes.iter().any(|axis| axis.knob.is_of_opensm()),
-        "the policy template has no {{{{NAME}}}} to vary"
-    );
-    Ok(())
-}
-
-/// A reader's metrics are known only once it has read something.
-fn check_metrics(sweep: &SweepPlan) -> Result<()> {
-    let own = sweep.script.iter().flat_map(|script| script.patterns.keys()).map(String::as_str);
-    if let Some(name) = sweep.objective.as_ref().and_then(|name| metric::resolve(name, own.clone())) {
-        ensure!(
-            sweep.goal.is_some() || name.ends_with("_s"),
-            "is more or less of {name} better? Give --goal max or --goal min"
-        );
-    }
-    let known = match &sweep.script {
-        None => metric::of_pattern(sweep.pattern),
-        Some(script) if script.reader.is_none() && !script.patterns.is_empty() => {
-            script.patterns.keys().map(String::as_str).chain([metric::ENERGY, metric::POWER]).collect()
-        }
-        Some(_) => return Ok(()),
-    };
-    for name in sweep.objective.iter().chain(sweep.constraints.iter().map(|rule| &rule.metric)) {
-        ensure!(
-            metric::resolve(name, known.iter().copied()).is_some(),
-            "this workload has no metric {name:?}; it has {}",
-            known.join(", ")
-        );
-    }
-    Ok(())
 }

@@ -219,9 +219,19 @@ impl Runtime {
             // The report is also in memory, so a full disk costs only the copy for a restart.
             Action::Spool(report) => self.change_spool(|spool| spool.put(&report)),
             Action::Unspool(attempt) => self.change_spool(|spool| spool.remove(&attempt)),
-            Action::ApplyKnobs { round, knobs } => self.knobs.push(Work::Apply(round, knobs)),
+            Action::ApplyKnobs { round, knobs } => {
+                if let Ranks::Simulated(node) = &self.ranks {
+                    node.set_knobs(&round, &knobs);
+                }
+                self.knobs.push(Work::Apply(round, knobs));
+            }
             Action::Survey { number } => self.survey(number),
-            Action::RestoreKnobs { round } => self.knobs.push(Work::Restore(round)),
+            Action::RestoreKnobs { round } => {
+                if let Ranks::Simulated(node) = &self.ranks {
+                    node.restore_knobs(&round);
+                }
+                self.knobs.push(Work::Restore(round));
+            }
         }
     }
 

@@ -43,7 +43,7 @@ fn workload(run: &RunResult) -> Env {
     let has_collective = plan.runs_collectives() && !run.is_of_logs();
     let size = if has_collective { scored_size(run) } else { None };
     let pattern = |sweep: &SweepPlan| {
-        sweep.script.as_ref().map_or(sweep.pattern.to_string(), |script| format!("script {}", script.name))
+        sweep.script.as_ref().map_or(sweep.load_name(), |script| format!("script {}", script.name))
     };
     fields([
         ("kind", Some(plan.locate.map_or(run.kind.to_string(), |way| format!("{way} locate")))),

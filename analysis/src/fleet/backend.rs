@@ -33,7 +33,9 @@ pub(super) fn choose(plan: &Plan, nodes: &[&Inventory]) -> Result<Option<Backend
         };
     }
     match backend.properties().library {
-        Some(CollectiveLibrary::Nccl) if nodes.iter().all(|node| node.nccl().is_none()) => {
+        Some(CollectiveLibrary::Nccl)
+            if nodes.iter().all(|node| node.nccl().is_none() && !node.simulated) =>
+        {
             Err(nodes[0].nccl_problem().unwrap_or("NCCL needs GPUs, and there are none to load").into())
         }
         Some(CollectiveLibrary::Nccl | CollectiveLibrary::Mpi) | None => Ok(Some(backend)),

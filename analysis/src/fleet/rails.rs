@@ -17,10 +17,13 @@ pub(super) fn choose(plan: &Plan, backend: Backend, nodes: &[&Inventory]) -> Vec
         && plan.interfaces.is_empty()
         && (!plan.hcas.is_empty() || nodes.iter().any(|node| node.has_rdma()));
     let insists_on_verbs = backend.properties().needs_verbs && nodes.iter().any(|node| node.has_verbs());
-    let reachable = reachable_addresses(nodes);
+    let (reachable, is_simulated) = (reachable_addresses(nodes), nodes.iter().all(|node| node.simulated));
     let is_usable = |rail: &&Rail| {
         if uses_rdma {
             rail.kind == RailKind::Rdma && (rail.port.has_verbs || !insists_on_verbs)
+        } else if is_simulated {
+            // A simulated port has no address, and carries any backend.
+            true
         } else {
             rail.address.is_some_and(|address| reachable.contains(&address))
         }

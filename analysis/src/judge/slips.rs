@@ -108,11 +108,11 @@ fn in_baseline(baseline: &Baseline) -> Vec<String> {
 
 /// Only our own metrics have known units, so a script's are left alone.
 fn in_constraints(sweep: &SweepPlan) -> Vec<String> {
-    let known = if sweep.script.is_some() { Vec::new() } else { metric::of_pattern(sweep.pattern) };
+    let known = if sweep.script.is_some() { Vec::new() } else { sweep.pattern_metrics() };
     let mut slips = Vec::new();
     for constraint in &sweep.constraints {
         let (given, limit) = (&constraint.metric, constraint.limit);
-        let Some(name) = metric::resolve(given, known.iter().copied()) else { continue };
+        let Some(name) = metric::resolve(given, known.iter().map(String::as_str)) else { continue };
         let is_a_rate = name.ends_with("bytes_per_s");
         match constraint.goal {
             Goal::Max if is_a_rate && limit > 0.0 && limit < LEAST_BYTES_PER_S => slips.push(format!(

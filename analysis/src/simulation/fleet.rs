@@ -1,17 +1,19 @@
 //! A simulated fleet, and how a trial on it ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use fleetramp_model::inventory::Inventory;
+use fleetramp_model::knob::Knob;
 use fleetramp_model::name::{BadName, NodeName};
 use fleetramp_model::outcome::{self, FaultKind, RankEnd};
 use fleetramp_model::protocol::{AttemptId, Slot};
 use fleetramp_model::roster::Topology;
-use fleetramp_model::workload::{Extent, Training, Workload};
+use fleetramp_model::workload::{Collective, Extent, Training, Workload};
 
 use super::fault::{BadFault, Effect, Fault, Harm, Part};
 use super::paths::Paths;
+use super::response::Response;
 use super::shape::Shape;
 use super::sharing;
 use super::speeds::{Occasion, Pace, Speeds};
@@ -113,6 +115,18 @@ impl SimulatedFleet {
 
     /// Returns how each of a round's trials ends. They share the links that they cross.
     pub fn run_together(&self, trials: &[SimulatedTrial], settings: RoundSettings) -> Vec<Ending> {
+        self.run_under(&BTreeMap::new(), trials, settings)
+    }
+
+    /// Does the same with these knobs set, to which the fabric's response is made up.
+    pub fn run_under(
+        &self,
+        knobs: &BTreeMap<Knob, String>,
+        trials: &[SimulatedTrial],
+        settings: RoundSettings,
+    ) -> Vec<Ending> {
+        let response = Response::to(knobs);
+        let has_incast = has_incast(trials);
         let round = trials.first().map_or(0, |trial| trial.attempt.round.index);
         let has = |is_it: fn(&Workload) -> bool| trials.iter().any(|trial| is_it(trial.workload));
         let is_overlapped =
@@ -125,7 +139,17 @@ impl SimulatedFleet {
             trials.iter().zip(paces).zip(sharing::rates(&flows, |link| paths.capacity(link)))
         {
             let noise = self.speeds.noise(&self.shape, occasion, trial.attempt);
-            endings.push(self.ending(trial, occasion, pace.times(noise * rate / pace.cold), settings));
+            let speed = if trial.members.len() > 1 { response.speed } else { 1.0 };
+            let mut ending =
+                self.ending(trial, occasion, pace.times(speed * noise * rate / pace.cold), settings);
+            if let Ending::All(RankEnd::Exchanged(figures)) = &mut ending {
+                if is_a_victim(trial) {
+                    response.add_latency(figures, has_incast, 1.0 / noise);
+                } else if has_incast {
+                    response.add_retransmits(figures, noise);
+                }
+            }
+            endings.push(ending);
         }
         endings
     }
@@ -220,6 +244,26 @@ impl SimulatedFleet {
             Harm::Hang(_) | Harm::Wrong(_) | Harm::Slow(..) => None,
         })
     }
+}
+
+fn is_a_flow_of(trial: &SimulatedTrial, collective: Collective) -> bool {
+    trial.members.len() == 2
+        && trial.workload.traffic().is_some_and(|traffic| traffic.collective == collective)
+}
+
+/// Says whether one port is in two flows at once, which only a sweep's incast has it be.
+fn has_incast(trials: &[SimulatedTrial]) -> bool {
+    let flows = trials.iter().filter(|trial| is_a_flow_of(trial, Collective::Broadcast));
+    let mut ports =
+        flows.flat_map(|flow| flow.members).map(|(node, slots)| (node, slots.first().map(|slot| &slot.rail)));
+    let mut seen = HashSet::new();
+    ports.any(|port| !seen.insert(port))
+}
+
+/// A sweep's victim is a pair that times one tiny all-reduce and one large one.
+fn is_a_victim(trial: &SimulatedTrial) -> bool {
+    let sizes = trial.workload.traffic().map(|traffic| &traffic.sizes_bytes[..]);
+    is_a_flow_of(trial, Collective::AllReduce) && matches!(sizes, Some([..=8, _]))
 }
 
 fn failure(kind: FaultKind, detail: &str) -> Ending {

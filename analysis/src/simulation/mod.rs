@@ -10,6 +10,7 @@ mod figures;
 mod fleet;
 mod hardware;
 mod paths;
+mod response;
 mod shape;
 mod sharing;
 mod speeds;

@@ -59,7 +59,8 @@ impl SimulatedFleet {
         let Timing { warm_up, window, .. } = round.timing;
         let settings =
             RoundSettings { run_seed, warm_up, window, series_slices: round.oversight.series_slices };
-        let endings = self.run_together(&trials, settings);
+        let knobs = round.knobs.iter().map(|setting| (setting.knob.clone(), setting.value.clone())).collect();
+        let endings = self.run_under(&knobs, &trials, settings);
         let mut outcome = RoundOutcome::default();
         for (trial, ending) in round.trials.iter().zip(&endings) {
             outcome.trials.push(TrialOutcome { attempts: vec![reports(numbers, trial, ending)] });

@@ -6,20 +6,21 @@ use fleetramp_model::ranking::{CONTROL, arm_id};
 pub(super) enum Arm {
     /// This arm leaves every setting as it was found.
     Control,
-    /// This is an arm of the user's grid, by its position in that.
-    Grid(usize),
+    /// The number is the arm's position in the grid, or among those that a guided search has proposed.
+    Numbered(usize),
 }
 
 impl Arm {
-    pub(super) fn whole_grid(arm_count: usize) -> Vec<Self> {
-        (0..arm_count).map(Self::Grid).collect()
+    /// Lists the arms with the lowest numbers.
+    pub(super) fn first(arm_count: usize) -> Vec<Self> {
+        (0..arm_count).map(Self::Numbered).collect()
     }
 
     /// Returns the name that results know it by, such as `arm3`.
     pub(super) fn id(self) -> String {
         match self {
             Self::Control => CONTROL.into(),
-            Self::Grid(position) => arm_id(position),
+            Self::Numbered(position) => arm_id(position),
         }
     }
 }

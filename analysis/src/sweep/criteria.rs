@@ -1,7 +1,15 @@
 //! What makes one arm better than another.
 
 use fleetramp_model::metric::{self, BUSBW, GOODPUT, LATENCY, Metrics};
-use fleetramp_model::sweep::{Constraint, Goal, SweepPlan};
+use fleetramp_model::sweep::{Constraint, Goal, Pattern, SweepPlan};
+
+/// Under a further pattern, an arm must not be worse than the control in that pattern's usual objective.
+#[derive(Debug, Clone)]
+pub(super) struct Held {
+    pub pattern: Pattern,
+    pub metric: String,
+    pub goal: Goal,
+}
 
 /// These are empty until the first sample, since only that shows which metrics a script gives.
 #[derive(Debug, Clone, Default)]
@@ -9,6 +17,7 @@ pub(super) struct Criteria {
     pub objective: Option<String>,
     pub goal: Option<Goal>,
     pub constraints: Vec<Constraint>,
+    pub held: Vec<Held>,
 }
 
 impl Criteria {
@@ -30,8 +39,17 @@ impl Criteria {
         for constraint in &plan.constraints {
             constraints.push(Constraint { metric: find(&constraint.metric)?, ..constraint.clone() });
         }
+        let mut held = Vec::new();
+        for &pattern in &plan.further_patterns {
+            let usual = metric::of_pattern(pattern)[0];
+            let metric = find(&plan.metric_name(pattern, usual))?;
+            // A user who has set a limit on the metric has said how much of it may be given up.
+            if constraints.iter().all(|rule| rule.metric != metric) {
+                held.push(Held { pattern, metric, goal: metric::usual_goal(usual) });
+            }
+        }
         let goal = plan.goal.unwrap_or(metric::usual_goal(&objective));
-        *self = Self { objective: Some(objective), goal: Some(goal), constraints };
+        *self = Self { objective: Some(objective), goal: Some(goal), constraints, held };
         Ok(())
     }
 

@@ -7,8 +7,8 @@ use fleetramp_model::stats::{mean, median};
 
 use super::arm::Arm;
 use super::criteria::Criteria;
-use super::halving::{Block, samples};
 use super::intervals::{deviation, interval_with_fallback, least_visible_difference, samples_to_see};
+use super::schedule::{Block, samples};
 use crate::judge::change::ARM_MARGIN_PCT;
 
 /// How small a gain the finals could have shown.
@@ -90,6 +90,15 @@ impl Finals<'_> {
 
     pub(super) fn beats_on_objective(&self, arm: Arm, other: Arm) -> bool {
         self.beats(arm, other, self.objective(), self.criteria.sign())
+    }
+
+    /// Returns the percentage by which the arm is worse than the control, if that matters and is more than two
+    /// standard errors. The test is less strict than that for a gain, since a loss that is missed does harm.
+    pub(super) fn loss_pct(&self, arm: Arm, metric: &str, sign: f64) -> Option<f64> {
+        let differences = self.differences(arm, Arm::Control, metric, sign);
+        let error = deviation(&differences)? / (differences.len() as f64).sqrt();
+        let loss = -mean(&differences).filter(|&gain| gain < -2.0 * error)?;
+        percent_of(loss, self.mean_of(Arm::Control, metric)?).filter(|&pct| pct >= ARM_MARGIN_PCT)
     }
 
     /// Says whether the arm is worth changing to. If the control misses constraints, the arm has to beat it

@@ -3,6 +3,7 @@
 mod arm;
 mod criteria;
 mod finals;
+mod guided;
 mod halving;
 mod intervals;
 mod outcome;
@@ -11,6 +12,7 @@ mod patterns;
 mod ranking;
 mod result;
 mod rounds;
+mod schedule;
 mod stages;
 mod state;
 
@@ -25,9 +27,11 @@ use fleetramp_model::ranking::ArmStatus;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::roster::Roster;
 use fleetramp_model::round::Round;
-use fleetramp_model::sweep::SweepPlan;
+use fleetramp_model::sweep::{Guided, SweepPlan};
+use fleetramp_model::time::load_time;
 
 use self::arm::Arm;
+pub use self::guided::least_guided_trials;
 use self::outcome::SampleOutcome;
 use self::state::{CurrentSample, SweepState};
 use crate::fleet::Fleet;
@@ -35,6 +39,8 @@ use crate::run::{RunInfo, Strategy};
 
 /// The finals get this much more time than they should need.
 const DEADLINE_MARGIN: f64 = 1.2;
+/// A guided sweep plans to use this share of its time. The rest is for starting workers, and between rounds.
+const SHARE_OF_THE_DEADLINE: f64 = 0.92;
 /// This is a guess at the time to make a round's settings and start its ranks, until a round has been timed.
 const ROUND_OVERHEAD: Duration = Duration::from_millis(300);
 
@@ -70,7 +76,11 @@ impl Sweep {
     /// Builds the round of the next arm, if there is one. When the nodes have changed, the block starts
     /// again, since its arms have to be compared on the same nodes.
     fn plan_next_round(&mut self) -> Option<Round> {
-        self.keep_time_for_the_finals();
+        match (self.state.fleet.plan.deadline_s, self.state.plan.guided) {
+            (Some(deadline_s), Some(guided)) => self.fit_the_budget_to(deadline_s, guided),
+            (Some(deadline_s), None) => self.keep_time_for_the_finals(deadline_s),
+            (None, _) => {}
+        }
         let state = &mut self.state;
         if state.halted.is_some() {
             return None;
@@ -86,27 +96,43 @@ impl Sweep {
         };
         state.stages.current_mut().node_count = members.len();
         if members != state.members {
-            state.stages.current_mut().halving.restart_block();
+            state.stages.current_mut().schedule.restart_block();
             state.sample = CurrentSample::default();
             state.members = members;
         }
         Some(rounds::build(state, state.stages.next_arm()?))
     }
 
+    /// Gives a guided sweep as many trials as there is time for, and ends its search once that has had its share.
+    fn fit_the_budget_to(&mut self, deadline_s: f64, guided: Guided) {
+        let usable = load_time(Duration::try_from_secs_f64(deadline_s).unwrap_or_default());
+        let left_s = SHARE_OF_THE_DEADLINE * usable.as_secs_f64() - self.elapsed_since_resume_s;
+        let affordable = (left_s / self.time_per_trial().as_secs_f64()) as usize;
+        let state = &mut self.state;
+        let (done, schedule) = (state.trials_done as usize, &mut state.stages.current_mut().schedule);
+        schedule.set_budget(done.saturating_add(affordable).min(guided.max_trials as usize));
+        if schedule.is_screening()
+            && schedule.screening_trials_left() == 0
+            && done > schedule.finalist_count()
+        {
+            schedule.end_screening(&state.criteria);
+            state.sample = CurrentSample::default();
+        }
+    }
+
     /// Cuts the screening short if one more of its trials would leave too little time for the finals before
     /// `--deadline`. It waits until enough arms have run to fill the finals.
-    fn keep_time_for_the_finals(&mut self) {
-        let halving = &self.state.stages.current().halving;
-        let Some(deadline_s) = self.state.fleet.plan.deadline_s else { return };
+    fn keep_time_for_the_finals(&mut self, deadline_s: f64) {
+        let schedule = &self.state.stages.current().schedule;
         let needed_s =
-            self.time_per_trial().as_secs_f64() * (halving.final_trials_left() + 1) as f64 * DEADLINE_MARGIN;
-        let can_fill_the_finals = self.state.trials_done as usize > halving.finalist_count();
-        if halving.is_screening()
+            self.time_per_trial().as_secs_f64() * (schedule.final_trials_left() + 1) as f64 * DEADLINE_MARGIN;
+        let can_fill_the_finals = self.state.trials_done as usize > schedule.finalist_count();
+        if schedule.is_screening()
             && can_fill_the_finals
             && self.elapsed_since_resume_s + needed_s > deadline_s
         {
             let state = &mut self.state;
-            state.stages.current_mut().halving.end_screening(&state.criteria);
+            state.stages.current_mut().schedule.end_screening(&state.criteria);
             state.sample = CurrentSample::default();
             let message = "The deadline cut the screening short, to leave time for the finals. \
                            A better arm may have been missed.";
@@ -118,9 +144,8 @@ impl Sweep {
     fn time_per_trial(&self) -> Duration {
         let phases = &self.state.fleet.plan.phases;
         let measured = Duration::try_from_secs_f64(self.elapsed_s / f64::from(self.state.trials_done)).ok();
-        measured
-            .filter(|time| !time.is_zero())
-            .unwrap_or(self.state.plan.settle + phases.warm_up + phases.steady + ROUND_OVERHEAD)
+        let round = self.state.plan.settle + phases.warm_up + phases.steady + ROUND_OVERHEAD;
+        measured.filter(|time| !time.is_zero()).unwrap_or(round * self.state.plan.patterns().count() as u32)
     }
 
     /// Acts on what a round showed of its arm. Wrong data also fails the run, although no node is blamed for

@@ -86,7 +86,7 @@ fn metrics(
     results: &[TrialResult],
 ) -> Option<Metrics> {
     if state.is_quiet_round_next() {
-        return pattern_metrics::of_trials(&state.fleet, state.plan.pattern, results, true);
+        return pattern_metrics::of_trials(&state.fleet, state.pattern(), results, true);
     }
     let mut metrics = Metrics::new();
     if let Some((joules, watts)) = RoundPower::in_fleet(&state.fleet, round, outcome).joules_and_watts() {
@@ -95,7 +95,7 @@ fn metrics(
     if let Some(of_script) = results.first()?.named_figures() {
         metrics.extend(of_script.clone());
     } else {
-        metrics.extend(pattern_metrics::of_trials(&state.fleet, state.plan.pattern, results, false)?);
+        metrics.extend(pattern_metrics::of_trials(&state.fleet, state.pattern(), results, false)?);
         metrics.extend(pattern_metrics::counters(&round.trials, outcome));
     }
     Some(metrics)

@@ -7,37 +7,63 @@ use fleetramp_model::metric::show;
 use fleetramp_model::ranking::{Arm as ArmResult, ArmStatus, Effect, Interval, Ranking};
 use fleetramp_model::stats::mean;
 use fleetramp_model::sweep::SweepPlan;
+use fleetramp_model::text::count;
 
 use super::arm::Arm;
-use super::criteria::Criteria;
+use super::criteria::{Criteria, Held};
 use super::finals::{Finals, percent_of};
-use super::halving::{Block, SuccessiveHalving, samples};
 use super::intervals::interval;
+use super::schedule::{Block, Schedule, samples};
 
 pub(super) struct Ranker<'a> {
-    halving: &'a SuccessiveHalving,
+    schedule: &'a Schedule,
     criteria: &'a Criteria,
     finals: Finals<'a>,
+    /// These arms are out, whatever their figures here.
     dropped: BTreeMap<Arm, (ArmStatus, String)>,
 }
 
 impl<'a> Ranker<'a> {
-    pub(super) fn new(halving: &'a SuccessiveHalving, criteria: &'a Criteria) -> Self {
+    pub(super) fn new(schedule: &'a Schedule, criteria: &'a Criteria) -> Self {
         Self {
-            halving,
+            schedule,
             criteria,
-            finals: Finals { blocks: halving.final_blocks(), criteria },
-            dropped: halving.dropped().clone(),
+            finals: Finals { blocks: schedule.final_blocks(), criteria },
+            dropped: schedule.dropped().clone(),
         }
     }
 
     /// Also counts as dropped the arms that this other part of the sweep has disqualified.
-    pub(super) fn adopt_disqualifications(&mut self, other: &SuccessiveHalving) {
+    pub(super) fn adopt_disqualifications(&mut self, other: &Schedule) {
         for (&arm, (status, reason)) in other.dropped() {
             if *status == ArmStatus::Disqualified {
                 self.dropped.insert(arm, (*status, reason.clone()));
             }
         }
+    }
+
+    /// Rules out the finalists that did not hold on fewer nodes: those that were dropped there, missed a
+    /// constraint, or were worse than the control.
+    pub(super) fn require_holding(&mut self, fewer: &Schedule, node_count: usize) {
+        let there = Ranker::new(fewer, self.criteria);
+        for &arm in self.schedule.live() {
+            let loss_pct = there.finals.loss_pct(arm, self.objective(), self.criteria.sign());
+            let loss = loss_pct.map(|pct| format!("it is {pct:.1}% worse than the control"));
+            if let Some(why) = there.arm_result(arm, BTreeMap::new()).reason.or(loss) {
+                let reason = format!("on {}, {why}", count(node_count, "node"));
+                self.dropped.entry(arm).or_insert((ArmStatus::MissedConstraint, reason));
+            }
+        }
+    }
+
+    /// Puts the finalists of a guided search in the order of the model's estimates, which rest on the search's
+    /// samples too. An arm that another has beaten in the finals goes last.
+    fn sort_by_the_model(&self, candidates: &mut [Arm]) {
+        let Some(search) = self.schedule.search() else { return };
+        let all = candidates.to_vec();
+        let is_beaten = |arm| all.iter().any(|&other| self.finals.beats_on_objective(other, arm));
+        let merit = |arm| search.merit(arm).unwrap_or(f64::MIN);
+        candidates.sort_by(|&a, &b| is_beaten(a).cmp(&is_beaten(b)).then(merit(b).total_cmp(&merit(a))));
     }
 
     /// Ranks these arms and the control, by status and then by their mean objective. The winner is the best
@@ -54,13 +80,17 @@ impl<'a> Ranker<'a> {
         let candidates = ranked
             .iter()
             .filter(|(arm, result)| *arm != Arm::Control && result.status == ArmStatus::Compared);
-        let candidates: Vec<Arm> = candidates.map(|&(arm, _)| arm).collect();
-        let is_over = self.halving.next().is_none();
+        let mut candidates: Vec<Arm> = candidates.map(|&(arm, _)| arm).collect();
+        self.sort_by_the_model(&mut candidates);
+        let is_over = self.schedule.next().is_none();
         let winner = candidates.iter().copied().find(|&arm| is_over && self.finals.beats_the_control(arm));
         let is_tie = |arm: &Arm| {
             winner.is_some_and(|winner| *arm != winner && !self.finals.beats_on_objective(winner, *arm))
         };
-        let resolution = self.finals.resolution(self.halving.live());
+        if self.schedule.search().is_some() {
+            ranked.sort_by_key(|&(arm, _)| Some(arm) != winner);
+        }
+        let resolution = self.finals.resolution(self.schedule.live());
         Ranking {
             node_count: 0,
             winner: winner.map(Arm::id),
@@ -76,11 +106,14 @@ impl<'a> Ranker<'a> {
     /// have it. It uses only the blocks that the whole grid ran in, so that each value is averaged over the
     /// same other values.
     pub(super) fn effects(&self, plan: &SweepPlan) -> Vec<Effect> {
-        let blocks = self.halving.screening_blocks().get(..1).unwrap_or(self.halving.final_blocks());
+        if plan.guided.is_some() {
+            return Vec::new();
+        }
+        let blocks = self.schedule.screening_blocks().get(..1).unwrap_or(self.schedule.final_blocks());
         let mean_of = |arm| mean(&samples(blocks, arm, self.objective()));
         let mut by_setting: BTreeMap<_, Vec<f64>> = BTreeMap::new();
         for position in 0..plan.arm_count() {
-            let Some(figure) = mean_of(Arm::Grid(position)) else { continue };
+            let Some(figure) = mean_of(Arm::Numbered(position)) else { continue };
             for setting in plan.arm(position) {
                 by_setting.entry(setting).or_default().push(figure);
             }
@@ -115,7 +148,7 @@ impl<'a> Ranker<'a> {
         let blocks = if self.finals.blocks.iter().any(is_in) {
             self.finals.blocks
         } else {
-            self.halving.screening_blocks()
+            self.schedule.screening_blocks()
         };
         let names: BTreeSet<_> =
             blocks.iter().filter_map(|block| block.get(&arm)).flat_map(|sample| sample.keys()).collect();
@@ -138,6 +171,13 @@ impl<'a> Ranker<'a> {
         }
     }
 
+    fn loss_under_a_further_pattern(&self, arm: Arm) -> Option<String> {
+        self.criteria.held.iter().find_map(|Held { pattern, metric, goal }| {
+            let pct = self.finals.loss_pct(arm, metric, goal.sign())?;
+            Some(format!("under {pattern}, its {metric} is {pct:.1}% worse than the control's"))
+        })
+    }
+
     /// Says what became of an arm with these figures, and why if it was dropped or missed a constraint.
     fn status(&self, arm: Arm, metrics: &BTreeMap<String, Interval>) -> (ArmStatus, Option<String>) {
         if let Some((status, reason)) = self.dropped.get(&arm) {
@@ -146,11 +186,12 @@ impl<'a> Ranker<'a> {
         if metrics.is_empty() {
             return (ArmStatus::NotRun, None);
         }
-        if arm != Arm::Control && self.halving.live().binary_search(&arm).is_err() {
+        if arm != Arm::Control && self.schedule.live().binary_search(&arm).is_err() {
             return (ArmStatus::ScreenedOut, None);
         }
         let Some(rule) = self.criteria.missed(|name| Some(metrics.get(name)?.mean)).next() else {
-            return (ArmStatus::Compared, None);
+            let loss = self.loss_under_a_further_pattern(arm);
+            return (if loss.is_some() { ArmStatus::MissedConstraint } else { ArmStatus::Compared }, loss);
         };
         let figure =
             metrics.get(&rule.metric).map_or("not measured".into(), |figure| show(&rule.metric, figure.mean));
@@ -174,7 +215,7 @@ mod tests {
     use super::*;
 
     fn criteria() -> Criteria {
-        Criteria { objective: Some("x".into()), goal: Some(Goal::Max), constraints: Vec::new() }
+        Criteria { objective: Some("x".into()), goal: Some(Goal::Max), ..Criteria::default() }
     }
 
     /// Runs a whole sweep with normal noise of 5%, and also returns the number of trials that it took.
@@ -184,19 +225,19 @@ mod tests {
         criteria: &Criteria,
         truth: impl Fn(Arm) -> [f64; 2],
     ) -> (Ranking, usize) {
-        let (mut halving, mut rng) =
-            (SuccessiveHalving::new(Arm::whole_grid(arms), 5, seed), fastrand::Rng::with_seed(!seed));
-        let (planned, mut trials) = (halving.trials_left(), 0);
-        while let Some(arm) = halving.next() {
-            assert_eq!(halving.trials_left() + trials, planned);
+        let (mut schedule, mut rng) =
+            (Schedule::new(Arm::first(arms), 5, seed), fastrand::Rng::with_seed(!seed));
+        let (planned, mut trials) = (schedule.trials_left(), 0);
+        while let Some(arm) = schedule.next() {
+            assert_eq!(schedule.trials_left() + trials, planned);
             let noisy = |value: f64| {
                 value * (1.0 + 0.05 * (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos())
             };
             let names = ["x".to_owned(), "y".to_owned()].into_iter().take(1 + criteria.constraints.len());
-            halving.record(names.zip(truth(arm).map(noisy)).collect(), criteria);
+            schedule.record(names.zip(truth(arm).map(noisy)).collect(), criteria);
             trials += 1;
         }
-        (Ranker::new(&halving, criteria).rank(halving.live(), |_| BTreeMap::new()), trials)
+        (Ranker::new(&schedule, criteria).rank(schedule.live(), |_| BTreeMap::new()), trials)
     }
 
     #[test]
@@ -213,15 +254,12 @@ mod tests {
     #[test]
     fn a_count_that_is_equal_by_chance_makes_no_winner() {
         let names_one = |&seed: &u64| {
-            let (mut halving, mut rng) =
-                (SuccessiveHalving::new(Arm::whole_grid(12), 2, seed), fastrand::Rng::with_seed(!seed));
-            while halving.next().is_some() {
-                halving.record([("x".into(), rng.u8(10..12).into())].into(), &criteria());
+            let (mut schedule, mut rng) =
+                (Schedule::new(Arm::first(12), 2, seed), fastrand::Rng::with_seed(!seed));
+            while schedule.next().is_some() {
+                schedule.record([("x".into(), rng.u8(10..12).into())].into(), &criteria());
             }
-            Ranker::new(&halving, &criteria())
-                .rank(&Arm::whole_grid(12), |_| BTreeMap::new())
-                .winner
-                .is_some()
+            Ranker::new(&schedule, &criteria()).rank(&Arm::first(12), |_| BTreeMap::new()).winner.is_some()
         };
         assert!((0..200).filter(names_one).count() <= 10);
     }
@@ -236,7 +274,7 @@ mod tests {
                 0.7 + 0.3 * (-((x - x0) / 0.25).powi(2) - ((y - y0) / 0.6).powi(2)).exp()
             };
             let (ranking, trials) = play(232, seed, &criteria(), |arm| {
-                [if let Arm::Grid(arm) = arm { value(arm) } else { 0.7 }; 2]
+                [if let Arm::Numbered(arm) = arm { value(arm) } else { 0.7 }; 2]
             });
             assert!(trials <= 560 && ranking.blocks == 20, "{trials}");
             value(ranking.arms[0].number().unwrap()) >= 0.98 * (0..232).map(value).fold(0.0, f64::max)
@@ -252,7 +290,7 @@ mod tests {
         let criteria = Criteria { constraints: vec![rule], ..criteria() };
         let arms = [[9.0, 9.0], [4.0, 1.0], [4.0, 1.0], [2.0, 1.0]];
         let (ranking, _) =
-            play(4, 1, &criteria, |arm| if let Arm::Grid(arm) = arm { arms[arm] } else { [1.0, 1.0] });
+            play(4, 1, &criteria, |arm| if let Arm::Numbered(arm) = arm { arms[arm] } else { [1.0, 1.0] });
         let mut best: Vec<_> = ranking.winner.iter().chain(&ranking.ties).collect();
         best.sort();
         assert_eq!(

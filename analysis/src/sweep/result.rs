@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fleetramp_model::estimates::ModelEstimates;
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::knob::Knob;
 use fleetramp_model::metric::{self, QUIET_VICTIM, VICTIM};
@@ -12,6 +13,7 @@ use fleetramp_model::text::count;
 
 use super::arm::Arm;
 use super::criteria::Criteria;
+use super::guided::GuidedSearch;
 use super::ranking::Ranker;
 use super::stages::ScaleStage;
 use super::state::SweepState;
@@ -59,7 +61,8 @@ pub(super) fn build(
     let sweep = SweepResult {
         objective: state.criteria.objective.clone(),
         goal: state.criteria.goal.or(state.plan.goal).unwrap_or(Goal::Max),
-        effects: Ranker::new(&state.stages.largest().halving, &state.criteria).effects(&state.plan),
+        effects: Ranker::new(&state.stages.largest().schedule, &state.criteria).effects(&state.plan),
+        model: model_estimates(state, &ranking),
         ranking,
         smaller_node_counts: rankings,
         restored: !evidence.findings.has(Code::KnobNotRestored),
@@ -72,11 +75,21 @@ pub(super) fn build(
     }
 }
 
-/// Ranks the whole grid at the largest node count, which comes first, and the finalists at each smaller one.
+/// Says what a guided search has learnt around the first arm of the ranking that ran without a fault.
+fn model_estimates(state: &SweepState, ranking: &Ranking) -> Option<ModelEstimates> {
+    let sound = ranking.arms.iter().filter(|arm| arm.status <= ArmStatus::ScreenedOut);
+    let best = sound.filter_map(ArmResult::number).next()?;
+    state.stages.largest().schedule.search()?.estimates(Arm::Numbered(best))
+}
+
+/// Ranks every arm at the largest node count, which comes first, and the finalists at each smaller one.
 fn rank_each_stage(state: &SweepState) -> Vec<Ranking> {
     let largest = state.stages.largest();
-    let mut rankings = vec![rank(state, largest, &Arm::whole_grid(state.plan.arm_count()))];
-    rankings.extend(state.stages.begun()[1..].iter().map(|stage| rank(state, stage, largest.halving.live())));
+    let arms =
+        largest.schedule.search().map_or_else(|| Arm::first(state.plan.arm_count()), GuidedSearch::arms);
+    let mut rankings = vec![rank(state, largest, &arms)];
+    rankings
+        .extend(state.stages.begun()[1..].iter().map(|stage| rank(state, stage, largest.schedule.live())));
     add_scalability(&state.criteria, &mut rankings);
     rankings
 }
@@ -84,9 +97,14 @@ fn rank_each_stage(state: &SweepState) -> Vec<Ranking> {
 /// Ranks the arms of one stage. An arm that gave wrong data or hung at any node count is disqualified at all
 /// of them.
 fn rank(state: &SweepState, stage: &ScaleStage, arms: &[Arm]) -> Ranking {
-    let mut ranker = Ranker::new(&stage.halving, &state.criteria);
+    let mut ranker = Ranker::new(&stage.schedule, &state.criteria);
     for other in state.stages.begun() {
-        ranker.adopt_disqualifications(&other.halving);
+        ranker.adopt_disqualifications(&other.schedule);
+    }
+    if stage.schedule.search().is_some() {
+        for fewer in &state.stages.begun()[1..] {
+            ranker.require_holding(&fewer.schedule, fewer.node_count);
+        }
     }
     Ranking {
         node_count: stage.node_count.min(state.fleet.plan.nodes.len()),
@@ -99,12 +117,9 @@ fn rank(state: &SweepState, stage: &ScaleStage, arms: &[Arm]) -> Ranking {
 fn knobs_to_show(state: &SweepState, arm: Arm) -> BTreeMap<Knob, String> {
     let varies_algorithm = state.plan.axes.iter().any(|axis| axis.knob == Knob::TcpAlgorithm);
     match arm {
-        Arm::Grid(position) => state
-            .plan
-            .arm(position)
-            .into_iter()
-            .map(|(knob, value)| (knob.clone(), value.to_owned()))
-            .collect(),
+        Arm::Numbered(_) => {
+            state.values(arm).into_iter().map(|(knob, value)| (knob.clone(), value.to_owned())).collect()
+        }
         Arm::Control if varies_algorithm && !state.algorithms_as_found.is_empty() => {
             [(Knob::TcpAlgorithm, Vec::from_iter(state.algorithms_as_found.iter().cloned()).join(","))].into()
         }
@@ -130,7 +145,7 @@ fn add_scalability(criteria: &Criteria, rankings: &mut [Ranking]) {
 /// Says what limits the meaning of the figures: no arm left, no read-back, trials that needed a second try,
 /// or a fabric that was never congested.
 fn report_caveats(state: &SweepState, ranking: &Ranking, findings: &mut Findings) {
-    if state.stages.largest().halving.live().is_empty() {
+    if state.stages.largest().schedule.live().is_empty() {
         findings.note_for_run(
             Status::Inconclusive,
             Code::NotMeasured,
@@ -152,7 +167,9 @@ fn report_caveats(state: &SweepState, ranking: &Ranking, findings: &mut Findings
             format!("{} failed once, and ran at the second try.", count(ran_at_second_try, "trial"));
         findings.note_for_run(Status::Warn, Code::TrialError, &message);
     }
-    if state.plan.script.is_none() && ranking.blocks > 0 && !ranking.arms.iter().any(saw_congestion) {
+    let has_real_traffic = state.plan.script.is_none()
+        && !state.members.iter().any(|node| state.fleet.inventory(node).simulated);
+    if has_real_traffic && ranking.blocks > 0 && !ranking.arms.iter().any(saw_congestion) {
         let message = "The sweep did not congest the fabric: no congestion counter moved, and no victim \
                        saw a change. Quiet traffic never triggers congestion control, so try \
                        more nodes or another --pattern.";

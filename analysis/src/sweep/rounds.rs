@@ -34,13 +34,16 @@ pub(super) fn choose_members(state: &SweepState) -> Result<Vec<NodeName>, String
             if let Err(why) = &class.collective {
                 return Err(format!("no traffic can run, because {why}"));
             }
-            if let (Pattern::Training, Err(why)) = (state.plan.pattern, &class.training) {
+            if let Err(why) = &class.training
+                && state.plan.patterns().any(|pattern| pattern == Pattern::Training)
+            {
                 return Err(format!("training cannot run, because {why}"));
             }
             let has_rails = |node: &&NodeName| {
                 [RailId::FIRST, class.main_rail()].iter().all(|&rail| fleet.rail(node, rail).is_some())
             };
-            (class.nodes.iter().filter(has_rails).cloned().collect(), least_nodes(state.plan.pattern))
+            let least = state.plan.patterns().map(least_nodes).fold(0, usize::max);
+            (class.nodes.iter().filter(has_rails).cloned().collect(), least)
         }
         (Some(_), _) | (None, None) => (fleet.nodes().cloned().collect(), 1),
     };
@@ -73,7 +76,7 @@ pub(super) fn build(state: &SweepState, arm: Arm) -> Round {
         && let Some(traffic) = class.traffic()
     {
         round.trials = PatternBuilder { fleet, class, traffic }.trials(
-            plan.pattern,
+            state.pattern(),
             &state.members,
             state.is_quiet_round_next(),
         );
@@ -84,13 +87,14 @@ pub(super) fn build(state: &SweepState, arm: Arm) -> Round {
 /// Labels the round, as in "trial 7 of 40 (arm2: bbr)". It gives only the values that differ from arm to arm.
 fn label(state: &SweepState, arm: Arm) -> String {
     let mut what = arm.id();
-    if let Arm::Grid(position) = arm {
-        let settings = state.plan.arm(position).into_iter().zip(&state.plan.axes);
-        let varied: Vec<_> =
-            settings.filter(|(_, axis)| axis.values.len() > 1).map(|((_, value), _)| value).collect();
-        if !varied.is_empty() {
-            what += &format!(": {}", shortened(&one_line(&varied.join(" ")), MOST_CHARACTERS_OF_VALUES));
-        }
+    let values = state.values(arm).into_iter().zip(&state.plan.axes);
+    let varied: Vec<_> =
+        values.filter(|(_, axis)| axis.values.len() > 1).map(|((_, value), _)| value).collect();
+    if !varied.is_empty() {
+        what += &format!(": {}", shortened(&one_line(&varied.join(" ")), MOST_CHARACTERS_OF_VALUES));
+    }
+    if !state.plan.further_patterns.is_empty() {
+        what += &format!(", {}", state.pattern());
     }
     if state.is_quiet_round_next() {
         what += ", quiet";
@@ -105,7 +109,7 @@ fn label(state: &SweepState, arm: Arm) -> String {
 fn knob_settings(state: &SweepState, arm: Arm) -> Vec<KnobSetting> {
     let plan = &state.plan;
     let of_arm: BTreeMap<Knob, String> = match arm {
-        Arm::Grid(position) => plan.settings(position),
+        Arm::Numbered(_) => plan.settings_of(state.values(arm)),
         Arm::Control if plan.sm_host.is_some() => {
             [(Knob::opensm(Knob::OPENSM_AS_FOUND), String::new())].into()
         }

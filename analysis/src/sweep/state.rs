@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use fleetramp_model::knob::Knob;
 use fleetramp_model::metric::Metrics;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::ranking::ArmStatus;
@@ -19,6 +20,9 @@ use crate::preflight;
 pub(super) struct CurrentSample {
     /// This is what the victim measured by itself, before the congestion was added.
     pub quiet_metrics: Option<Metrics>,
+    /// This many of the plan's patterns have run, and have given these metrics.
+    pub patterns_done: usize,
+    pub metrics: Metrics,
     /// The sample has failed once, and this is its only second try.
     pub is_second_try: bool,
 }
@@ -46,12 +50,7 @@ impl SweepState {
     pub(super) fn new(fleet: Fleet, plan: SweepPlan) -> Self {
         Self {
             evidence: preflight::inspect(&fleet),
-            stages: ScaleStages::new(
-                fleet.plan.node_counts.clone(),
-                plan.arm_count(),
-                plan.repeats as usize,
-                fleet.plan.seed,
-            ),
+            stages: ScaleStages::new(fleet.plan.node_counts.clone(), &plan, fleet.plan.seed),
             fleet,
             plan,
             criteria: Criteria::default(),
@@ -64,6 +63,20 @@ impl SweepState {
         }
     }
 
+    /// Returns each knob's value in the arm, in the order of the axes. The control has none.
+    pub(super) fn values(&self, arm: Arm) -> Vec<(&Knob, &str)> {
+        match (self.stages.largest().schedule.search(), arm) {
+            (Some(search), _) => search.values(arm),
+            (None, Arm::Numbered(position)) => self.plan.arm(position),
+            (None, Arm::Control) => Vec::new(),
+        }
+    }
+
+    /// Returns the pattern of the next round.
+    pub(super) fn pattern(&self) -> Pattern {
+        self.plan.patterns().nth(self.sample.patterns_done).unwrap_or(self.plan.pattern)
+    }
+
     /// Says whether the node takes no further part. A sweep never keeps a node that has failed.
     pub(super) fn is_out(&self, node: &NodeName) -> bool {
         self.evidence.is_blamed_or_dropped_out(node)
@@ -72,21 +85,31 @@ impl SweepState {
     /// Says whether the next round is the victim's by itself, with no congestion. That runs once for each
     /// finalist, or in every block if the objective or a constraint uses its figures.
     pub(super) fn is_quiet_round_next(&self) -> bool {
-        let has_victim = self.plan.script.is_none() && self.plan.pattern == Pattern::Victim;
+        let has_victim = self.plan.script.is_none() && self.pattern() == Pattern::Victim;
         let mut deciding =
             self.plan.objective.iter().chain(self.plan.constraints.iter().map(|rule| &rule.metric));
-        let is_wanted = self.stages.current().halving.is_in_first_final_block()
+        let is_wanted = self.stages.current().schedule.is_in_first_final_block()
             || deciding.any(|name| name.contains("quiet"));
         has_victim && is_wanted && self.sample.quiet_metrics.is_none()
     }
 
-    /// Takes a round's metrics. Those of a quiet round wait for the loaded round, and the two make one
-    /// sample. A sample that lacks the objective or a constraint's metric counts as a failure.
-    pub(super) fn record_metrics(&mut self, mut metrics: Metrics) {
+    /// Takes a round's metrics. One sample is made of a round of each pattern, and of the victim's quiet round
+    /// if it has one. A sample that lacks the objective or a constraint's metric counts as a failure.
+    pub(super) fn record_metrics(&mut self, of_round: Metrics) {
         if self.is_quiet_round_next() {
-            self.sample.quiet_metrics = Some(metrics);
+            self.sample.quiet_metrics = Some(of_round);
             return;
         }
+        let pattern = self.pattern();
+        let named =
+            of_round.into_iter().map(|(name, figure)| (self.plan.metric_name(pattern, &name), figure));
+        self.sample.metrics.extend(named);
+        if self.sample.patterns_done < self.plan.further_patterns.len() {
+            self.sample.patterns_done += 1;
+            return;
+        }
+        self.sample.patterns_done = 0;
+        let mut metrics = std::mem::take(&mut self.sample.metrics);
         metrics.extend(self.sample.quiet_metrics.clone().unwrap_or_default());
         if let Err(lacking) = self.criteria.resolve(&self.plan, &metrics) {
             self.record_failure(lacking);
@@ -95,7 +118,7 @@ impl SweepState {
         self.evidence.attendance.mark_tested(self.members.iter().chain(&self.plan.sm_host));
         self.trials_done += 1;
         self.sample = CurrentSample::default();
-        self.stages.current_mut().halving.record(metrics, &self.criteria);
+        self.stages.current_mut().schedule.record(metrics, &self.criteria);
     }
 
     /// Gives a sample that failed one more try, and drops its arm if it fails again.
@@ -117,7 +140,7 @@ impl SweepState {
         if self.stages.next_arm() == Some(Arm::Control) {
             self.halted = Some(format!("the trial failed under the settings as found: {reason}"));
         } else {
-            self.stages.current_mut().halving.drop_next(status, reason, &self.criteria);
+            self.stages.current_mut().schedule.drop_next(status, reason, &self.criteria);
         }
     }
 }

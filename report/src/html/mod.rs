@@ -7,6 +7,7 @@ mod chart;
 mod comparison;
 mod curves;
 pub mod dashboard;
+mod estimates;
 mod fabric;
 mod heat;
 mod history;

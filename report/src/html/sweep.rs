@@ -9,7 +9,8 @@ use maud::{Markup, html};
 use super::chart::{self, Axis, Look, Plot, Point, Row};
 use super::page::{self, Tile, folded, section, tile};
 use super::table;
-use crate::sweep::{View, signed, with_margin};
+use crate::sweep::{Estimates, View, signed, with_margin};
+use crate::tables::Table;
 
 const MOST_CHARTED: usize = 30;
 const MOST_SCATTERED: usize = 200;
@@ -32,27 +33,35 @@ impl<'a> View<'a> {
             let interval = bounds(&gain).map(|(low, high)| format!("{} to {}", signed(low), signed(high)));
             tile("Gain", signed(gain.mean), interval.unwrap_or_default())
         }));
-        tiles.push(tile("Arms", self.plan.arm_count(), format!("on {}", count(ranking.node_count, "node"))));
+        tiles.push(tile("Arms", self.arm_count(), format!("on {}", count(ranking.node_count, "node"))));
         tiles.push(tile("Settings", if self.sweep.restored { "restored" } else { "may be changed" }, ""));
         tiles
     }
 
     pub(crate) fn html(self) -> Markup {
-        let shown = |mut rows: crate::tables::Table| {
+        let shown = |mut rows: Table| {
             let more = rows.rows.split_off(rows.rows.len().min(MOST_ROWS)).len();
             html! { (table::plain(&rows)) @if more > 0 { p.note { "results.csv has " (count(more, "more row")) "." } } }
         };
+        // A guided search has many arms, most with one sample, and they would bury what follows.
+        let mut ranking = self.full_ranking();
+        let finalists = self.compared(MOST_ROWS).len();
+        let of_the_search =
+            ranking.rows.split_off(if self.plan.guided.is_some() { finalists } else { ranking.rows.len() });
+        let of_the_search = Table { header: ranking.header.clone(), rows: of_the_search };
         html! {
             (section("Arms", &self.legend(), html! {
                 (chart::grid([self.gains(), self.two_knobs(), self.victim()].into_iter().flatten()))
-                (shown(self.full_ranking()))
+                (shown(ranking))
             }))
+            @if let Some(estimates) = Estimates::of(self) { (estimates.html()) }
             @for (name, text) in self.snippets() { (section(&format!("The winner, as {name}"), "", page::code(&text))) }
             (section("Effects", "Each value's mean over all the arms that have it.", shown(self.effects())))
             (section("Scalability", "", shown(self.scalability())))
             @for smaller in &self.sweep.smaller_node_counts {
                 (folded(&format!("At {}", count(smaller.node_count, "node")), "", shown(self.ranking(smaller))))
             }
+            (folded("The other arms of the search", "", shown(of_the_search)))
             (folded("All metrics", "A counter that did not move is left out.", shown(self.metrics())))
         }
     }
@@ -112,8 +121,11 @@ impl<'a> View<'a> {
         )
     }
 
-    /// The two knobs that matter most.
+    /// Draws a grid by the two knobs that matter most. A guided search would leave most of it empty.
     fn two_knobs(self) -> Option<Markup> {
+        if self.plan.guided.is_some() {
+            return None;
+        }
         let reach = |axis: &Knob| {
             let means = || {
                 self.sweep.effects.iter().filter(|effect| effect.knob == axis.knob).map(|effect| effect.mean)

@@ -32,9 +32,9 @@ pub fn index(plan: &SweepPlan) -> String {
 pub fn all(run: &RunResult) -> Vec<(&'static str, String)> {
     let Some(view) = View::of(run) else { return Vec::new() };
     let mut files = vec![("results.csv", table(view))];
-    files.extend(
-        view.plan.sm_host.iter().flat_map(|_| [(INDEX, index(view.plan)), ("results.out", by_file(view))]),
-    );
+    if view.plan.sm_host.is_some() && view.plan.guided.is_none() {
+        files.extend([(INDEX, index(view.plan)), ("results.out", by_file(view))]);
+    }
     files.extend(view.snippets());
     files
 }

@@ -1,8 +1,10 @@
 //! A sweep's reports and files.
 
+mod estimates;
 pub mod files;
 mod snippet;
 mod text;
 mod view;
 
-pub(crate) use view::{View, signed, with_margin};
+pub(crate) use estimates::Estimates;
+pub(crate) use view::{View, short_name, signed, with_margin};

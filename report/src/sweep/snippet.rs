@@ -2,6 +2,7 @@
 
 use fleetramp_formats::opensm::options::Options;
 use fleetramp_model::knob::Knob;
+use fleetramp_model::text::one_line;
 use fleetramp_model::verbs::VerbsSetting;
 
 use super::view::View;
@@ -10,15 +11,38 @@ fn quoted(text: &str) -> String {
     shlex::try_quote(text).unwrap_or_default().into_owned()
 }
 
+/// These two make lasting what `winner.sh` sets until the next boot or login.
+pub(super) const SYSCTL_FILE: &str = "winner.sysctl.conf";
+pub(super) const NCCL_FILE: &str = "winner.nccl.conf";
+
+fn sysctl_line(knob: &Knob, value: &str) -> Option<String> {
+    if *knob == Knob::TcpAlgorithm {
+        return Some(format!("net.ipv4.tcp_congestion_control = {}\n", one_line(value)));
+    }
+    let Knob::File(path) = knob else { return None };
+    let path = path.strip_prefix("/proc/sys/")?;
+    // A key may keep its slashes, and then a dot in it, as in a VLAN's name, is no separator.
+    let key = if path.contains('.') { path.to_owned() } else { path.replace('/', ".") };
+    Some(format!("{key} = {}\n", one_line(value)))
+}
+
+/// NCCL takes the rest of the line as the value, so nothing is quoted.
+fn nccl_line(knob: &Knob, value: &str) -> Option<String> {
+    let name = match knob {
+        Knob::Variable(name) if name.starts_with("NCCL_") => name,
+        Knob::Verbs(VerbsSetting::QueuePairs) => "NCCL_IB_QPS_PER_CONNECTION",
+        Knob::Verbs(VerbsSetting::ServiceLevel) => "NCCL_IB_SL",
+        Knob::Verbs(VerbsSetting::TrafficClass) => "NCCL_IB_TC",
+        _ => return None,
+    };
+    Some(format!("{name}={}\n", one_line(value)))
+}
+
 impl View<'_> {
     /// Each file's name and text. There are none without a winner.
     pub(crate) fn snippets(self) -> Vec<(&'static str, String)> {
-        let Some(arm) =
-            self.winner().and_then(|winner| winner.number()).filter(|&arm| arm < self.plan.arm_count())
-        else {
-            return Vec::new();
-        };
-        let settings = self.plan.settings(arm);
+        let Some(winner) = self.winner() else { return Vec::new() };
+        let settings = self.plan.settings_of(winner.knobs.iter().map(|(knob, value)| (knob, value.as_str())));
         let mark = if self.run.simulated { "# SIMULATED\n" } else { "" };
         let commands: String =
             settings.iter().filter_map(|(knob, value)| Some(self.command(knob, value)? + "\n")).collect();
@@ -26,6 +50,16 @@ impl View<'_> {
             (!commands.is_empty())
                 .then(|| ("winner.sh", format!("{mark}# Source this on each node.\n{commands}"))),
         );
+        let sysctls: String = settings.iter().filter_map(|(knob, value)| sysctl_line(knob, value)).collect();
+        if !sysctls.is_empty() {
+            let heading =
+                "# Copy this to /etc/sysctl.d/90-fleetramp.conf on each node, and run sysctl --system.";
+            files.push((SYSCTL_FILE, format!("{mark}{heading}\n{sysctls}")));
+        }
+        let variables: String = settings.iter().filter_map(|(knob, value)| nccl_line(knob, value)).collect();
+        if !variables.is_empty() {
+            files.push((NCCL_FILE, format!("{mark}# Add this to /etc/nccl.conf on each node.\n{variables}")));
+        }
         if let Some(policy) = settings.get(&Knob::opensm(Knob::OPENSM_POLICY)) {
             files.push(("winner.policy", policy.clone()));
         } else if let Some(options) = Options::of_arm(&settings).ok().filter(|_| self.plan.sm_host.is_some())

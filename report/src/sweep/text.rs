@@ -1,7 +1,10 @@
 //! A sweep's part of the terminal's summary, `report.md` and `summary.txt`.
 
+use fleetramp_model::ranking::ArmStatus;
 use fleetramp_model::text::{count, one_line, shortened};
 
+use super::estimates::Estimates;
+use super::snippet::{NCCL_FILE, SYSCTL_FILE};
 use super::view::View;
 use crate::layout::{aligned, wrapped};
 use crate::markup::{self, escaped, section};
@@ -13,11 +16,13 @@ const MOST_EFFECTS_IN_TERMINAL: usize = 12;
 impl View<'_> {
     pub(crate) fn terminal(self) -> String {
         let mut table = self.ranking(&self.sweep.ranking);
-        let (all, mut place) = (table.rows.len(), 0);
-        table.rows.retain(|row| {
-            place += 1;
-            place <= MOST_ARMS_IN_TERMINAL || row[0] == fleetramp_model::ranking::CONTROL
+        let all = table.rows.len();
+        // The single samples of a guided search would only invite comparing them with the finals.
+        let mut is_shown = self.sweep.ranking.arms.iter().enumerate().map(|(place, arm)| {
+            let is_of_the_search = self.plan.guided.is_some() && arm.status > ArmStatus::MissedConstraint;
+            arm.is_control || (place < MOST_ARMS_IN_TERMINAL && !is_of_the_search)
         });
+        table.rows.retain(|_| is_shown.next() == Some(true));
         for row in &mut table.rows {
             row[1] = shortened(&row[1], 20);
         }
@@ -34,6 +39,11 @@ impl View<'_> {
         let has_effects =
             self.varied().count() > 1 && (1..=MOST_EFFECTS_IN_TERMINAL).contains(&effects.rows.len());
         parts.extend(has_effects.then(|| aligned(&effects)));
+        if let Some(estimates) = Estimates::of(self) {
+            let notes = [vec![estimates.legend()], estimates.cliffs()].concat().join(" ");
+            parts.push(aligned(&estimates.knobs()) + &wrapped(&notes, ""));
+        }
+        parts.extend(self.misses());
         parts.extend(
             Some(self.scalability()).filter(|table| !table.rows.is_empty()).map(|table| aligned(&table)),
         );
@@ -48,7 +58,9 @@ impl View<'_> {
                 .filter(|line| !line.starts_with('#'))
                 .map(|line| format!("    {}\n", one_line(line)))
                 .collect();
-            parts.push(if lines.len() <= 8 {
+            parts.push(if [SYSCTL_FILE, NCCL_FILE].contains(&name) {
+                format!("To make it last, see {name}.\n")
+            } else if lines.len() <= 8 {
                 format!("To apply it ({name}):\n{}", lines.concat())
             } else {
                 format!("To apply it, see {name}.\n")
@@ -57,12 +69,30 @@ impl View<'_> {
         parts.join("\n")
     }
 
+    /// Says why finalists were ruled out, where their figures in the table cannot show it.
+    fn misses(self) -> Option<String> {
+        let is_unexplained = self.plan.guided.is_some() || !self.plan.further_patterns.is_empty();
+        let missed = self.sweep.ranking.arms.iter().filter(|arm| arm.status == ArmStatus::MissedConstraint);
+        let missed = missed.filter(|arm| is_unexplained && !arm.is_control).take(MOST_ARMS_IN_TERMINAL);
+        let lines: String = missed
+            .filter_map(|arm| {
+                Some(wrapped(&format!("{} is ruled out: {}.", arm.id, arm.reason.as_ref()?), ""))
+            })
+            .collect();
+        (!lines.is_empty()).then_some(lines)
+    }
+
     /// Returns the sections that follow the findings.
     pub(crate) fn markdown(self) -> String {
         let run = self.run;
         let mut text = section("Ranking", &escaped(&self.legend()), &self.full_ranking());
         for (name, snippet) in self.snippets() {
             text += &format!("\n## The winner, as `{name}`\n\n{}", markup::code(&snippet));
+        }
+        if let Some(estimates) = Estimates::of(self) {
+            let notes = [vec![estimates.legend()], estimates.cliffs()].concat().join(" ");
+            text += &section("Which knobs matter", &escaped(&notes), &estimates.knobs());
+            text += &section("The trade", &escaped(&estimates.front_legend()), &estimates.front());
         }
         text += &section("Effects", "Each value's mean over all the arms that have it.", &self.effects());
         text += &section("Scalability", "", &self.scalability());

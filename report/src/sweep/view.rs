@@ -1,5 +1,6 @@
 //! A sweep's ranking and its verdict, in words and tables.
 
+use fleetramp_model::knob::Knob;
 use fleetramp_model::metric::{self, show};
 use fleetramp_model::ranking::{Arm, ArmStatus, Interval, Ranking, SweepResult};
 use fleetramp_model::result::RunResult;
@@ -18,6 +19,12 @@ pub(crate) struct View<'a> {
 
 pub(crate) fn signed(pct: f64) -> String {
     format!("{pct:+.1}%")
+}
+
+/// Returns the knob's name without its kind or its folder, as in `ai_rate`.
+pub(crate) fn short_name(knob: &Knob) -> String {
+    let name = knob.to_string();
+    one_line(name.rsplit([':', '/']).next().unwrap_or(&name))
 }
 
 /// The mean, and half of the interval.
@@ -44,11 +51,27 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn winner(self) -> Option<&'a Arm> {
-        self.sweep.ranking.arms.iter().find(|arm| Some(&arm.id) == self.sweep.ranking.winner.as_ref())
+        self.arm(self.sweep.ranking.winner.as_ref()?)
+    }
+
+    pub(crate) fn arm(self, id: &str) -> Option<&'a Arm> {
+        self.sweep.ranking.arms.iter().find(|arm| arm.id == id)
+    }
+
+    /// Counts the arms of the grid, or those that a guided search has proposed.
+    pub(crate) fn arm_count(self) -> usize {
+        let proposed = self.sweep.ranking.arms.iter().filter(|arm| !arm.is_control);
+        if self.plan.guided.is_some() { proposed.count() } else { self.plan.arm_count() }
+    }
+
+    /// Gives each of the arm's values with its knob, as in `ai_rate=50, time_reset=300`.
+    fn named_values(self, arm: &Arm) -> String {
+        let named = |knob| Some(format!("{}={}", short_name(knob), one_line(arm.knobs.get(knob)?)));
+        self.varied().filter_map(named).collect::<Vec<_>>().join(", ")
     }
 
     /// The knobs that tell arms apart, or all of a grid of one.
-    pub(crate) fn varied(self) -> impl Iterator<Item = &'a fleetramp_model::knob::Knob> {
+    pub(crate) fn varied(self) -> impl Iterator<Item = &'a Knob> {
         self.plan
             .axes
             .iter()
@@ -68,11 +91,7 @@ impl<'a> View<'a> {
 
     pub(crate) fn workload(self) -> String {
         let backend = self.run.backend.map(|backend| format!(" on {backend}")).unwrap_or_default();
-        let load = self
-            .plan
-            .script
-            .as_ref()
-            .map_or(format!("{}{backend}", self.plan.pattern), |script| script.name.clone());
+        let load = self.plan.load_name() + if self.plan.script.is_some() { "" } else { &backend };
         let goal = if self.sweep.goal == Goal::Max { "most" } else { "least" };
         let aim =
             self.sweep.objective.as_ref().map(|name| format!(", for the {goal} {name}")).unwrap_or_default();
@@ -85,7 +104,15 @@ impl<'a> View<'a> {
 
     pub(crate) fn legend(self) -> String {
         let knobs: Vec<_> = self.varied().map(ToString::to_string).collect();
-        format!("The values are of {}. Margins are at 95%, and a gain is over the control.", knobs.join(", "))
+        let made_up = if self.run.simulated {
+            " The simulated fleet's response to these knobs is made up."
+        } else {
+            ""
+        };
+        format!(
+            "The values are of {}. Margins are at 95%, and a gain is over the control.{made_up}",
+            knobs.join(", ")
+        )
     }
 
     pub(crate) fn ranking(self, ranking: &Ranking) -> Table {
@@ -168,7 +195,11 @@ impl<'a> View<'a> {
             } else {
                 format!(" It cannot be told from {}.", ranking.ties.join(", "))
             };
-            return format!("{} ({}) wins{gain}{simulated}.{ties}{missed}", winner.id, self.values(winner));
+            return format!(
+                "{} ({}) wins{gain}{simulated}.{ties}{missed}",
+                winner.id,
+                self.named_values(winner)
+            );
         }
         let has = |status| ranking.arms.iter().any(|arm| arm.status == status && !arm.is_control);
         let was_stopped = !self.run.complete
@@ -181,14 +212,16 @@ impl<'a> View<'a> {
             _ if !self.sweep.restored => "no winner is named, and a setting may not be back. Where a worker has died, run `fleetramp restore`.".into(),
             _ if was_stopped => "no winner is named, since the comparison is not whole.".into(),
             _ if !has(ArmStatus::Compared) && has(ArmStatus::MissedConstraint) => {
-                format!("no arm keeps the constraints{simulated}.")
+                let first = ranking.arms.iter().find(|arm| arm.status == ArmStatus::MissedConstraint && !arm.is_control);
+                let why = first.and_then(|arm| Some(format!(" For {}, {}.", arm.id, arm.reason.as_ref()?)));
+                format!("no arm keeps the constraints{simulated}.{}", why.unwrap_or_default())
             }
             Some(least) => {
-                let more = ranking.repeats_for_half.map(|repeats| {
-                    format!(" To see {}, give --repeats {repeats}.", percent((least / 2.0).max(2.0)))
-                });
+                let half = percent((least / 2.0).max(2.0));
+                let more = ranking.repeats_for_half.filter(|_| half != percent(least));
+                let more = more.map(|repeats| format!(" To see one of {half}, give --repeats {repeats}."));
                 format!(
-                    "nothing beats the current settings{simulated}. A gain of {} would have been seen.{}",
+                    "nothing beats the current settings{simulated}. A gain of {} or more would probably have been seen.{}",
                     percent(least),
                     more.unwrap_or_default()
                 )

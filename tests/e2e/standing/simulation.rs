@@ -47,6 +47,37 @@ fn each_kind_of_injected_fault_is_named_as_what_it_is() {
 }
 
 #[test]
+fn every_preset_can_be_rehearsed_and_says_that_the_response_is_made_up() {
+    let scratch = Scratch::for_load();
+    let site = Site::start(&scratch, "");
+    let _fleet = site.simulate(4, "--rails 1 --devices 4");
+    for (preset, flags) in [("tcp", ""), ("nccl", ""), ("dcqcn", ""), ("opensm", "--sm-host sim1")] {
+        for (search, size) in
+            [("guided", "--max-trials 40"), ("halving", "--vary opensm:ccti_timer=150,1500")]
+        {
+            let (out, size) = (
+                format!("{preset}-{search}"),
+                if search == "guided" || preset == "opensm" { size } else { "" },
+            );
+            let words = format!(
+                "sweep {preset} --search {search} {size} {flags} --json --out {out} --repeats 2 --settle 0 \
+                 --allow-fabric-changes"
+            );
+            let result = site.run_as("first", &words).result(0);
+            let sweep = result.sweep.as_ref().unwrap();
+            assert!(result.simulated && sweep.ranking.blocks == 2 && sweep.restored, "{out}");
+            assert_eq!(sweep.model.is_some(), search == "guided");
+            assert!(scratch.read(&format!("{out}/report.md")).contains("is made up"), "{out}");
+            if out == "nccl-halving" {
+                // Four queue pairs with adaptive routing are made to be 14% faster than one.
+                let best = sweep.ranking.arms[0].gain_pct.unwrap().mean;
+                assert!(best > 6.0, "{best}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_run_never_mixes_simulated_and_real_nodes() {
     let scratch = Scratch::new();
     let site = Site::start(&scratch, "");

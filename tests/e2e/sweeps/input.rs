@@ -35,6 +35,18 @@ fn a_wrong_sweep_is_refused_before_anything_is_touched() {
         ("tcp --constraint fairness=1", "METRIC<=LIMIT"),
         ("nccl --collective all_reduce", "add --pattern collective"),
         ("tcp --repeats 1", "not in 2..=1000"),
+        ("tcp --max-trials 100", "is for --search guided"),
+        ("--vary env:A=1..9:log", "needs --search guided"),
+        ("nccl --search guided --vary env:A=0..9:log", "has to start above 0"),
+        ("dcqcn --search guided --vary dcqcn:ai_rate=1.0..2.0", "takes a number"),
+        ("opensm --search guided --vary opensm:threshold=1..16", "from 0 to 15"),
+        ("nccl --search guided --max-trials 29", "need 30 trials"),
+        ("nccl --search guided --max-trials 10001", "not in 1..=10000"),
+        ("opensm --search guided --generate-only", "has no arms until it runs"),
+        ("tcp --search guided", "confirm with --allow-fabric-changes"),
+        ("tcp --pattern incast,incast", "has incast twice"),
+        ("tcp --pattern collective,alltoall", "one collective"),
+        ("tcp --pattern incast,victim --objective victim_p99", "comes from the first pattern"),
         ("tcp --generate-only", "has none"),
         ("nccl --script policy --metric 'latency_us=(.*)'", "--goal max or --goal min"),
         ("nccl --script absent", "there is no file absent"),
@@ -52,7 +64,15 @@ fn a_printed_preset_is_the_same_sweep_and_a_flag_replaces_one_axis() {
     for (preset, arms) in [("tcp", 3), ("opensm", 20), ("dcqcn", 12), ("nccl", 12)] {
         scratch.write("plan.toml", scratch.run(&format!("sweep {preset} --print-plan")).stdout);
         assert_eq!((plan("plan.toml"), &plan(preset)["arms"]), (plan(preset), &json!(arms)));
+
+        let guided = format!("{preset} --search guided");
+        scratch.write("plan.toml", scratch.run(&format!("sweep {guided} --print-plan")).stdout);
+        assert_eq!((plan("plan.toml"), &plan(&guided)["trials"]), (plan(&guided), &json!(200)));
     }
+    let values = |search| {
+        plan(&format!("--vary env:A=1..1000 --search {search}"))["plan"]["sweep"]["axes"][0]["values"].take()
+    };
+    assert_eq!(["halving", "guided"].map(|search| values(search).as_array().unwrap().len()), [1000, 101]);
     let changed = plan("opensm --detailed --vary opensm:threshold=7 --timer 3");
     assert_eq!([&changed["arms"], &changed["plan"]["sweep"]["settle_s"]], [&json!(58), &json!(3.0)]);
     scratch.write("plan.toml", "[vary]\n\"env:UCX_TLS\" = ['rc,sm', 'ud']");

@@ -1,17 +1,18 @@
 //! Simulated ranks answer orders with the events that real ones would send.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use fleetramp_analysis::simulation::{Ending, Member, RoundSettings, SimulatedFleet, SimulatedTrial};
 use fleetramp_engine::worker::Remains;
 use fleetramp_kernels::clock::now;
+use fleetramp_model::knob::Knob;
 use fleetramp_model::outcome::{Fault, FaultKind, RankEnd};
 use fleetramp_model::pipe::{FromRank, ToRank};
-use fleetramp_model::protocol::{Assignment, AttemptId};
-use fleetramp_model::round::Role;
+use fleetramp_model::protocol::{Assignment, AttemptId, RoundId};
+use fleetramp_model::round::{KnobSetting, Role};
 use fleetramp_model::time::Moment;
 use fleetramp_model::workload::Workload;
 use tokio::sync::{mpsc, oneshot};
@@ -30,6 +31,8 @@ pub struct Simulation {
     pub(super) fleet: SimulatedFleet,
     realism: Realism,
     trials: Mutex<HashMap<AttemptId, Weak<SharedTrial>>>,
+    /// These knobs are set for each round. One node's count for all, as those of the subnet manager do.
+    knobs: Mutex<HashMap<RoundId, BTreeMap<Knob, String>>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -55,7 +58,7 @@ pub(crate) struct SimulatedNode {
 
 impl Simulation {
     pub fn new(fleet: SimulatedFleet, realism: Realism) -> Arc<Self> {
-        Arc::new(Self { fleet, realism, trials: Mutex::default() })
+        Arc::new(Self { fleet, realism, trials: Mutex::default(), knobs: Mutex::default() })
     }
 
     fn join(&self, assignment: &Assignment, member: Member) -> Arc<SharedTrial> {
@@ -100,10 +103,15 @@ impl Simulation {
             window: timing.window,
             series_slices: oversight.series_slices,
         };
-        let endings = self.fleet.run_together(&simulated, settings);
+        let knobs = self.knobs().get(&assignment.attempt.round).cloned().unwrap_or_default();
+        let endings = self.fleet.run_under(&knobs, &simulated, settings);
         for ((_, trial, _), ending) in starting.iter().zip(endings) {
             trial.ending.get_or_init(|| ending);
         }
+    }
+
+    fn knobs(&self) -> MutexGuard<'_, HashMap<RoundId, BTreeMap<Knob, String>>> {
+        self.knobs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn leave(&self, attempt: &AttemptId) {
@@ -112,6 +120,15 @@ impl Simulation {
 }
 
 impl SimulatedNode {
+    pub(crate) fn set_knobs(&self, round: &RoundId, settings: &[KnobSetting]) {
+        let values = settings.iter().map(|setting| (setting.knob.clone(), setting.value.clone()));
+        self.simulation.knobs().entry(round.clone()).or_default().extend(values);
+    }
+
+    pub(crate) fn restore_knobs(&self, round: &RoundId) {
+        self.simulation.knobs().remove(round);
+    }
+
     pub(crate) async fn run(
         self,
         assignment: Assignment,
