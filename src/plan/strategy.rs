@@ -12,15 +12,13 @@ const USUAL_TRIALS: u32 = 200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Search {
-    /// Run the whole grid, and narrow a large one down by halves
     Halving,
-    /// Let a model choose each arm from the results so far
     Guided,
 }
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct StrategyFlags {
-    /// How arms are chosen. With guided, a preset varies more knobs, over ranges
+    /// Run the whole grid and halve a large one, or let a model choose the arms. With guided, a preset varies more knobs, over ranges
     #[arg(long, help_heading = SWEEP, value_name = "NAME", default_value = "halving", ignore_case = true)]
     pub search: Search,
     /// The trials of a guided search, finals included [default: 200, or as many as --deadline allows]

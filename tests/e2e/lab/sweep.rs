@@ -145,3 +145,72 @@ mod quiet {
         }
     }
 }
+
+mod long {
+    use fleetramp_model::ranking::{Arm, Ranking};
+
+    use super::*;
+
+    /// Of these 60 arms, those with a window of 16 KiB retransmit least. A larger one overflows the switch's queue.
+    const GRID: &str = r#"
+        backend = "tcp"
+        objective = "retransmits"
+        constraint = ["goodput>=20MB/s"]
+        duration = "300ms"
+        vary = [
+            "tcp:congestion_control=reno,cubic,bbr",
+            "file:/proc/sys/net/ipv4/tcp_rmem=4096 4096 4096,4096 16384 16384,4096 65536 65536,4096 131072 262144,4096 131072 6291456",
+            "file:/proc/sys/net/ipv4/tcp_pacing_ca_ratio=50,80,120,200",
+        ]"#;
+
+    fn winner(ranking: &Ranking) -> Option<&Arm> {
+        ranking.arms.iter().find(|arm| Some(&arm.id) == ranking.winner.as_ref())
+    }
+
+    fn wins_or_ties(ranking: &Ranking, arm: &Arm) -> bool {
+        let is_best = |own: &&Arm| ranking.winner.iter().chain(&ranking.ties).any(|id| *id == own.id);
+        ranking.arms.iter().filter(is_best).any(|own| own.knobs == arm.knobs)
+    }
+
+    /// Returns the flags of the smallest grid that has both arms.
+    fn grid_of(best: &Arm, pick: &Arm) -> String {
+        let axis = |(knob, value): (&Knob, &String)| match &pick.knobs[knob] {
+            other if other == value => format!("--vary '{knob}={value}' "),
+            other => format!("--vary '{knob}={value},{other}' "),
+        };
+        best.knobs.iter().map(axis).collect()
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_guided_sweep_ties_with_the_best_of_the_whole_grid_in_a_third_of_its_trials() {
+        let lab = Lab::up();
+        lab.scratch.write("grid.toml", GRID);
+        let run = |flags: &str| {
+            let mut running = lab.sweep(&format!("grid.toml --allow-fabric-changes {flags}"));
+            while !running.has_ended() {
+                std::thread::sleep(std::time::Duration::from_secs(1));
+            }
+            sweep(&running.wait().result(0)).clone()
+        };
+        let grid = run("");
+        let (best, budget) = (winner(&grid.ranking).unwrap(), grid.trials / 3);
+        println!("The grid took {} trials, and its best is {:?}.", grid.trials, best.knobs.values());
+        let mut ties = 0;
+        for seed in 0..10 {
+            let guided = run(&format!("--search guided --max-trials {budget} --seed {seed}"));
+            let Some(pick) = winner(&guided.ranking) else { continue };
+            // Only eight arms reach the grid's finals, so any other pick meets the best in fresh blocks.
+            let is_a_tie = wins_or_ties(&grid.ranking, pick)
+                || wins_or_ties(&run(&format!("{} --repeats 10", grid_of(best, pick))).ranking, pick);
+            let retransmits = pick.metrics["retransmits"].mean;
+            println!(
+                "{} trials: {:?}, {retransmits:.1} retransmits, a tie: {is_a_tie}",
+                guided.trials,
+                pick.knobs.values()
+            );
+            ties += usize::from(is_a_tie);
+        }
+        assert!(ties >= 9, "{ties} of 10");
+    }
+}
