@@ -13,7 +13,7 @@ use fleetramp_model::inventory::{Inventory, Rail, RailKind};
 use fleetramp_model::knob::Knob;
 use fleetramp_model::plan::{Launcher, Locate, Plan};
 use fleetramp_model::roster::Roster;
-use fleetramp_model::sweep::SweepPlan;
+use fleetramp_model::sweep::{Axis, SweepPlan};
 use fleetramp_model::text::{count, one_line, shortened};
 use fleetramp_model::units::show_duration;
 use fleetramp_model::workload::WorkloadName;
@@ -21,6 +21,8 @@ use serde_json::json;
 
 use crate::exit::Ended;
 use crate::output;
+
+const MOST_VALUES_LISTED: usize = 8;
 
 /// No node is contacted, so each is taken to be like this machine.
 pub(crate) async fn show_unlaunched(plan: Plan, mut roster: Roster, json: bool) -> Ended {
@@ -168,13 +170,24 @@ fn heading(plan: &Plan) -> String {
         format!("Nodes:       {} ({}), with {workers} workers\n", fold(&plan.nodes), plan.nodes.len());
     let fixed = plan.settings.iter().map(|(knob, value)| ("Sets:", knob, format!("to {value:?}")));
     let axes = plan.sweep.iter().flat_map(|sweep| &sweep.axes);
+    let is_guided = plan.sweep.as_ref().is_some_and(|sweep| sweep.guided.is_some());
     for (verb, knob, values) in
-        fixed.chain(axes.map(|axis| ("Varies:", &axis.knob, format!("over {}", axis.summary()))))
+        fixed.chain(axes.map(|axis| ("Varies:", &axis.knob, format!("over {}", listed(axis, is_guided)))))
     {
         text += &format!("{verb:12} {knob} {values}\n");
         text.extend(reach(plan, knob).map(|reach| format!("{:12}   {reach}\n", "")));
     }
     text
+}
+
+/// A grid sets every value, so each is listed. A guided search tries only some of a long list.
+fn listed(axis: &Axis, is_guided: bool) -> String {
+    match &axis.values[..] {
+        [first, .., last] if is_guided && axis.values.len() > MOST_VALUES_LISTED => {
+            format!("{} values from {first} to {last}", axis.values.len())
+        }
+        values => values.join(" | "),
+    }
 }
 
 /// Says what a knob changes for other users, where its name does not show that.
@@ -241,5 +254,8 @@ fn of_sweep(
         }
         None => format!("About {} in all.\n", show_duration(estimate)),
     };
+    if own.script.is_none() && plan.deadline_s.is_some_and(|deadline_s| deadline_s < estimate.as_secs_f64()) {
+        text += "The deadline will cut it short.\n";
+    }
     Ok(text + consent(plan) + assumption + "\n")
 }

@@ -10,7 +10,7 @@ use fleetramp_analysis::strategy::{self, RunInfo, Strategy};
 use fleetramp_engine::scheduler::SubmitError;
 use fleetramp_model::finding::Code;
 use fleetramp_model::name::RunId;
-use fleetramp_model::outcome::RoundOutcome;
+use fleetramp_model::outcome::{Countdown, RoundOutcome};
 use fleetramp_model::protocol::RoundId;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::text::one_line;
@@ -50,6 +50,8 @@ pub struct Run {
     strategy: Box<dyn Strategy>,
     occupancy: Occupancy,
     max_power_w: Option<f64>,
+    /// Whoever drives the run will stop it then. A guided sweep fits its trials into the time until that.
+    pub stops_at: Option<Instant>,
     /// With this, a full disk holds the run up and does not end it. It hears of each write that has failed.
     pub(crate) on_full_disk: Option<Box<OnFullDisk>>,
 }
@@ -61,6 +63,7 @@ impl Run {
         Self {
             occupancy: Occupancy::new(&plan, &roster),
             max_power_w: plan.max_power_w,
+            stops_at: None,
             on_full_disk: None,
             info: RunInfo { started_by, ..RunInfo::new(id, run_at_utc) },
             strategy: strategy::of(plan, roster),
@@ -148,6 +151,7 @@ impl Run {
         }
         let nodes: Vec<_> = self.strategy.nodes_still_in().iter().map(|node| node.name.clone()).collect();
         let cap = PowerCap { hub, nodes: &nodes, watts: self.max_power_w };
+        let mut last_end = Instant::now();
         while let Some(round) = self.strategy.next() {
             let (index, began) = (self.strategy.rounds(), Instant::now());
             let taken = self.occupancy.newly_taken(round).await;
@@ -179,6 +183,9 @@ impl Run {
             };
             let Ok(mut outcome) = outcome else { return Ok(Some("its nodes were released".into())) };
             outcome.elapsed_s = began.elapsed().as_secs_f64();
+            let spent_s = std::mem::replace(&mut last_end, Instant::now()).elapsed().as_secs_f64();
+            let left = self.stops_at.map(|at| at.saturating_duration_since(last_end));
+            outcome.countdown = left.map(|left| Countdown { left_s: left.as_secs_f64(), spent_s });
             // When every worker goes at once, the cause is likely here, and the run should be resumable.
             if !outcome.gone.is_empty()
                 && self.strategy.nodes_still_in().iter().all(|node| !hub.is_connected(&node.name))

@@ -20,13 +20,15 @@ pub struct KnobCurve {
     pub knob: Knob,
     /// This is the span of the curve, as a percentage of its greatest figure.
     pub span_pct: f64,
-    /// The span is 2% or more, and beyond the model's uncertainty.
+    /// The span is 2% or more, and beyond the model's uncertainty, or some values make arms fail.
     pub matters: bool,
     /// The values are numbers in ascending order, and not unrelated choices.
     pub is_ordered: bool,
     pub points: Vec<CurvePoint>,
     /// This is the nearest one, if the sweep has met any along this knob.
     pub cliff: Option<Cliff>,
+    /// Arms fail or hang with these choices. Among ordered values, that is a cliff.
+    pub failing_values: Vec<String>,
 }
 
 /// The objective at one value of a knob, with the model's 95% interval.
@@ -43,7 +45,7 @@ pub struct CurvePoint {
 pub struct Cliff {
     pub last_good: String,
     pub first_bad: String,
-    /// This is absent where arms fail or hang beyond the cliff.
+    /// This is a percentage of the greatest figure along the knob. It is absent where arms fail or hang beyond the cliff.
     pub loss_pct: Option<f64>,
     /// This is how far the arm is from `last_good`, as a percentage of the knob's values.
     pub distance_pct: f64,

@@ -32,6 +32,18 @@ pub struct RoundOutcome {
     pub start_skew_s: Option<f64>,
     /// The whole round, knobs and all.
     pub elapsed_s: f64,
+    /// Only a run with a deadline has this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub countdown: Option<Countdown>,
+}
+
+/// Where a run stood against its deadline when a round ended.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Countdown {
+    /// Load may run for this much longer.
+    pub left_s: f64,
+    /// This is the round's time, and that which went by between the last round and its start.
+    pub spent_s: f64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,7 +15,6 @@ use crate::word::word_enum;
 use crate::workload::Script;
 
 pub const MOST_ARMS: usize = 100_000;
-const MOST_VALUES_LISTED: usize = 60;
 pub const REPEATS: std::ops::RangeInclusive<u32> = 2..=1000;
 /// A guided sweep may be given this many trials.
 pub const MOST_TRIALS: u32 = 10_000;
@@ -110,18 +109,6 @@ pub fn number(value: &str) -> Option<f64> {
     match value.strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).ok().map(|whole| whole as f64),
         None => value.parse().ok().filter(|real: &f64| real.is_finite()),
-    }
-}
-
-impl Axis {
-    /// Lists the values for people, or says how far they reach if they are many.
-    pub fn summary(&self) -> String {
-        match &self.values[..] {
-            [first, .., last] if self.values.len() > MOST_VALUES_LISTED => {
-                format!("{} values from {first} to {last}", self.values.len())
-            }
-            values => values.join(" | "),
-        }
     }
 }
 

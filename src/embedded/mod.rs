@@ -42,6 +42,7 @@ impl Session {
                 "warning: the run needs about {needed}, so the deadline will cut it short"
             ));
         }
+        run.stops_at = stop.time_left().map(|left| std::time::Instant::now() + left);
         // The store is what counts until the end, so a failure to write these does not stop the run.
         let _ = folder.write_result(&run.result(UNFINISHED));
         let (mut progress, mut milestones) = (Progress::new(), run.strategy().milestones());

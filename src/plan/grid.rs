@@ -45,6 +45,14 @@ impl Vary {
 
     pub(crate) fn axis(&self, search: Search) -> Result<Axis> {
         let Self { knob, list, .. } = self;
+        // A guided search would spend its trials on such a text, where a grid shows it among a few arms.
+        let is_taken_as_text = search == Search::Halving || list.ends_with('|');
+        if let Some(value) = self.values.iter().find(|value| !is_taken_as_text && looks_like_a_range(value)) {
+            bail!(
+                "{knob} has {value}, which is no range that can be searched; write LOW..HIGH or LOW..HIGH:log in \
+                 plain numbers and by itself, or end the values with | to give it as text"
+            );
+        }
         match (self.range, search) {
             (None, _) | (_, Search::Guided) => Ok(Axis { knob: knob.clone(), values: self.values.clone() }),
             (Some(range), Search::Halving) if range.can_be_counted() => listed_axis(knob.clone(), list),
@@ -55,6 +63,13 @@ impl Vary {
             }
         }
     }
+}
+
+fn looks_like_a_range(value: &str) -> bool {
+    let has_a_digit = |text: &str| text.contains(|character: char| character.is_ascii_digit());
+    value
+        .split_once("..")
+        .is_some_and(|(low, high)| has_a_digit(low) && has_a_digit(high) && !value.contains('/'))
 }
 
 /// Reads `A,B`, or `A|B` for values with commas. A value may be a range, `FROM..TO:STEP`.
@@ -173,6 +188,20 @@ mod tests {
             "env:A=0.5..2",
         ] {
             assert!(axis(wrong).is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_guided_search_refuses_what_is_nearly_a_range() {
+        let guided = |list: &str| Vary::parse(&format!("env:A={list}"))?.axis(Search::Guided);
+        for list in ["1K..1M:log", "0x10..0x40", "0.5..2:0.5", ".5..2", "1..100:lg", "0,1..100:log"] {
+            assert!(
+                guided(list).unwrap_err().to_string().contains("no range that can be searched"),
+                "{list}"
+            );
+        }
+        for list in ["1K..1M|", "v1/../v2", "0,10..30:10"] {
+            assert!(guided(list).is_ok(), "{list}");
         }
     }
 

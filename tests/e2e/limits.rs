@@ -54,7 +54,7 @@ fn released(name: &str) -> String {
 
 #[test]
 fn no_damage_to_a_result_makes_a_report_panic() {
-    for name in ["ramp.json", "sweep.json", "search.json"] {
+    for name in ["ramp.json", "sweep.json", "search.json", "../0.1.0+guided/guided.json"] {
         let whole: RunResult = serde_json::from_str(&released(name)).unwrap();
         let mut read = 0;
         each(&[&serde_json::to_string(&whole).unwrap()], 150, |text| {

@@ -4,6 +4,7 @@
 
 use fleetramp_model::ranking::Interval;
 use fleetramp_model::stats::{mean, median};
+use fleetramp_model::sweep::Constraint;
 
 use super::arm::Arm;
 use super::criteria::Criteria;
@@ -101,15 +102,17 @@ impl Finals<'_> {
         percent_of(loss, self.mean_of(Arm::Control, metric)?).filter(|&pct| pct >= ARM_MARGIN_PCT)
     }
 
-    /// Says whether the arm is worth changing to. If the control misses constraints, the arm has to beat it
-    /// on those, and need not on the objective.
+    /// Lists the constraints that the settings as found do not keep.
+    pub(super) fn missed_by_the_control(&self) -> Vec<&Constraint> {
+        self.criteria.missed(|metric| self.mean_of(Arm::Control, metric)).collect()
+    }
+
+    /// Says whether the arm is worth changing to. If the control misses constraints, it is enough to beat it
+    /// on those.
     pub(super) fn beats_the_control(&self, arm: Arm) -> bool {
-        let missed: Vec<_> = self.criteria.missed(|metric| self.mean_of(Arm::Control, metric)).collect();
-        if missed.is_empty() {
-            self.beats_on_objective(arm, Arm::Control)
-        } else {
-            missed.iter().all(|rule| self.beats(arm, Arm::Control, &rule.metric, rule.goal.sign()))
-        }
+        let missed = self.missed_by_the_control();
+        let mends = |rule: &&Constraint| self.beats(arm, Arm::Control, &rule.metric, rule.goal.sign());
+        self.beats_on_objective(arm, Arm::Control) || (!missed.is_empty() && missed.iter().all(mends))
     }
 
     /// Works out how small a gain could have been seen, from the median noise of these arms against the

@@ -27,11 +27,12 @@ use fleetramp_model::ranking::ArmStatus;
 use fleetramp_model::result::RunResult;
 use fleetramp_model::roster::Roster;
 use fleetramp_model::round::Round;
-use fleetramp_model::sweep::{Guided, SweepPlan};
+use fleetramp_model::sweep::SweepPlan;
 use fleetramp_model::time::load_time;
 
 use self::arm::Arm;
 pub use self::guided::least_guided_trials;
+use self::guided::trials_that_fit;
 use self::outcome::SampleOutcome;
 use self::state::{CurrentSample, SweepState};
 use crate::fleet::Fleet;
@@ -39,8 +40,6 @@ use crate::run::{RunInfo, Strategy};
 
 /// The finals get this much more time than they should need.
 const DEADLINE_MARGIN: f64 = 1.2;
-/// A guided sweep plans to use this share of its time. The rest is for starting workers, and between rounds.
-const SHARE_OF_THE_DEADLINE: f64 = 0.92;
 /// This is a guess at the time to make a round's settings and start its ranks, until a round has been timed.
 const ROUND_OVERHEAD: Duration = Duration::from_millis(300);
 
@@ -52,13 +51,24 @@ pub struct Sweep {
     elapsed_s: f64,
     /// A deadline counts only from the last time that the run was stopped and resumed.
     elapsed_since_resume_s: f64,
+    /// The rounds that ran against a deadline have taken this long beyond their own times.
+    between_rounds_s: f64,
 }
 
 impl Sweep {
     pub fn new(plan: Plan, sweep: SweepPlan, roster: Roster) -> Self {
         let state = SweepState::new(Fleet::new(plan, roster), sweep);
-        let mut sweep =
-            Self { state, round: None, rounds_done: 0, elapsed_s: 0.0, elapsed_since_resume_s: 0.0 };
+        let deadline =
+            state.fleet.plan.deadline_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let mut sweep = Self {
+            state,
+            round: None,
+            rounds_done: 0,
+            elapsed_s: 0.0,
+            elapsed_since_resume_s: 0.0,
+            between_rounds_s: 0.0,
+        };
+        sweep.fit_the_budget_to(deadline.map(|deadline| load_time(deadline).as_secs_f64()));
         sweep.round = sweep.plan_next_round();
         sweep
     }
@@ -76,10 +86,8 @@ impl Sweep {
     /// Builds the round of the next arm, if there is one. When the nodes have changed, the block starts
     /// again, since its arms have to be compared on the same nodes.
     fn plan_next_round(&mut self) -> Option<Round> {
-        match (self.state.fleet.plan.deadline_s, self.state.plan.guided) {
-            (Some(deadline_s), Some(guided)) => self.fit_the_budget_to(deadline_s, guided),
-            (Some(deadline_s), None) => self.keep_time_for_the_finals(deadline_s),
-            (None, _) => {}
+        if let (Some(deadline_s), None) = (self.state.fleet.plan.deadline_s, self.state.plan.guided) {
+            self.keep_time_for_the_finals(deadline_s);
         }
         let state = &mut self.state;
         if state.halted.is_some() {
@@ -104,23 +112,21 @@ impl Sweep {
     }
 
     /// Gives a guided sweep as many trials as there is time for, and ends its search once that has had its share.
-    fn fit_the_budget_to(&mut self, deadline_s: f64, guided: Guided) {
-        let usable = load_time(Duration::try_from_secs_f64(deadline_s).unwrap_or_default());
-        let left_s = SHARE_OF_THE_DEADLINE * usable.as_secs_f64() - self.elapsed_since_resume_s;
-        let affordable = (left_s / self.time_per_trial().as_secs_f64()) as usize;
+    fn fit_the_budget_to(&mut self, left_s: Option<f64>) {
+        let Some(guided) = self.state.plan.guided else { return };
+        let (done, most) = (self.state.trials_done as usize, guided.max_trials as usize);
+        let trial_s = self.time_per_trial().as_secs_f64() + self.between_rounds_s / done.max(1) as f64;
+        let trials = left_s.map_or(most, |left_s| trials_that_fit(done, left_s / trial_s).min(most));
         let state = &mut self.state;
-        let (done, schedule) = (state.trials_done as usize, &mut state.stages.current_mut().schedule);
-        schedule.set_budget(done.saturating_add(affordable).min(guided.max_trials as usize));
-        if schedule.is_screening()
-            && schedule.screening_trials_left() == 0
-            && done > schedule.finalist_count()
-        {
+        let schedule = &mut state.stages.current_mut().schedule;
+        schedule.set_budget(trials);
+        if schedule.is_screening() && schedule.screening_trials_left() == 0 {
             schedule.end_screening(&state.criteria);
             state.sample = CurrentSample::default();
         }
     }
 
-    /// Cuts the screening short if one more of its trials would leave too little time for the finals before
+    /// Cuts the halving short if one more of its trials would leave too little time for the finals before
     /// `--deadline`. It waits until enough arms have run to fill the finals.
     fn keep_time_for_the_finals(&mut self, deadline_s: f64) {
         let schedule = &self.state.stages.current().schedule;
@@ -200,6 +206,11 @@ impl Strategy for Sweep {
             if outcome.cancelled { 0.0 } else { self.elapsed_since_resume_s + outcome.elapsed_s };
 
         self.apply(SampleOutcome::of(&self.state, &round, outcome), &round.label);
+        // A round that was stopped says nothing of the time that the resumed run will have.
+        if !outcome.cancelled {
+            self.between_rounds_s += outcome.countdown.map_or(0.0, |own| own.spent_s - outcome.elapsed_s);
+            self.fit_the_budget_to(outcome.countdown.map(|own| own.left_s));
+        }
         self.round = self.plan_next_round();
     }
 

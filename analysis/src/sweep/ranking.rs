@@ -43,12 +43,16 @@ impl<'a> Ranker<'a> {
     }
 
     /// Rules out the finalists that did not hold on fewer nodes: those that were dropped there, missed a
-    /// constraint, or were worse than the control.
+    /// constraint, or were worse than the control. That last is allowed where it is the price of a constraint
+    /// that the control misses.
     pub(super) fn require_holding(&mut self, fewer: &Schedule, node_count: usize) {
         let there = Ranker::new(fewer, self.criteria);
+        let may_lose =
+            [&self.finals, &there.finals].iter().any(|own| !own.missed_by_the_control().is_empty());
         for &arm in self.schedule.live() {
             let loss_pct = there.finals.loss_pct(arm, self.objective(), self.criteria.sign());
-            let loss = loss_pct.map(|pct| format!("it is {pct:.1}% worse than the control"));
+            let loss =
+                loss_pct.filter(|_| !may_lose).map(|pct| format!("it is {pct:.1}% worse than the control"));
             if let Some(why) = there.arm_result(arm, BTreeMap::new()).reason.or(loss) {
                 let reason = format!("on {}, {why}", count(node_count, "node"));
                 self.dropped.entry(arm).or_insert((ArmStatus::MissedConstraint, reason));

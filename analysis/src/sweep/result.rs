@@ -75,11 +75,13 @@ pub(super) fn build(
     }
 }
 
-/// Says what a guided search has learnt around the first arm of the ranking that ran without a fault.
+/// Says what a guided search has learnt around the first arm of the ranking that ran without a fault. A search
+/// that is not over says nothing, since it would call every knob idle that it has yet to look at.
 fn model_estimates(state: &SweepState, ranking: &Ranking) -> Option<ModelEstimates> {
+    let schedule = &state.stages.largest().schedule;
     let sound = ranking.arms.iter().filter(|arm| arm.status <= ArmStatus::ScreenedOut);
     let best = sound.filter_map(ArmResult::number).next()?;
-    state.stages.largest().schedule.search()?.estimates(Arm::Numbered(best))
+    schedule.search().filter(|_| !schedule.is_screening())?.estimates(Arm::Numbered(best))
 }
 
 /// Ranks every arm at the largest node count, which comes first, and the finalists at each smaller one.

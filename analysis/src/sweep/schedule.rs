@@ -218,7 +218,11 @@ impl Schedule {
     fn file_block(&mut self, criteria: &Criteria) {
         let block = std::mem::take(&mut self.current_block);
         if let Some(search) = &mut self.search {
-            search.learn(&block, criteria);
+            search.add_block(&block);
+            // The finals need the models only at their end.
+            if self.is_screening || self.final_blocks.len() + 1 == self.final_blocks_wanted {
+                search.learn(criteria);
+            }
         }
         if self.is_screening { &mut self.screening_blocks } else { &mut self.final_blocks }.push(block);
     }

@@ -54,6 +54,9 @@ fn it_says_which_knobs_matter_and_where_the_cliff_is() {
     let matter: Vec<_> = (0..6).map(|knob| curve(&result, &format!("env:K{knob:02}")).matters).collect();
     assert_eq!(matter, [true, true, true, true, false, false]);
 
+    let idle = &levels_of(winner(&result).unwrap())[4..];
+    assert!(idle.iter().all(|level| (10..=90).contains(level)), "{idle:?}");
+
     let with_first_knob = |value: &str| {
         let mut levels = levels_of(winner(&result).unwrap());
         levels[0] = value.parse().unwrap();
@@ -105,6 +108,50 @@ fn the_winner_is_the_best_that_keeps_a_limit_and_the_front_shows_the_trade() {
     assert!(front.metric == "lag" && front.points.len() >= 5, "{front:#?}");
     for point in front.points {
         assert!((point.objective / (0.695 + 0.005 * point.metric) - 1.0).abs() < 0.05, "{point:?}");
+    }
+}
+
+#[test]
+fn a_noisy_limit_that_the_control_just_keeps_still_lets_a_far_better_arm_win() {
+    let surface = Surface::on_the_fine_grid(|x, _| 0.6 + x);
+    let wins = |&seed: &u64| {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let result = play(with_a_limit_on_lag(plan(&surface, 45, seed), 50.0), |levels, _| {
+            let lag = levels.first().map_or(46.0, |&level| 45.0 + level as f64 / 5.7)
+                * noise(&mut rng)
+                * noise(&mut rng);
+            RankEnd::of_metrics([("rate".into(), truth(&surface, levels)), ("lag".into(), lag)].into())
+        });
+        winner(&result).is_some_and(|arm| truth(&surface, &levels_of(arm)) > 0.8)
+    };
+    let count = (0..10).filter(wins).count();
+    assert!(count >= 8, "{count} of 10");
+}
+
+#[test]
+fn an_arm_may_give_up_some_objective_at_every_node_count_to_keep_a_limit_that_the_control_misses() {
+    let plan = Plan { node_counts: vec![1, 2], ..with_a_limit_on_lag(plan(&slope(), 80, 1), 30.5) };
+    let result = play(plan, |levels, _| {
+        let level = levels.first().map_or(57.0, |&level| level as f64);
+        RankEnd::of_metrics([("rate".into(), 100.0 + level), ("lag".into(), level)].into())
+    });
+    assert!((27..=30).contains(&levels_of(winner(&result).unwrap())[0]));
+}
+
+#[test]
+fn a_straight_line_through_zero_has_no_cliff_and_a_value_that_fails_is_named() {
+    for (offset, seed) in [(0.0, 1), (0.0, 2), (-30.0, 1), (-30.0, 2)] {
+        let mut plan = plan(&slope(), 60, seed);
+        let sweep = plan.sweep.as_mut().unwrap();
+        sweep.goal = Some(Goal::Min);
+        sweep.axes[1].values.truncate(3);
+        let result = play(plan, |levels, _| match levels {
+            [_, 2] => RankEnd::Failed(Fault::new(FaultKind::Hung, "it always does")),
+            [level, _] => rate(offset + *level as f64),
+            _ => rate(20.0),
+        });
+        assert_eq!(curve(&result, "env:K00").cliff, None, "{offset} {seed}");
+        assert_eq!(curve(&result, "env:K01").failing_values, ["2"]);
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleetramp_analysis::simulation::{Shape, SimulatedFleet};
 use fleetramp_analysis::strategy::{self, RunInfo};
-use fleetramp_model::outcome::{AttemptOutcome, RankEnd, RankReport, RoundOutcome, TrialOutcome};
+use fleetramp_model::outcome::{AttemptOutcome, Countdown, RankEnd, RankReport, RoundOutcome, TrialOutcome};
 use fleetramp_model::plan::{Plan, Profile};
 use fleetramp_model::ranking::{Arm, SweepResult};
 use fleetramp_model::roster::Roster;
@@ -14,7 +14,7 @@ use fleetramp_model::workload::Script;
 
 use super::surfaces::{CONTROL, Surface, noise};
 
-/// Every trial is said to take this long.
+/// Every trial is said to take this long, of which half goes by between the rounds.
 pub(crate) const TRIAL_S: f64 = 10.0;
 
 fn fleet() -> SimulatedFleet {
@@ -66,6 +66,7 @@ pub(crate) fn winner(result: &SweepResult) -> Option<&Arm> {
 pub(crate) fn play(plan: Plan, mut measure: impl FnMut(&[usize], &Round) -> RankEnd) -> SweepResult {
     let fleet = fleet();
     let nodes = (0..fleet.names.len()).map(|node| fleet.inventory(node)).collect();
+    let mut left_s = plan.deadline_s;
     let mut strategy = strategy::of(plan, Roster { nodes, ..Roster::default() });
     while let Some(round) = strategy.next() {
         let settings = round.knobs.iter().filter(|setting| setting.node == fleet.names[0]);
@@ -73,7 +74,14 @@ pub(crate) fn play(plan: Plan, mut measure: impl FnMut(&[usize], &Round) -> Rank
         let ranks = vec![RankReport { rank: 0, end: measure(&levels, round), late_s: None }];
         let trials =
             vec![TrialOutcome { attempts: vec![AttemptOutcome { ranks, ..AttemptOutcome::default() }] }];
-        strategy.observe(&RoundOutcome { trials, elapsed_s: TRIAL_S, ..RoundOutcome::default() });
+        left_s = left_s.map(|left_s| left_s - TRIAL_S);
+        let countdown = left_s.map(|left_s| Countdown { left_s, spent_s: TRIAL_S });
+        strategy.observe(&RoundOutcome {
+            trials,
+            elapsed_s: TRIAL_S / 2.0,
+            countdown,
+            ..RoundOutcome::default()
+        });
     }
     let run = RunInfo::new("guided".parse().expect("the id is sound"), String::new());
     strategy.conclude(&run, "").sweep.expect("it is a sweep")

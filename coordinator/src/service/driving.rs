@@ -137,6 +137,7 @@ impl Coordinator {
         };
         let (coordinator, id) = (self.clone(), run.id().clone());
         run.on_full_disk = Some(Box::new(move |error| coordinator.show_failed_store(&id, error)));
+        run.stops_at = deadline.map(Instant::into_std);
         let mut milestones = run.strategy().milestones();
         let driven = run.drive(&self.hub, &mut claim, &self.store, stop, |run, _| {
             if std::mem::replace(&mut milestones, run.strategy().milestones()) != milestones {

@@ -31,7 +31,8 @@ impl<'a> Estimates<'a> {
 
     pub(crate) fn legend(self) -> String {
         format!(
-            "The model estimates how far each knob moves {} while the others stay as in {}.",
+            "An effect is the model's estimate of how far one knob moves {}, as a share of the greatest figure, \
+             while the others stay as in {}.",
             self.view.objective(),
             self.arm.id
         )
@@ -39,20 +40,35 @@ impl<'a> Estimates<'a> {
 
     pub(crate) fn knobs(self) -> Table {
         let row = |curve: &KnobCurve| {
-            let effect = if curve.matters { percent(curve.span_pct) } else { "none seen".into() };
+            let effect = match curve.matters {
+                _ if !curve.failing_values.is_empty() => "some fail".into(),
+                true => percent(curve.span_pct),
+                false => "none seen".into(),
+            };
             vec![short_name(&curve.knob), one_line(self.value(curve)), effect]
         };
         Table { header: vec!["Knob", "Value", "Effect"], rows: self.model.knobs.iter().map(row).collect() }
     }
 
-    /// Returns a sentence or two for each cliff.
+    /// Returns a sentence or two for each cliff, and for each knob with choices that fail.
     pub(crate) fn cliffs(self) -> Vec<String> {
         let mut sentences = Vec::new();
         for curve in &self.model.knobs {
+            if !curve.failing_values.is_empty() {
+                let (name, values) = (short_name(&curve.knob), curve.failing_values.join(" or "));
+                sentences.push(one_line(&format!("Arms fail or hang where {name} is {values}.")));
+            }
             let Some(cliff) = &curve.cliff else { continue };
-            let harm = cliff.loss_pct.map_or("arms fail or hang".into(), |pct| {
-                format!("{} gets {} worse", self.view.objective(), percent(pct))
-            });
+            let figure_at = |value: &str| {
+                let point = curve.points.iter().find(|point| point.value == value)?;
+                Some(show(self.view.objective(), point.mean))
+            };
+            let harm = match (cliff.loss_pct, figure_at(&cliff.last_good), figure_at(&cliff.first_bad)) {
+                (Some(_), Some(good), Some(bad)) => {
+                    format!("{} goes from {good} to {bad}", self.view.objective())
+                }
+                _ => "arms fail or hang".into(),
+            };
             let distance = if cliff.distance_pct <= NEAR_A_CLIFF_PCT {
                 "which is close to it, so consider a value further away".into()
             } else {

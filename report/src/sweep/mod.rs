@@ -4,6 +4,7 @@ mod estimates;
 pub mod files;
 mod snippet;
 mod text;
+mod verdict;
 mod view;
 
 pub(crate) use estimates::Estimates;

@@ -1,4 +1,4 @@
-//! A sweep's ranking and its verdict, in words and tables.
+//! A sweep's ranking, in words and tables.
 
 use fleetramp_model::knob::Knob;
 use fleetramp_model::metric::{self, show};
@@ -65,7 +65,7 @@ impl<'a> View<'a> {
     }
 
     /// Gives each of the arm's values with its knob, as in `ai_rate=50, time_reset=300`.
-    fn named_values(self, arm: &Arm) -> String {
+    pub(super) fn named_values(self, arm: &Arm) -> String {
         let named = |knob| Some(format!("{}={}", short_name(knob), one_line(arm.knobs.get(knob)?)));
         self.varied().filter_map(named).collect::<Vec<_>>().join(", ")
     }
@@ -179,55 +179,7 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn verdict(self) -> String {
-        let ranking = &self.sweep.ranking;
-        let simulated = if self.run.simulated { " (simulated)" } else { "" };
-        if let Some(winner) = self.winner() {
-            let gain = winner
-                .gain_pct
-                .map(|gain| format!(", with a gain of {}", signed(gain.mean)))
-                .unwrap_or_default();
-            let missed =
-                ranking.arms.iter().find(|arm| arm.is_control).and_then(|control| control.reason.as_ref());
-            let missed =
-                missed.map(|reason| format!(" Under the settings as found, {reason}.")).unwrap_or_default();
-            let ties = if ranking.ties.is_empty() {
-                String::new()
-            } else {
-                format!(" It cannot be told from {}.", ranking.ties.join(", "))
-            };
-            return format!(
-                "{} ({}) wins{gain}{simulated}.{ties}{missed}",
-                winner.id,
-                self.named_values(winner)
-            );
-        }
-        let has = |status| ranking.arms.iter().any(|arm| arm.status == status && !arm.is_control);
-        let was_stopped = !self.run.complete
-            || self
-                .run
-                .findings
-                .iter()
-                .any(|finding| finding.code == fleetramp_model::finding::Code::NotMeasured);
-        match ranking.least_visible_gain_pct {
-            _ if !self.sweep.restored => "no winner is named, and a setting may not be back. Where a worker has died, run `fleetramp restore`.".into(),
-            _ if was_stopped => "no winner is named, since the comparison is not whole.".into(),
-            _ if !has(ArmStatus::Compared) && has(ArmStatus::MissedConstraint) => {
-                let first = ranking.arms.iter().find(|arm| arm.status == ArmStatus::MissedConstraint && !arm.is_control);
-                let why = first.and_then(|arm| Some(format!(" For {}, {}.", arm.id, arm.reason.as_ref()?)));
-                format!("no arm keeps the constraints{simulated}.{}", why.unwrap_or_default())
-            }
-            Some(least) => {
-                let half = percent((least / 2.0).max(2.0));
-                let more = ranking.repeats_for_half.filter(|_| half != percent(least));
-                let more = more.map(|repeats| format!(" To see one of {half}, give --repeats {repeats}."));
-                format!(
-                    "nothing beats the current settings{simulated}. A gain of {} or more would probably have been seen.{}",
-                    percent(least),
-                    more.unwrap_or_default()
-                )
-            }
-            None => format!("nothing beats the current settings{simulated}."),
-        }
+        super::verdict::of(self)
     }
 
     /// How much was run, and whether all is as it was.

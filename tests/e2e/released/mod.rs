@@ -6,6 +6,7 @@ mod resume;
 use std::fs;
 use std::path::Path;
 
+use fleetramp_coordinator::run::Run;
 use fleetramp_coordinator::store::Store;
 use fleetramp_model::finding::{Code, Status};
 use fleetramp_model::result::RunResult;
@@ -161,6 +162,20 @@ fn a_store_keeps_its_history_and_a_run_its_curves_its_script_and_its_floors() {
     let baseline = toml::from_str(&scratch.read("baseline.toml")).unwrap();
     assert_is_within(&baseline, &planned["plan"]["baseline"], "baseline");
     assert_eq!(baseline["classes"][0]["node_figures"]["script/rate"]["value"], 100.0);
+}
+
+/// On another machine than the store's, this also shows that the model's arithmetic is the same everywhere.
+#[test]
+fn a_guided_sweep_replays_with_the_proposals_that_it_was_stored_with() {
+    let scratch = copy_of(&Path::new(RELEASED).join("0.1.0+guided"));
+    assert_prints(&scratch, "report guided.json --json", "guided.json");
+    let stored: RunResult = serde_json::from_str(&scratch.read("guided.json")).unwrap();
+    let store = Store::open(&scratch.path("guided")).unwrap();
+    let mut run = Run::new(store.run(&stored.ramp_run_id).unwrap());
+    run.replay(&store).unwrap();
+    let [replayed, stored] = [run.result(""), stored].map(|result| result.sweep.unwrap());
+    assert!(stored.ranking.winner.is_some() && stored.model.is_some());
+    assert_eq!((replayed.ranking.winner, replayed.model), (stored.ranking.winner, stored.model));
 }
 
 #[test]

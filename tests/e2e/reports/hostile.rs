@@ -158,7 +158,7 @@ mod browser {
             browser.assert_clean(&page);
             assert_markdown_is_plain(folder, &scratch.read(&format!("{folder}/report.md")));
         };
-        for name in ["gpus", "sweep", "search", "logs"] {
+        for name in ["gpus", "sweep", "guided", "search", "logs"] {
             scratch.write(&format!("{name}/result.json"), spoilt(&samples[name]).to_string());
             let print = |format: &str| {
                 let ended = scratch.run(&format!("report {name} --format {format}"));

@@ -41,11 +41,14 @@ fn make_samples() -> BTreeMap<String, RunResult> {
     let sweep = format!(
         "sweep --nodes n[1-5] {BY_RSH} --pattern victim --vary env:A=1,2 --vary env:B=x,y --duration 20ms --repeats 2"
     );
+    let guided =
+        fs::read_to_string(format!("{}/0.1.0+guided/guided.json", crate::released::RELEASED)).unwrap();
     nodes.0.write("two.log", crate::import::log(1..=2, 40.0));
     nodes.0.write("eight.log", crate::import::log(1..=8, 20.0));
     [
         ("gpus", gpus),
         ("sweep", any(&sweep)),
+        ("guided", serde_json::from_str(&guided).unwrap()),
         ("check", any("check --level passive")),
         ("logs", any("import nccl-tests two.log eight.log")),
         ("healthy", simulated(48, &[], None)),

@@ -54,6 +54,11 @@ mod browser {
                 "",
                 &["Gain, where more is better, %", "by two knobs", "The victim's p99 latency, ", "Goodput, "],
             ),
+            (
+                "guided",
+                "wins",
+                &["Which knobs matter", "dcqcn:ai_rate", "has a cliff", "The trade", "is made up"],
+            ),
             ("logs", "WARN scalability score 50.0", &["knee: 8 nodes", "between nodes, by message size"]),
             ("check", "PASS", &["No load was run"]),
             ("compared", "WARN", &["Change, %", "sim17", "WORSE"]),
@@ -65,7 +70,7 @@ mod browser {
             assert!(opening.contains(verdict) && opening.contains("What to do next"), "{name}: {opening}");
             assert_eq!(
                 opening.contains("SIMULATED"),
-                ["ramp", "search", "compared"].contains(&name),
+                ["ramp", "search", "guided", "compared"].contains(&name),
                 "{name}"
             );
             for words in words {

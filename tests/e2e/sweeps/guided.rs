@@ -77,6 +77,23 @@ fn a_sweep_that_is_killed_in_each_of_its_phases_resumes_with_the_same_proposals(
 }
 
 #[test]
+fn a_sweep_that_is_resumed_with_less_time_plans_fewer_trials() {
+    let (scratch, words) = set_up("15\n");
+    let running = scratch.start(&words.replace("--max-trials 50", "--deadline 10h"));
+    running.find(|process| process.command.trim() == "sleep 600");
+    running.signal(Signal::INT);
+    assert_eq!(sweep(&running.wait().result(3)).model, None);
+
+    // Ten hours had room for 10,000 trials. A trial starts processes, and so takes over 10 ms.
+    let mut running = scratch.start("resume run --json --deadline 100s");
+    let planned: u32 = running.wait_for_line("trial 17 of ").split(' ').next().unwrap().parse().unwrap();
+    assert!(planned < 9500, "{planned}");
+    running.signal(Signal::INT);
+    running.wait();
+    wait_until_all_is_as_found(&scratch);
+}
+
+#[test]
 fn the_winner_comes_as_files_for_sysctl_and_nccl() {
     let scratch = Scratch::for_load();
     scratch.write("load.sh", "echo \"rate: ${NCCL_IB_TC:-1}\"");

@@ -24,21 +24,26 @@ const WEIGHT_OF_NEIGHBOURS: f64 = 0.05;
 /// A plateau is worth no more than this, which is half of the least gain that counts.
 const MOST_FOR_A_PLATEAU: f64 = ARM_MARGIN_PCT / 200.0;
 
+/// A knob that does nothing would end up at an end of its range, where the search looks most. The middle is
+/// less likely to do harm that the sweep did not measure, so an end counts as this much worse.
+const PENALTY_FOR_AN_END: f64 = 0.001;
+const CHANCE_KEPT_WHEN_CENTRED: f64 = 0.97;
+
 /// How a finalist is chosen.
 struct Attitude {
     /// The point's score counts as this many deviations higher.
     optimism: f64,
-    /// It should be at least this likely to run and to keep the limits.
-    least_chance: f64,
+    /// Its gain is weighed by this power of its chance to run and to keep the limits.
+    caution: f64,
     /// It should have run already, since the model may have an edge in the wrong place.
     wants_a_tried_point: bool,
 }
 
 /// The finals get the likeliest best point, a safe one, and a hopeful one.
 const FINALISTS: [Attitude; 3] = [
-    Attitude { optimism: 0.0, least_chance: 0.85, wants_a_tried_point: false },
-    Attitude { optimism: -1.5, least_chance: 0.99, wants_a_tried_point: true },
-    Attitude { optimism: 1.0, least_chance: 0.6, wants_a_tried_point: false },
+    Attitude { optimism: 0.0, caution: 2.0, wants_a_tried_point: false },
+    Attitude { optimism: -1.5, caution: 8.0, wants_a_tried_point: true },
+    Attitude { optimism: 1.0, caution: 0.5, wants_a_tried_point: false },
 ];
 pub(super) const FINALIST_COUNT: usize = FINALISTS.len();
 
@@ -87,25 +92,55 @@ impl Chooser<'_> {
         points.retain(|point| !self.models.is_in_a_gap(point));
         let (forecast, chances) =
             (self.models.objective.process.forecast(&points), self.models.chances(&points));
-        let mut chosen = Vec::new();
-        for Attitude { optimism, least_chance, wants_a_tried_point } in FINALISTS {
-            let key = |at: usize| {
-                (chances[at].min(least_chance), forecast.means[at] + optimism * forecast.deviation(at))
+        let mut chosen: Vec<Point> = Vec::new();
+        // A gain counts from the control, unless keeping the limits means being worse than that.
+        let can_gain =
+            |from: &f64| (0..points.len()).any(|at| chances[at] >= 0.5 && forecast.means[at] > *from);
+        let worst = forecast.means.iter().copied().fold(f64::INFINITY, f64::min);
+        let base = self.models.objective.control_score.filter(can_gain).unwrap_or(worst - MOST_FOR_A_PLATEAU);
+        for Attitude { optimism, caution, wants_a_tried_point } in FINALISTS {
+            let worth = |at: usize, penalty: f64| {
+                let gain = forecast.means[at] + optimism * forecast.deviation(at) - penalty - base;
+                if gain > 0.0 { gain * libm::pow(chances[at], caution) } else { gain }
             };
-            let is_allowed = |at: &usize| !wants_a_tried_point || tried.contains(&points[*at]);
-            let open = || (0..points.len()).filter(|at| !chosen.contains(at)).filter(is_allowed);
-            let Some((chance, score)) = best_by(open(), key).map(key) else { continue };
+            let is_open =
+                |point: &Point| !chosen.contains(point) && (!wants_a_tried_point || tried.contains(point));
+            let open = || (0..points.len()).filter(|&at| is_open(&points[at]));
             // Only these can come out best once their neighbours count, which are costly to look at.
-            let close = open().filter(|&at| key(at).0 >= chance && key(at).1 >= score - MOST_FOR_A_PLATEAU);
-            let best = best_by(close, |at| key(at).1 - self.penalty_for_slopes(&points[at]));
-            chosen.extend(best);
+            let assured = open().map(|at| worth(at, MOST_FOR_A_PLATEAU)).fold(f64::NEG_INFINITY, f64::max);
+            let close = open().filter(|&at| worth(at, 0.0) >= assured);
+            let Some(best) = best_by(close, |at| worth(at, self.penalty_for_slopes(&points[at]))) else {
+                continue;
+            };
+            let centred = self.centred(&points[best], CHANCE_KEPT_WHEN_CENTRED * chances[best]);
+            chosen.push(if is_open(&centred) { centred } else { points[best].clone() });
         }
-        chosen.into_iter().map(|at| points[at].clone()).collect()
+        chosen
     }
 
-    /// Returns the point's estimated score, lowered if it is not on a plateau.
+    /// Moves each knob to the middle of its range, if the point's merit rises and it keeps this chance.
+    fn centred(&self, point: &Point, least_chance: f64) -> Point {
+        let mut centred = point.clone();
+        for (at, dimension) in self.space.dimensions.iter().enumerate().filter(|(_, own)| own.is_ordered) {
+            let moved = with_level(&centred, at, dimension.middle());
+            let is_safe = || {
+                self.models.chances(std::slice::from_ref(&moved))[0] >= least_chance
+                    && !self.models.is_in_a_gap(&moved)
+                    && !self.history.failed_points().contains(&moved)
+            };
+            if self.merit(&moved) > self.merit(&centred) && is_safe() {
+                centred = moved;
+            }
+        }
+        centred
+    }
+
+    /// Returns the point's estimated score, lowered if it is not on a plateau or has extreme values.
     pub(super) fn merit(&self, point: &Point) -> f64 {
-        self.models.objective.process.mean(point) - self.penalty_for_slopes(point)
+        let ordered = self.space.dimensions.iter().zip(point).filter(|(dimension, _)| dimension.is_ordered);
+        let ends: f64 =
+            ordered.map(|(dimension, &level)| 2.0 * dimension.distance(level, dimension.middle())).sum();
+        self.models.objective.process.mean(point) - self.penalty_for_slopes(point) - PENALTY_FOR_AN_END * ends
     }
 
     fn penalty_for_slopes(&self, point: &Point) -> f64 {

@@ -15,6 +15,8 @@ const DEVIATIONS_AT_95_PCT: f64 = 1.96;
 const DEVIATIONS_TO_MATTER: f64 = 3.0;
 /// A smaller jump is not called a cliff.
 const LEAST_CLIFF_PCT: f64 = 10.0;
+/// A cliff is at least this many times as steep as the whole line is on average.
+const LEAST_STEEPNESS: f64 = 2.5;
 /// Cliffs are looked for at this many values of a knob.
 const LEVELS_LOOKED_AT: usize = 101;
 
@@ -55,7 +57,10 @@ impl Line<'_> {
         let mut levels = self.dimension.spread(POINTS_ON_A_CURVE);
         let cliffs = self.cliffs();
         levels.extend(cliffs.iter().flat_map(|cliff| [cliff.good_level, cliff.bad_level]));
-        levels.retain(|&level| !self.models.expects_a_failure(&self.point(level)));
+        let fails = |&level: &usize| level != own_level && self.models.expects_a_failure(&self.point(level));
+        let failing = levels.iter().filter(|level| !self.dimension.is_ordered && fails(level));
+        let failing_values: Vec<_> = failing.map(|&level| self.value(level)).collect();
+        levels.retain(|level| !fails(level));
         levels.push(own_level);
         levels.sort_unstable();
         levels.dedup();
@@ -89,11 +94,20 @@ impl Line<'_> {
         KnobCurve {
             knob: self.axis.knob.clone(),
             span_pct,
-            matters: cliff.is_some() || (0..levels.len()).any(is_surely_worse),
+            matters: cliff.is_some() || !failing_values.is_empty() || (0..levels.len()).any(is_surely_worse),
             is_ordered: self.dimension.is_ordered,
             points: levels.iter().enumerate().map(curve_point).collect(),
             cliff,
+            failing_values,
         }
+    }
+
+    /// Returns the least and the greatest figure along the line.
+    fn extremes(&self) -> (f64, f64) {
+        let figures = self.dimension.spread(LEVELS_LOOKED_AT).into_iter().map(|level| self.figure(level));
+        figures.fold((f64::INFINITY, f64::NEG_INFINITY), |(least, greatest), own| {
+            (least.min(own), greatest.max(own))
+        })
     }
 
     /// Returns the first cliff on each side of the arm.
@@ -116,8 +130,10 @@ impl Line<'_> {
             }
             if model.process.kernel.edges.iter().any(|edge| edge.separates(&good, &bad)) {
                 let loss = (self.figure(good_level) - self.figure(bad_level)) * model.scale.goal.sign();
-                let loss_pct = percent_of(loss, self.figure(good_level));
-                if loss_pct >= Some(LEAST_CLIFF_PCT) {
+                let (least, greatest) = self.extremes();
+                let loss_pct = percent_of(loss, least.abs().max(greatest.abs()));
+                let usual_loss = (greatest - least) * self.dimension.distance(good_level, bad_level);
+                if loss_pct >= Some(LEAST_CLIFF_PCT) && loss >= LEAST_STEEPNESS * usual_loss {
                     return Some(FoundCliff { good_level, bad_level, loss_pct });
                 }
             }

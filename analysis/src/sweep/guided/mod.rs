@@ -21,8 +21,8 @@ use fleetramp_model::estimates::ModelEstimates;
 use fleetramp_model::knob::Knob;
 use fleetramp_model::sweep::Axis;
 
-pub(super) use self::budget::Budget;
 pub use self::budget::least_guided_trials;
+pub(super) use self::budget::{Budget, trials_that_fit};
 use self::choice::{Chooser, FINALIST_COUNT};
 use self::estimates::Line;
 use self::history::History;
@@ -104,8 +104,12 @@ impl GuidedSearch {
         self.history.add_failure(arm);
     }
 
-    pub(super) fn learn(&mut self, block: &Block, criteria: &Criteria) {
+    pub(super) fn add_block(&mut self, block: &Block) {
         self.history.add_block(block);
+    }
+
+    /// Fits the models to all the blocks so far.
+    pub(super) fn learn(&mut self, criteria: &Criteria) {
         if let Some(models) = Models::fit(self.models.as_ref(), &self.space, &self.history, criteria) {
             self.models = Some(models);
         }

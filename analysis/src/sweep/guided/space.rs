@@ -30,6 +30,10 @@ impl Dimension {
         self.positions.len()
     }
 
+    pub(super) fn middle(&self) -> usize {
+        self.levels() / 2
+    }
+
     /// Returns how far apart two levels are, from 0 to 1. Any two choices are equally far apart.
     pub(super) fn distance(&self, a: usize, b: usize) -> f64 {
         if self.is_ordered { a.abs_diff(b) as f64 / (self.levels() - 1) as f64 } else { f64::from(a != b) }

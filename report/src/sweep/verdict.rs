@@ -1,0 +1,86 @@
+//! The sentences that say which arm of a sweep has won, or why none has.
+
+use fleetramp_model::finding::Code;
+use fleetramp_model::metric;
+use fleetramp_model::ranking::{Arm, ArmStatus, CONTROL};
+
+use super::view::{View, signed};
+use crate::tables::percent;
+
+pub(super) fn of(view: View) -> String {
+    let simulated = if view.run.simulated { " (simulated)" } else { "" };
+    let missed_as_found = view.arm(CONTROL).and_then(|control| control.reason.as_ref());
+    let as_found =
+        missed_as_found.map(|reason| format!(" Under the settings as found, {reason}.")).unwrap_or_default();
+    if let Some(winner) = view.winner() {
+        let gain =
+            winner.gain_pct.map(|gain| format!(", with a gain of {}", signed(gain.mean))).unwrap_or_default();
+        let ties = match &view.sweep.ranking.ties[..] {
+            [] => String::new(),
+            ties => format!(" It cannot be told from {}.", ties.join(", ")),
+        };
+        let (values, doubts) = (view.named_values(winner), doubts_about_limits(view, winner));
+        return format!("{} ({values}) wins{gain}{simulated}.{ties}{as_found}{doubts}", winner.id);
+    }
+    if !view.sweep.restored {
+        return "no winner is named, and a setting may not be back. Where a worker has died, run `fleetramp restore`."
+            .into();
+    }
+    if !view.run.complete || view.run.findings.iter().any(|finding| finding.code == Code::NotMeasured) {
+        return "no winner is named, since the comparison is not whole.".into();
+    }
+    let first_with =
+        |status| view.sweep.ranking.arms.iter().find(|arm| arm.status == status && !arm.is_control);
+    let limits = limits(view);
+    match (first_with(ArmStatus::Compared), first_with(ArmStatus::MissedConstraint)) {
+        (None, Some(first)) => {
+            let why = first.reason.as_deref().unwrap_or_default();
+            format!("no arm keeps the constraints{simulated}. For {}, {why}.", first.id)
+        }
+        _ => format!("nothing beats the current settings{limits}{simulated}.{as_found}{}", resolution(view)),
+    }
+}
+
+/// Names what an arm had to keep to, since arms that did not may well have had a better objective.
+fn limits(view: View) -> String {
+    let further: Vec<_> = view.plan.further_patterns.iter().map(|pattern| pattern.word()).collect();
+    match (view.plan.constraints.is_empty(), further.is_empty()) {
+        (true, true) => String::new(),
+        (false, true) => " within the constraints".into(),
+        (true, false) => format!(" without doing worse under {}", further.join(" or ")),
+        (false, false) => {
+            format!(" within the constraints, and without doing worse under {}", further.join(" or "))
+        }
+    }
+}
+
+/// Says how small a gain the finals would have shown.
+fn resolution(view: View) -> String {
+    let ranking = &view.sweep.ranking;
+    let Some(least) = ranking.least_visible_gain_pct else { return String::new() };
+    let half = percent((least / 2.0).max(2.0));
+    let repeats = ranking.repeats_for_half.filter(|_| half != percent(least));
+    format!(
+        " A {}gain of {} or more would probably have been seen.{}",
+        if view.plan.guided.is_some() { "finalist's " } else { "" },
+        percent(least),
+        repeats
+            .map(|repeats| format!(" To see one of {half}, give --repeats {repeats}."))
+            .unwrap_or_default()
+    )
+}
+
+/// A constraint is judged by the mean, so this says where the interval reaches past the limit.
+fn doubts_about_limits(view: View, winner: &Arm) -> String {
+    let mut doubts = String::new();
+    for rule in &view.plan.constraints {
+        let Some(name) = metric::resolve(&rule.metric, winner.metrics.keys().map(String::as_str)) else {
+            continue;
+        };
+        let mut ends = [winner.metrics[name].ci_low, winner.metrics[name].ci_high].into_iter().flatten();
+        if ends.any(|end| (end - rule.limit) * rule.goal.sign() < 0.0) {
+            doubts += &format!(" Its {name} is so near the limit that it may truly be past it.");
+        }
+    }
+    doubts
+}
