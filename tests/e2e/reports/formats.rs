@@ -118,7 +118,9 @@ fn a_terminal_gets_80_columns_the_worst_nodes_first_and_colour_unless_that_is_tu
         let text = scratch.run(&words).stdout;
         // A command stays on one line, to be copied.
         let too_long = |line: &&str| {
-            line.chars().count() > 80 && !line.contains("fleetramp locate") && !line.contains("sbatch")
+            let is_a_command =
+                ["fleetramp locate", "sbatch", "for f in "].iter().any(|word| line.contains(word));
+            line.chars().count() > 80 && !is_a_command
         };
         assert!(
             text.lines().find(too_long).is_none() && text.lines().count() < 120 && !text.contains('\x1b'),

@@ -49,7 +49,7 @@ pub(crate) fn rows(
         }
         text.title x=((left + WIDTH - RIGHT) / 2.0) y=(floor + 35.0) text-anchor="middle" { (one_line(&axis.title)) }
         path.level d=(format!("M{} {}V{floor}", px(x(reference.0)), TOP - 4.0)) {}
-        text x=(px(x(reference.0))) y=(TOP - 8.0) text-anchor="middle" { (reference.1) }
+        text x=(px(x(reference.0))) y=(TOP - 8.0) text-anchor="middle" { (one_line(reference.1)) }
         @for (place, row) in rows.iter().enumerate() {
             @let y = TOP + LINE * (place as f64 + 0.5);
             text.strong x=(left - 16.0) y=(y + 4.0) text-anchor="end" { (shortened(&one_line(&row.name), LONGEST_NAME)) title { (one_line(&row.name)) } }
