@@ -41,7 +41,9 @@ fn nccl_line(knob: &Knob, value: &str) -> Option<String> {
 impl View<'_> {
     /// Each file's name and text. There are none without a winner.
     pub(crate) fn snippets(self) -> Vec<(&'static str, String)> {
-        let Some(winner) = self.winner() else { return Vec::new() };
+        let Some(winner) = self.winner().filter(|winner| winner.number().is_some()) else {
+            return Vec::new();
+        };
         let settings = self.plan.settings_of(winner.knobs.iter().map(|(knob, value)| (knob, value.as_str())));
         let mark = if self.run.simulated { "# SIMULATED\n" } else { "" };
         let commands: String =
