@@ -35,11 +35,11 @@ enum Likeness<'a> {
     Collective { first_device: Option<u32> },
 }
 
-/// A trial's result, and the results of the whole group that it ran in.
+/// A trial's result, and all the results of its node in the group that it ran in.
 #[derive(Clone, Copy)]
 struct InGroup<'a> {
     result: &'a TrialResult,
-    group: &'a [TrialResult],
+    of_its_node: &'a [&'a TrialResult],
 }
 
 impl<'a> InGroup<'a> {
@@ -47,9 +47,8 @@ impl<'a> InGroup<'a> {
     /// nodes.
     fn test(self) -> Test {
         let own = &self.result.trial;
-        let is_same_load =
-            |trial: &&Trial| trial.workload == own.workload && first_node(trial) == first_node(own);
-        let trials: Vec<_> = self.group.iter().map(|result| &result.trial).filter(is_same_load).collect();
+        let of_its_node = self.of_its_node.iter().map(|result| &result.trial);
+        let trials: Vec<_> = of_its_node.filter(|trial| trial.workload == own.workload).collect();
         let position = trials.iter().position(|&trial| trial == own).unwrap_or_default();
         Test::of_one_in(
             trials.into_iter().map(|trial| Trial { role: Role::Measured, ..trial.clone() }).collect(),
@@ -71,6 +70,10 @@ impl<'a> InGroup<'a> {
     }
 }
 
+/// This has the workload that each node is already a control for. A node runs one workload at a time, so each
+/// workload gets a node of its own where it can, and all their retests then fit into one round.
+type Controls<'a> = HashMap<&'a NodeName, &'a Workload>;
+
 /// Like trials, judged by one metric.
 struct Peers<'a> {
     trials: Vec<InGroup<'a>>,
@@ -79,11 +82,27 @@ struct Peers<'a> {
     threshold: Option<Threshold>,
 }
 
-/// Sorts the trials inside one node into peers, once for each of their metrics that can fail a part.
-fn peers<'a>(fleet: &Fleet, results: &'a [GroupResults]) -> Vec<Peers<'a>> {
-    let mut by_likeness: BTreeMap<Likeness, Vec<InGroup>> = BTreeMap::new();
+/// Splits each group by node, since a group may have the whole fleet.
+fn split_by_node(results: &[GroupResults]) -> Vec<Vec<&TrialResult>> {
+    let mut parts: Vec<Vec<&TrialResult>> = Vec::new();
     for group in results {
-        for result in group.iter().filter(|result| is_inside_one_node(&result.trial)) {
+        let mut positions: HashMap<&NodeName, usize> = HashMap::new();
+        for result in group {
+            let position = *positions.entry(first_node(&result.trial)).or_insert_with(|| {
+                parts.push(Vec::new());
+                parts.len() - 1
+            });
+            parts[position].push(result);
+        }
+    }
+    parts
+}
+
+/// Sorts the trials inside one node into peers, once for each of their metrics that can fail a part.
+fn peers<'a>(fleet: &Fleet, by_node: &'a [Vec<&'a TrialResult>]) -> Vec<Peers<'a>> {
+    let mut by_likeness: BTreeMap<Likeness, Vec<InGroup>> = BTreeMap::new();
+    for of_its_node in by_node {
+        for &result in of_its_node.iter().filter(|result| is_inside_one_node(&result.trial)) {
             let trial = &result.trial;
             let likeness = if trial.workload.is_collective() {
                 Likeness::Collective { first_device: trial.ranks[0].device }
@@ -99,7 +118,7 @@ fn peers<'a>(fleet: &Fleet, results: &'a [GroupResults]) -> Vec<Peers<'a>> {
                     gpu_worker_version,
                 }
             };
-            by_likeness.entry(likeness).or_default().push(InGroup { result, group });
+            by_likeness.entry(likeness).or_default().push(InGroup { result, of_its_node });
         }
     }
     let mut all = Vec::new();
@@ -126,7 +145,8 @@ fn peers<'a>(fleet: &Fleet, results: &'a [GroupResults]) -> Vec<Peers<'a>> {
 /// `busy` nodes where they can.
 pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&NodeName>) -> Vec<Suspect> {
     let mut suspects: BTreeMap<(Part, &str), Suspect> = BTreeMap::new();
-    for suspect in peers(fleet, results).iter().flat_map(|peers| peers.suspects(busy)) {
+    let (by_node, mut controls) = (split_by_node(results), Controls::new());
+    for suspect in peers(fleet, &by_node).iter().flat_map(|peers| peers.suspects(busy, &mut controls)) {
         let key = (suspect.part.clone(), suspect.metric.name);
         if suspects.get(&key).is_none_or(|earlier| !earlier.was_bad()) {
             suspects.insert(key, suspect);
@@ -137,7 +157,7 @@ pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&
 
 /// Returns a search for each kind of trial in which a few parts were much faster than the reference.
 pub(crate) fn faster_than_most(fleet: &Fleet, results: &[GroupResults]) -> Vec<FasterSearch> {
-    peers(fleet, results).iter().filter_map(Peers::faster_than_most).collect()
+    peers(fleet, &split_by_node(results)).iter().filter_map(Peers::faster_than_most).collect()
 }
 
 impl<'a> Peers<'a> {
@@ -162,18 +182,22 @@ impl<'a> Peers<'a> {
 
     /// Nothing is suspected without a healthy trial to be the control. That of a part near the margin is on its
     /// own node if it can be, so that its second look needs no other.
-    fn suspects(&self, busy: &HashSet<&NodeName>) -> Vec<Suspect> {
+    fn suspects(&self, busy: &HashSet<&NodeName>, controls: &mut Controls<'a>) -> Vec<Suspect> {
         let scale = self.scale();
         let (low, healthy): (Vec<_>, Vec<_>) =
             self.shares().partition(|&(_, share)| scale.deserves_a_second_look(share));
         let suspected: HashSet<_> =
             low.iter().filter(|&&(_, share)| scale.is_slow(share)).map(|(peer, _)| peer.node()).collect();
         let drawbacks = |&&(peer, share): &&(InGroup, f64)| {
-            (!scale.is_clearly_good(share), suspected.contains(peer.node()), busy.contains(peer.node()))
+            let node = peer.node();
+            let is_taken = controls.get(node).is_some_and(|&own| *own != peer.result.trial.workload);
+            (!scale.is_clearly_good(share), suspected.contains(node), busy.contains(node), is_taken)
         };
-        let Some(control) = healthy.iter().min_by_key(drawbacks).map(|(peer, _)| peer.test()) else {
-            return Vec::new();
-        };
+        let Some(&(control, _)) = healthy.iter().min_by_key(drawbacks) else { return Vec::new() };
+        if !low.is_empty() {
+            controls.insert(control.node(), &control.result.trial.workload);
+        }
+        let control = control.test();
         let siblings: HashMap<_, _> = healthy.iter().map(|&(peer, _)| (peer.node(), peer)).collect();
 
         let mut suspects = Vec::new();
