@@ -54,9 +54,7 @@ fn ramp(seed: u64, week: u32, slowed: impl Iterator<Item = (String, f64)>) -> Ru
 fn headrooms(seed: u64, onsets: &BTreeMap<String, u32>) -> BTreeMap<String, f64> {
     let solo_figures = |kept: f64| -> BTreeMap<String, f64> {
         let slowed = onsets.keys().filter(|_| kept < 1.0).map(|gpu| (gpu.clone(), kept));
-        let figure = |gpu: &DeviceResult| {
-            (format!("{}/{}", gpu.node, gpu.label()), gpu.solo_flops_per_s.values().sum())
-        };
+        let figure = |gpu: &DeviceResult| (gpu.name(), gpu.solo_flops_per_s.values().sum());
         ramp(seed, 0, slowed).devices.iter().map(figure).collect()
     };
     let [healthy, halved] = [1.0, 0.5].map(solo_figures);

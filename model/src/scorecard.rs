@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::finding::{Code, Status};
 use crate::gpu::{Gpu, GpuLibraries};
@@ -128,6 +128,7 @@ pub struct DeviceResult {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub in_fleet_flops_per_s: BTreeMap<Precision, f64>,
     /// The windows that the scores are from, in the order run.
+    #[serde(deserialize_with = "without_spare_room")]
     pub precisions: Vec<PrecisionDetail>,
     pub unsupported_precisions: Vec<Precision>,
     /// The best of the run.
@@ -144,6 +145,11 @@ pub struct DeviceResult {
     pub readings: BTreeMap<String, String>,
     /// The first precision's window.
     pub series: Series,
+}
+
+/// A list that is read has room for four entries or more, and the unused ones would be half of a large result's memory.
+fn without_spare_room<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PrecisionDetail>, D::Error> {
+    Box::<[PrecisionDetail]>::deserialize(deserializer).map(Vec::from)
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -197,6 +203,16 @@ impl DeviceResult {
     /// `gpu3`.
     pub fn label(&self) -> String {
         format!("{}{}", self.kind, self.number())
+    }
+
+    /// Returns a name such as `n7/gpu3`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.node, self.label())
+    }
+
+    /// Returns the figure that `--min-flops` goes by: the solo one, or the loaded one if the plan has no solo step.
+    pub fn flops_for_limits(&self, precision: Precision) -> Option<f64> {
+        self.solo_flops_per_s.get(&precision).or(self.loaded_flops_per_s.get(&precision)).copied()
     }
 
     /// The one in its names, which is `nvidia-smi`'s.

@@ -104,7 +104,7 @@ fn of_component(culprit: &Culprit, part: &Component) -> Option<String> {
 
 /// A node's devices may each have a finding of one code, so the message has to name this one.
 fn of_device(device: &DeviceResult, message: &str) -> Option<String> {
-    let name = format!("{}/{}", device.node, device.label());
+    let name = device.name();
     let mut rests = message.match_indices(&name).map(|(at, _)| &message[at + name.len()..]);
     rests.find(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))?;
     let facts = [

@@ -140,7 +140,7 @@ fn blame(result: &mut RunResult, finding: &Finding, nodes: &BTreeSet<NodeName>) 
 }
 
 fn device_culprit(finding: &Finding, server: &Component, device: &DeviceResult) -> Culprit {
-    let name = format!("{}/{}", device.node, device.label());
+    let name = device.name();
     let evidence = evidence(finding, &name);
     Culprit {
         components: vec![server.clone(), device.component()],

@@ -3,6 +3,7 @@
 mod bottleneck;
 mod in_result;
 mod metric;
+mod named_figure;
 mod routes;
 
 pub use self::bottleneck::{Bottleneck, Route, Statistic};
@@ -12,3 +13,4 @@ pub use self::metric::{
     LATENCY_P99, LOOPBACK, MEMORY_COPY, MEMORY_PATTERNS, Metric, PEER_BOTH_WAYS, PEER_COPY, PORT_TO_PORT,
     PULSE_FLOPS, Resource, SCRIPT_COST, SCRIPT_RATE, TRAINING_FLOPS,
 };
+pub use self::named_figure::{NamedFigure, named_figures};

@@ -2,6 +2,7 @@
 //! no measure.
 
 use fleetramp_model::floor::Floor;
+use fleetramp_model::measurement::NamedFigure;
 use fleetramp_model::result::{RunResult, Stage, Step, StepState};
 use fleetramp_model::script_plan::SCRIPT_PREFIX;
 use fleetramp_model::sweep::Goal;
@@ -9,7 +10,6 @@ use fleetramp_model::text::{count, shortened};
 use fleetramp_model::units::{show_bandwidth, show_flops, show_watts};
 use fleetramp_model::workload::{Precision, WorkloadName};
 
-use super::figures::{Figure, flops_of, name_of};
 use super::measure::Measure;
 use crate::headline::size_of;
 
@@ -73,11 +73,14 @@ pub(super) fn min_busbw(result: &RunResult) -> Option<Measure> {
 
 pub(super) fn min_flops(result: &RunResult) -> Vec<Measure> {
     let measure = |(&precision, &limit): (&Precision, &f64)| {
-        let figures: Vec<_> =
-            result.devices.iter().filter_map(|device| Some((flops_of(device, precision)?, device))).collect();
+        let figures: Vec<_> = result
+            .devices
+            .iter()
+            .filter_map(|device| Some((device.flops_for_limits(precision)?, device)))
+            .collect();
         let slowest = figures.iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|&(flops, device)| {
             let devices = count(figures.len(), "device");
-            format!("{} on {}, the slowest of {devices}.", show_flops(flops), name_of(device))
+            format!("{} on {}, the slowest of {devices}.", show_flops(flops), device.name())
         });
         let lacking = result.devices.len() - figures.len();
         let how = format!("Run `fleetramp ramp` with the same limit, on devices that have {precision}.");
@@ -107,7 +110,7 @@ pub(super) fn phrases_of(floor: &Floor) -> Vec<String> {
     vec![format!("--floor {floor} "), format!("--floor {floor}. ")]
 }
 
-pub(super) fn floors(result: &RunResult, figures: &[Figure]) -> Vec<Measure> {
+pub(super) fn floors(result: &RunResult, figures: &[NamedFigure]) -> Vec<Measure> {
     let measure = |floor: &Floor| {
         let held: Vec<_> = figures.iter().filter(|figure| figure.is_held_to(floor)).collect();
         let worst =

@@ -4,12 +4,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use fleetramp_model::finding::{Code, Status};
+use fleetramp_model::measurement::NamedFigure;
 use fleetramp_model::name::NodeName;
 use fleetramp_model::result::{Component, Culprit, CulpritKind, RunResult};
 use fleetramp_model::scorecard::{DeviceResult, NodeResult};
 use fleetramp_model::units::show_flops;
-
-use super::figures::{Figure, flops_of, name_of};
 
 struct Miss<'a> {
     code: Code,
@@ -18,7 +17,7 @@ struct Miss<'a> {
 }
 
 /// Returns the parts in the form of culprits. A node is one part if more than one of its devices missed a limit.
-pub(super) fn parts(result: &RunResult, figures: &[Figure]) -> Vec<Culprit> {
+pub(super) fn parts(result: &RunResult, figures: &[NamedFigure]) -> Vec<Culprit> {
     let mut parts = Vec::new();
     let by_node = misses(result, figures);
     for node in &result.nodes {
@@ -28,7 +27,7 @@ pub(super) fn parts(result: &RunResult, figures: &[Figure]) -> Vec<Culprit> {
         devices.sort_by_key(|device| device.index);
         devices.dedup_by_key(|device| device.index);
         let (kind, name) = match devices[..] {
-            [device] if is_of_devices => (CulpritKind::Device, name_of(device)),
+            [device] if is_of_devices => (CulpritKind::Device, device.name()),
             _ => (CulpritKind::Node, node.name.to_string()),
         };
         for miss in misses {
@@ -42,7 +41,7 @@ pub(super) fn parts(result: &RunResult, figures: &[Figure]) -> Vec<Culprit> {
 }
 
 /// The findings say which nodes failed. The limits only pick out the figures to quote.
-fn misses<'a>(result: &'a RunResult, figures: &[Figure<'a>]) -> BTreeMap<&'a NodeName, Vec<Miss<'a>>> {
+fn misses<'a>(result: &'a RunResult, figures: &[NamedFigure<'a>]) -> BTreeMap<&'a NodeName, Vec<Miss<'a>>> {
     let failed_by = |code| -> HashSet<&NodeName> {
         let findings = result.findings.iter().filter(|own| own.code == code && own.status == Status::Fail);
         findings.flat_map(|finding| &finding.nodes).collect()
@@ -52,8 +51,10 @@ fn misses<'a>(result: &'a RunResult, figures: &[Figure<'a>]) -> BTreeMap<&'a Nod
     let failed = failed_by(Code::BelowMinFlops);
     for device in result.devices.iter().filter(|device| failed.contains(&device.node)) {
         for (&precision, &limit) in &result.plan.limits.min_flops_per_s {
-            let Some(flops) = flops_of(device, precision).filter(|&flops| flops < limit) else { continue };
-            let (name, own, least) = (name_of(device), show_flops(flops), show_flops(limit));
+            let Some(flops) = device.flops_for_limits(precision).filter(|&flops| flops < limit) else {
+                continue;
+            };
+            let (name, own, least) = (device.name(), show_flops(flops), show_flops(limit));
             by_node.entry(&device.node).or_default().push(Miss {
                 code: Code::BelowMinFlops,
                 device: Some(device),

@@ -5,7 +5,6 @@
 
 mod built_in;
 mod criterion;
-mod figures;
 mod fleet;
 mod limits;
 mod markup;
@@ -21,6 +20,7 @@ mod verdicts;
 
 use std::fmt;
 
+use fleetramp_model::measurement::{NamedFigure, named_figures};
 use fleetramp_model::result::{RunKind, RunResult};
 use sha2::{Digest, Sha256};
 
@@ -65,7 +65,7 @@ pub struct Report<'a> {
     result: &'a RunResult,
     checksum: Checksum,
     /// These are the figures that the user's floors are about.
-    figures: Vec<figures::Figure<'a>>,
+    figures: Vec<NamedFigure<'a>>,
     tickets: Vec<Ticket>,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Report<'a> {
         if let Some(why) = why_unsuitable(result.kind) {
             return Err(why);
         }
-        let figures = figures::for_floors(result);
+        let figures = if result.plan.limits.floors.is_empty() { Vec::new() } else { named_figures(result) };
         let tickets = ticket::all(result, &missed_limits::parts(result, &figures));
         Ok(Self { result, checksum, figures, tickets })
     }

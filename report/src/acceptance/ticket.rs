@@ -13,7 +13,6 @@ use fleetramp_model::text::{in_a_sentence, shortened};
 use fleetramp_model::timeline::{Suspect, Verdict};
 use fleetramp_model::units::show_flops;
 
-use super::figures::name_of;
 use super::fleet::label_of;
 use crate::advice::PLACEHOLDERS;
 use crate::{culprits, details, places};
@@ -72,7 +71,7 @@ pub(super) fn all(result: &RunResult, under_limits: &[Culprit]) -> Vec<Ticket> {
             .devices
             .iter()
             .filter(|device| !device.degradation_reasons.is_empty())
-            .map(|device| (name_of(device), device))
+            .map(|device| (device.name(), device))
             .collect(),
     };
     // A part may also have passed retests under a lighter load, which say nothing against the fault.

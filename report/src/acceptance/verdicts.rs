@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use fleetramp_model::finding::{Finding, Status};
+use fleetramp_model::measurement::NamedFigure;
 use fleetramp_model::result::RunResult;
 
 use super::criterion::Criterion;
-use super::figures::Figure;
 use super::measure::Measure;
 use super::untested::leaves_a_gap;
 use super::{built_in, limits};
@@ -77,7 +77,7 @@ impl Row<'_> {
 }
 
 /// Returns a row for each criterion that applies. Every finding is in one of them.
-pub(super) fn rows<'a>(result: &'a RunResult, figures: &[Figure]) -> Vec<Row<'a>> {
+pub(super) fn rows<'a>(result: &'a RunResult, figures: &[NamedFigure]) -> Vec<Row<'a>> {
     let mut by_criterion: BTreeMap<_, Vec<&Finding>> = Criterion::ALL.map(|own| (own, Vec::new())).into();
     for finding in &result.findings {
         by_criterion.entry(Criterion::of(finding)).or_default().push(finding);
@@ -120,7 +120,7 @@ fn verdict(result: &RunResult, measure: &Measure, findings: &[&Finding]) -> Verd
     }
 }
 
-fn measures(criterion: Criterion, result: &RunResult, figures: &[Figure]) -> Vec<Measure> {
+fn measures(criterion: Criterion, result: &RunResult, figures: &[NamedFigure]) -> Vec<Measure> {
     match criterion {
         Criterion::Specification => Vec::from_iter(limits::specification(result)),
         Criterion::MinScore => Vec::from_iter(limits::min_score(result)),

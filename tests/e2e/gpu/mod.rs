@@ -76,11 +76,7 @@ impl Nodes {
 /// Every device that has something held against it.
 fn marked(result: &RunResult) -> Vec<(String, Status, Vec<Code>)> {
     let devices = result.devices.iter().filter(|device| !device.degradation_reasons.is_empty());
-    devices
-        .map(|device| {
-            (format!("{}/{}", device.node, device.label()), device.status, device.degradation_reasons.clone())
-        })
-        .collect()
+    devices.map(|device| (device.name(), device.status, device.degradation_reasons.clone())).collect()
 }
 
 #[track_caller]

@@ -34,14 +34,14 @@ pub(super) fn check_last_step(state: &RampState, steps: &[&Step], findings: &mut
     }
 }
 
-/// Checks every device against `--min-flops`, by its solo figure or, if the plan has no solo step, by its
-/// only one. The limit counts as unchecked if a device that is still in the run has no figure.
+/// Checks every device against `--min-flops`. The limit counts as unchecked if a device that is still in the run
+/// has no figure.
 pub(super) fn check_min_flops(state: &RampState, devices: &[DeviceResult], findings: &mut Findings) {
     for (precision, &limit) in &state.fleet.plan.limits.min_flops_per_s {
         let (mut under, mut without_figure) = (Vec::new(), 0);
         for device in devices {
-            match device.solo_flops_per_s.get(precision).or(device.loaded_flops_per_s.get(precision)) {
-                Some(&flops) if misses(flops, limit) => under.push((id_of(device), flops)),
+            match device.flops_for_limits(*precision) {
+                Some(flops) if misses(flops, limit) => under.push((id_of(device), flops)),
                 None if !state.evidence.is_blamed_or_dropped_out(&device.node) => without_figure += 1,
                 Some(_) | None => {}
             }
