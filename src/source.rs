@@ -34,16 +34,18 @@ pub(crate) fn load(run: &Path, remote: &Remote) -> Result<RunResult, Failure> {
 }
 
 pub(crate) fn read_result(path: &Path) -> anyhow::Result<RunResult> {
-    parse_result(&crate::input::read_text(path, LIMIT)?, &path.display().to_string())
+    parse_file(&crate::input::read_bytes(path, LIMIT)?, path)
 }
 
 /// The file is read only once, since it may be a pipe.
 pub(crate) fn read_result_and_checksum(path: &Path) -> anyhow::Result<(RunResult, Checksum)> {
-    let (bytes, source) = (crate::input::read_bytes(path, LIMIT)?, path.display().to_string());
-    let checksum = Checksum::of(&bytes);
-    let text = fleetramp_formats::text::decode(&bytes).with_context(|| source.clone())?;
-    drop(bytes);
-    Ok((parse_result(&text, &source)?, checksum))
+    let bytes = crate::input::read_bytes(path, LIMIT)?;
+    Ok((parse_file(&bytes, path)?, Checksum::of(&bytes)))
+}
+
+fn parse_file(bytes: &[u8], path: &Path) -> anyhow::Result<RunResult> {
+    let source = path.display().to_string();
+    parse_result(&fleetramp_formats::text::decode_borrowed(bytes).with_context(|| source.clone())?, &source)
 }
 
 /// `source` is where the text came from.

@@ -4,6 +4,7 @@ pub mod access;
 mod compat;
 pub mod dashboard;
 mod grpc;
+mod heap;
 pub mod hub;
 pub mod in_process;
 mod occupancy;

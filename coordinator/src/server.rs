@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fleetramp_proto::channel::{self, MAX_MESSAGE_BYTES, Security, root_cause};
 use fleetramp_proto::v1::history_service_server::HistoryServiceServer;
 use fleetramp_proto::v1::run_service_server::{self, RunServiceServer};
-use fleetramp_proto::v1::worker_service_server::{self, WorkerServiceServer};
+use fleetramp_proto::v1::worker_service_server;
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -45,10 +45,10 @@ impl Server {
         let listener = address.map_or_else(anywhere, bind)?;
         let address = listener.local_addr()?;
         let gate = Arc::new(gate);
-        let workers = WorkerServiceServer::new(Workers { hub: hub.clone(), gate: gate.clone() });
+        let workers = Workers { hub: hub.clone(), gate: gate.clone() };
         let mut router = channel::server(security)
             .map_err(|error| io::Error::other(root_cause(&error)))?
-            .add_service(workers.max_decoding_message_size(MAX_MESSAGE_BYTES));
+            .add_service(workers);
         let (health, health_service) = tonic_health::server::health_reporter();
         if let Some(coordinator) = standing {
             let histories = Histories { coordinator: coordinator.clone(), gate: gate.clone() };

@@ -1,5 +1,6 @@
 //! Text files as editors and other systems save them.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
 
 use anstream::adapter::strip_str;
@@ -20,13 +21,17 @@ pub(crate) fn decoder(input: impl Read) -> impl Read {
 /// Returns a file's text with `\n` line ends. The file may be UTF-8, or UTF-16 with a byte-order mark.
 /// Bytes of a legacy code page, which occur in comments, become U+FFFD.
 pub fn decode(bytes: &[u8]) -> Result<String, LineError> {
-    let mut utf8 = Vec::with_capacity(bytes.len());
-    // Reading from memory cannot fail.
-    let _ = decoder(bytes).read_to_end(&mut utf8);
+    decode_borrowed(bytes).map(Cow::into_owned)
+}
+
+/// Does the same, and makes no copy of a clean file. A result can be over a gigabyte.
+pub fn decode_borrowed(bytes: &[u8]) -> Result<Cow<'_, str>, LineError> {
+    let (mut text, ..) = encoding_rs::UTF_8.decode(bytes);
     // DOS ends a file with Ctrl-Z.
-    let text = String::from_utf8_lossy(&utf8).trim_end_matches('\x1a').replace(INVISIBLE, "");
-    drop(utf8);
-    let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+    if text.ends_with('\x1a') || text.contains('\r') || INVISIBLE.iter().any(|&own| text.contains(own)) {
+        let visible = text.trim_end_matches('\x1a').replace(INVISIBLE, "");
+        text = visible.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n").into();
+    }
     match text.find('\0') {
         Some(at) => Err(LineError {
             line: text[..at].matches('\n').count() + 1,

@@ -25,25 +25,26 @@ struct Versions {
 
 impl RunResult {
     pub fn from_json(text: &str) -> Result<Self, Unread> {
+        let cause = match serde_json::from_str::<Self>(text) {
+            Ok(result) if result.schema_version > SCHEMA_VERSION => {
+                return Err(Unread::Newer(result.schema_version));
+            }
+            Ok(result) if result.has_a_sound_sweep() => return Ok(result),
+            Ok(_) => "its sweep cannot be read".into(),
+            Err(error) => shortened(&error.to_string(), 200),
+        };
         let Versions { schema_version, fleetramp_version } =
             serde_json::from_str(text).map_err(|error| Unread::Foreign(error.to_string()))?;
-        if schema_version > SCHEMA_VERSION {
-            return Err(Unread::Newer(schema_version));
-        }
-        let unread = |cause: String| match fleetramp_version
-            .as_deref()
-            .filter(|&version| version != env!("CARGO_PKG_VERSION"))
-        {
-            Some(version) => Unread::OtherRelease {
-                version: shortened(&one_line(version), 40),
-                cause: shortened(&cause, 200),
-            },
-            None => Unread::Foreign(shortened(&cause, 200)),
-        };
-        let result: Self = serde_json::from_str(text).map_err(|error| unread(error.to_string()))?;
-        // A flattened field that does not parse reads as absent.
-        let is_sound = result.sweep.is_some() == result.plan.sweep.is_some()
-            && result.plan.sweep.as_ref().is_none_or(|sweep| sweep.is_in_range(&result.plan.nodes));
-        if is_sound { Ok(result) } else { Err(unread("its sweep cannot be read".into())) }
+        Err(match fleetramp_version.filter(|version| version != env!("CARGO_PKG_VERSION")) {
+            _ if schema_version > SCHEMA_VERSION => Unread::Newer(schema_version),
+            Some(version) => Unread::OtherRelease { version: shortened(&one_line(&version), 40), cause },
+            None => Unread::Foreign(cause),
+        })
+    }
+
+    /// A flattened field that does not parse reads as absent.
+    fn has_a_sound_sweep(&self) -> bool {
+        self.sweep.is_some() == self.plan.sweep.is_some()
+            && self.plan.sweep.as_ref().is_none_or(|sweep| sweep.is_in_range(&self.plan.nodes))
     }
 }

@@ -46,13 +46,9 @@ pub(crate) fn run(
     let [fail_on, ignore] = site_policy.lists().map_err(WrongInput)?;
     let earlier = source::load(&before, &remote)?;
     let mut comparisons = Vec::new();
-    for later in &after {
-        comparisons.push(compare(
-            [earlier.clone(), source::load(later, &remote)?],
-            strict,
-            &fail_on,
-            &ignore,
-        ));
+    // The last comparison gets the result itself, and not a copy.
+    for (earlier, later) in std::iter::repeat_n(earlier, after.len()).zip(&after) {
+        comparisons.push(compare([earlier, source::load(later, &remote)?], strict, &fail_on, &ignore));
     }
     for (number, found) in (1..).zip(&comparisons) {
         let Some(out) = &out else { break };

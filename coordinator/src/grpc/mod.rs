@@ -1,5 +1,6 @@
 //! The gRPC services. Each method asks the gate before it does anything else.
 
+mod framing;
 mod histories;
 mod runs;
 mod workers;

@@ -13,6 +13,7 @@ use tokio::task::{JoinHandle, block_in_place};
 use tokio::time::{Instant, sleep};
 
 use super::{Coordinator, OpenRun, Stop};
+use crate::heap;
 use crate::hub::Claim;
 use crate::run::{Run, UNFINISHED, load_time};
 use crate::saving::Saving;
@@ -142,7 +143,11 @@ impl Coordinator {
         let mut saving = Saving::of(&run);
         let driven = run.drive_giving_outcomes(&self.hub, &mut claim, &self.store, stop, |run, outcome| {
             drop(outcome);
-            saving.when_due(run, || _ = self.save(&run.result(UNFINISHED), false));
+            saving.when_due(run, || {
+                heap::give_back_what_is_free();
+                self.save(&run.result(UNFINISHED), false);
+                heap::give_back_what_is_free();
+            });
             self.publish(run);
         });
         let why_stopped = driven.await.unwrap_or_else(|error| Some(format!("its store failed ({error})")));
@@ -150,8 +155,11 @@ impl Coordinator {
         let result = block_in_place(|| run.result(&why_stopped.unwrap_or_default()));
         // Storing a large result takes about as much memory as the run has held.
         drop(run);
+        heap::give_back_what_is_free();
         // The nodes stay held until then, so that their verdicts are stored in order.
         self.until_stored(&result.ramp_run_id, || self.save(&result, is_finished)).await;
+        drop(result);
+        heap::give_back_what_is_free();
     }
 
     /// Until the result is stored, nobody can see that the run is over. A full disk may be cleared.

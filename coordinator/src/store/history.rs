@@ -55,8 +55,9 @@ impl Store {
 
         let mut db = self.db();
         let transaction = db.transaction()?;
-        transaction
-            .execute("INSERT OR REPLACE INTO documents VALUES (?1, 'result', ?2)", params![id, json.0])?;
+        let insert = "INSERT OR REPLACE INTO documents VALUES (?1, 'result', ?2)";
+        json.insert(&transaction, insert, ("documents", "json"), params![id])?;
+        drop(json);
         if finished {
             let serious = result.findings.iter().filter(|finding| finding.status > Status::Pass);
             let codes =

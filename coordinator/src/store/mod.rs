@@ -167,9 +167,12 @@ impl Store {
         round: &Round,
         outcome: &RoundOutcome,
     ) -> Result<(), StoreError> {
-        let values = params![run.as_str(), index, Packed::of(round)?.0, Packed::of(outcome)?.0];
-        self.db().execute("INSERT INTO rounds VALUES (?1, ?2, ?3, ?4)", values)?;
-        Ok(())
+        let (round, outcome) = Packed::of_both(round, outcome)?;
+        let mut db = self.db();
+        let transaction = db.transaction()?;
+        let insert = "INSERT INTO rounds VALUES (?1, ?2, ?3, ?4)";
+        outcome.insert(&transaction, insert, ("rounds", "outcome"), params![run.as_str(), index, round.0])?;
+        Ok(transaction.commit()?)
     }
 
     pub fn save_env_after(&self, run: &RunId, envs: &BTreeMap<NodeName, Env>) -> Result<(), StoreError> {

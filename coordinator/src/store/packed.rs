@@ -2,8 +2,12 @@
 //! never held whole. The frame's checksum finds damage that SQLite does not.
 
 use std::io::{BufReader, BufWriter, Read};
+use std::panic::resume_unwind;
+use std::thread;
 
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use rusqlite::blob::ZeroBlob;
+use rusqlite::{MAIN_DB, ToSql, Transaction, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,6 +25,33 @@ impl Packed {
         let mut text = BufWriter::with_capacity(64 << 10, FrameEncoder::with_frame_info(frame, Vec::new()));
         serde_json::to_writer(&mut text, value)?;
         Ok(Self(text.into_inner().map_err(damaged)?.finish().map_err(damaged)?))
+    }
+
+    /// Packs two values side by side, for when a fleet is waiting.
+    pub(super) fn of_both(
+        one: &(impl Serialize + Sync),
+        other: &impl Serialize,
+    ) -> Result<(Self, Self), StoreError> {
+        thread::scope(|scope| {
+            let (one, other) = (scope.spawn(|| Self::of(one)), Self::of(other));
+            Ok((one.join().unwrap_or_else(|panic| resume_unwind(panic))?, other?))
+        })
+    }
+
+    /// Runs an `INSERT` into `table` whose last value and column are these bytes, and whose other values are `keys`.
+    /// Given the bytes themselves, SQLite would copy them twice.
+    pub(super) fn insert(
+        &self,
+        transaction: &Transaction,
+        insert: &str,
+        (table, column): (&str, &str),
+        keys: &[&dyn ToSql],
+    ) -> Result<(), StoreError> {
+        transaction.execute(insert, &[keys, params![ZeroBlob(self.0.len() as u64)]].concat()[..])?;
+        let mut blob =
+            transaction.blob_open(MAIN_DB, table, column, transaction.last_insert_rowid(), false)?;
+        blob.write_at(&self.0, 0)?;
+        Ok(blob.close()?)
     }
 
     fn text(&self) -> impl Read + '_ {

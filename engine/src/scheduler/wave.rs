@@ -10,9 +10,9 @@ use fleetramp_model::round::{Role, Round};
 use super::attempt::{Attempt, Starts};
 use super::context::{Context, Presence};
 
-/// The start is set this far ahead, plus the time to tell every node, so that all hear of it first.
-const LEAD: Duration = Duration::from_millis(20);
+/// The start is set ahead by a round trip and the time to tell every node, so that all hear of it first.
 const LEAD_PER_NODE: Duration = Duration::from_micros(50);
+const SHORTEST_LEAD: Duration = Duration::from_millis(20);
 const LONGEST_LEAD: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
@@ -77,7 +77,8 @@ impl Wave {
 
     pub(super) fn start(&mut self, cx: &mut Context) {
         let round_trips = self.trials_of.keys().filter_map(|node| cx.links.get(node)?.clock.round_trip());
-        let lead = LEAD + round_trips.max().unwrap_or_default() + LEAD_PER_NODE * self.trials_of.len() as u32;
+        let to_tell_all = SHORTEST_LEAD.max(LEAD_PER_NODE * self.trials_of.len() as u32);
+        let lead = to_tell_all + round_trips.max().unwrap_or_default();
         let (at, mut starts) = (cx.now + lead.min(LONGEST_LEAD), Starts::new());
         self.with_all(cx, |attempt, cx| attempt.start(cx, at, &mut starts));
         for (node, (at, attempts)) in starts {

@@ -1,0 +1,13 @@
+//! Giving freed memory back to the system.
+//!
+//! A large round and a large result each need much memory for a moment, in blocks of other sizes. glibc keeps what is
+//! freed in the middle of its heap, so without this a coordinator's peak would be the sum of the two.
+#![allow(unsafe_code)]
+
+pub(crate) fn give_back_what_is_free() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes an integer, and may be called from any thread.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
