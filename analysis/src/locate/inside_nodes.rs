@@ -70,9 +70,15 @@ impl<'a> InGroup<'a> {
     }
 }
 
-/// This has the workload that each node is already a control for. A node runs one workload at a time, so each
-/// workload gets a node of its own where it can, and all their retests then fit into one round.
-type Controls<'a> = HashMap<&'a NodeName, &'a Workload>;
+/// What the choice of one workload's control has to know of the other workloads.
+struct Controls<'a> {
+    /// These nodes were slow or failed in some workload. One of them may slow down as a control, and so clear a bad
+    /// part, or it may leave the run before the retests.
+    suspected: HashSet<&'a NodeName>,
+    /// This maps each control's node to its workload. A node runs one workload at a time, so a control that served
+    /// several would need a round for each.
+    chosen: HashMap<&'a NodeName, &'a Workload>,
+}
 
 /// Like trials, judged by one metric.
 struct Peers<'a> {
@@ -145,8 +151,11 @@ fn peers<'a>(fleet: &Fleet, by_node: &'a [Vec<&'a TrialResult>]) -> Vec<Peers<'a
 /// `busy` nodes where they can.
 pub(crate) fn suspects(fleet: &Fleet, results: &[GroupResults], busy: &HashSet<&NodeName>) -> Vec<Suspect> {
     let mut suspects: BTreeMap<(Part, &str), Suspect> = BTreeMap::new();
-    let (by_node, mut controls) = (split_by_node(results), Controls::new());
-    for suspect in peers(fleet, &by_node).iter().flat_map(|peers| peers.suspects(busy, &mut controls)) {
+    let by_node = split_by_node(results);
+    let peers = peers(fleet, &by_node);
+    let mut controls =
+        Controls { suspected: peers.iter().flat_map(Peers::slow_nodes).collect(), chosen: HashMap::new() };
+    for suspect in peers.iter().flat_map(|peers| peers.suspects(busy, &mut controls)) {
         let key = (suspect.part.clone(), suspect.metric.name);
         if suspects.get(&key).is_none_or(|earlier| !earlier.was_bad()) {
             suspects.insert(key, suspect);
@@ -180,22 +189,27 @@ impl<'a> Peers<'a> {
         self.threshold.map_or(Scale::OF_FAILURES, |threshold| threshold.scale(self.trials.len()))
     }
 
+    fn slow_nodes(&self) -> impl Iterator<Item = &'a NodeName> {
+        let scale = self.scale();
+        self.shares().filter(move |&(_, share)| scale.is_slow(share)).map(|(peer, _)| peer.node())
+    }
+
     /// Nothing is suspected without a healthy trial to be the control. That of a part near the margin is on its
     /// own node if it can be, so that its second look needs no other.
     fn suspects(&self, busy: &HashSet<&NodeName>, controls: &mut Controls<'a>) -> Vec<Suspect> {
         let scale = self.scale();
         let (low, healthy): (Vec<_>, Vec<_>) =
             self.shares().partition(|&(_, share)| scale.deserves_a_second_look(share));
-        let suspected: HashSet<_> =
-            low.iter().filter(|&&(_, share)| scale.is_slow(share)).map(|(peer, _)| peer.node()).collect();
+        let suspected: HashSet<_> = self.slow_nodes().collect();
         let drawbacks = |&&(peer, share): &&(InGroup, f64)| {
             let node = peer.node();
-            let is_taken = controls.get(node).is_some_and(|&own| *own != peer.result.trial.workload);
-            (!scale.is_clearly_good(share), suspected.contains(node), busy.contains(node), is_taken)
+            let is_taken = controls.chosen.get(node).is_some_and(|&own| *own != peer.result.trial.workload);
+            let suspicion = [suspected.contains(node), controls.suspected.contains(node)];
+            (!scale.is_clearly_good(share), suspicion, busy.contains(node), is_taken)
         };
         let Some(&(control, _)) = healthy.iter().min_by_key(drawbacks) else { return Vec::new() };
         if !low.is_empty() {
-            controls.insert(control.node(), &control.result.trial.workload);
+            controls.chosen.insert(control.node(), &control.result.trial.workload);
         }
         let control = control.test();
         let siblings: HashMap<_, _> = healthy.iter().map(|&(peer, _)| (peer.node(), peer)).collect();

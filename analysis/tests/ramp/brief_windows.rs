@@ -1,5 +1,6 @@
 //! Which rounds of `standard` are brief, and when they get more time.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fleetramp_analysis::simulation::{Shape, SimulatedFleet};
@@ -114,6 +115,58 @@ fn a_suspect_that_is_only_just_slow_gets_the_hot_window_only_if_its_node_has_fad
             },
         );
         assert_eq!(cluster.windows_s("retesting"), [window_s], "{step}");
+    }
+}
+
+#[test]
+fn suspects_in_different_precisions_share_one_retest_in_which_each_node_runs_one_precision() {
+    let suspects = [("fp16 on 8 devices", "n6"), ("fp8 on 8 devices", "n7"), ("int8 on 8 devices", "n8")];
+    let mut cluster = standard(8);
+    let result = cluster.run(|round, trial| {
+        let is_slow = |(step, node)| round.label.contains(step) && computes_on(trial, node, 1);
+        End::Speed(if suspects.into_iter().any(is_slow) { 0.9 } else { 1.0 })
+    });
+    assert_eq!((result.overall_status, cluster.windows_s("retesting")), (Status::Pass, vec![1]));
+
+    let retest = cluster.rounds.iter().find(|round| round.label.contains("retesting")).unwrap();
+    let mut loads: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for trial in &retest.trials {
+        loads.entry(trial.ranks[0].node.as_str()).or_default().extend(trial.workload.precision());
+    }
+    for (suspect, precision) in [("n6", Precision::Fp16), ("n7", Precision::Fp8), ("n8", Precision::Int8)] {
+        assert_eq!(loads[suspect], [precision; 8]);
+        assert_eq!(loads.values().filter(|own| **own == [precision; 8]).count(), 2, "it has one control");
+    }
+    assert_eq!(loads.len(), 6);
+}
+
+#[test]
+fn a_node_that_overheats_is_no_control_that_clears_a_gpu_which_is_slow_in_another_precision() {
+    for hot in ["n1", "n2"] {
+        let result = standard(8).run(|round, trial| {
+            let is_at_full_load = round.label.contains("on 8 devices") || round.label.contains("retesting");
+            let is_hot =
+                has(trial, hot) && round.timing.window.as_secs() == 60 && !trial.workload.is_collective();
+            let is_bad = computes_on(trial, "n6", 1) && trial.workload.precision() == Some(Precision::Fp8);
+            End::Speed(if is_at_full_load && (is_hot || is_bad) { 0.7 } else { 1.0 })
+        });
+        assert!(culprits(&result).contains(&"n6/gpu1"), "{hot}: {:?}", culprits(&result));
+    }
+}
+
+#[test]
+fn a_node_with_a_bad_gpu_is_no_control_for_another_nodes_collective() {
+    for (bad, gpu) in [("n1", "n1/gpu1"), ("n2", "n2/gpu1")] {
+        let mut has_begun = false;
+        let result = standard(8).run(|round, trial| {
+            has_begun |= round.label.contains("on 8 devices");
+            let is_n5_alone =
+                trial.workload.is_collective() && trial.nodes().all(|node| node.as_str() == "n5");
+            let is_bad_gpu =
+                computes_on(trial, bad, 1) && trial.workload.precision() == Some(Precision::Bf16);
+            End::Speed(if has_begun && (is_n5_alone || is_bad_gpu) { 0.7 } else { 1.0 })
+        });
+        assert_eq!(culprits(&result), [gpu, "n5"]);
     }
 }
 

@@ -316,3 +316,12 @@ fn a_cable_to_a_core_is_crossed_upwards_although_its_spine_has_many_entries_that
     let result = locate(shape, &cables.map(|cable| format!("cable:{cable}:40%")).join(" "), with_routes);
     assert_eq!((result.culprits.len(), result.unresolved.len()), (6, 0), "{}", listed(&result));
 }
+
+#[test]
+fn the_retest_of_an_uplink_keeps_to_the_runs_power_limit() {
+    let result = run(two_tiers(), "uplink:leaf2:50%", with_routes, |plan| {
+        (plan.locate, plan.max_power_w) = (Some(Locate::Active), Some(50_000.0))
+    });
+    let command = result.culprits[0].reproduce.as_ref().unwrap();
+    assert!(command.contains(" --max-power 50000W"), "{command}");
+}

@@ -97,6 +97,15 @@ fn a_node_that_collapses_after_the_scripts_first_round_is_named_with_a_command_f
 }
 
 #[test]
+fn the_retest_of_a_script_has_no_flag_that_locate_refuses_for_scripts() {
+    let mut cluster = with_a_script();
+    (cluster.plan.locate, cluster.plan.look_for_s) = (Some(Locate::Active), Some(1.0));
+    let result = cluster.run(|_, trial| prints(if has(trial, "n5") { 1.0 } else { 100.0 }, 1.0));
+    let command = result.culprits[0].reproduce.as_ref().unwrap();
+    assert!(command.contains("--workloads script") && !command.contains("--for"), "{command}");
+}
+
+#[test]
 fn a_scripts_figures_on_other_numbers_of_nodes_are_another_series_of_the_history() {
     let conditions = |max_parallel| {
         let mut cluster = with_a_script();
