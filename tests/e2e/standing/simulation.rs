@@ -61,7 +61,7 @@ fn every_preset_can_be_rehearsed_and_says_that_the_response_is_made_up() {
             );
             let words = format!(
                 "sweep {preset} --search {search} {size} {flags} --json --out {out} --repeats 2 --settle 0 \
-                 --allow-fabric-changes"
+                 --seed 1 --allow-fabric-changes"
             );
             let result = site.run_as("first", &words).result(0);
             let sweep = result.sweep.as_ref().unwrap();
