@@ -11,7 +11,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         // prost derives these only for a message without a map, and the released `Fault` had none.
         .message_attribute(".fleetramp.v1.Fault", "#[derive(Eq, Hash)]")
         .btree_map(".")
-        .codec_path("crate::codec::Lean")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Giving freed memory back to the system.
 //!
-//! A large round and a large result each need much memory for a moment, in blocks of other sizes. glibc keeps what is
-//! freed in the middle of its heap, so without this a coordinator's peak would be the sum of the two.
+//! A large round and a large result each need much memory for a moment. glibc keeps the many small blocks that a round
+//! has freed, and maps a result's few large ones on top of them, so a coordinator's peak would be the sum of the two.
 #![allow(unsafe_code)]
 
 pub(crate) fn give_back_what_is_free() {

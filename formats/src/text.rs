@@ -125,6 +125,11 @@ mod tests {
     }
 
     #[test]
+    fn a_clean_file_is_not_copied() {
+        assert!(matches!(decode_borrowed("a → b\n".as_bytes()), Ok(Cow::Borrowed("a → b\n"))));
+    }
+
+    #[test]
     fn prompts_and_fences_are_blanked_and_comments_stay() {
         let kept = "n1 # ask me@head: it is old\n# root@head:~# x\n";
         let pasted = format!("```sh\n$ sinfo\n[me@head ~]$ sinfo\nroot@head:~# sinfo\n{kept}```");

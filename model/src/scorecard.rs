@@ -147,7 +147,7 @@ pub struct DeviceResult {
     pub series: Series,
 }
 
-/// A list that is read has room for four entries or more, and the unused ones would be half of a large result's memory.
+/// A growing `Vec` reserves at least four entries, and the unused ones would be much of a large result's memory.
 fn without_spare_room<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PrecisionDetail>, D::Error> {
     Box::<[PrecisionDetail]>::deserialize(deserializer).map(Vec::from)
 }

@@ -2,7 +2,6 @@
 
 pub mod authority;
 pub mod channel;
-mod codec;
 mod convert;
 pub mod identity;
 pub mod revision;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use fleetramp_model::protocol::ToWorker;
+use fleetramp_model::protocol::{ToCoordinator, ToWorker};
 use fleetramp_proto::channel::{self, CallError, MAX_MESSAGE_BYTES, Security};
 use fleetramp_proto::v1::worker_service_client::WorkerServiceClient;
 use fleetramp_proto::{Wire, v1};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Channel;
 
@@ -41,7 +42,7 @@ pub struct Patience {
 
 pub(crate) enum Event {
     /// Dropping the sender closes the connection.
-    Connected(mpsc::Sender<v1::ToCoordinator>),
+    Connected(mpsc::Sender<ToCoordinator>),
     Message(Box<ToWorker>),
     Disconnected,
 }
@@ -111,7 +112,8 @@ async fn session(channel: Channel, dial: &Dial, events: &mpsc::Sender<Event>, he
     let (outbox, outgoing) = mpsc::channel(OUTBOX);
     let _ = events.send(Event::Connected(outbox)).await;
     let mut client = WorkerServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let mut incoming = match client.session(ReceiverStream::new(outgoing)).await {
+    let outgoing = ReceiverStream::new(outgoing).map(Wire::<v1::ToCoordinator>::to_wire);
+    let mut incoming = match client.session(outgoing).await {
         Ok(response) => response.into_inner(),
         Err(status) => return CallError::new(&status, &dial.security),
     };

@@ -8,9 +8,8 @@ use std::time::Duration;
 use fleetramp_engine::worker::{Action, TICK, Worker};
 use fleetramp_kernels::clock::now;
 use fleetramp_model::inventory::Inventory;
-use fleetramp_model::protocol::{AttemptId, NodeReport};
+use fleetramp_model::protocol::{AttemptId, NodeReport, ToCoordinator};
 use fleetramp_proto::channel::CallError;
-use fleetramp_proto::{Wire, v1};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep};
@@ -44,7 +43,7 @@ struct Runtime {
     ranks: Ranks,
     spool: Option<Spool>,
     knobs: KnobQueue,
-    outbox: Option<mpsc::Sender<v1::ToCoordinator>>,
+    outbox: Option<mpsc::Sender<ToCoordinator>>,
     supervisors: HashMap<AttemptId, Supervisor>,
     rank_events: mpsc::Sender<(AttemptId, RankEvent)>,
     /// At most one survey runs at a time.
@@ -218,7 +217,7 @@ impl Runtime {
             Action::Send(message) => {
                 // A connection that cannot keep up is closed. The next one starts from the spool.
                 if let Some(outbox) = &self.outbox
-                    && outbox.try_send(message.to_wire()).is_err()
+                    && outbox.try_send(message).is_err()
                 {
                     self.outbox = None;
                 }

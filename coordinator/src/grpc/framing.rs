@@ -40,11 +40,15 @@ impl Incoming {
         Self { body, codec, unread: BytesMut::new() }
     }
 
-    /// Waits for a message, and returns all that came with it. It returns none once the other side has ended.
+    /// Waits for a message, and returns all that came with it. The list is empty once the other side has ended.
     pub(super) async fn next_burst<M: Message + Default>(&mut self) -> Result<Vec<M>, Status> {
         let mut messages = Vec::new();
         while messages.is_empty() {
-            let Some(frame) = self.body.frame().await.transpose()? else { break };
+            let frame = match self.body.frame().await.transpose()? {
+                Some(frame) => frame,
+                None if self.unread.is_empty() => break,
+                None => return Err(Status::internal("the stream ended inside a message")),
+            };
             self.unread.extend_from_slice(&frame.into_data().unwrap_or_default());
             while let Some(mut message) = self.codec.decode(&mut self.unread).map_err(|_| too_long())? {
                 if message[0] != NOT_COMPRESSED {
@@ -125,8 +129,8 @@ mod tests {
     }
 
     #[test]
-    fn a_message_that_is_cut_short_is_never_read() {
-        assert_eq!(read(&TWO_MESSAGES[..16], 100).unwrap(), ["ab"]);
+    fn a_message_that_is_cut_short_is_an_error() {
+        assert_eq!(read(&TWO_MESSAGES[..16], 100), Err(Code::Internal));
     }
 
     #[test]

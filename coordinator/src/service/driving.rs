@@ -155,11 +155,11 @@ impl Coordinator {
         let result = block_in_place(|| run.result(&why_stopped.unwrap_or_default()));
         // Storing a large result takes about as much memory as the run has held.
         drop(run);
-        heap::give_back_what_is_free();
+        block_in_place(heap::give_back_what_is_free);
         // The nodes stay held until then, so that their verdicts are stored in order.
         self.until_stored(&result.ramp_run_id, || self.save(&result, is_finished)).await;
-        drop(result);
-        heap::give_back_what_is_free();
+        drop((claim, result));
+        block_in_place(heap::give_back_what_is_free);
     }
 
     /// Until the result is stored, nobody can see that the run is over. A full disk may be cleared.

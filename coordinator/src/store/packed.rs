@@ -27,27 +27,33 @@ impl Packed {
         Ok(Self(text.into_inner().map_err(damaged)?.finish().map_err(damaged)?))
     }
 
-    /// Packs two values side by side, for when a fleet is waiting.
+    /// Packs two values on two threads, since the next round waits for their commit.
     pub(super) fn of_both(
         one: &(impl Serialize + Sync),
         other: &impl Serialize,
     ) -> Result<(Self, Self), StoreError> {
         thread::scope(|scope| {
-            let (one, other) = (scope.spawn(|| Self::of(one)), Self::of(other));
-            Ok((one.join().unwrap_or_else(|panic| resume_unwind(panic))?, other?))
+            let (thread, other) =
+                (thread::Builder::new().spawn_scoped(scope, || Self::of(one)), Self::of(other)?);
+            let one = match thread {
+                Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+                // A login node may limit each user's threads.
+                Err(_) => Self::of(one),
+            };
+            Ok((one?, other))
         })
     }
 
-    /// Runs an `INSERT` into `table` whose last value and column are these bytes, and whose other values are `keys`.
-    /// Given the bytes themselves, SQLite would copy them twice.
+    /// Inserts a row whose last column holds these bytes. The row starts with zeros there, which are then overwritten,
+    /// since SQLite would copy the bytes twice if they were one of the statement's values.
     pub(super) fn insert(
         &self,
         transaction: &Transaction,
         insert: &str,
         (table, column): (&str, &str),
-        keys: &[&dyn ToSql],
+        other_values: &[&dyn ToSql],
     ) -> Result<(), StoreError> {
-        transaction.execute(insert, &[keys, params![ZeroBlob(self.0.len() as u64)]].concat()[..])?;
+        transaction.execute(insert, &[other_values, params![ZeroBlob(self.0.len() as u64)]].concat()[..])?;
         let mut blob =
             transaction.blob_open(MAIN_DB, table, column, transaction.last_insert_rowid(), false)?;
         blob.write_at(&self.0, 0)?;

@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use fleetramp_model::inventory::Inventory;
 use fleetramp_model::protocol::{ToCoordinator, ToWorker};
-use fleetramp_proto::Wire;
 use fleetramp_proto::channel::CallError;
+use fleetramp_proto::{Wire, v1};
 use tokio::sync::{mpsc, watch};
 
 pub use self::driver::run_glance;
@@ -42,12 +42,14 @@ pub async fn serve(
     });
     let ranks = Ranks::Real(Node::new(site, inventory.clone(), None));
     let link = |events: mpsc::Sender<Event>| async move {
-        let (outbox, mut outgoing) = mpsc::channel(to_coordinator.max_capacity());
+        let (outbox, mut outgoing) = mpsc::channel::<ToCoordinator>(to_coordinator.max_capacity());
         let _ = events.send(Event::Connected(outbox)).await;
         loop {
             tokio::select! {
                 Some(message) = outgoing.recv() => {
-                    if let Ok(message) = ToCoordinator::from_wire(message) {
+                    // The conversion refuses a figure that is not finite, as it does for a worker on the network.
+                    let wire: v1::ToCoordinator = message.to_wire();
+                    if let Ok(message) = ToCoordinator::from_wire(wire) {
                         let _ = to_coordinator.try_send(message);
                     }
                 }
