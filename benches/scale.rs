@@ -16,6 +16,8 @@ const SIZES: [usize; 3] = [1000, 4000, 10_000];
 /// The windows and rests are as short as they can be, so that a round is all overhead.
 const TIMING: &str = "--duration 10ms --stagger 0 --progress-timeout 5m --topology topology.conf";
 const CLUSH_NAMES: usize = 1000;
+/// The median of these counts. They take seconds, and so vary more than a ramp.
+const RUNS_OF_A_COMMAND: usize = 5;
 
 fn main() {
     let given: Vec<usize> = std::env::args().filter_map(|word| word.parse().ok()).collect();
@@ -94,9 +96,11 @@ fn other_commands(site: &Site, workers: usize) -> String {
     fs::write(format!("/proc/{}/clear_refs", site.coordinator.pid()), "5").unwrap();
     let (time, _) = run(site.as_holder(&format!("locate {TIMING} --out locate"), "ops"));
     let mut costs = vec![(time, peak_mib(site.coordinator.pid()))];
-    costs.extend(
-        ["report ramp", "compare ramp ramp", "history --from ramp"].map(|words| run(site.command(words))),
-    );
+    for words in ["report ramp", "compare ramp ramp", "history --from ramp"] {
+        let mut runs = [(); RUNS_OF_A_COMMAND].map(|()| run(site.command(words)));
+        runs.sort_by_key(|&(time, _)| time);
+        costs.push(runs[RUNS_OF_A_COMMAND / 2]);
+    }
     let cells = costs.into_iter().map(|(time, mib)| format!(" {}, {mib:.0} MiB |", seconds(Some(time))));
     format!("| {workers} |{}", cells.collect::<String>())
 }
