@@ -277,3 +277,11 @@ fn a_result_keeps_the_paths_of_its_baseline_and_its_figures() {
     assert_eq!(result.plan.baseline_file.as_deref(), Some("/opt/example/baseline.toml"));
     assert_eq!(result.plan.figures_file.as_deref(), Some("/opt/example/figures.toml"));
 }
+
+#[test]
+fn a_result_keeps_the_serial_numbers_of_its_servers() {
+    let scratch = copy_of(&Path::new(RELEASED).join("0.1.0+serial"));
+    assert_prints(&scratch, "report serial.json --json", "serial.json");
+    let result: RunResult = serde_json::from_str(&scratch.read("serial.json")).unwrap();
+    assert_eq!(result.nodes[0].server_serial.as_deref(), Some("EXAMPLE-0001"));
+}
