@@ -171,6 +171,18 @@ fn a_node_with_a_bad_gpu_is_no_control_for_another_nodes_collective() {
 }
 
 #[test]
+fn each_rail_has_the_whole_window_across_leaves_and_only_the_repeat_on_all_rails_is_shorter() {
+    let mut cluster = standard(8);
+    cluster.run(|_, _| HEALTHY);
+    assert_eq!(cluster.windows_s("pairs across leaves on each rail"), [60]);
+    assert_eq!(cluster.windows_s("across leaves on all rails as one"), [10]);
+
+    cluster.plan.phases.brief = Duration::ZERO;
+    cluster.run(|_, _| HEALTHY);
+    assert_eq!(cluster.windows_s("across leaves on all rails as one"), [60]);
+}
+
+#[test]
 fn a_loss_at_full_load_in_a_further_precision_lowers_the_score() {
     for (max_parallel, windows_s) in [(None, &[][..]), (Some(4), &[1])] {
         let mut cluster = standard(8);

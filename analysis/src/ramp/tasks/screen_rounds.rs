@@ -9,7 +9,7 @@ use fleetramp_model::result::Stage;
 use crate::fleet::{ClassId, Fleet};
 use crate::locate::{RailGroup, pairing};
 use crate::ramp::state::RampState;
-use crate::schedule::{RoundQueue, Sharing};
+use crate::schedule::{RoundQueue, Sharing, brief_window};
 use crate::trials::TrialGroup;
 
 /// A diagnosis takes this many further nodes, so that its suspects have healthy partners to meet.
@@ -72,10 +72,15 @@ impl Purpose {
             pairs.map(|pair| rails.trials(fleet, pair)).filter(|group| !group.is_empty()).collect();
         let what = if *self == Self::CrossLeaf { "pairs across leaves" } else { "the pair screen" };
         let pair_count = groups.len();
+        // Each rail has just had the whole window. The round that is like the fleet stage is then compared with
+        // the first screen's, and so needs no longer a window than that had.
+        let is_a_repeat = rails.is_like_fleet_stage && rounds.next().is_some();
+        let is_sparing = brief_window(&fleet.plan).is_some() && !fleet.plan.keeps_fleet_loaded;
+        let window = if is_a_repeat && is_sparing { self.retest_window(fleet) } else { self.window(fleet) };
         rounds.add(
             fleet,
             &format!("{what} on {}", rails_in_words(rails, &groups)),
-            self.window(fleet),
+            window,
             Sharing::OtherNodes,
             groups,
         );
