@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use fleetramp_model::result::RunResult;
-use site::{PROGRAM, Site, median, peak_mib};
+use site::{PROGRAM, Process, Site, median, peak_mib};
 
 const SIZES: [usize; 3] = [1000, 4000, 10_000];
 /// The windows and rests are as short as they can be, so that a round is all overhead.
@@ -31,9 +31,11 @@ fn main() {
     for (position, &workers) in sizes.iter().enumerate() {
         // The release takes minutes at each size, so it runs only at the first and the last.
         if let Some(release) = release.as_ref().filter(|_| position == 0 || position == sizes.len() - 1) {
-            measure(release.clone(), "0.1.0", workers, |_| ());
+            measure(release.clone(), "0.1.0", workers, |_, _| ());
         }
-        measure(PROGRAM.into(), "This", workers, |site| commands.push(other_commands(site, workers)));
+        measure(PROGRAM.into(), "This", workers, |site, fleet| {
+            commands.push(other_commands(site, fleet, workers))
+        });
         if workers == CLUSH_NAMES {
             commands.insert(
                 0,
@@ -48,10 +50,10 @@ fn main() {
     println!("{}", commands.join("\n"));
 }
 
-fn measure(program: PathBuf, version: &str, workers: usize, afterwards: impl FnOnce(&Site)) {
+fn measure(program: PathBuf, version: &str, workers: usize, afterwards: impl FnOnce(&Site, Process)) {
     let mut site = Site::start_with(program, "127.0.0.1:0");
     let began = Instant::now();
-    let _fleet = site
+    let fleet = site
         .spawn(&format!("simulate --workers {workers} --write-topology topology.conf --telemetry"), "ops");
     site.wait_for_workers(workers);
     let connected = began.elapsed();
@@ -87,15 +89,17 @@ fn measure(program: PathBuf, version: &str, workers: usize, afterwards: impl FnO
         peak_mib(site.coordinator.pid()),
     );
     drop(result);
-    afterwards(&site);
+    afterwards(&site, fleet);
 }
 
 /// Returns a row with the time and the peak memory of each command. `locate`'s memory is the coordinator's.
-fn other_commands(site: &Site, workers: usize) -> String {
+fn other_commands(site: &Site, fleet: Process, workers: usize) -> String {
     // This resets the process's peak to what it holds now.
     fs::write(format!("/proc/{}/clear_refs", site.coordinator.pid()), "5").unwrap();
     let (time, _) = run(site.as_holder(&format!("locate {TIMING} --out locate"), "ops"));
     let mut costs = vec![(time, peak_mib(site.coordinator.pid()))];
+    // The other commands only read files, and the fleet's heartbeats would take some of the cores from them.
+    drop(fleet);
     for words in ["report ramp", "compare ramp ramp", "history --from ramp"] {
         let mut runs = [(); RUNS_OF_A_COMMAND].map(|()| run(site.command(words)));
         runs.sort_by_key(|&(time, _)| time);
